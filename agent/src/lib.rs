@@ -1,0 +1,1 @@
+//! The heapgauge agent: records a runtime and delivers its events exactly once.

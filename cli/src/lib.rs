@@ -1,0 +1,1 @@
+//! Runtime observability: objects per second with honest intervals.

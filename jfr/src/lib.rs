@@ -1,0 +1,1 @@
+//! Reads Java Flight Recorder files into heapgauge events.

@@ -1,0 +1,206 @@
+//! Allocation samples, the records that sum them, and true counts.
+
+use std::fmt;
+
+use crate::{Estimate, Name, Stack};
+
+/// The length of the time slices that allocations are summed over. Slices start at its multiples.
+pub const SLICE_NS: i64 = 5_000_000_000;
+
+/// The start of the slice that holds `time_ns`.
+#[inline]
+pub fn slice_start(time_ns: i64) -> i64 {
+    time_ns.saturating_sub(time_ns.rem_euclid(SLICE_NS))
+}
+
+/// One sampled allocation, with the final weights that its source gave it.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample<'a> {
+    /// When the object was allocated.
+    pub time_ns: i64,
+    /// Where it was allocated.
+    pub stack: &'a Stack,
+    /// Its class, spelled as in Java source.
+    pub class: &'a Name,
+    /// The allocating thread.
+    pub thread: &'a Name,
+    /// Its size, or [`SizeBucket::UNKNOWN`].
+    pub size: SizeBucket,
+    /// The objects that it stands for. Without a size this is left at its default.
+    pub objects: Estimate,
+    /// The bytes that it stands for.
+    pub bytes: Estimate,
+    /// What made the weights.
+    pub estimator: Estimator,
+    /// The estimator's doubts about them.
+    pub trust: Trust,
+}
+
+/// The sum of the [`Sample`]s of one slice, stack, class, thread, size bucket and estimator.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allocation {
+    /// The start of the slice.
+    pub slice_ns: i64,
+    /// See [`Sample::stack`].
+    pub stack: Stack,
+    /// See [`Sample::class`].
+    pub class: Name,
+    /// See [`Sample::thread`].
+    pub thread: Name,
+    /// See [`Sample::size`].
+    pub size: SizeBucket,
+    /// How many samples were summed, whatever their weight.
+    pub samples: u64,
+    /// The objects that they stand for. It means nothing where the size is unknown.
+    pub objects: Estimate,
+    /// The bytes that they stand for.
+    pub bytes: Estimate,
+    /// See [`Sample::estimator`].
+    pub estimator: Estimator,
+    /// Every doubt about any of the samples.
+    pub trust: Trust,
+}
+
+/// What one site truly allocated of one class and size, from a source that counts every object.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ExactCount {
+    /// A time at which the objects were allocated. The batcher makes it the start of its slice.
+    pub time_ns: i64,
+    /// The allocating function: the innermost frame of the matching samples.
+    pub site: Name,
+    /// The objects' class.
+    pub class: Name,
+    /// Their size.
+    pub size: SizeBucket,
+    /// How many there were since the last count.
+    pub objects: u64,
+    /// Their total size.
+    pub bytes: u64,
+}
+
+/// A range of object sizes. The upper bounds are 16, 24, 32, 48, 64, 96, 128 bytes and so on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SizeBucket(u8);
+
+impl SizeBucket {
+    /// The bucket of objects whose size the source does not know.
+    pub const UNKNOWN: Self = Self(0);
+
+    const LARGEST_BYTES: u64 = 1 << 48;
+
+    /// The bucket that holds objects of this size.
+    #[inline]
+    pub fn of(bytes: u64) -> Self {
+        let below = bytes.clamp(16, Self::LARGEST_BYTES) - 1;
+        let power = below.ilog2();
+        let upper_half = (below >> (power - 1)) & 1;
+        Self((2 * power + upper_half as u32 - 6) as u8)
+    }
+
+    /// The largest size in the bucket, or `None` for [`Self::UNKNOWN`].
+    pub fn max_bytes(self) -> Option<u64> {
+        let steps = self.0.checked_sub(1)?;
+        Some([16, 24][usize::from(steps % 2)] << (steps / 2))
+    }
+
+    /// The inverse of [`Self::max_bytes`], with 0 for unknown. Other sizes go to their bucket.
+    pub fn from_max_bytes(bytes: u64) -> Self {
+        if bytes == 0 { Self::UNKNOWN } else { Self::of(bytes) }
+    }
+}
+
+impl fmt::Display for SizeBucket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(max) = self.max_bytes() else { return f.write_str("unknown") };
+        let min = Self(self.0 - 1).max_bytes().unwrap_or(0) + 1;
+        write!(f, "{min}-{max} B")
+    }
+}
+
+/// The method that turned samples into weights. The numbers are sent and stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Estimator {
+    /// A method that this release has no name for.
+    Other = 0,
+    /// Samples at random byte intervals, each weighted by the inverse of its probability.
+    Poisson = 1,
+    /// Every object was recorded.
+    Exact = 2,
+    /// Events at TLAB overflow, as HotSpot's JFR gives them.
+    Tlab = 3,
+    /// JFR's throttled `ObjectAllocationSample`, which carries bytes but no object size.
+    ObjectSample = 4,
+    /// async-profiler's samples.
+    AsyncProfiler = 5,
+}
+
+impl Estimator {
+    /// The estimator with this number.
+    pub fn from_id(id: u64) -> Self {
+        [Self::Poisson, Self::Exact, Self::Tlab, Self::ObjectSample, Self::AsyncProfiler]
+            .into_iter()
+            .find(|estimator| *estimator as u64 == id)
+            .unwrap_or(Self::Other)
+    }
+
+    /// The name that answers show.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Other => "other",
+            Self::Poisson => "poisson",
+            Self::Exact => "exact",
+            Self::Tlab => "tlab",
+            Self::ObjectSample => "object_sample",
+            Self::AsyncProfiler => "async_profiler",
+        }
+    }
+}
+
+bitflags::bitflags! {
+    /// Reasons to doubt a weight that its interval does not show. The bits are sent and stored.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Trust: u32 {
+        /// The sampler fell into step with a periodic loop.
+        const ALIASING = 1;
+        /// Objects that are large beside the TLAB carry much of the weight.
+        const LARGE_OBJECTS = 1 << 1;
+        /// The estimation window held too few samples to calibrate the weights.
+        const FEW_SAMPLES = 1 << 2;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buckets_are_named_for_the_sizes_they_hold() {
+        for (bytes, name) in [
+            (0, "1-16 B"),
+            (16, "1-16 B"),
+            (17, "17-24 B"),
+            (24, "17-24 B"),
+            (32, "25-32 B"),
+            (33, "33-48 B"),
+            (128, "97-128 B"),
+            (256 << 10, "196609-262144 B"),
+        ] {
+            assert_eq!(SizeBucket::of(bytes).to_string(), name);
+        }
+        assert_eq!(SizeBucket::UNKNOWN.to_string(), "unknown");
+    }
+
+    #[test]
+    fn every_bucket_survives_the_trip_through_its_upper_bound() {
+        for index in 0..=SizeBucket::of(u64::MAX).0 {
+            let bucket = SizeBucket(index);
+            assert_eq!(SizeBucket::from_max_bytes(bucket.max_bytes().unwrap_or(0)), bucket);
+        }
+    }
+
+    #[test]
+    fn slices_start_at_multiples_of_five_seconds() {
+        assert_eq!(slice_start(14_999_999_999), 10_000_000_000);
+        assert_eq!(slice_start(15_000_000_000), 15_000_000_000);
+    }
+}

@@ -1,0 +1,87 @@
+//! The unit of delivery: stored whole, exactly once, or not at all.
+
+use crate::{Allocation, ExactCount, Instance, LockWait, Loss, Reading, Span, TimedEvent};
+
+/// Records with everything that a server needs to store them. It refers to no other batch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Batch {
+    /// What makes a repeat recognisable.
+    pub name: BatchName,
+    /// The process that the records came from.
+    pub instance: Instance,
+    /// The records.
+    pub records: Records,
+}
+
+/// Names a [`Batch`] within its service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BatchName {
+    /// The series of batches that it is part of.
+    pub origin: Origin,
+    /// Its place in that series, from 0.
+    pub sequence: u32,
+    /// Whether the series ends here. The server then ignores any later number, so a release that
+    /// cuts a chunk into more parts cannot add to a chunk that is already stored.
+    pub last: bool,
+    /// If not 0, this is a notice that stands in for so many lost batches, from `sequence` on.
+    /// The server counts as lost only those that had not reached it.
+    pub lost: u32,
+}
+
+/// A series of batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    /// One agent's run on one instance, by a random number.
+    Run(u64),
+    /// One chunk of a recording, by the hash of its bytes.
+    Chunk(u128),
+}
+
+impl BatchName {
+    /// The name of an ordinary batch that is not known to be the last.
+    pub fn new(origin: Origin, sequence: u32) -> Self {
+        Self { origin, sequence, last: false, lost: 0 }
+    }
+}
+
+/// What a [`Batcher`](crate::Batcher) collects.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Records {
+    /// The time that was observed.
+    pub spans: Vec<Span>,
+    /// Data that is known to be missing.
+    pub losses: Vec<Loss>,
+    /// Pauses, safepoints, cycles, phases, stalls and trims.
+    pub timed: Vec<TimedEvent>,
+    /// Gauges and counters.
+    pub readings: Vec<Reading>,
+    /// Lock waits.
+    pub locks: Vec<LockWait>,
+    /// True allocation counts.
+    pub exact: Vec<ExactCount>,
+    /// Sampled allocations.
+    pub allocations: Vec<Allocation>,
+}
+
+impl Records {
+    /// How many events the records stand for: samples, timed events, lock waits and readings.
+    pub fn event_count(&self) -> u64 {
+        let single = (self.timed.len() + self.locks.len() + self.readings.len()) as u64;
+        self.allocations.iter().fold(single, |sum, record| sum.saturating_add(record.samples))
+    }
+
+    /// The earliest and latest time that the records speak of. An allocation counts as the start
+    /// of its slice, and only where nothing gives a finer time.
+    pub fn time_range(&self) -> Option<(i64, i64)> {
+        let lasting = |start: i64, duration| (start, start.saturating_add_unsigned(duration));
+        let hull = |a: (i64, i64), b: (i64, i64)| (a.0.min(b.0), a.1.max(b.1));
+        let fine = (self.spans.iter().map(|span| (span.start_ns, span.end_ns)))
+            .chain(self.losses.iter().map(|loss| (loss.start_ns, loss.end_ns)))
+            .chain(self.timed.iter().map(|event| lasting(event.start_ns, event.duration_ns)))
+            .chain(self.locks.iter().map(|wait| lasting(wait.start_ns, wait.duration_ns)))
+            .chain(self.readings.iter().map(|reading| (reading.time_ns, reading.time_ns)));
+        let slices = (self.allocations.iter().map(|record| record.slice_ns))
+            .chain(self.exact.iter().map(|count| count.time_ns));
+        fine.reduce(hull).or_else(|| slices.map(|time| (time, time)).reduce(hull))
+    }
+}

@@ -1,0 +1,112 @@
+//! Cuts records into parts that fit a batch.
+//!
+//! Sizes here are upper bounds on the protobuf encoding; a test in the protocol crate holds them to it.
+
+use foldhash::HashSet;
+
+use crate::{Name, Records, Stack, limits};
+
+/// A part is closed once it passes this size. What is left of the limit holds the record that
+/// passed it (at most a full stack of distinct, longest names) and the instance with its labels.
+const PART_BYTES: usize = limits::BATCH_BYTES
+    - limits::STACK_DEPTH * (limits::NAME_BYTES + NAME_OVERHEAD + FRAME_BYTES + INDEX_BYTES)
+    - (limits::LABELS + 2 * limits::ATTRIBUTES + 8) * 2 * limits::NAME_BYTES;
+
+const RECORD_BYTES: usize = 112;
+const NAME_OVERHEAD: usize = 4;
+const FRAME_BYTES: usize = 12;
+const INDEX_BYTES: usize = 3;
+
+/// Cuts `records` into one or more parts.
+pub(super) fn into_parts(records: Records) -> Vec<Records> {
+    let Records { spans, losses, timed, readings, locks, exact, mut allocations } = records;
+    let mut cutter = Cutter::default();
+    for span in spans {
+        cutter.room_for([], None).spans.push(span);
+    }
+    for loss in losses {
+        cutter.room_for([], None).losses.push(loss);
+    }
+    for event in timed {
+        let names = [&event.name].into_iter().chain(&event.cause).chain(&event.thread);
+        cutter.room_for(names, None).timed.push(event);
+    }
+    for reading in readings {
+        let attributes = reading.attributes.iter().flat_map(|(name, value)| [name, value]);
+        cutter.room_for(attributes.chain([&reading.name]), None).readings.push(reading);
+    }
+    for wait in locks {
+        let names = [&wait.class, &wait.thread].into_iter().chain(&wait.owner);
+        cutter.room_for(names, Some(&wait.stack)).locks.push(wait);
+    }
+    for count in exact {
+        cutter.room_for([&count.site, &count.class], None).exact.push(count);
+    }
+    // Each part repeats the stacks that it uses, so a slice's records for one stack stay together.
+    allocations.sort_by_cached_key(|record| (record.slice_ns, record.stack.id()));
+    for record in allocations {
+        let part = cutter.room_for([&record.class, &record.thread], Some(&record.stack));
+        part.allocations.push(record);
+    }
+    cutter.closed.push(cutter.open.records);
+    cutter.closed
+}
+
+#[derive(Default)]
+struct Cutter {
+    closed: Vec<Records>,
+    open: Part,
+}
+
+#[derive(Default)]
+struct Part {
+    records: Records,
+    bytes: usize,
+    names: HashSet<u64>,
+    frames: HashSet<(u64, u32)>,
+    stacks: HashSet<u64>,
+}
+
+impl Cutter {
+    /// The part that takes the next record, which uses these names and this stack.
+    fn room_for<'a>(
+        &mut self,
+        names: impl IntoIterator<Item = &'a Name>,
+        stack: Option<&Stack>,
+    ) -> &mut Records {
+        if self.open.bytes > PART_BYTES {
+            self.closed.push(std::mem::take(&mut self.open).records);
+        }
+        let part = &mut self.open;
+        part.bytes += RECORD_BYTES;
+        for name in names {
+            part.bytes += 2 * INDEX_BYTES;
+            part.count_name(name);
+        }
+        if let Some(stack) = stack {
+            part.count_stack(stack);
+        }
+        &mut part.records
+    }
+}
+
+impl Part {
+    fn count_name(&mut self, name: &Name) {
+        if self.names.insert(name.id()) {
+            self.bytes += name.as_str().len() + NAME_OVERHEAD;
+        }
+    }
+
+    fn count_stack(&mut self, stack: &Stack) {
+        if !self.stacks.insert(stack.id()) {
+            return;
+        }
+        self.bytes += (stack.frames().len() + 3) * INDEX_BYTES;
+        for frame in stack.frames() {
+            if self.frames.insert((frame.function.id(), frame.line)) {
+                self.bytes += FRAME_BYTES;
+                self.count_name(&frame.function);
+            }
+        }
+    }
+}

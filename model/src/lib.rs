@@ -1,0 +1,36 @@
+//! The events that every heapgauge source emits, their statistics, and the batcher.
+//!
+//! A source (the built-in runtime, a live JVM, a JFR file) weighs its own samples and records them,
+//! with its other events, in a [`Batcher`]. The batcher sums them into [`Records`], which travel in
+//! a [`Batch`]. Everything downstream only merges sums and computes an [`Interval`].
+//!
+//! Times are Unix nanoseconds. This crate does no I/O.
+
+#![forbid(unsafe_code)]
+
+mod allocation;
+mod batch;
+mod batcher;
+mod coverage;
+mod estimate;
+mod instance;
+pub mod limits;
+mod lock;
+mod name;
+mod reading;
+mod stack;
+mod timed;
+
+pub use allocation::{
+    Allocation, Estimator, ExactCount, SLICE_NS, Sample, SizeBucket, Trust, slice_start,
+};
+pub use batch::{Batch, BatchName, Origin, Records};
+pub use batcher::Batcher;
+pub use coverage::{Loss, LossReason, Span};
+pub use estimate::{Estimate, Interval};
+pub use instance::{End, EndReason, Instance, InstanceError};
+pub use lock::{LockKind, LockWait};
+pub use name::Name;
+pub use reading::{Reading, ReadingKind};
+pub use stack::{Frame, Stack};
+pub use timed::{MemoryChange, TimedEvent, TimedKind};

@@ -1,0 +1,109 @@
+//! Call stacks, identified by their content.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{Name, limits};
+
+/// A call stack, innermost frame first. Cloning, hashing and comparing are O(1).
+///
+/// An empty stack stands for one that the source did not record.
+#[derive(Clone, Debug)]
+pub struct Stack(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    id: u64,
+    frames: Box<[Frame]>,
+    truncated: bool,
+}
+
+/// One call in a [`Stack`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// The function, as `package.Class.method`.
+    pub function: Name,
+    /// The source line, or 0 if it is unknown.
+    pub line: u32,
+}
+
+impl Stack {
+    /// Makes a stack. `truncated` says that the source left out the outermost frames; so does a
+    /// stack deeper than [`limits::STACK_DEPTH`], which is cut.
+    pub fn new(mut frames: Vec<Frame>, truncated: bool) -> Self {
+        let truncated = truncated || frames.len() > limits::STACK_DEPTH;
+        frames.truncate(limits::STACK_DEPTH);
+        let mut content = Vec::with_capacity(1 + 12 * frames.len());
+        content.push(u8::from(truncated));
+        for frame in &frames {
+            content.extend(frame.function.id().to_le_bytes());
+            content.extend(frame.line.to_le_bytes());
+        }
+        Self(Arc::new(Inner { id: xxh3_64(&content), frames: frames.into(), truncated }))
+    }
+
+    /// The hash of the content. Databases store it, so it must never change.
+    #[inline]
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// The frames, innermost first.
+    pub fn frames(&self) -> &[Frame] {
+        &self.0.frames
+    }
+
+    /// Whether the outermost frames are missing.
+    pub fn is_truncated(&self) -> bool {
+        self.0.truncated
+    }
+}
+
+impl Default for Stack {
+    fn default() -> Self {
+        Self::new(Vec::new(), false)
+    }
+}
+
+impl PartialEq for Stack {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for Stack {}
+
+impl Hash for Stack {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.id());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frame(function: &str, line: u32) -> Frame {
+        Frame { function: function.into(), line }
+    }
+
+    #[test]
+    fn order_line_and_truncation_all_tell_stacks_apart() {
+        let stack = Stack::new(vec![frame("a", 1), frame("b", 2)], false);
+        assert_eq!(stack, Stack::new(vec![frame("a", 1), frame("b", 2)], false));
+        assert_ne!(stack, Stack::new(vec![frame("b", 2), frame("a", 1)], false));
+        assert_ne!(stack, Stack::new(vec![frame("a", 1), frame("b", 3)], false));
+        assert_ne!(stack, Stack::new(vec![frame("a", 1), frame("b", 2)], true));
+    }
+
+    #[test]
+    fn a_stack_past_the_limit_keeps_its_innermost_frames_and_says_so() {
+        let stack = Stack::new((0..3000).map(|line| frame("f", line)).collect(), false);
+        assert!(stack.is_truncated());
+        assert_eq!(stack.frames().last().unwrap().line, 2047);
+    }
+}

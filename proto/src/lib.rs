@@ -1,0 +1,1 @@
+//! The heapgauge ingest protocol.

@@ -1,0 +1,1 @@
+//! A small managed runtime that knows its true allocation counts.

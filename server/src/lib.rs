@@ -1,0 +1,1 @@
+//! The heapgauge server: ingest, storage, queries and the HTTP API.
