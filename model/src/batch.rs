@@ -23,8 +23,8 @@ pub struct BatchName {
     /// Whether the series ends here. The server then ignores any later number, so a release that
     /// cuts a chunk into more parts cannot add to a chunk that is already stored.
     pub last: bool,
-    /// If not 0, this is a notice that stands in for so many lost batches, from `sequence` on.
-    /// The server counts as lost only those that had not reached it.
+    /// If not 0, this is a notice that stands in for so many lost batches, from `sequence` on, and
+    /// holds one [`Loss`] for each. The server counts only those that had not reached it.
     pub lost: u32,
 }
 

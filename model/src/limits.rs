@@ -25,3 +25,6 @@ pub const TIME_NS: i64 = 7_258_118_400 * 1_000_000_000;
 
 /// The longest duration of one event or span: ten years.
 pub const DURATION_NS: u64 = 3650 * 86_400 * 1_000_000_000;
+
+/// The largest count, size or id: the largest integer that JSON readers keep exactly.
+pub const COUNT: u64 = 1 << 53;

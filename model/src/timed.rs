@@ -57,6 +57,8 @@ pub enum TimedKind {
     Stall,
     /// Freed native memory was returned to the operating system.
     Trim,
+    /// The agent began to watch the process, which can disturb it for a moment.
+    Attach,
 }
 
 impl TimedKind {
@@ -69,6 +71,7 @@ impl TimedKind {
             Self::Phase => "phase",
             Self::Stall => "stall",
             Self::Trim => "trim",
+            Self::Attach => "attach",
         }
     }
 }

@@ -1,1 +1,20 @@
-//! The heapgauge ingest protocol.
+//! The heapgauge ingest protocol: its generated types, and their conversion to and from the model.
+//!
+//! [`encode`] cannot fail. [`decode`] is where a batch is checked, so that nothing behind it has to.
+
+#![forbid(unsafe_code)]
+
+mod decode;
+mod encode;
+
+pub use decode::{InvalidBatch, decode};
+pub use encode::encode;
+
+/// The messages and the service of the `heapgauge.v1` package.
+#[allow(missing_docs, reason = "generated items are documented in the .proto files")]
+pub mod v1 {
+    tonic::include_proto!("heapgauge.v1");
+}
+
+/// The encoded descriptors of [`v1`], for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
