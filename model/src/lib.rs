@@ -20,6 +20,7 @@ mod name;
 mod reading;
 mod stack;
 mod timed;
+pub mod tlab;
 
 pub use allocation::{
     Allocation, Estimator, ExactCount, SLICE_NS, Sample, SizeBucket, Trust, slice_start,
