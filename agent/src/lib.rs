@@ -1,1 +1,24 @@
-//! The heapgauge agent: records a runtime and delivers its events exactly once.
+//! The heapgauge agent: takes a source's events and delivers each exactly once.
+//!
+//! An [`Agent`] owns a bounded disk spool and a thread that sends from it. A batch is on disk before
+//! it is sent, and is deleted only once a server has acknowledged it, so sources never wait for the
+//! network. A live source sends through a [`Run`].
+
+#![forbid(unsafe_code)]
+
+mod agent;
+mod backoff;
+mod outbox;
+#[doc(hidden)]
+pub mod process;
+mod run;
+mod sender;
+mod server_url;
+mod spool;
+mod stop;
+
+pub use agent::{Agent, Config, Error};
+pub use run::Run;
+pub use server_url::ServerUrl;
+pub use spool::Tally;
+pub use stop::Stop;

@@ -1,6 +1,8 @@
 //! The unit of delivery: stored whole, exactly once, or not at all.
 
-use crate::{Allocation, ExactCount, Instance, LockWait, Loss, Reading, Span, TimedEvent};
+use crate::{
+    Allocation, ExactCount, Instance, LockWait, Loss, Reading, SLICE_NS, Span, TimedEvent,
+};
 
 /// Records with everything that a server needs to store them. It refers to no other batch.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,8 +72,7 @@ impl Records {
         self.allocations.iter().fold(single, |sum, record| sum.saturating_add(record.samples))
     }
 
-    /// The earliest and latest time that the records speak of. An allocation counts as the start
-    /// of its slice, and only where nothing gives a finer time.
+    /// The shortest range that holds every event and touches every slice.
     pub fn time_range(&self) -> Option<(i64, i64)> {
         let lasting = |start: i64, duration| (start, start.saturating_add_unsigned(duration));
         let hull = |a: (i64, i64), b: (i64, i64)| (a.0.min(b.0), a.1.max(b.1));
@@ -82,6 +83,7 @@ impl Records {
             .chain(self.readings.iter().map(|reading| (reading.time_ns, reading.time_ns)));
         let slices = (self.allocations.iter().map(|record| record.slice_ns))
             .chain(self.exact.iter().map(|count| count.time_ns));
-        fine.reduce(hull).or_else(|| slices.map(|time| (time, time)).reduce(hull))
+        let slices = slices.map(|start| (start.saturating_add(SLICE_NS - 1), start));
+        fine.chain(slices).reduce(hull).map(|(first, last)| (first.min(last), last))
     }
 }

@@ -1,0 +1,5 @@
+//! The commands: their flags, wiring and printing.
+
+pub mod delivery;
+pub mod identity;
+pub mod values;

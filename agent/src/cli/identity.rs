@@ -1,0 +1,52 @@
+//! The flags that say whose events these are.
+
+use std::collections::BTreeMap;
+
+use clap::Args;
+use clap::error::ErrorKind;
+use heapgauge_model::{Instance, limits};
+
+/// Leaves room for the labels that sources add.
+const MOST_LABELS: usize = limits::LABELS - 16;
+
+#[derive(Args)]
+#[command(next_help_heading = "Identity")]
+pub struct IdentityFlags {
+    /// The service to store events under [default: named for the source]
+    #[arg(long, value_name = "NAME", value_parser = service)]
+    pub service: Option<String>,
+
+    /// A label for selectors to match; repeat for more
+    #[arg(long, value_name = "K=V", value_parser = label)]
+    label: Vec<(String, String)>,
+
+    /// Several labels in one value, for an environment variable
+    #[arg(long, value_name = "K=V,K=V", value_parser = label, value_delimiter = ',')]
+    labels: Vec<(String, String)>,
+}
+
+impl IdentityFlags {
+    /// The user's labels. Of two with one name the later wins, and `--label` beats `--labels`.
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        let labels: BTreeMap<_, _> = self.labels.iter().chain(&self.label).cloned().collect();
+        if labels.len() > MOST_LABELS {
+            let message =
+                format!("there are {} labels; the limit is {MOST_LABELS}\n", labels.len());
+            clap::Error::raw(ErrorKind::TooManyValues, message).exit();
+        }
+        labels
+    }
+}
+
+fn service(text: &str) -> Result<String, String> {
+    let name = text.trim();
+    Instance::validate_service(name).map_err(|error| error.to_string())?;
+    Ok(name.to_owned())
+}
+
+fn label(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as region=eu")?;
+    let (name, value) = (name.trim(), value.trim());
+    Instance::validate_label(name, value).map_err(|error| error.to_string())?;
+    Ok((name.to_owned(), value.to_owned()))
+}

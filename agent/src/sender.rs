@@ -1,0 +1,180 @@
+//! The thread that streams the spool to a server, and reconnects when that fails.
+
+use std::collections::VecDeque;
+use std::error::Error as _;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use heapgauge_proto::v1::ingest_service_client::IngestServiceClient;
+use heapgauge_proto::v1::{Outcome, SendRequest, SendResponse};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::codec::CompressionEncoding;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::transport::Endpoint;
+use tonic::{Request, Status};
+
+use crate::outbox::Outbox;
+use crate::{Config, Error, ServerUrl, backoff};
+
+/// How many batches may await acknowledgement. A slow server leaves the rest on disk.
+const WINDOW: usize = 3;
+
+/// How long a server that still answers pings may take over one batch.
+const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Pings find a connection whose other end has vanished.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The sending thread. Dropping this stops it.
+pub(crate) struct Sender {
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Sender {
+    pub(crate) fn start(config: &Config, outbox: Arc<Outbox>) -> Result<Self, Error> {
+        let authorization = config.token.as_deref().map(bearer).transpose()?;
+        let link = Link { server: config.server.clone(), authorization, outbox, failures: 0 };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(Error::Thread)?;
+        let (stop, stopped) = oneshot::channel();
+        let thread = thread::Builder::new().name("sender".into()).spawn(move || {
+            runtime.block_on(async {
+                tokio::select! {
+                    () = link.keep_sending() => {}
+                    _ = stopped => {}
+                }
+            });
+            // A name look-up that hangs must not keep the agent from exiting.
+            runtime.shutdown_background();
+        });
+        Ok(Self { running: Some((stop, thread.map_err(Error::Thread)?)) })
+    }
+}
+
+impl Drop for Sender {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn bearer(token: &str) -> Result<AsciiMetadataValue, Error> {
+    let header = format!("Bearer {}", token.trim());
+    let mut value: AsciiMetadataValue = header.parse().map_err(|_| Error::Token)?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+struct Link {
+    server: ServerUrl,
+    authorization: Option<AsciiMetadataValue>,
+    outbox: Arc<Outbox>,
+    /// Streams that have ended since the last acknowledgement.
+    failures: u32,
+}
+
+impl Link {
+    async fn keep_sending(mut self) {
+        loop {
+            while self.outbox.spool().len() == 0 {
+                self.outbox.added().await;
+            }
+            if let Err(status) = self.stream().await {
+                let cause = root_cause(&status);
+                if self.outbox.set_failure(Some(&cause)) {
+                    tracing::warn!(server = %self.server, cause, "cannot send; spooling until it answers");
+                }
+            }
+            self.outbox.spool().release_leases();
+            sleep(backoff::delay(self.failures, rand::random())).await;
+            self.failures = self.failures.saturating_add(1);
+        }
+    }
+
+    /// Runs one stream until it fails, or the server ends it with nothing left unanswered.
+    async fn stream(&mut self) -> Result<(), Status> {
+        let endpoint = Endpoint::from(self.server.uri().clone())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_INTERVAL);
+        let channel = endpoint.connect().await.map_err(|error| Status::from_error(error.into()))?;
+        let mut client =
+            IngestServiceClient::new(channel).send_compressed(CompressionEncoding::Zstd);
+
+        let (requests, outgoing) = mpsc::channel(WINDOW);
+        let mut request = Request::new(ReceiverStream::new(outgoing));
+        if let Some(value) = &self.authorization {
+            request.metadata_mut().insert("authorization", value.clone());
+        }
+        let mut unanswered = VecDeque::new();
+        // Some proxies hold back the response's headers until its first message.
+        self.fill_window(&requests, &mut unanswered);
+        let opened = timeout(ACKNOWLEDGEMENT_TIMEOUT, client.send(request)).await;
+        let mut responses = opened.map_err(|_| overdue())??.into_inner();
+
+        let mut deadline = Instant::now() + ACKNOWLEDGEMENT_TIMEOUT;
+        loop {
+            let idle = unanswered.is_empty();
+            let answered = tokio::select! {
+                response = responses.message() => match response? {
+                    Some(response) => self.settle(unanswered.pop_front(), &response).map(|()| true)?,
+                    None if idle => return Ok(()),
+                    None => return Err(Status::unavailable("the server ended the stream")),
+                },
+                () = self.outbox.added() => false,
+                () = sleep_until(deadline), if !idle => return Err(overdue()),
+            };
+            if answered || idle {
+                deadline = Instant::now() + ACKNOWLEDGEMENT_TIMEOUT;
+            }
+            self.fill_window(&requests, &mut unanswered);
+        }
+    }
+
+    fn fill_window(&self, requests: &mpsc::Sender<SendRequest>, unanswered: &mut VecDeque<u64>) {
+        while unanswered.len() < WINDOW
+            && let Ok(permit) = requests.try_reserve()
+            && let Some((ticket, batch)) = self.outbox.remove(|spool| spool.lease_newest())
+        {
+            unanswered.push_back(ticket);
+            permit.send(SendRequest { ticket, batch: Some(batch) });
+        }
+    }
+
+    fn settle(&mut self, expected: Option<u64>, response: &SendResponse) -> Result<(), Status> {
+        let SendResponse { ticket, reason, .. } = response;
+        match response.outcome() {
+            _ if expected != Some(*ticket) => return Err(Status::internal("answers out of order")),
+            Outcome::Unspecified => return Err(Status::internal("an answer of an unknown kind")),
+            Outcome::Stored => self.outbox.remove(|spool| spool.stored(*ticket)),
+            Outcome::Duplicate => self.outbox.remove(|spool| spool.duplicate(*ticket)),
+            Outcome::Refused => self.outbox.remove(|spool| spool.refused(*ticket, reason)),
+        }
+        self.failures = 0;
+        if self.outbox.set_failure(None) {
+            tracing::info!(server = %self.server, "sending again");
+        }
+        Ok(())
+    }
+}
+
+fn overdue() -> Status {
+    Status::deadline_exceeded(format!("no answer in {ACKNOWLEDGEMENT_TIMEOUT:?}"))
+}
+
+/// The innermost message, since the outer ones only say "transport error".
+fn root_cause(status: &Status) -> String {
+    let innermost = std::iter::successors(status.source(), |error| (*error).source()).last();
+    match innermost {
+        Some(error) => error.to_string(),
+        None if status.message().is_empty() => status.code().to_string(),
+        None => status.message().to_owned(),
+    }
+}

@@ -1,0 +1,215 @@
+//! The bounded queue of batches on disk.
+//!
+//! - A batch stays until a server answers for it. A leased batch is never evicted or merged.
+//! - The newest batch goes first: during an incident, the present matters more than the backlog.
+//! - A live batch that cannot be kept or accepted becomes a *notice* under the same name. The server
+//!   stores whichever of the two reaches it first, so a batch is either stored or counted as lost.
+//! - A batch from a recording gets no notice, which would keep a second import from storing it.
+
+mod file;
+mod notice;
+mod slot;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+use heapgauge_proto::v1::{self, LossReason};
+
+pub(crate) use self::file::Prepared;
+use self::notice::Notice;
+use self::slot::Slot;
+
+/// Notices are kept past the size limit, so that losses are still counted, but only this many.
+const MOST_NOTICES: usize = 1024;
+
+/// What became of the batches that an [`Agent`](crate::Agent) handled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tally {
+    /// The server stored them.
+    pub stored: u64,
+    /// The server already had them.
+    pub duplicates: u64,
+    /// The server can never accept them. They were set aside in the spool's `refused` folder.
+    pub refused: u64,
+    /// The spool had no room for them, or could not read them back.
+    pub lost: u64,
+}
+
+pub(crate) struct Spool {
+    slot: Slot,
+    limit_bytes: u64,
+    used_bytes: u64,
+    /// The size of each batch. Keys rise with time, are shared with notices, and name the files.
+    batches: BTreeMap<u64, u64>,
+    notices: BTreeMap<u64, Notice>,
+    leased: Vec<u64>,
+    tally: Tally,
+}
+
+impl Spool {
+    pub(crate) fn open(root: &Path, limit_bytes: u64) -> io::Result<Self> {
+        let (slot, batches) = Slot::claim(root)?;
+        if !batches.is_empty() {
+            tracing::info!(batches = batches.len(), "sending what earlier runs left in the spool");
+        }
+        let used_bytes = batches.values().sum();
+        let (notices, leased, tally) = Default::default();
+        Ok(Self { slot, limit_bytes, used_bytes, batches, notices, leased, tally })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.batches.len() + self.notices.len()
+    }
+
+    pub(crate) fn tally(&self) -> Tally {
+        self.tally
+    }
+
+    /// An empty spool takes a batch of any size, or one larger than the limit could never pass.
+    pub(crate) fn has_room_for(&self, batch: &Prepared) -> bool {
+        let needed = slot::size_on_disk(batch.bytes.len() as u64);
+        self.batches.is_empty() || self.used_bytes + needed <= self.limit_bytes
+    }
+
+    /// Writes a batch to disk, whatever the limit.
+    pub(crate) fn push(&mut self, batch: &Prepared) -> io::Result<()> {
+        for (key, size) in self.slot.reclaim_if_deleted()? {
+            self.remember(key, size);
+        }
+        let key = self.slot.next_key();
+        let size = self.slot.write(key, &batch.bytes)?;
+        self.remember(key, size);
+        Ok(())
+    }
+
+    /// Writes a live batch, giving up the oldest ones if the spool or the disk is full.
+    pub(crate) fn push_evicting(&mut self, batch: Prepared) {
+        while !self.has_room_for(&batch) && self.evict_oldest() {}
+        while let Err(error) = self.push(&batch) {
+            let full =
+                matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+            if !(full && self.evict_oldest()) {
+                tracing::error!(%error, "cannot write to the spool; a batch is lost");
+                self.tally.lost += 1;
+                let key = self.slot.next_key();
+                return self.keep_notice(key, batch.notice);
+            }
+        }
+    }
+
+    /// The newest batch that is not already on its way, or failing that a notice, with its key.
+    pub(crate) fn lease_newest(&mut self) -> Option<(u64, v1::Batch)> {
+        while let Some(&key) = self.batches.keys().rev().find(|key| !self.leased.contains(key)) {
+            match self.slot.read(key).and_then(|bytes| file::read_batch(&bytes)) {
+                Ok(Some(batch)) => {
+                    self.leased.push(key);
+                    return Some((key, batch));
+                }
+                // An earlier agent left only the notice.
+                Ok(None) => self.give_up(key, None),
+                Err(error) => {
+                    tracing::error!(%error, "a spooled batch cannot be read; setting it aside");
+                    self.tally.lost += 1;
+                    self.slot.set_aside(key);
+                    self.give_up(key, Some(LossReason::SpoolDamaged));
+                }
+            }
+        }
+        let (&key, notice) = self.notices.iter().find(|(key, _)| !self.leased.contains(key))?;
+        self.leased.push(key);
+        Some((key, notice.to_batch()))
+    }
+
+    /// Makes everything that a failed stream left unanswered available again.
+    pub(crate) fn release_leases(&mut self) {
+        self.leased.clear();
+    }
+
+    pub(crate) fn stored(&mut self, key: u64) {
+        self.tally.stored += u64::from(self.batches.contains_key(&key));
+        self.remove(key);
+    }
+
+    pub(crate) fn duplicate(&mut self, key: u64) {
+        self.tally.duplicates += u64::from(self.batches.contains_key(&key));
+        self.remove(key);
+    }
+
+    pub(crate) fn refused(&mut self, key: u64, reason: &str) {
+        tracing::error!(reason, "the server refused a batch; setting it aside");
+        self.slot.set_aside(key);
+        if self.batches.contains_key(&key) {
+            self.tally.refused += 1;
+            self.give_up(key, Some(LossReason::Refused));
+        } else {
+            self.remove(key);
+        }
+    }
+
+    fn evict_oldest(&mut self) -> bool {
+        let Some(&key) = self.batches.keys().find(|key| !self.leased.contains(key)) else {
+            return false;
+        };
+        if self.tally.lost.is_multiple_of(1000) {
+            tracing::warn!("the spool is full; dropping its oldest batches, which count as lost");
+        }
+        self.tally.lost += 1;
+        self.give_up(key, None);
+        true
+    }
+
+    /// Replaces a batch by its notice, which gives `reason` in place of "the spool was full".
+    fn give_up(&mut self, key: u64, reason: Option<LossReason>) {
+        let notice = self.slot.read(key).and_then(|bytes| file::read_notice(&bytes));
+        let Ok(Some(mut notice)) = notice else { return self.remove(key) };
+        if let Some(reason) = reason {
+            notice.set_reason(reason);
+        }
+        self.forget(key);
+        // Cutting the file back needs no free space, so the notice survives even on a full disk.
+        self.slot.truncate(key, file::write_notice(&notice).len());
+        self.keep_notice(key, Some(notice));
+    }
+
+    /// Keeps a notice, as part of the one before it if it can, so that a long outage takes few files.
+    fn keep_notice(&mut self, key: u64, notice: Option<Notice>) {
+        let Some(notice) = notice else { return };
+        let mut earlier = self.notices.iter_mut().filter(|(key, _)| !self.leased.contains(key));
+        let home = earlier.rfind(|(_, earlier)| earlier.is_continued_by(&notice));
+        let (home_key, home) = match home {
+            Some((&home_key, earlier)) => (home_key, earlier.append(notice)),
+            None => (key, &*self.notices.entry(key).or_insert(notice)),
+        };
+        // If this fails, the notice is still sent from memory.
+        let written = self.slot.write(home_key, &file::write_notice(home));
+        if home_key != key && written.is_ok() {
+            self.slot.delete(key);
+        }
+        if self.notices.len() > MOST_NOTICES
+            && let Some(&oldest) = self.notices.keys().find(|key| !self.leased.contains(key))
+        {
+            tracing::warn!("the spool holds too many notices; some lost batches go uncounted");
+            self.remove(oldest);
+        }
+    }
+
+    fn remove(&mut self, key: u64) {
+        self.forget(key);
+        self.slot.delete(key);
+    }
+
+    fn remember(&mut self, key: u64, size: u64) {
+        self.used_bytes += size;
+        self.used_bytes -= self.batches.insert(key, size).unwrap_or(0);
+    }
+
+    fn forget(&mut self, key: u64) {
+        self.used_bytes -= self.batches.remove(&key).unwrap_or(0);
+        self.notices.remove(&key);
+        self.leased.retain(|leased| *leased != key);
+    }
+}

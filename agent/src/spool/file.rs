@@ -1,0 +1,98 @@
+//! The format of one spool file.
+//!
+//! ```text
+//! "HGSP"  version: u16  length: u32  notice: [u8; length]  checksum: u64  batch...
+//! ```
+//!
+//! Integers are little-endian. The notice is a protobuf `Batch`, empty for a batch that has none,
+//! and the checksum is its XXH3-64. The batch is a protobuf `Batch` in a checksummed zstd frame.
+//! A file that ends after the checksum is a notice alone.
+
+use std::io::{self, Read, Write};
+
+use heapgauge_model::{Batch, limits};
+use heapgauge_proto::{encode, v1};
+use prost::Message;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::notice::Notice;
+
+const MAGIC: [u8; 4] = *b"HGSP";
+const VERSION: u16 = 1;
+
+/// Leaves room for the request that wraps a batch.
+const LARGEST_BATCH: usize = limits::BATCH_BYTES - 32;
+
+/// A batch as the bytes of its file. Making one is the slow part of spooling, and needs no lock.
+pub(crate) struct Prepared {
+    pub(super) bytes: Vec<u8>,
+    pub(super) notice: Option<Notice>,
+}
+
+impl Prepared {
+    pub(crate) fn new(batch: &Batch) -> Self {
+        let notice = Notice::for_batch(batch);
+        let head = notice.as_ref().map_or_else(|| write_head(&[]), write_notice);
+        let bytes = compress_onto(head, &encode(batch).encode_to_vec());
+        Self { bytes: bytes.expect("writing to memory does not fail"), notice }
+    }
+}
+
+fn compress_onto(head: Vec<u8>, body: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = zstd::Encoder::new(head, 1)?;
+    encoder.include_checksum(true)?;
+    encoder.set_pledged_src_size(Some(body.len() as u64))?;
+    encoder.write_all(body)?;
+    encoder.finish()
+}
+
+pub(super) fn write_notice(notice: &Notice) -> Vec<u8> {
+    write_head(&notice.to_batch().encode_to_vec())
+}
+
+fn write_head(notice: &[u8]) -> Vec<u8> {
+    let (length, checksum) = (notice.len() as u32, xxh3_64(notice));
+    [&MAGIC[..], &VERSION.to_le_bytes(), &length.to_le_bytes(), notice, &checksum.to_le_bytes()]
+        .concat()
+}
+
+pub(super) fn read_notice(file: &[u8]) -> io::Result<Option<Notice>> {
+    Ok(Notice::from_batch(v1::Batch::decode(split(file)?.0)?))
+}
+
+/// The batch in a file, or `None` if the file is a notice alone.
+pub(super) fn read_batch(file: &[u8]) -> io::Result<Option<v1::Batch>> {
+    let (notice, compressed) = split(file)?;
+    if compressed.is_empty() && !notice.is_empty() {
+        return Ok(None);
+    }
+    let mut body = Vec::new();
+    zstd::Decoder::with_buffer(compressed)?
+        .take(LARGEST_BATCH as u64 + 1)
+        .read_to_end(&mut body)?;
+    if body.len() > LARGEST_BATCH {
+        return Err(io::Error::other(format!("it is over the limit of {LARGEST_BATCH} bytes")));
+    }
+    Ok(Some(v1::Batch::decode(&*body)?))
+}
+
+/// The notice and the compressed batch.
+fn split(file: &[u8]) -> io::Result<(&[u8], &[u8])> {
+    let cut_short = || io::Error::other("the file is cut short");
+    let rest = file.strip_prefix(&MAGIC).ok_or_else(|| io::Error::other("not a spool file"))?;
+    let (version, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
+    let version = u16::from_le_bytes(*version);
+    if version != VERSION {
+        return Err(io::Error::other(format!(
+            "its format is {version}; this agent reads {VERSION}"
+        )));
+    }
+    let (length, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
+    let length = u32::from_le_bytes(*length) as usize;
+    let (notice, rest) = rest.split_at_checked(length).ok_or_else(cut_short)?;
+    let (checksum, batch) = rest.split_first_chunk().ok_or_else(cut_short)?;
+    if u64::from_le_bytes(*checksum) != xxh3_64(notice) {
+        return Err(io::Error::other("its checksum is wrong"));
+    }
+    Ok((notice, batch))
+}
