@@ -143,6 +143,17 @@ impl Estimator {
             .unwrap_or(Self::Other)
     }
 
+    /// The standard error, as a share of the estimate, that no number of samples removes.
+    ///
+    /// Samplers that are not random rest on a model of the allocator, whose error is shared by
+    /// every record and so cannot be carried in their variances.
+    pub fn systematic_error(self) -> f64 {
+        match self {
+            Self::Tlab | Self::ObjectSample | Self::AsyncProfiler => 0.02,
+            Self::Other | Self::Poisson | Self::Exact => 0.0,
+        }
+    }
+
     /// The name that answers show.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -50,6 +50,8 @@ pub enum LossReason {
     SpoolDamaged,
     /// The server can never accept the batch.
     Refused,
+    /// No agent was watching, and the process no longer had the events when one returned.
+    Unobserved,
 }
 
 impl LossReason {
@@ -61,6 +63,7 @@ impl LossReason {
             Self::SpoolFull => "spool_full",
             Self::SpoolDamaged => "spool_damaged",
             Self::Refused => "refused",
+            Self::Unobserved => "unobserved",
         }
     }
 }

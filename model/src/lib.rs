@@ -19,6 +19,7 @@ mod lock;
 mod name;
 mod reading;
 mod stack;
+mod total;
 mod timed;
 pub mod tlab;
 
@@ -34,4 +35,5 @@ pub use lock::{LockKind, LockWait};
 pub use name::Name;
 pub use reading::{Reading, ReadingKind};
 pub use stack::{Frame, Stack};
+pub use total::Total;
 pub use timed::{MemoryChange, TimedEvent, TimedKind};

@@ -108,6 +108,7 @@ fn loss(message: v1::Loss) -> Checked<Loss> {
         v1::LossReason::SpoolFull => LossReason::SpoolFull,
         v1::LossReason::SpoolDamaged => LossReason::SpoolDamaged,
         v1::LossReason::Refused => LossReason::Refused,
+        v1::LossReason::Unobserved => LossReason::Unobserved,
     };
     let (start_ns, end_ns) = check::time_range(message.start_ns, message.end_ns)?;
     let (events, bytes) = (count("events", message.events)?, count("bytes", message.bytes)?);

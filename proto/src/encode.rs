@@ -195,6 +195,7 @@ fn loss(&Loss { reason, start_ns, end_ns, events, bytes }: &Loss) -> v1::Loss {
         LossReason::SpoolFull => v1::LossReason::SpoolFull,
         LossReason::SpoolDamaged => v1::LossReason::SpoolDamaged,
         LossReason::Refused => v1::LossReason::Refused,
+        LossReason::Unobserved => v1::LossReason::Unobserved,
     };
     v1::Loss { reason: reason.into(), start_ns, end_ns, events, bytes }
 }
