@@ -2,4 +2,5 @@
 
 pub mod delivery;
 pub mod identity;
+pub mod import;
 pub mod values;

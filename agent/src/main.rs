@@ -23,6 +23,8 @@ struct Flags {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Import JFR recordings
+    Import(cli::import::ImportFlags),
     /// Send what earlier runs left in the spool
     Flush(cli::delivery::DeliveryFlags),
 }
@@ -38,6 +40,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     let requested = stop.clone();
     on_termination(move || requested.request())?;
     match command {
+        Command::Import(flags) => cli::import::run(&flags, &stop),
         Command::Flush(flags) => flags.flush(&flags.start()?),
     }
 }

@@ -1,1 +1,25 @@
-//! Reads Java Flight Recorder files into heapgauge events.
+//! Reads Java Flight Recorder data into heapgauge's events.
+//!
+//! [`Import`] reads a finished recording, and [`Tail`] follows the repository of a running JVM.
+//! Both decode by each chunk's own metadata, and only the event types on an allow-list. Memory
+//! follows the size of one chunk, and no input makes them panic.
+
+#![forbid(unsafe_code)]
+
+mod chunk;
+mod error;
+mod events;
+mod format;
+mod import;
+mod names;
+mod recorder;
+mod tail;
+#[cfg(test)]
+mod tests;
+
+pub use error::Error;
+pub use import::Import;
+pub use tail::{Position, Tail};
+
+/// The largest chunk that is read. A JVM starts a new one at 12 MiB, async-profiler at 100 MiB.
+pub const CHUNK_BYTES: u64 = 512 << 20;

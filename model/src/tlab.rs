@@ -75,6 +75,9 @@ pub struct Weighed {
     pub thread: u64,
     /// The overflow.
     pub overflow: Overflow,
+    /// 1, or 0 where an overflow from an earlier window is given again, to stand for the last
+    /// stretch of a thread that ended before it was sampled again.
+    pub samples: u64,
     /// The objects that it stands for. Scaled by its size, this gives the bytes.
     pub objects: Estimate,
     /// Doubts that the variance does not show.
@@ -159,7 +162,13 @@ impl Weigher {
                     next_weight: settlement.next_weight(overflow.size),
                 };
                 shift.widen(&overflow, &mut objects);
-                emit(Weighed { thread: id, overflow, objects, trust: settlement.trust | doubt });
+                emit(Weighed {
+                    thread: id,
+                    overflow,
+                    samples: 1,
+                    objects,
+                    trust: settlement.trust | doubt,
+                });
             }
             thread.events.shrink_to(2 * settlement.events);
         }

@@ -1,0 +1,111 @@
+//! The allow-list: the only event types, and the only fields of them, that are ever decoded.
+//!
+//! Recordings also hold environment variables, system properties and command lines. Nothing that
+//! is not named here can reach a batch.
+
+use foldhash::HashMap;
+
+use crate::error::Result;
+use crate::format::{Layout, Metadata};
+
+/// What an event is to us.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    InNewTlab,
+    OutsideTlab,
+    AllocationSample,
+    ThreadTotal,
+    PromotedObject,
+    OldObject,
+    ObjectCount,
+    Pause,
+    Cycle,
+    Phase,
+    Stall,
+    HeapSummary,
+    Operation,
+    SafepointBegin,
+    MonitorEnter,
+    Park,
+    Revocation,
+    /// The fields after the first are the gauges with these names.
+    Gauges(&'static [&'static str]),
+    NativeMemory,
+    DataLoss,
+    Setting,
+    Recording,
+    Jvm,
+    Collector,
+    Shutdown,
+}
+
+/// The kind of an event type and the fields that we read, in the order that the recorder expects.
+#[rustfmt::skip]
+fn wanted(name: &str) -> Option<(Kind, &'static [&'static str])> {
+    use Kind::*;
+    Some(match name.strip_prefix("jdk.")? {
+        "ObjectAllocationInNewTLAB" => (InNewTlab, &["startTime", "eventThread", "stackTrace", "objectClass", "allocationSize", "tlabSize"]),
+        "ObjectAllocationOutsideTLAB" => (OutsideTlab, &["startTime", "eventThread", "stackTrace", "objectClass", "allocationSize"]),
+        "ObjectAllocationSample" => (AllocationSample, &["startTime", "eventThread", "stackTrace", "objectClass", "weight"]),
+        "ThreadAllocationStatistics" => (ThreadTotal, &["startTime", "thread", "allocated"]),
+        "PromoteObjectInNewPLAB" | "PromoteObjectOutsidePLAB" => (PromotedObject, &["objectClass", "objectSize"]),
+        "OldObjectSample" => (OldObject, &["object", "objectSize"]),
+        "ObjectCount" | "ObjectCountAfterGC" => (ObjectCount, &["objectClass", "totalSize", "count"]),
+
+        "GCPhasePause" => (Pause, &["startTime", "duration", "gcId", "name"]),
+        "GarbageCollection" => (Cycle, &["startTime", "duration", "gcId", "name", "cause", "sumOfPauses"]),
+        "GCPhaseConcurrent" => (Phase, &["startTime", "duration", "gcId", "name"]),
+        "ZAllocationStall" => (Stall, &["startTime", "duration", "eventThread", "type"]),
+        "GCHeapSummary" => (HeapSummary, &["startTime", "gcId", "when", "heapUsed", "heapSpace.committedSize"]),
+        "ExecuteVMOperation" => (Operation, &["startTime", "duration", "safepoint", "safepointId", "caller", "operation"]),
+        "SafepointBegin" => (SafepointBegin, &["startTime", "duration", "safepointId"]),
+
+        "JavaMonitorEnter" => (MonitorEnter, &["startTime", "duration", "eventThread", "stackTrace", "monitorClass", "previousOwner"]),
+        "ThreadPark" => (Park, &["startTime", "duration", "eventThread", "stackTrace", "parkedClass"]),
+        "BiasedLockRevocation" => (Revocation, &["startTime", "duration", "eventThread", "stackTrace", "lockClass", "previousOwner"]),
+
+        "GCHeapMemoryUsage" => (Gauges(&["heap_used_bytes", "heap_committed_bytes"]), &["startTime", "used", "committed"]),
+        "GCHeapConfiguration" => (Gauges(&["heap_max_bytes"]), &["startTime", "maxSize"]),
+        "MetaspaceSummary" => (Gauges(&["metaspace_used_bytes", "metaspace_committed_bytes"]), &["startTime", "metaspace.used", "metaspace.committed"]),
+        "DirectBufferStatistics" => (Gauges(&["direct_buffer_bytes"]), &["startTime", "memoryUsed"]),
+        "JavaThreadStatistics" => (Gauges(&["java_threads"]), &["startTime", "activeCount"]),
+        "ResidentSetSize" => (Gauges(&["rss_bytes"]), &["startTime", "size"]),
+        "ContainerMemoryUsage" => (Gauges(&["container_memory_bytes"]), &["startTime", "memoryUsage"]),
+        "ContainerConfiguration" => (Gauges(&["container_memory_limit_bytes"]), &["startTime", "memoryLimit"]),
+        "NativeMemoryUsage" => (NativeMemory, &["startTime", "committed", "type"]),
+
+        "DataLoss" => (DataLoss, &["startTime", "amount"]),
+        "ActiveSetting" => (Setting, &["startTime", "id", "name", "value"]),
+        "ActiveRecording" => (Recording, &["name"]),
+        "JVMInformation" => (Jvm, &["jvmStartTime", "pid", "jvmVersion"]),
+        "GCConfiguration" => (Collector, &["oldCollector"]),
+        "Shutdown" => (Shutdown, &["startTime"]),
+        _ => return None,
+    })
+}
+
+/// The allowed event types of one chunk, by id.
+#[derive(Debug, Default)]
+pub(crate) struct EventTypes {
+    allowed: HashMap<u64, (Kind, Layout)>,
+    /// Whether the metadata has types that only async-profiler writes.
+    pub from_async_profiler: bool,
+}
+
+impl EventTypes {
+    pub fn new(metadata: &Metadata) -> Result<Self> {
+        let mut types = Self::default();
+        for (id, name) in metadata.types() {
+            types.from_async_profiler |= matches!(name, "profiler.Log" | "profiler.LiveObject");
+            if let Some((kind, fields)) = wanted(name) {
+                types.allowed.insert(id, (kind, Layout::new(metadata, id, fields)?.truncated()));
+            }
+        }
+        Ok(types)
+    }
+
+    #[inline]
+    pub fn get(&self, id: u64) -> Option<&(Kind, Layout)> {
+        self.allowed.get(&id)
+    }
+}

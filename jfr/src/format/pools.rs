@@ -1,0 +1,256 @@
+//! The constants that events refer to: strings, classes, methods, stacks and threads.
+//!
+//! A checkpoint may refer to a constant in a later one, so entries keep their keys, and are
+//! resolved when an event asks. Any key may be missing from its pool.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use heapgauge_model::{Frame, Name, Stack, limits};
+
+use super::input::RawString;
+use super::layout::Source;
+use super::{Input, Layout, Metadata, Values};
+use crate::error::{Result, check_limit, damaged};
+use crate::names;
+
+/// The most types that one chunk may describe. The JDK has about 350.
+const TYPES: u64 = 20_000;
+
+/// The constant pools of one chunk.
+#[derive(Debug, Default)]
+pub(crate) struct Pools {
+    layouts: HashMap<u64, (Pool, Layout)>,
+    frame_layout: Layout,
+    string_type: u64,
+    /// Entries that are only a string, by type and key.
+    texts: HashMap<(u64, u64), Text>,
+    classes: HashMap<u64, Text>,
+    methods: HashMap<u64, (u64, Text)>,
+    /// Whether each stack is truncated, and its frames, which are smallest as they were written.
+    stacks: HashMap<u64, (bool, Box<[u8]>)>,
+    threads: HashMap<u64, ThreadEntry>,
+    thread_groups: HashMap<u64, Text>,
+    old_object_classes: HashMap<u64, u64>,
+    class_names: HashMap<u64, Name>,
+    function_names: HashMap<u64, Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Pool {
+    Text,
+    Class,
+    Method,
+    Stack,
+    Thread,
+    ThreadGroup,
+    OldObject,
+    Unwanted,
+}
+
+#[derive(Debug)]
+enum Text {
+    Null,
+    Here(Box<str>),
+    /// In the pool of this type, under this key.
+    Pooled(u64, u64),
+}
+
+#[derive(Debug)]
+struct ThreadEntry {
+    java_name: Text,
+    os_name: Text,
+    group: u64,
+    is_virtual: bool,
+}
+
+impl Pools {
+    /// Learns how each pool is written. Later metadata in a chunk only adds to the earlier.
+    pub fn describe(&mut self, metadata: &Metadata) -> Result<()> {
+        check_limit("the number of types", metadata.types().count() as u64, TYPES)?;
+        for (id, name) in metadata.types() {
+            let short_name = name.trim_start_matches("jdk.types.").trim_start_matches("jfr.types.");
+            let (pool, wanted): (_, &[_]) = match short_name {
+                "java.lang.String" => (Pool::Text, &[]),
+                "Symbol" => (Pool::Text, &["string"]),
+                "GCName" => (Pool::Text, &["name"]),
+                "GCCause" => (Pool::Text, &["cause"]),
+                "GCWhen" => (Pool::Text, &["when"]),
+                "VMOperationType" | "ZPageTypeType" | "NMTType" => (Pool::Text, &["type"]),
+                "java.lang.Class" => (Pool::Class, &["name"]),
+                "Method" => (Pool::Method, &["type", "name"]),
+                "StackTrace" => (Pool::Stack, &["truncated", "frames"]),
+                "java.lang.Thread" => (Pool::Thread, &["group", "virtual", "javaName", "osName"]),
+                "ThreadGroup" => (Pool::ThreadGroup, &["name"]),
+                "OldObject" => (Pool::OldObject, &["type"]),
+                _ => (Pool::Unwanted, &[]),
+            };
+            let layout = Layout::new(metadata, id, wanted)?;
+            if let (Pool::Stack, Source::Array(frame_type)) = (pool, layout.source(1)) {
+                self.frame_layout = Layout::new(metadata, frame_type, &["method", "lineNumber"])?;
+            }
+            if name == "java.lang.String" {
+                self.string_type = id;
+            }
+            self.layouts.insert(id, (pool, layout));
+        }
+        Ok(())
+    }
+
+    /// Adds the constants in the body of a checkpoint.
+    pub fn add(&mut self, body: Input) -> Result<()> {
+        let layouts = std::mem::take(&mut self.layouts);
+        let result = self.add_with(&layouts, body);
+        self.layouts = layouts;
+        result
+    }
+
+    fn add_with<'a>(
+        &mut self,
+        layouts: &'a HashMap<u64, (Pool, Layout)>,
+        mut body: Input<'a>,
+    ) -> Result<()> {
+        let [_start, _duration, _previous] = [body.integer()?, body.integer()?, body.integer()?];
+        let _purpose = body.byte()?;
+        for _ in 0..body.count()? {
+            let type_id = body.integer()?;
+            let Some((pool, layout)) = layouts.get(&type_id) else {
+                return damaged("a constant pool has a type that the metadata does not describe");
+            };
+            for _ in 0..body.count()? {
+                let key = body.integer()?;
+                let values = layout.read(&mut body)?;
+                let [first, second] = values.numbers();
+                let text = |slot| Text::of(&values, slot, self.string_type);
+                match pool {
+                    Pool::Text => drop(self.texts.insert((type_id, key), text(0))),
+                    Pool::Class => drop(self.classes.insert(key, text(0))),
+                    Pool::Method => drop(self.methods.insert(key, (first, text(1)))),
+                    Pool::Stack if matches!(values.source(1), Source::Array(_)) => {
+                        let frames = values.input_at(1).until(body);
+                        self.stacks.insert(key, (first != 0, frames.0.into()));
+                    }
+                    Pool::Thread => {
+                        let (java_name, os_name, is_virtual) = (text(2), text(3), second != 0);
+                        let entry = ThreadEntry { java_name, os_name, group: first, is_virtual };
+                        self.threads.insert(key, entry);
+                    }
+                    Pool::ThreadGroup => drop(self.thread_groups.insert(key, text(0))),
+                    Pool::OldObject => drop(self.old_object_classes.insert(key, first)),
+                    Pool::Stack | Pool::Unwanted => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The text of an event's field, whether it is written in place or in a pool.
+    pub fn text<'a>(&'a self, values: &Values<'a>, slot: usize) -> Cow<'a, str> {
+        match Text::of(values, slot, self.string_type) {
+            Text::Here(text) => String::from(text).into(),
+            Text::Pooled(type_id, key) => self.pooled_text(type_id, key).unwrap_or("").into(),
+            Text::Null => "".into(),
+        }
+    }
+
+    fn pooled_text(&self, type_id: u64, key: u64) -> Option<&str> {
+        let mut text = self.texts.get(&(type_id, key))?;
+        // A symbol may be a pooled string. One step is all there is, so a cycle ends here.
+        if let Text::Pooled(type_id, key) = *text {
+            text = self.texts.get(&(type_id, key))?;
+        }
+        if let Text::Here(text) = text { Some(text) } else { None }
+    }
+
+    fn resolve<'a>(&'a self, text: &'a Text) -> Option<&'a str> {
+        match *text {
+            Text::Null => None,
+            Text::Here(ref text) => Some(text),
+            Text::Pooled(type_id, key) => self.pooled_text(type_id, key),
+        }
+    }
+
+    /// A class's name as in Java source; empty if there is no such class.
+    pub fn class(&mut self, key: u64) -> Name {
+        if let Some(name) = self.class_names.get(&key) {
+            return name.clone();
+        }
+        let Some(text) = self.classes.get(&key).and_then(|text| self.resolve(text)) else {
+            return Name::new("");
+        };
+        let name = Name::new(&names::class(text));
+        self.class_names.insert(key, name.clone());
+        name
+    }
+
+    pub fn old_object_class(&self, key: u64) -> u64 {
+        self.old_object_classes.get(&key).copied().unwrap_or(0)
+    }
+
+    /// A stack; empty if there is none. This decodes it, so callers keep the result.
+    pub fn stack(&mut self, key: u64) -> Stack {
+        let Some((truncated, written)) = self.stacks.get(&key) else { return Stack::default() };
+        let (truncated, mut input) = (*truncated, Input(written));
+        let depth = input.count().unwrap_or(0).min(limits::STACK_DEPTH + 1);
+        let frames: Vec<[u64; 2]> = (0..depth)
+            .map_while(|_| Some(self.frame_layout.read(&mut input).ok()?.numbers()))
+            .collect();
+        let frame = |[method, line]: [u64; 2]| Frame {
+            function: self.function(method),
+            line: (line as i32).max(0) as u32,
+        };
+        Stack::new(frames.into_iter().map(frame).collect(), truncated)
+    }
+
+    fn function(&mut self, key: u64) -> Name {
+        if let Some(name) = self.function_names.get(&key) {
+            return name.clone();
+        }
+        let Some(&(class, _)) = self.methods.get(&key) else { return Name::new("unknown") };
+        let class = self.class(class);
+        let method = self.resolve(&self.methods[&key].1).unwrap_or("unknown");
+        let name = match class.as_str() {
+            "" => Name::new(method),
+            class => Name::new(&format!("{class}.{method}")),
+        };
+        self.function_names.insert(key, name.clone());
+        name
+    }
+
+    /// A thread's name, if there is such a thread. Virtual threads are too many to tell apart.
+    pub fn thread(&self, key: u64) -> Option<Name> {
+        let thread = self.threads.get(&key)?;
+        if thread.is_virtual {
+            return Some(Name::new(names::VIRTUAL_THREADS));
+        }
+        let java_name = self.resolve(&thread.java_name).filter(|name| !name.is_empty());
+        java_name.or(self.resolve(&thread.os_name)).map(Name::new)
+    }
+
+    /// Whether this is a virtual thread, or one of the threads that carry them.
+    pub fn shares_carrier(&self, key: u64) -> bool {
+        self.threads.get(&key).is_some_and(|thread| {
+            let group = self.thread_groups.get(&thread.group).and_then(|name| self.resolve(name));
+            thread.is_virtual || group == Some("CarrierThreads")
+        })
+    }
+}
+
+impl Text {
+    fn of(values: &Values, slot: usize, string_type: u64) -> Self {
+        match values.source(slot) {
+            Source::Pool(type_id) => Self::Pooled(type_id, values.key(slot)),
+            Source::String => match values.input_at(slot).string() {
+                Ok(RawString::Pooled(key)) => Self::Pooled(string_type, key),
+                Ok(raw) => raw.text().map_or(Self::Null, |text| Self::Here(shortened(&text))),
+                Err(_) => Self::Null,
+            },
+            _ => Self::Null,
+        }
+    }
+}
+
+/// Many entries can refer to one string, so what could never fit a name goes at once.
+fn shortened(text: &str) -> Box<str> {
+    text[..text.floor_char_boundary(2 * limits::NAME_BYTES)].into()
+}

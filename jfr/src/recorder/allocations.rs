@@ -1,0 +1,150 @@
+//! Sends each allocation event to the estimator for its producer.
+
+use heapgauge_model::tlab::{Overflow, Weigher, Window};
+use heapgauge_model::{Batcher, Estimate, Estimator, SizeBucket};
+
+use super::async_profiler;
+use super::carriers::Carriers;
+use super::object_samples::ObjectSamples;
+use super::settings::Settings;
+use super::sites::{Sites, Weighted};
+use crate::chunk::Event;
+use crate::error::{Result, damaged};
+
+/// HotSpot keeps the end of each TLAB free for its prefetch instructions: this much on x86-64.
+const PREFETCH_RESERVE_BYTES: u64 = 576;
+
+/// Far beyond the largest Java array, and small enough that no weight overflows.
+const LARGEST_OBJECT_BYTES: u64 = 1 << 40;
+
+#[derive(Debug)]
+pub(super) struct Allocations {
+    weigher: Weigher,
+    carriers: Carriers,
+    /// The last event's thread, and whether it shares a carrier. Events come in long runs.
+    current_thread: Option<(u64, bool)>,
+    from_async_profiler: bool,
+    /// async-profiler's events, whose meaning shows only once all are there.
+    profiled: Vec<(u64, Overflow)>,
+    pub samples: ObjectSamples,
+    pub overflows: u64,
+}
+
+impl Default for Allocations {
+    fn default() -> Self {
+        Self {
+            weigher: Weigher::new(PREFETCH_RESERVE_BYTES),
+            carriers: Carriers::default(),
+            current_thread: None,
+            from_async_profiler: false,
+            profiled: Vec::new(),
+            samples: ObjectSamples::default(),
+            overflows: 0,
+        }
+    }
+}
+
+impl Allocations {
+    /// async-profiler names its recording before it writes any other event.
+    pub fn recording_named(&mut self, name: &str) {
+        self.from_async_profiler |= self.overflows == 0 && name.starts_with("async-profiler ");
+    }
+
+    #[inline]
+    pub fn overflow(&mut self, event: &mut Event, sites: &mut Sites) -> Result<()> {
+        let [_, thread, stack, class, size, tlab_size] = event.values.numbers();
+        if size > LARGEST_OBJECT_BYTES {
+            return damaged("an object's size is impossible");
+        }
+        let overflow = Overflow {
+            time_ns: event.time_ns()?,
+            size,
+            tlab_size: u32::try_from(tlab_size).unwrap_or(u32::MAX),
+            site: sites.site(stack, class, event.pools),
+        };
+        let owner = self.tlab_owner(thread, overflow.time_ns, event, sites);
+        self.overflows += 1;
+        if self.from_async_profiler || event.types.from_async_profiler {
+            self.profiled.push((owner, overflow));
+        } else {
+            self.weigher.overflow(owner, overflow);
+        }
+        Ok(())
+    }
+
+    /// The thread whose TLAB the event is about.
+    #[inline]
+    fn tlab_owner(&mut self, thread: u64, time_ns: i64, event: &Event, sites: &mut Sites) -> u64 {
+        let shares_carrier = match self.current_thread {
+            Some((current, shares_carrier)) if current == thread => shares_carrier,
+            _ => {
+                let shares_carrier = event.pools.shares_carrier(thread);
+                if !shares_carrier {
+                    self.carriers.interrupt();
+                    let name = sites.thread(thread, event.pools);
+                    sites.name_thread(thread, name);
+                }
+                self.current_thread.insert((thread, shares_carrier)).1
+            }
+        };
+        if shares_carrier { self.carriers.assign(time_ns, sites) } else { thread }
+    }
+
+    pub fn thread_total(&mut self, event: &Event) -> Result<()> {
+        let ([_, thread], time_ns) = (event.values.numbers(), event.time_ns()?);
+        // Nothing says which carrier's counter goes with which run of events.
+        if let Some(total) = event.values.quantity(2)
+            && !event.pools.shares_carrier(thread)
+        {
+            self.weigher.allocated(thread, time_ns, total);
+            self.samples.thread_total(thread, time_ns, total);
+        }
+        Ok(())
+    }
+
+    pub fn retire_tlabs(&mut self, time_ns: i64) {
+        self.weigher.retire_all(time_ns);
+    }
+
+    /// Records the window's samples, and says whether there were any.
+    pub fn close(
+        &mut self,
+        window: Window,
+        settings: &Settings,
+        sites: &Sites,
+        batcher: &mut Batcher,
+    ) -> bool {
+        self.current_thread = None;
+        self.carriers.interrupt();
+        let (samples, profiled) =
+            (std::mem::take(&mut self.samples), std::mem::take(&mut self.profiled));
+        let estimator =
+            if profiled.is_empty() { Estimator::Tlab } else { Estimator::AsyncProfiler };
+        let mut any = false;
+        let mut record = |thread, overflow: Overflow, samples, objects: Estimate, trust| {
+            let Overflow { time_ns, size, site, .. } = overflow;
+            let (size, bytes) = (SizeBucket::of(size), objects.scaled(size as f64));
+            let sample = Weighted { time_ns, thread, site, size, samples, objects, bytes, trust };
+            sites.record(&sample, estimator, batcher);
+            any = true;
+        };
+        let mode = async_profiler::Mode::of(&profiled, settings.profiler_interval_bytes);
+        for (thread, overflow) in profiled {
+            match mode.weigh(&overflow) {
+                Some((objects, trust)) => record(thread, overflow, 1, objects, trust),
+                None => self.weigher.overflow(thread, overflow),
+            }
+        }
+        self.weigher.close(window, |weighed| {
+            record(
+                weighed.thread,
+                weighed.overflow,
+                weighed.samples,
+                weighed.objects,
+                weighed.trust,
+            );
+        });
+        // HotSpot draws its samples from the TLAB events, so both together would count twice.
+        any || samples.close(sites, batcher)
+    }
+}

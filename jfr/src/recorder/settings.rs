@@ -1,0 +1,126 @@
+//! What was being recorded, and when: the recording's own account of its settings.
+
+use foldhash::HashMap;
+use heapgauge_model::limits;
+
+use crate::chunk::Event;
+use crate::error::Result;
+use crate::events::Kind;
+
+#[derive(Debug, Default)]
+pub(crate) struct Settings {
+    enabled: HashMap<Kind, bool>,
+    thresholds: HashMap<Kind, Threshold>,
+    /// async-profiler's `alloc` option.
+    pub profiler_interval_bytes: u64,
+    /// The times at which the TLAB events were turned on and off, in turn.
+    edges_ns: Vec<i64>,
+    /// The time of the last windows that was sampled, and all of it, back to one with samples.
+    recent_ns: (f64, f64),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Threshold {
+    current_ns: u64,
+    /// The highest in this window. Only above it is every wait there.
+    highest_ns: u64,
+}
+
+impl Settings {
+    /// Returns the time, if this turns the TLAB events off.
+    pub(super) fn record(&mut self, event: &Event) -> Result<Option<i64>> {
+        let [_, type_id] = event.values.numbers();
+        let Some(&(kind, _)) = event.types.get(type_id) else { return Ok(None) };
+        match (&*event.text(2), kind) {
+            ("enabled", _) => {
+                let enabled = event.text(3) == "true";
+                let was_enabled = self.enabled.insert(kind, enabled).unwrap_or(false);
+                if kind == Kind::InNewTlab && enabled != was_enabled {
+                    self.edges_ns.push(event.time_ns()?);
+                    return Ok(self.edges_ns.last().copied().filter(|_| !enabled));
+                }
+            }
+            ("threshold", _) => self.set_threshold(kind, &event.text(3)),
+            ("lock", Kind::MonitorEnter) => {
+                self.set_threshold(Kind::MonitorEnter, &event.text(3));
+                self.set_threshold(Kind::Park, &event.text(3));
+            }
+            ("alloc", _) => self.profiler_interval_bytes = event.text(3).parse().unwrap_or(0),
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    fn set_threshold(&mut self, kind: Kind, text: &str) {
+        if let Some(current_ns) = nanoseconds(text) {
+            let highest_ns = self.thresholds.get(&kind).map_or(0, |known| known.highest_ns);
+            let highest_ns = highest_ns.max(current_ns);
+            self.thresholds.insert(kind, Threshold { current_ns, highest_ns });
+        }
+    }
+
+    /// `None` if the recording does not say.
+    pub(super) fn is_enabled(&self, kind: Kind) -> Option<bool> {
+        self.enabled.get(&kind).copied()
+    }
+
+    pub(super) fn allocations_enabled(&self) -> bool {
+        [Kind::InNewTlab, Kind::AllocationSample]
+            .map(|kind| self.is_enabled(kind))
+            .contains(&Some(true))
+    }
+
+    pub(super) fn threshold_ns(&self, kind: Kind) -> Option<u64> {
+        let threshold = self.thresholds.get(&kind).filter(|_| self.is_enabled(kind) != Some(false));
+        threshold.map(|threshold| threshold.highest_ns)
+    }
+
+    /// For how long the TLAB events were on between two times, which must be in the open window.
+    pub fn sampled_ns(&self, start_ns: i64, end_ns: i64) -> i64 {
+        let stretch = |edges: &[i64]| {
+            let off_ns = edges.get(1).copied().unwrap_or(i64::MAX);
+            (off_ns.min(end_ns) - edges[0].max(start_ns)).max(0)
+        };
+        self.edges_ns.chunks(2).map(stretch).fold(0, i64::saturating_add)
+    }
+
+    /// The share of a window in which the TLAB events were on. This closes the window.
+    pub(super) fn sampled_share(&mut self, start_ns: i64, end_ns: i64) -> f64 {
+        let (sampled, whole) =
+            (self.sampled_ns(start_ns, end_ns) as f64, (end_ns - start_ns) as f64);
+        let over = self.edges_ns.partition_point(|&edge_ns| edge_ns <= end_ns);
+        self.edges_ns.drain(..over & !1);
+        let (earlier, earlier_whole) = if sampled > 0.0 { (0.0, 0.0) } else { self.recent_ns };
+        self.recent_ns = (earlier + sampled, earlier_whole + whole);
+        (sampled / whole.max(1.0)).min(1.0)
+    }
+
+    /// The duty cycle to report. The bytes of a window with no samples go to the next samples, so
+    /// it counts as observed too.
+    pub(super) fn recent_share(&self) -> f64 {
+        (self.recent_ns.0 / self.recent_ns.1.max(1.0)).min(1.0)
+    }
+
+    pub(super) fn next_window(&mut self) {
+        for threshold in self.thresholds.values_mut() {
+            threshold.highest_ns = threshold.current_ns;
+        }
+    }
+}
+
+/// Reads a time span as JFR writes it: `20 ms`, `1ms` or `0`.
+fn nanoseconds(text: &str) -> Option<u64> {
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit_ns: u64 = match unit.trim() {
+        "" | "ns" => 1,
+        "us" => 1_000,
+        "ms" => 1_000_000,
+        "s" => 1_000_000_000,
+        "m" => 60_000_000_000,
+        "h" => 3_600_000_000_000,
+        "d" => 86_400_000_000_000,
+        _ => return None,
+    };
+    number.parse::<u64>().ok()?.checked_mul(unit_ns).filter(|&ns| ns <= limits::DURATION_NS)
+}

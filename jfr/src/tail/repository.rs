@@ -1,0 +1,103 @@
+//! The chunk files of a running JVM, which change while they are read.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+
+use crate::error::{Cause, Result, damaged};
+use crate::format::Header;
+
+/// A folder of chunks.
+pub(super) struct Repository {
+    folder: PathBuf,
+    /// Names without their extension, which old JVMs change when they finish a chunk.
+    known: HashSet<OsString>,
+}
+
+/// An open chunk, which stays readable after the JVM deletes it.
+pub(super) struct ChunkFile {
+    file: File,
+    pub start_ns: i64,
+    /// Its end when it was found; the latest time if it was not finished.
+    pub end_ns: i64,
+}
+
+impl Repository {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, known: HashSet::default() }
+    }
+
+    /// Opens the chunks that have not been returned before, oldest first.
+    pub fn new_chunks(&mut self) -> Vec<ChunkFile> {
+        // The folder goes when the JVM exits, and with it the way into its mount namespace.
+        let Ok(entries) = fs::read_dir(&self.folder) else { return Vec::new() };
+        let (mut chunks, mut present) = (Vec::new(), HashSet::default());
+        for path in entries.flatten().map(|entry| entry.path()) {
+            let is_chunk = path.extension().is_some_and(|end| end == "jfr" || end == "part");
+            let Some(stem) = path.file_stem().filter(|_| is_chunk) else { continue };
+            if !self.known.contains(stem) {
+                let Some(chunk) = ChunkFile::open(&path) else { continue };
+                chunks.push(chunk);
+            }
+            present.insert(stem.to_owned());
+        }
+        self.known = present;
+        chunks.sort_by_key(|chunk| chunk.start_ns);
+        chunks
+    }
+}
+
+impl ChunkFile {
+    /// `None` if it is no chunk, or not yet.
+    fn open(path: &Path) -> Option<Self> {
+        // The folder is the watched process's to write, so a link or a pipe may be waiting in it.
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
+        file.metadata().ok().filter(fs::Metadata::is_file)?;
+        let mut chunk = Self { file, start_ns: 0, end_ns: i64::MAX };
+        let header = chunk.header().ok()??;
+        // Before JDK 14 a header is blank until its chunk is finished: that chunk is the newest.
+        chunk.start_ns = if header.start_ns == 0 { i64::MAX } else { header.start_ns };
+        if header.is_finished() {
+            chunk.end_ns = header.end_ns;
+        }
+        Some(chunk)
+    }
+
+    /// `None` while the JVM is writing it.
+    pub fn header(&self) -> Result<Option<Header>> {
+        let read = || {
+            let mut bytes = [0; Header::BYTES];
+            self.file.read_exact_at(&mut bytes, 0).map(|()| bytes)
+        };
+        // The JVM marks the state, changes the rest, then sets the state. Two equal copies with no
+        // mark were not torn by it.
+        match [read(), read()] {
+            [Ok(first), Ok(second)] => {
+                let steady = first == second && first[Header::STATE_OFFSET] != Header::UPDATING;
+                steady.then(|| Header::parse(&first)).transpose()
+            }
+            [Err(error), _] | [_, Err(error)] => match error.kind() {
+                io::ErrorKind::UnexpectedEof => Ok(None),
+                _ => Err(Cause::Io(error).into()),
+            },
+        }
+    }
+
+    pub fn length(&self) -> u64 {
+        self.file.metadata().map_or(0, |metadata| metadata.len())
+    }
+
+    pub fn bytes(&self, from: u64, to: u64) -> Result<Vec<u8>> {
+        if to > self.length() {
+            return damaged("the chunk is shorter than its header says");
+        }
+        let mut bytes = vec![0; (to - from) as usize];
+        self.file.read_exact_at(&mut bytes, from).map_err(Cause::Io)?;
+        Ok(bytes)
+    }
+}
