@@ -1,0 +1,58 @@
+//! The built-in runtime as a source.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use heapgauge_model::{Batcher, End, EndReason, Instance};
+use heapgauge_runtime::{Options, Scenario, Simulation, Totals};
+
+use crate::process::now_ns;
+use crate::{Agent, Stop};
+
+/// How often the runtime's buffers are emptied and sent.
+const SEND_INTERVAL: Duration = Duration::from_secs(1);
+
+/// One run of a scenario on the built-in runtime.
+pub struct Simulate {
+    /// What to run.
+    pub scenario: Scenario,
+    /// How to run and sample it.
+    pub options: Options,
+    /// For how long; `None` runs until it is stopped.
+    pub duration: Option<Duration>,
+    /// The service to store its events under.
+    pub service: String,
+    /// Labels beside `host`, `scenario` and `sampler`, which they can override.
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Simulate {
+    /// Runs the scenario, sending as it goes, and returns the runtime's own counters.
+    pub fn run(&self, agent: &Agent, stop: &Stop) -> anyhow::Result<Totals> {
+        let mut run = agent.run(self.instance())?;
+        let mut batcher = Batcher::default();
+        let mut simulation = Simulation::start(&self.scenario, &self.options)?;
+        let started = Instant::now();
+        let left = || self.duration.unwrap_or(Duration::MAX).saturating_sub(started.elapsed());
+        run.send(&mut batcher);
+        while !stop.wait(left().min(SEND_INTERVAL)) && !left().is_zero() {
+            simulation.drain(&mut batcher);
+            run.send(&mut batcher);
+        }
+        let totals = simulation.finish(&mut batcher);
+        run.end(&mut batcher, End { time_ns: now_ns(), reason: EndReason::Exited });
+        Ok(totals)
+    }
+
+    fn instance(&self) -> Instance {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let id = format!("{host}-{}-{:08x}", std::process::id(), rand::random::<u32>());
+        let mut labels = BTreeMap::from([
+            ("host".into(), host),
+            ("scenario".into(), self.scenario.name().into()),
+            ("sampler".into(), self.options.sampler.to_string()),
+        ]);
+        labels.extend(self.labels.clone());
+        Instance { service: self.service.clone(), id, labels, started_ns: now_ns(), end: None }
+    }
+}

@@ -1,0 +1,125 @@
+//! The load barrier, and the store barrier that feeds the remembered set.
+//!
+//! The invariant: a reference that a thread holds is known to the marker, and names its object's
+//! current address. Nothing in here polls, so the view cannot change between a load and its heal.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::view::{Phase, trap_moved};
+use crate::heap::{Generation, Object, Slot, Stored};
+use crate::observe::Counter;
+use crate::threads::Context;
+
+/// How many found objects a thread keeps before it hands them to the marker.
+const FOUND_BATCH: usize = 256;
+
+impl Context {
+    #[inline]
+    pub fn load(&self, slot: Slot<'_>) -> Option<Object> {
+        let stored = slot.load()?;
+        Some(if self.traps(stored) { self.trap(slot, stored) } else { stored.assume_good() })
+    }
+
+    /// Writes the field at address `field` of `holder`.
+    #[inline]
+    pub fn store(&self, holder: Object, field: usize, value: Option<Object>) {
+        Slot(&self.words[field]).store(value);
+        if holder.generation() == Generation::Old
+            && value.is_some_and(|value| value.generation() == Generation::Young)
+        {
+            self.remember(field);
+        }
+    }
+
+    /// Reads a weak slot. During a mark this keeps the object alive; afterwards it is too late.
+    pub fn load_weak(&self, slot: Slot<'_>) -> Option<Object> {
+        let stored = slot.load()?;
+        if !self.traps(stored) {
+            return Some(stored.assume_good());
+        }
+        (!self.is_dead(stored)).then(|| self.trap(slot, stored))
+    }
+
+    /// Whether a finished mark did not reach the object of a weak reference.
+    pub(super) fn is_dead(&self, stored: Stored) -> bool {
+        let generation = stored.generation();
+        if self.view.generations[generation].phase != Phase::Marked || !self.is_unmarked(stored) {
+            return false;
+        }
+        // An object that was promoted is for the old generation to judge.
+        let object = self.remap(stored);
+        object.generation() == generation
+            && !self.view.is_marked(self.heap(), generation, object.address())
+    }
+
+    #[inline]
+    fn traps(&self, stored: Stored) -> bool {
+        // Relaxed: a page's flag matters only once a safepoint has armed it.
+        let page = self.page_traps[stored.address() >> self.page_shift].load(Relaxed);
+        page & self.colour_traps[stored.colour().index()] != 0
+    }
+
+    /// Whether a reference has not been marked through in its generation's latest mark.
+    #[inline]
+    pub(super) fn is_unmarked(&self, stored: Stored) -> bool {
+        stored.colour() != self.view.good_colour(stored.generation())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn trap(&self, slot: Slot<'_>, stored: Stored) -> Object {
+        let object = self.remap(stored);
+        if self.is_unmarked(stored) {
+            self.count(Counter::MarkTraps, 1);
+            self.tell_marker(object);
+        } else {
+            self.count(Counter::RelocationTraps, 1);
+        }
+        self.count(Counter::Heals, slot.heal(stored, Some(object)).into());
+        object
+    }
+
+    /// The good form of a reference that traps. If its object is due to move, this moves it.
+    #[inline]
+    pub(super) fn remap(&self, stored: Stored) -> Object {
+        let (generation, address) = (stored.generation(), stored.address());
+        let (generation, address) = match self.has_moved(generation, address) {
+            true => self.view.generations[generation].relocation.forward(self, address),
+            false => (generation, address),
+        };
+        Object::new(address, self.view.good_colour(generation))
+    }
+
+    #[inline]
+    pub(super) fn has_moved(&self, generation: Generation, address: usize) -> bool {
+        self.page_traps[address >> self.page_shift].load(Relaxed) & trap_moved(generation) != 0
+    }
+
+    /// Queues an object for the marker of the generation that it is in now.
+    pub(super) fn tell_marker(&self, object: Object) {
+        let (generation, address) = (object.generation(), object.address());
+        if self.view.generations[generation].phase == Phase::Mark
+            && !self.view.is_marked(self.heap(), generation, address)
+        {
+            let mut found = self.found[generation].borrow_mut();
+            found.push(address);
+            if found.len() >= FOUND_BATCH {
+                self.shared.gc.mark_queues[generation].flush(&mut found);
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn remember(&self, field: usize) {
+        self.view.remembered(self.heap()).insert(field);
+    }
+
+    /// Remembers a field of an old object if it refers to a young one.
+    #[inline]
+    pub(super) fn remember_if_young(&self, field: usize) {
+        let stored = Slot(&self.words[field]).load();
+        if stored.is_some_and(|stored| stored.generation() == Generation::Young) {
+            self.remember(field);
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Moves the live objects out of one page.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use heapgauge_model::{TimedEvent, TimedKind};
+
+use super::forwarding::Forwarding;
+use crate::heap::{Budget, Bump, Generation, Heap, Page, PerGeneration, Space};
+use crate::observe::Counter;
+use crate::sync::Mutex;
+use crate::threads::Context;
+
+/// The collector polls after this many words of a page.
+const STRIDE_WORDS: usize = 2048;
+
+/// The pages that copies go to, by the generation that they go to.
+#[derive(Default)]
+pub(crate) struct Destinations {
+    /// For threads that copy the one object that they need.
+    helpers: PerGeneration<Mutex<Bump>>,
+    /// For whoever evacuates a whole page, by the generation of that page. These may draw on the
+    /// reserve, since each page taken is repaid by a page released.
+    evacuators: PerGeneration<Mutex<PerGeneration<Bump>>>,
+}
+
+impl Destinations {
+    /// At the start of a mark: a page from before it must not receive objects that it cannot see.
+    pub fn retire(&self, generation: Generation) {
+        *self.helpers[generation].lock() = Bump::default();
+        for source in Generation::BOTH {
+            self.evacuators[source].lock()[generation] = Bump::default();
+        }
+    }
+}
+
+pub(crate) struct Evacuation {
+    pub extent: Range<usize>,
+    source: Generation,
+    pub destination: Space,
+    /// For each 64 words of the page, the number of live objects before them. With the mark bits
+    /// this gives each object its own entry in the table, with no hashing.
+    ranks: Box<[u32]>,
+    table: Forwarding,
+}
+
+impl Evacuation {
+    pub fn new(heap: &Heap, page: Page, destination: Space) -> Self {
+        let (extent, mut objects) = (heap.extent(&page), 0);
+        let ranks = (extent.start / 64..extent.end / 64).map(|group| {
+            let before = objects;
+            objects += heap.marks.group(group).count_ones();
+            before
+        });
+        let (ranks, source) = (ranks.collect(), page.space.generation());
+        Self { extent, source, destination, ranks, table: Forwarding::new(objects as usize) }
+    }
+
+    /// The new address of an object, if it has one yet.
+    pub fn lookup(&self, heap: &Heap, address: usize) -> Option<usize> {
+        self.table.get(self.rank(heap, address))
+    }
+
+    /// The new address of an object, which the calling thread copies if nobody has.
+    #[inline]
+    pub fn forward(&self, context: &Context, address: usize) -> usize {
+        let rank = self.rank(context.heap(), address);
+        self.table.get(rank).unwrap_or_else(|| self.help(context, address, rank))
+    }
+
+    /// The collector's part: copies whatever is left, and releases the page.
+    pub fn complete(&self, context: &mut Context) {
+        for start in self.extent.clone().step_by(STRIDE_WORDS) {
+            let stride = start..self.extent.end.min(start + STRIDE_WORDS);
+            self.evacuate(context, stride);
+            context.poll();
+        }
+    }
+
+    #[inline]
+    fn rank(&self, heap: &Heap, address: usize) -> usize {
+        let group = heap.marks.group(address / 64);
+        assert!(
+            group >> (address % 64) & 1 != 0,
+            "a reference leads to a dead object at {address:#x}"
+        );
+        let earlier = group & !(u64::MAX << (address % 64));
+        (self.ranks[(address - self.extent.start) / 64] + earlier.count_ones()) as usize
+    }
+
+    #[cold]
+    fn help(&self, context: &Context, address: usize, rank: usize) -> usize {
+        if let Some(_page) = self.table.retain()
+            && let words = context.heap().layout(address).words()
+            && let Some(copy) = self.helper_space(context, words)
+        {
+            context.count(Counter::HelpedObjects, 1);
+            return self.copy(context, address, rank, copy);
+        }
+        self.table.get(rank).unwrap_or_else(|| {
+            self.stall(context);
+            self.table.get(rank).expect("an evacuated page has forwarded every live object")
+        })
+    }
+
+    fn helper_space(&self, context: &Context, words: usize) -> Option<Range<usize>> {
+        if context.shared.config.stress.fail_copies {
+            return None;
+        }
+        let helpers = &context.shared.gc.destinations.helpers[self.destination.generation()];
+        self.space(context, &mut helpers.lock(), words, Budget::Ordinary)
+    }
+
+    /// With no room for its copy, a thread evacuates the whole page from the reserve. It cannot wait
+    /// for the collector, which may be stopped at a safepoint that is waiting for this thread.
+    fn stall(&self, context: &Context) {
+        let start = Instant::now();
+        self.evacuate(context, self.extent.clone());
+        context.count(Counter::RelocationStalls, 1);
+        let events = &context.shared.events;
+        events.timed(TimedEvent {
+            thread: Some(context.record.name.clone()),
+            ..events.since(TimedKind::Stall, "Relocation Stall", start)
+        });
+    }
+
+    /// Copies the objects that start in `part`. The part that ends the page also releases it. That
+    /// happens under the same lock, so there is no need to retain the page here.
+    fn evacuate(&self, context: &Context, part: Range<usize>) {
+        let (heap, gc) = (context.heap(), &context.shared.gc);
+        let mut bumps = gc.destinations.evacuators[self.source].lock();
+        let bump = &mut bumps[self.destination.generation()];
+        let first = self.ranks[(part.start - self.extent.start) / 64] as usize;
+        for (rank, address) in (first..).zip(heap.marks.ones(part.clone())) {
+            if self.table.get(rank).is_none() {
+                let words = heap.layout(address).words();
+                let copy = self.space(context, bump, words, Budget::Reserve);
+                let copy = copy.expect("the address space has room for the reserve");
+                if self.copy(context, address, rank, copy.clone()) != copy.start {
+                    bump.undo(words);
+                }
+            }
+        }
+        if part.end == self.extent.end && self.table.close() {
+            context.poison(self.extent.clone());
+            heap.pages.release_memory(heap.page_of(self.extent.start), self.source);
+            context.count(Counter::ReleasedBytes, heap.bytes_of_pages(1));
+            gc.control.memory_freed();
+        }
+    }
+
+    #[inline]
+    fn space(
+        &self,
+        context: &Context,
+        bump: &mut Bump,
+        words: usize,
+        budget: Budget,
+    ) -> Option<Range<usize>> {
+        bump.take(words, words).or_else(|| {
+            *bump =
+                Bump(context.heap().grow(words, self.destination, budget, context.view.clock)?);
+            bump.take(words, words)
+        })
+    }
+
+    #[inline]
+    fn copy(&self, context: &Context, address: usize, rank: usize, copy: Range<usize>) -> usize {
+        // Relaxed: the original has not changed since a safepoint, and `publish` releases the copy.
+        let original = &context.words[address..address + copy.len()];
+        for (from, to) in original.iter().zip(&context.words[copy.clone()]) {
+            to.store(from.load(Relaxed), Relaxed);
+        }
+        let winner = self.table.publish(rank, copy.start);
+        if winner == copy.start {
+            let bytes = copy.len() as u64 * 8;
+            context.count(Counter::RelocatedBytes, bytes);
+            if self.source != self.destination.generation() {
+                context.count(Counter::PromotedBytes, bytes);
+                context.heap().fields(winner).for_each(|field| context.remember_if_young(field));
+            }
+        }
+        winner
+    }
+}

@@ -1,0 +1,163 @@
+//! The managed heap: its memory, its pages and its side tables.
+//!
+//! An address is the index of a word in [`Heap::words`].
+
+mod bitmap;
+mod bump;
+mod header;
+mod pages;
+mod reference;
+mod remembered;
+mod sites;
+mod slot_table;
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
+
+pub(crate) use bitmap::Bitmap;
+pub(crate) use bump::Bump;
+pub(crate) use header::Header;
+pub(crate) use pages::{Budget, Page, Pages, Space};
+pub use reference::Generation;
+pub(crate) use reference::{Colour, Object, PerGeneration, Slot, Stored};
+pub(crate) use remembered::RememberedSet;
+pub use sites::{CallSite, Layout, Site};
+pub(crate) use sites::{MAX_OBJECT_BYTES, SITE_SLOTS, SiteInfo, Sites};
+pub(crate) use slot_table::{SlotTable, TableSlot};
+
+use crate::os::{HUGE_PAGE_BYTES, Words};
+use crate::sync::Mutex;
+
+pub(crate) struct Heap {
+    pub words: Words,
+    /// The base-2 logarithm of the words in a page.
+    pub page_shift: u32,
+    pub pages: Pages,
+    /// For each page, the reasons that the barrier may have to trap on a reference into it.
+    pub page_traps: Arc<[AtomicU8]>,
+    /// For each page, the number of marks that had started when it joined its generation.
+    births: Box<[AtomicU64]>,
+    /// The pages of each generation, apart from those that a running cycle has taken.
+    pub members: PerGeneration<Mutex<Vec<Page>>>,
+    /// A bit at the first word of each marked object. All clear between cycles, except in evacuated
+    /// pages, whose forwarding tables are indexed by them.
+    pub marks: Bitmap,
+    pub remembered: [RememberedSet; 2],
+    /// The page that TLABs, and the objects allocated outside them, are cut from.
+    pub eden: Mutex<Bump>,
+    pub sites: Sites,
+    pub globals: Arc<SlotTable>,
+    pub weaks: Arc<SlotTable>,
+    /// The `exact` sampler's weak reference to every object.
+    pub tracked: SlotTable,
+}
+
+impl Heap {
+    pub fn new(heap_bytes: usize, page_bytes: usize) -> io::Result<Self> {
+        let (capacity, page_words) = (heap_bytes / page_bytes, page_bytes / 8);
+        let addresses = capacity * pages::ADDRESS_SPACE_HEAPS;
+        let len = addresses * page_words;
+        let is_huge = page_bytes == HUGE_PAGE_BYTES;
+        let words = if is_huge { Words::reserve_huge(len)? } else { Words::reserve(len)? };
+        Ok(Self {
+            pages: Pages::new(words.clone(), page_words, capacity),
+            words,
+            page_shift: page_words.ilog2(),
+            page_traps: (0..addresses).map(|_| AtomicU8::new(crate::gc::TRAP_COLOUR)).collect(),
+            births: (0..addresses).map(|_| AtomicU64::new(0)).collect(),
+            members: PerGeneration::default(),
+            marks: Bitmap::new(len)?,
+            remembered: [RememberedSet::new(len)?, RememberedSet::new(len)?],
+            eden: Mutex::default(),
+            sites: Sites::new(),
+            globals: Arc::default(),
+            weaks: Arc::default(),
+            tracked: SlotTable::default(),
+        })
+    }
+
+    #[inline]
+    pub fn page_words(&self) -> usize {
+        1 << self.page_shift
+    }
+
+    pub fn bytes_of_pages(&self, pages: usize) -> u64 {
+        (pages as u64 * 8) << self.page_shift
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.bytes_of_pages(self.pages.usage().total())
+    }
+
+    /// Anything larger has pages to itself, and is never copied.
+    pub fn largest_small_words(&self) -> usize {
+        self.page_words() / 4
+    }
+
+    #[inline]
+    pub fn page_of(&self, address: usize) -> usize {
+        address >> self.page_shift
+    }
+
+    pub fn extent(&self, page: &Page) -> Range<usize> {
+        page.index << self.page_shift..(page.index + page.count) << self.page_shift
+    }
+
+    /// Adds a page to a space, or enough pages for a large object of `words`.
+    pub fn grow(
+        &self,
+        words: usize,
+        space: Space,
+        budget: Budget,
+        clock: u64,
+    ) -> Option<Range<usize>> {
+        let count = words.div_ceil(self.page_words());
+        let index = self.pages.take(count, space.generation(), budget)?;
+        let page = Page { index, count, space, is_large: words > self.largest_small_words() };
+        let extent = self.extent(&page);
+        self.set_birth(&page, clock);
+        self.members[space.generation()].lock().push(page);
+        Some(extent)
+    }
+
+    pub fn set_birth(&self, page: &Page, clock: u64) {
+        // Relaxed: whoever asks has since loaded a reference into the page, or passed a safepoint.
+        self.births[page.index].store(clock, Relaxed);
+    }
+
+    #[inline]
+    pub fn birth(&self, address: usize) -> u64 {
+        self.births[self.page_of(address)].load(Relaxed)
+    }
+
+    #[inline]
+    pub fn header(&self, address: usize) -> Header {
+        Header(self.words[address].load(Relaxed))
+    }
+
+    #[inline]
+    pub fn layout(&self, address: usize) -> Layout {
+        self.sites.of(self.header(address)).layout
+    }
+
+    /// The addresses of an object's reference fields.
+    #[inline]
+    pub fn fields(&self, address: usize) -> Range<usize> {
+        address + 1..address + 1 + self.layout(address).references
+    }
+
+    #[inline]
+    pub fn slot(&self, address: usize) -> Slot<'_> {
+        Slot(&self.words[address])
+    }
+
+    /// Covers unused words with a filler, so that a census can walk past them.
+    pub fn seal(&self, unused: Range<usize>) {
+        if !unused.is_empty() {
+            self.words[unused.start].store(Header::filler(unused.len()).0, Relaxed);
+        }
+    }
+}

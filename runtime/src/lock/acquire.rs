@@ -1,0 +1,212 @@
+//! Taking and leaving an object's lock.
+//!
+//! The lock word moves with its object, so it is found through a local handle again after anything
+//! that can stop the thread.
+
+use std::time::Instant;
+
+use heapgauge_model::{LockKind, LockWait};
+
+use super::policy::Advice;
+use super::word::{LockWord, MAX_DEPTH, State, ThreadId};
+use crate::heap::SiteInfo;
+use crate::mutator::{Local, Thread};
+use crate::observe::Counter;
+use crate::sync::spin_until;
+
+/// A learning lock is reserved when its one user takes it this many times.
+const TAKES_TO_RESERVE: u32 = 3;
+
+/// When a thread first found a lock held, and by whom.
+type Contention = Option<(Instant, ThreadId)>;
+
+impl Thread {
+    #[inline]
+    pub fn lock(&mut self, object: Local<'_>) {
+        let (word, me) = (self.lock_word(object), self.context.record.id);
+        if word.enter_reserved(me) {
+            self.context.count(Counter::ReservedAcquisitions, 1);
+        } else if word.state() == State::Free && word.change(State::Free, State::thin(me, 1)) {
+            self.context.count(Counter::ThinAcquisitions, 1);
+        } else {
+            self.lock_slowly(object);
+        }
+    }
+
+    #[inline]
+    pub fn unlock(&mut self, object: Local<'_>) {
+        let (word, me) = (self.lock_word(object), self.context.record.id);
+        if !word.exit_reserved(me) && !word.change(State::thin(me, 1), State::Free) {
+            self.unlock_slowly(word);
+        }
+    }
+
+    #[inline]
+    fn lock_word(&self, object: Local<'_>) -> LockWord<'_> {
+        LockWord(&self.context.words[self.object(object).address()])
+    }
+
+    #[cold]
+    fn lock_slowly(&mut self, object: Local<'_>) {
+        let mut contention = None;
+        let counter = loop {
+            if let Some(counter) = self.try_lock(object, &mut contention) {
+                break counter;
+            }
+            self.poll();
+        };
+        self.context.count(counter, 1);
+        if let Some((start, owner)) = contention {
+            self.context.count(Counter::LockWaits, 1);
+            self.report_wait(LockKind::Monitor, object, start, owner);
+        }
+    }
+
+    /// Makes one change of state. If that took the lock, returns the counter for how.
+    fn try_lock(&mut self, object: Local<'_>, contention: &mut Contention) -> Option<Counter> {
+        let (word, me) = (self.lock_word(object), self.context.record.id);
+        let seen = word.state();
+        let taken = match seen {
+            State::Free => State::thin(me, 1),
+            State::Fresh => self.learn(object, 0, 0),
+            State::Learning { owner, depth, takes } if owner == me => {
+                self.learn(object, depth, takes)
+            }
+            State::Thin { owner, depth } if owner == me && depth < MAX_DEPTH => {
+                State::thin(me, depth + 1)
+            }
+            State::Inflated { monitor } => return self.enter_monitor(object, monitor, contention),
+            State::Learning { owner, depth, .. } => {
+                word.change(seen, State::thin(owner, depth));
+                return None;
+            }
+            // The depth is full. It goes to a monitor, by way of a thin lock.
+            State::Reserved { owner, .. } if owner == me => {
+                word.cancel(me);
+                return None;
+            }
+            State::Reserved { owner, .. } => {
+                self.cancel_reservation(object, owner);
+                return None;
+            }
+            State::Thin { owner, depth } => {
+                if owner != me {
+                    contention.get_or_insert_with(|| (Instant::now(), owner));
+                }
+                if owner == me || !spin_until(|| word.state() != seen) {
+                    self.context.shared.monitors.inflate(
+                        &self.context,
+                        self.object(object),
+                        owner,
+                        depth,
+                    );
+                }
+                return None;
+            }
+        };
+        word.change(seen, taken).then(|| {
+            if let State::Reserved { .. } = taken {
+                self.site_of(object).locks.reserved();
+                self.context.count(Counter::Reservations, 1);
+            }
+            Counter::ThinAcquisitions
+        })
+    }
+
+    /// The next state of a lock that no other thread has taken.
+    fn learn(&self, object: Local<'_>, depth: u32, takes: u32) -> State {
+        let (owner, depth, takes) = (self.context.record.id, depth + 1, takes + 1);
+        match self.site_of(object).locks.advice(self.context.shared.config.reservation) {
+            Advice::Never => State::thin(owner, depth),
+            Advice::Learn if takes < TAKES_TO_RESERVE => State::Learning { owner, depth, takes },
+            Advice::Learn | Advice::Reserve => State::Reserved { owner, depth },
+        }
+    }
+
+    /// Stops the owner, and nobody else, for as long as it takes to change the word.
+    fn cancel_reservation(&mut self, object: Local<'_>, owner: ThreadId) {
+        let (shared, start) = (self.context.shared.clone(), Instant::now());
+        let record = shared.threads.find(owner);
+        // One at a time, or two threads could each hold the other's gate, and neither resume.
+        let halted = record.as_ref().map(|record| {
+            self.blocking(|| {
+                let turn = shared.cancellation.lock();
+                let hold = record.gate.hold();
+                hold.wait();
+                (hold, turn)
+            })
+        });
+        let cancelled = self.lock_word(object).cancel(owner);
+        drop(halted);
+        if cancelled {
+            self.site_of(object).locks.cancelled();
+            self.context.count(Counter::Cancellations, 1);
+            self.report_wait(LockKind::Cancellation, object, start, owner);
+        }
+    }
+
+    fn enter_monitor(
+        &mut self,
+        object: Local<'_>,
+        index: usize,
+        contention: &mut Contention,
+    ) -> Option<Counter> {
+        let (monitor, me) = (self.context.shared.monitors.get(index)?, self.context.record.id);
+        let mut holding = monitor.holding.lock();
+        if self.lock_word(object).state() != (State::Inflated { monitor: index }) {
+            return None;
+        }
+        holding.is_in_use = true;
+        match holding.owner {
+            Some(owner) if owner != me => {
+                contention.get_or_insert_with(|| (Instant::now(), owner));
+                holding.waiters += 1;
+                drop(holding);
+                self.blocking(|| monitor.park(me));
+            }
+            _ => (holding.owner, holding.depth) = (Some(me), holding.depth + 1),
+        }
+        Some(Counter::InflatedAcquisitions)
+    }
+
+    #[cold]
+    fn unlock_slowly(&self, word: LockWord<'_>) {
+        loop {
+            let seen = word.state();
+            let left = match seen {
+                State::Learning { owner, depth, takes } => {
+                    State::Learning { owner, depth: depth - 1, takes }
+                }
+                State::Thin { owner, depth } => State::thin(owner, depth - 1),
+                State::Inflated { monitor } => {
+                    let monitor = self.context.shared.monitors.get(monitor);
+                    return monitor.expect("a held monitor is never deflated").exit();
+                }
+                _ => unreachable!("leaving a lock that is {seen:?}"),
+            };
+            if word.change(seen, left) {
+                return;
+            }
+        }
+    }
+
+    fn site_of(&self, object: Local<'_>) -> &SiteInfo {
+        let heap = self.context.heap();
+        heap.sites.of(heap.header(self.object(object).address()))
+    }
+
+    fn report_wait(&mut self, kind: LockKind, object: Local<'_>, start: Instant, owner: ThreadId) {
+        let duration_ns = start.elapsed().as_nanos() as u64;
+        let stack = self.profiler.stack(&self.context);
+        let shared = &self.context.shared;
+        shared.events.lock(LockWait {
+            kind,
+            start_ns: shared.events.time_ns(start),
+            duration_ns,
+            class: self.site_of(object).class.clone(),
+            stack,
+            thread: self.context.record.name.clone(),
+            owner: Some(shared.threads.name_of(owner)),
+        });
+    }
+}

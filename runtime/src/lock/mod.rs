@@ -1,0 +1,10 @@
+//! Object locks: reserved for one thread, thin, or inflated.
+
+mod acquire;
+mod monitor;
+mod policy;
+mod word;
+
+pub(crate) use monitor::Monitors;
+pub(crate) use policy::ClassPolicy;
+pub(crate) use word::ThreadId;

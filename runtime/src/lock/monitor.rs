@@ -1,0 +1,118 @@
+//! Inflated locks, on which threads can sleep.
+//!
+//! A monitor is found by the index in its object's header, never by the object's address, which
+//! changes. A header stops naming a monitor only under that monitor's mutex, so a thread that holds
+//! the mutex and sees the index there has the right monitor.
+
+use std::sync::Arc;
+
+use super::word::{LockWord, MAX_MONITORS, State, ThreadId};
+use crate::heap::Object;
+use crate::mutator::{Global, Handle};
+use crate::observe::Counter;
+use crate::sync::{Condvar, Mutex};
+use crate::threads::Context;
+
+#[derive(Default)]
+pub(crate) struct Monitors(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    monitors: Vec<Option<Arc<Monitor>>>,
+    free: Vec<usize>,
+}
+
+pub(super) struct Monitor {
+    /// Keeps the object until deflation has written its header.
+    object: Global,
+    pub holding: Mutex<Holding>,
+    released: Condvar,
+}
+
+pub(super) struct Holding {
+    pub owner: Option<ThreadId>,
+    pub depth: u64,
+    /// Threads that will take the lock without looking at the header again.
+    pub waiters: u32,
+    /// Whether anybody has entered since the last round of deflation.
+    pub is_in_use: bool,
+}
+
+impl Monitors {
+    /// Moves a held thin lock into a monitor, unless it has changed meanwhile. Its owner finds out
+    /// when its own compare-and-swap fails.
+    pub(super) fn inflate(&self, context: &Context, object: Object, owner: ThreadId, depth: u32) {
+        let monitor = Arc::new(Monitor {
+            object: Global(Handle::new(&context.heap().globals, object)),
+            holding: Mutex::new(Holding {
+                owner: Some(owner),
+                depth: depth.into(),
+                waiters: 0,
+                is_in_use: true,
+            }),
+            released: Condvar::default(),
+        });
+        let mut table = self.0.lock();
+        let index = table.free.last().copied().unwrap_or(table.monitors.len());
+        assert!(index < MAX_MONITORS, "more than {MAX_MONITORS} locks are inflated at once");
+        let word = LockWord(&context.words[object.address()]);
+        if word.change(State::Thin { owner, depth }, State::Inflated { monitor: index }) {
+            match table.free.pop() {
+                Some(_) => table.monitors[index] = Some(monitor),
+                None => table.monitors.push(Some(monitor)),
+            }
+            context.count(Counter::Inflations, 1);
+        }
+    }
+
+    pub(super) fn get(&self, index: usize) -> Option<Arc<Monitor>> {
+        self.0.lock().monitors[index].clone()
+    }
+
+    /// Turns the monitors that nobody has used since the last call back into thin locks.
+    pub fn deflate_idle(&self, context: &mut Context) {
+        let shared = context.shared.clone();
+        let count = self.0.lock().monitors.len();
+        let _no_trim = (count > 0).then(|| shared.trimmer.suspend("monitor deflation"));
+        for index in 0..count {
+            if self.get(index).is_some_and(|monitor| monitor.deflate(context, index)) {
+                let mut table = self.0.lock();
+                table.monitors[index] = None;
+                table.free.push(index);
+                context.count(Counter::Deflations, 1);
+            }
+            context.poll();
+        }
+    }
+}
+
+impl Monitor {
+    /// Sleeps until the lock is free, and takes it. The thread must be stopped, and counted among
+    /// the waiters.
+    pub fn park(&self, me: ThreadId) {
+        let mut holding =
+            self.released.wait_until(self.holding.lock(), |holding| holding.owner.is_none());
+        (holding.owner, holding.depth) = (Some(me), 1);
+        holding.waiters -= 1;
+    }
+
+    pub fn exit(&self) {
+        let mut holding = self.holding.lock();
+        holding.depth -= 1;
+        if holding.depth == 0 {
+            holding.owner = None;
+            if holding.waiters > 0 {
+                drop(holding);
+                self.released.notify_one();
+            }
+        }
+    }
+
+    fn deflate(&self, context: &Context, index: usize) -> bool {
+        let word = LockWord(&context.words[context.load_global(&self.object).address()]);
+        let mut holding = self.holding.lock();
+        let was_in_use = std::mem::take(&mut holding.is_in_use);
+        let is_idle = !was_in_use && holding.owner.is_none() && holding.waiters == 0;
+        is_idle && word.change(State::Inflated { monitor: index }, State::Free)
+    }
+}

@@ -1,0 +1,170 @@
+//! The lock in the low half of an object's header.
+//!
+//! ```text
+//!  31                       10 9     8 7      5 4       0
+//! +---------------------------+-------+--------+---------+
+//! | owner                     | takes | state  | depth   |
+//! +---------------------------+-------+--------+---------+
+//!   inflated: bits 8 to 31 are the index of a monitor
+//! ```
+//!
+//! ```text
+//! Fresh ──> Learning ──> Reserved       Every change is a compare-and-swap, except that the owner
+//!   │          │            │           of a reserved lock changes the depth with a plain store.
+//!   └──────────┴──> Thin <──┘           So another thread may change a reserved word only while it
+//!                   ^  │                holds the owner's gate: the owner never polls between its
+//!                   │  v                load and its store.
+//!                 Inflated              (Fresh may also go straight to Reserved.)
+//! ```
+
+use std::num::NonZeroU32;
+
+use crate::sync::{AtomicU64, Ordering};
+
+pub(crate) const MAX_DEPTH: u32 = 31;
+pub(crate) const MAX_MONITORS: usize = 1 << 24;
+
+const STATE_SHIFT: u32 = 5;
+const TAKES_SHIFT: u32 = 8;
+const OWNER_SHIFT: u32 = 10;
+
+const FRESH: u32 = 0;
+const LEARNING: u32 = 1;
+const RESERVED: u32 = 2;
+const THIN: u32 = 3;
+const INFLATED: u32 = 4;
+
+/// Names a thread in a lock word. It is kept in position, so the fast paths need not shift it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ThreadId(NonZeroU32);
+
+impl ThreadId {
+    pub fn new(number: u32) -> Option<Self> {
+        NonZeroU32::new(number.checked_mul(1 << OWNER_SHIFT)?).map(Self)
+    }
+
+    pub fn number(self) -> u32 {
+        self.0.get() >> OWNER_SHIFT
+    }
+}
+
+/// `depth` is how many times the owner has entered and not yet left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    /// Never taken.
+    Fresh,
+    /// Only `owner` has taken it, `takes` times.
+    Learning {
+        owner: ThreadId,
+        depth: u32,
+        takes: u32,
+    },
+    Reserved {
+        owner: ThreadId,
+        depth: u32,
+    },
+    /// Thin, and not held.
+    Free,
+    Thin {
+        owner: ThreadId,
+        depth: u32,
+    },
+    Inflated {
+        monitor: usize,
+    },
+}
+
+impl State {
+    #[inline]
+    fn decode(bits: u32) -> Self {
+        let owner = NonZeroU32::new(bits >> OWNER_SHIFT << OWNER_SHIFT).map(ThreadId);
+        let depth = bits & MAX_DEPTH;
+        match (bits >> STATE_SHIFT & 7, owner) {
+            (FRESH, _) => Self::Fresh,
+            (INFLATED, _) => Self::Inflated { monitor: (bits >> TAKES_SHIFT) as usize },
+            (LEARNING, Some(owner)) => {
+                Self::Learning { owner, depth, takes: bits >> TAKES_SHIFT & 3 }
+            }
+            (RESERVED, Some(owner)) => Self::Reserved { owner, depth },
+            (_, Some(owner)) => Self::Thin { owner, depth },
+            (_, None) => Self::Free,
+        }
+    }
+
+    #[inline]
+    fn encode(self) -> u32 {
+        match self {
+            Self::Fresh => FRESH << STATE_SHIFT,
+            Self::Learning { owner, depth, takes } => {
+                owner.0.get() | takes << TAKES_SHIFT | LEARNING << STATE_SHIFT | depth
+            }
+            Self::Reserved { owner, depth } => owner.0.get() | RESERVED << STATE_SHIFT | depth,
+            Self::Free => THIN << STATE_SHIFT,
+            Self::Thin { owner, depth } => owner.0.get() | THIN << STATE_SHIFT | depth,
+            Self::Inflated { monitor } => (monitor as u32) << TAKES_SHIFT | INFLATED << STATE_SHIFT,
+        }
+    }
+
+    /// The thin lock that `owner` has entered `depth` times.
+    #[inline]
+    pub fn thin(owner: ThreadId, depth: u32) -> Self {
+        if depth == 0 { Self::Free } else { Self::Thin { owner, depth } }
+    }
+}
+
+/// An object's header, for as long as the object cannot move.
+#[derive(Clone, Copy)]
+pub(crate) struct LockWord<'a>(pub &'a AtomicU64);
+
+impl LockWord<'_> {
+    /// Enters a lock that is reserved for `me`, with no atomic read-modify-write.
+    ///
+    /// Relaxed is enough: no other thread has held the lock, and none will until it has held this
+    /// thread's gate.
+    #[inline]
+    pub fn enter_reserved(self, me: ThreadId) -> bool {
+        let header = self.0.load(Ordering::Relaxed);
+        let has_room = header as u32 ^ State::Reserved { owner: me, depth: 0 }.encode() < MAX_DEPTH;
+        if has_room {
+            self.0.store(header + 1, Ordering::Relaxed);
+        }
+        has_room
+    }
+
+    /// Leaves a lock that `me` holds, if it is reserved.
+    #[inline]
+    pub fn exit_reserved(self, me: ThreadId) -> bool {
+        let header = self.0.load(Ordering::Relaxed);
+        let is_mine = header as u32 ^ State::Reserved { owner: me, depth: 0 }.encode() <= MAX_DEPTH;
+        if is_mine {
+            self.0.store(header - 1, Ordering::Relaxed);
+        }
+        is_mine
+    }
+
+    #[inline]
+    pub fn state(self) -> State {
+        // Acquire pairs with `change`, so that a monitor is visible before its index.
+        State::decode(self.0.load(Ordering::Acquire) as u32)
+    }
+
+    /// Changes the state if it is still `from`.
+    #[inline]
+    pub fn change(self, from: State, to: State) -> bool {
+        let rest = self.0.load(Ordering::Relaxed) & !u64::from(u32::MAX);
+        let (from, to) = (rest | u64::from(from.encode()), rest | u64::from(to.encode()));
+        // AcqRel: a change that takes the lock pairs with the one that last gave it up.
+        self.0.compare_exchange(from, to, Ordering::AcqRel, Ordering::Relaxed).is_ok()
+    }
+
+    /// Turns a reservation for `owner` into a thin lock that is held just as deeply, and returns
+    /// whether there still was one. The caller must be `owner`, or hold its gate.
+    pub fn cancel(self, owner: ThreadId) -> bool {
+        match self.state() {
+            seen @ State::Reserved { owner: found, depth } if found == owner => {
+                self.change(seen, State::thin(owner, depth))
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Finds room for an object: in the TLAB, in a new one, outside it, or after a stall.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use heapgauge_model::{TimedEvent, TimedKind};
+
+use super::thread::Thread;
+use crate::HeapFull;
+use crate::heap::{Budget, Bump, Object, Site, Space};
+use crate::observe::{Counter, Placement};
+
+impl Thread {
+    #[inline]
+    pub fn allocate(&mut self, site: Site) -> Result<Object, HeapFull> {
+        let address = self.tlab.top;
+        let end = address + site.words as usize;
+        if end > self.tlab.limit
+            || site.runtime != self.runtime
+            || self.context.record.gate.is_wanted()
+        {
+            return self.allocate_slowly(site);
+        }
+        self.tlab.top = end;
+        Ok(self.initialise(address, site))
+    }
+
+    #[inline]
+    fn initialise(&self, address: usize, site: Site) -> Object {
+        // Relaxed: the store that first shares a reference to the object releases it.
+        self.context.words[address].store(site.header.0, Relaxed);
+        self.context.record.counters.allocated(site.header.site());
+        Object::new(address, self.colour)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn allocate_slowly(&mut self, site: Site) -> Result<Object, HeapFull> {
+        assert!(site.runtime == self.runtime, "the site belongs to another runtime");
+        self.poll();
+        self.profiler.passed(self.tlab.take_uncounted());
+        // Nothing may use the fast path on a stale distance to the next sample, should this fail.
+        self.tlab.open(0);
+        let (address, placement) = self.place(site.words as usize)?;
+        let object = self.initialise(address, site);
+        self.profiler.allocated(&self.context, object, site, placement);
+        self.tlab.open(self.profiler.words_until_sample());
+        Ok(object)
+    }
+
+    fn place(&mut self, words: usize) -> Result<(usize, Placement), HeapFull> {
+        if words <= self.tlab.unused().len() {
+            return Ok((self.tlab.take(&self.context.words, words), Placement::InTlab));
+        }
+        let may_refill =
+            self.context.shared.config.tlabs && words <= self.context.heap().largest_small_words();
+        if may_refill && !self.tlab.is_worth_keeping() {
+            self.context.heap().seal(self.tlab.unused());
+            self.retire_tlab();
+            let buffer = self.obtain(words, words + self.tlab.desired_words())?;
+            self.context.count(Counter::TlabRefills, 1);
+            self.tlab.install(buffer.clone());
+            let address = self.tlab.take(&self.context.words, words);
+            return Ok((address, Placement::NewTlab { words: buffer.len() }));
+        }
+        let room = self.obtain(words, words)?;
+        // A run of several pages comes zeroed from the kernel, however long it is.
+        if words <= self.context.heap().page_words() {
+            self.context.words.fill(room.clone(), 0);
+        }
+        self.context.count(Counter::OutsideTlab, 1);
+        Ok((room.start, Placement::Outside))
+    }
+
+    /// Gives the buffer up without writing to it: its page may have been freed during a stop.
+    pub(super) fn retire_tlab(&mut self) {
+        self.profiler.passed(self.tlab.take_uncounted());
+        self.context.count(Counter::TlabWasteBytes, self.tlab.unused().len() as u64 * 8);
+        self.tlab.install(0..0);
+    }
+
+    /// Takes from `needed` to `wanted` words of eden.
+    fn obtain(&mut self, needed: usize, wanted: usize) -> Result<Range<usize>, HeapFull> {
+        self.try_obtain(needed, wanted, false).or_else(|| self.stall(needed, wanted)).ok_or_else(
+            || {
+                self.context.count(Counter::HeapFullErrors, 1);
+                HeapFull { bytes: needed as u64 * 8 }
+            },
+        )
+    }
+
+    fn try_obtain(
+        &self,
+        needed: usize,
+        wanted: usize,
+        is_first_in_line: bool,
+    ) -> Option<Range<usize>> {
+        let (heap, control) = (self.context.heap(), &self.context.shared.gc.control);
+        let grow = || {
+            if !is_first_in_line && control.has_stalled_threads() {
+                return None;
+            }
+            let pages =
+                heap.grow(needed, Space::Eden, Budget::Ordinary, self.context.view.clock)?;
+            let expected =
+                control.allocated(pages.len() / heap.page_words(), heap.pages.usage().total());
+            heap.pages.want_spares(expected);
+            Some(pages)
+        };
+        if needed > heap.largest_small_words() {
+            return grow().map(|pages| pages.start..pages.start + needed);
+        }
+        let mut eden = heap.eden.lock();
+        eden.take(needed, wanted).or_else(|| {
+            let page = grow()?;
+            heap.seal(std::mem::replace(&mut *eden, Bump(page)).0);
+            eden.take(needed, wanted)
+        })
+    }
+
+    /// Waits in line for the collector. There is no other fallback.
+    #[cold]
+    fn stall(&mut self, needed: usize, wanted: usize) -> Option<Range<usize>> {
+        let (shared, id) = (self.context.shared.clone(), self.context.record.id);
+        let heap = &shared.heap;
+        if !shared.config.collection || needed > heap.pages.allocatable() * heap.page_words() {
+            return None;
+        }
+        let start = Instant::now();
+        let mut stall = self.blocking(|| shared.gc.control.stall(id));
+        let room = loop {
+            let room = self.try_obtain(needed, wanted, true);
+            if room.is_some() || !self.blocking(|| stall.wait()) {
+                break room;
+            }
+        };
+        drop(stall);
+        self.context.count(Counter::AllocationStalls, 1);
+        shared.events.timed(TimedEvent {
+            thread: Some(self.context.record.name.clone()),
+            cause: room.is_none().then(|| "Heap Full".into()),
+            ..shared.events.since(TimedKind::Stall, "Allocation Stall", start)
+        });
+        room
+    }
+}

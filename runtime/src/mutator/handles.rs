@@ -1,0 +1,130 @@
+//! The ways of holding an object, from the briefest to the most lasting.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crate::heap::{Generation, Object, Slot, SlotTable, TableSlot};
+
+/// A direct reference. It borrows its [`Mutator`](super::Mutator), and everything that can reach a
+/// safepoint needs the mutator to itself, so a reference cannot outlast its object's address:
+///
+/// ```compile_fail,E0502
+/// # use heapgauge_runtime::*;
+/// fn stale(mutator: &mut Mutator<'_>, local: Local<'_>, site: Site) {
+///     let object = mutator.get(local);
+///     let _ = mutator.allocate(site);
+///     mutator.read(object, 0);
+/// }
+/// ```
+///
+/// The same goes for a poll, a wait and a lock:
+///
+/// ```compile_fail,E0502
+/// # use heapgauge_runtime::*;
+/// fn stale(mutator: &mut Mutator<'_>, local: Local<'_>) {
+///     let object = mutator.get(local);
+///     mutator.poll();
+///     mutator.read(object, 0);
+/// }
+/// ```
+///
+/// ```compile_fail,E0502
+/// # use heapgauge_runtime::*;
+/// fn stale(mutator: &mut Mutator<'_>, local: Local<'_>) {
+///     let object = mutator.get(local);
+///     mutator.blocking(std::thread::yield_now);
+///     mutator.read(object, 0);
+/// }
+/// ```
+///
+/// ```compile_fail,E0502
+/// # use heapgauge_runtime::*;
+/// fn stale(mutator: &mut Mutator<'_>, local: Local<'_>) {
+///     let object = mutator.get(local);
+///     mutator.synchronized(local, |mutator| mutator.read(object, 0));
+/// }
+/// ```
+///
+/// Nor can it go to a thread that polls at other times:
+///
+/// ```compile_fail,E0277
+/// # use heapgauge_runtime::*;
+/// fn shared(object: Ref<'_>) {
+///     std::thread::scope(|scope| drop(scope.spawn(move || drop(object))));
+/// }
+/// ```
+///
+/// Getting the reference again is all that it takes:
+///
+/// ```
+/// # use heapgauge_runtime::*;
+/// fn fresh(mutator: &mut Mutator<'_>, local: Local<'_>, site: Site) {
+///     let _ = mutator.allocate(site);
+///     mutator.poll();
+///     mutator.blocking(std::thread::yield_now);
+///     mutator.synchronized(local, |mutator| mutator.read(mutator.get(local), 0));
+/// }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ref<'m>(pub(super) Object, PhantomData<&'m *const ()>);
+
+impl Ref<'_> {
+    #[inline]
+    pub(super) fn new(object: Object) -> Self {
+        Self(object, PhantomData)
+    }
+
+    /// The generation that the object is in.
+    pub fn generation(self) -> Generation {
+        self.0.generation()
+    }
+}
+
+/// Keeps an object alive, wherever it moves, until the end of the scope that made it.
+///
+/// ```compile_fail,E0502
+/// # use heapgauge_runtime::*;
+/// fn dangling(mutator: &mut Mutator<'_>, site: Site) {
+///     let local = mutator.scope().allocate(site).unwrap();
+///     mutator.get(local);
+/// }
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Local<'s>(pub(crate) usize, PhantomData<&'s *const ()>);
+
+impl Local<'_> {
+    #[inline]
+    pub(crate) fn new(index: usize) -> Self {
+        Self(index, PhantomData)
+    }
+}
+
+/// Keeps an object alive until it is dropped. Any thread may use it.
+pub struct Global(pub(crate) Handle);
+
+/// Follows an object without keeping it alive. Any thread may use it.
+pub struct Weak(pub(super) Handle);
+
+pub(crate) struct Handle {
+    entry: TableSlot,
+    table: Arc<SlotTable>,
+}
+
+impl Handle {
+    pub fn new(table: &Arc<SlotTable>, object: Object) -> Self {
+        Self { entry: table.insert(object), table: table.clone() }
+    }
+
+    #[inline]
+    pub fn slot(&self, table: &Arc<SlotTable>) -> Slot<'_> {
+        assert!(Arc::ptr_eq(&self.table, table), "the handle belongs to another runtime");
+        self.entry.slot()
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.entry.slot().store(None);
+        self.table.free([self.entry.index]);
+    }
+}

@@ -1,0 +1,247 @@
+//! The safe interface through which a program uses the heap.
+
+mod allocate;
+mod handles;
+mod thread;
+mod tlab;
+
+use std::marker::PhantomData;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub(crate) use handles::Handle;
+pub use handles::{Global, Local, Ref, Weak};
+pub(crate) use thread::Thread;
+
+use crate::HeapFull;
+use crate::heap::{CallSite, Generation, Header, Layout, Site, Slot};
+
+/// A thread's access to the heap, and a scope for its [`Local`] handles.
+///
+/// Methods that take `&mut self` may stop at a safepoint, where any object can move. A thread that
+/// goes a long time without calling one delays every other: [`poll`](Self::poll) in long loops, and
+/// wait only within [`blocking`](Self::blocking).
+///
+/// A field index that is out of bounds panics, as does a site or handle of another runtime, or a
+/// 65,537th local handle.
+pub struct Mutator<'s> {
+    pub(crate) thread: &'s mut Thread,
+    /// The locals below this belong to outer scopes.
+    base: usize,
+    not_send: PhantomData<*const ()>,
+}
+
+impl<'s> Mutator<'s> {
+    #[inline]
+    pub(crate) fn new(thread: &'s mut Thread) -> Self {
+        Self { base: thread.local_count.get(), thread, not_send: PhantomData }
+    }
+
+    /// Opens an inner scope. Its locals are dropped with it.
+    #[inline]
+    pub fn scope(&mut self) -> Mutator<'_> {
+        Mutator::new(self.thread)
+    }
+
+    /// Makes an object whose fields are null and zero. With the heap full this waits for the
+    /// collector, and fails only if collecting everything does not make room.
+    #[inline]
+    pub fn allocate(&mut self, site: Site) -> Result<Local<'s>, HeapFull> {
+        let object = self.thread.allocate(site)?;
+        Ok(Local::new(self.thread.push_local(Some(object))))
+    }
+
+    /// Keeps an object for the rest of this scope.
+    #[inline]
+    pub fn local(&self, object: Ref<'_>) -> Local<'s> {
+        Local::new(self.thread.push_local(Some(object.0)))
+    }
+
+    /// The object of a local handle.
+    #[inline]
+    pub fn get(&self, local: Local<'_>) -> Ref<'_> {
+        Ref::new(self.thread.object(local))
+    }
+
+    /// Points a local handle at another object.
+    #[inline]
+    pub fn set(&self, local: Local<'_>, object: Ref<'_>) {
+        self.thread.set_local(local.0, Some(object.0));
+    }
+
+    /// Reads a reference field, through the barrier.
+    #[inline]
+    pub fn load(&self, object: Ref<'_>, field: usize) -> Option<Ref<'_>> {
+        let context = &self.thread.context;
+        context.load(Slot(&context.words[self.field(object, field)])).map(Ref::new)
+    }
+
+    /// Writes a reference field.
+    #[inline]
+    pub fn store(&self, object: Ref<'_>, field: usize, value: Option<Ref<'_>>) {
+        self.thread.context.store(object.0, self.field(object, field), value.map(|value| value.0));
+    }
+
+    /// Reads a data word.
+    #[inline]
+    pub fn read(&self, object: Ref<'_>, word: usize) -> u64 {
+        self.data(object)[word].load(Relaxed)
+    }
+
+    /// Writes a data word. A lock, or a reference stored afterwards, orders it for other threads.
+    #[inline]
+    pub fn write(&self, object: Ref<'_>, word: usize, value: u64) {
+        self.data(object)[word].store(value, Relaxed);
+    }
+
+    /// The shape of an object.
+    #[inline]
+    pub fn layout(&self, object: Ref<'_>) -> Layout {
+        self.thread.context.heap().layout(object.0.address())
+    }
+
+    /// Makes a handle that outlives this scope and this thread.
+    pub fn global(&self, object: Ref<'_>) -> Global {
+        Global(Handle::new(&self.thread.context.heap().globals, object.0))
+    }
+
+    /// The object of a global handle.
+    #[inline]
+    pub fn get_global(&self, global: &Global) -> Ref<'_> {
+        Ref::new(self.thread.context.load_global(global))
+    }
+
+    /// Makes a handle that does not keep its object alive.
+    pub fn weak(&self, object: Ref<'_>) -> Weak {
+        Weak(Handle::new(&self.thread.context.heap().weaks, object.0))
+    }
+
+    /// The object of a weak handle, unless the collector has found it dead.
+    pub fn get_weak(&self, weak: &Weak) -> Option<Ref<'_>> {
+        let context = &self.thread.context;
+        context.load_weak(weak.0.slot(&context.heap().weaks)).map(Ref::new)
+    }
+
+    /// Runs `callee` in an inner scope, with one more frame on the stack that samples and lock
+    /// waits record.
+    #[inline]
+    pub fn call<R>(&mut self, site: CallSite, callee: impl FnOnce(&mut Mutator<'_>) -> R) -> R {
+        assert!(site.runtime == self.thread.runtime, "the call site belongs to another runtime");
+        self.thread.profiler.calls.push(site);
+        self.finally(callee, |thread| _ = thread.profiler.calls.pop())
+    }
+
+    /// Runs `critical` in an inner scope, holding an object's lock. The lock is re-entrant.
+    #[inline]
+    pub fn synchronized<R>(
+        &mut self,
+        object: Local<'_>,
+        critical: impl FnOnce(&mut Mutator<'_>) -> R,
+    ) -> R {
+        // A handle of its own, since `critical` may point the caller's at something else.
+        let mut scope = self.scope();
+        let held = scope.local(scope.get(object));
+        scope.thread.lock(held);
+        scope.finally(critical, |thread| thread.unlock(held))
+    }
+
+    /// Stops here if a safepoint is waiting for this thread.
+    #[inline]
+    pub fn poll(&mut self) {
+        self.thread.poll();
+    }
+
+    /// Runs something slow that does not use the heap. No safepoint waits for it.
+    pub fn blocking<R>(&mut self, wait: impl FnOnce() -> R) -> R {
+        self.thread.blocking(wait)
+    }
+
+    /// Waits for a whole cycle of a generation; an old cycle includes a young one. With collection
+    /// off this does nothing.
+    pub fn collect(&mut self, generation: Generation) {
+        let shared = self.thread.context.shared.clone();
+        if shared.config.collection {
+            self.blocking(|| shared.gc.control.collect(generation));
+        }
+    }
+
+    /// Runs `body` in an inner scope and then `cleanup`, even if `body` panics.
+    #[inline]
+    fn finally<R>(
+        &mut self,
+        body: impl FnOnce(&mut Mutator<'_>) -> R,
+        cleanup: impl FnMut(&mut Thread),
+    ) -> R {
+        struct Guard<'a, F: FnMut(&mut Thread)>(&'a mut Thread, F);
+        impl<F: FnMut(&mut Thread)> Drop for Guard<'_, F> {
+            #[inline]
+            fn drop(&mut self) {
+                self.1(self.0);
+            }
+        }
+        let guard = Guard(self.thread, cleanup);
+        body(&mut Mutator::new(guard.0))
+    }
+
+    /// The address of a reference field.
+    #[inline]
+    fn field(&self, object: Ref<'_>, field: usize) -> usize {
+        let address = object.0.address();
+        if field >= Header(self.thread.context.words[address].load(Relaxed)).references_at_least() {
+            self.check_distant_field(object, field);
+        }
+        address + 1 + field
+    }
+
+    #[cold]
+    fn check_distant_field(&self, object: Ref<'_>, field: usize) {
+        let references = self.layout(object).references;
+        assert!(field < references, "field {field} of an object with {references} references");
+    }
+
+    #[inline]
+    fn data(&self, object: Ref<'_>) -> &[AtomicU64] {
+        let (address, layout) = (object.0.address(), self.layout(object));
+        &self.thread.context.words[address + 1 + layout.references..address + layout.words()]
+    }
+}
+
+/// What the interpreter needs beyond the public interface.
+impl<'s> Mutator<'s> {
+    /// Like `synchronized`, with one more frame on the stack while it waits, and only then.
+    pub(crate) fn synchronized_at<R>(
+        &mut self,
+        frame: CallSite,
+        object: Local<'_>,
+        critical: impl FnOnce(&mut Mutator<'_>) -> R,
+    ) -> R {
+        self.thread.profiler.calls.push(frame);
+        self.synchronized(object, |mutator| {
+            mutator.thread.profiler.calls.pop();
+            critical(mutator)
+        })
+    }
+
+    pub(crate) fn null_local(&self) -> Local<'s> {
+        Local::new(self.thread.push_local(None))
+    }
+
+    pub(crate) fn get_nullable(&self, local: Local<'_>) -> Option<Ref<'_>> {
+        self.thread.local(local.0).map(Ref::new)
+    }
+
+    pub(crate) fn set_nullable(&self, local: Local<'_>, object: Option<Ref<'_>>) {
+        self.thread.set_local(local.0, object.map(|object| object.0));
+    }
+
+    pub(crate) fn site_number(&self, object: Ref<'_>) -> usize {
+        self.thread.context.heap().header(object.0.address()).site()
+    }
+}
+
+impl Drop for Mutator<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.thread.local_count.set(self.base);
+    }
+}

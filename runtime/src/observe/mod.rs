@@ -1,0 +1,18 @@
+//! What the runtime reports about itself: samples, events, counters and gauges.
+
+mod census;
+mod counters;
+mod events;
+mod observer;
+mod profiler;
+mod readings;
+mod totals;
+mod weights;
+
+pub use census::CensusRow;
+pub(crate) use census::census;
+pub(crate) use counters::{Counter, Counters, Counts};
+pub(crate) use events::Events;
+pub(crate) use observer::Observer;
+pub(crate) use profiler::{Placement, Profiler};
+pub use totals::Totals;

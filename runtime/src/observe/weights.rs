@@ -1,0 +1,133 @@
+//! The observer's side of allocation sampling: turns what threads saw into weighted samples.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+use heapgauge_model::tlab::{Overflow, Weighed, Weigher, Window};
+use heapgauge_model::{Batcher, Estimate, Estimator, Name, Sample, SizeBucket, Stack, Trust};
+
+use super::events::Outlet;
+use super::profiler::{Sampled, Tally};
+use crate::Sampler;
+use crate::runtime::Shared;
+
+#[derive(Default)]
+pub(super) struct Weights {
+    /// Each tally, with how many of its samples have been recorded.
+    tallies: Vec<(Arc<Tally>, u64)>,
+    weigher: Weigher,
+    /// The stacks and sites of overflows, by the numbers that the weigher knows them by.
+    origins: Vec<(Stack, usize)>,
+    origin_numbers: HashMap<(u64, usize), u32>,
+    threads: HashMap<u64, Name>,
+}
+
+impl Weights {
+    /// Records the samples of a span that ends at `window.end_ns`, as of `time_ns` within it.
+    pub fn record(
+        &mut self,
+        shared: &Shared,
+        inbox: &Outlet<Sampled>,
+        time_ns: i64,
+        window: Window,
+        batcher: &mut Batcher,
+    ) {
+        if shared.config.sampler == Some(Sampler::Tlab) {
+            self.read_byte_counters(shared, window.end_ns);
+        }
+        for sampled in inbox.take() {
+            match sampled {
+                Sampled::Tally(tally) => self.tallies.push((tally, 0)),
+                Sampled::Overflow { source, time_ns, tlab_bytes } => {
+                    self.overflow(shared, &source, time_ns, tlab_bytes)
+                }
+                Sampled::Retired { time_ns } => self.weigher.retire_all(time_ns),
+            }
+        }
+        self.record_overflows(shared, window, batcher);
+        self.record_tallies(shared, time_ns, batcher);
+    }
+
+    pub fn read_byte_counters(&mut self, shared: &Shared, time_ns: i64) {
+        for thread in shared.threads.all() {
+            let bytes = thread.counters.allocated_bytes(&shared.heap.sites);
+            self.weigher.allocated(thread.id.number().into(), time_ns, bytes);
+        }
+    }
+
+    fn record_tallies(&mut self, shared: &Shared, time_ns: i64, batcher: &mut Batcher) {
+        self.tallies.retain_mut(|(tally, recorded)| {
+            // Asked first: once its thread has let go of a tally, the count is final.
+            let is_open = Arc::get_mut(tally).is_none();
+            let samples = tally.samples.load(Relaxed) - *recorded;
+            *recorded += samples;
+            if let Some(site) = shared.heap.sites.get(tally.site).filter(|_| samples > 0) {
+                let bytes = site.layout.bytes();
+                let (objects, estimator) = match shared.config.sampler {
+                    Some(Sampler::Exact) => (Estimate::certain(samples as f64), Estimator::Exact),
+                    _ => (
+                        poisson(samples, bytes, shared.config.sample_interval_bytes),
+                        Estimator::Poisson,
+                    ),
+                };
+                batcher.samples(
+                    samples,
+                    &Sample {
+                        time_ns,
+                        stack: &tally.stack,
+                        class: &site.class,
+                        thread: &tally.thread,
+                        size: SizeBucket::of(bytes),
+                        objects,
+                        bytes: objects.scaled(bytes as f64),
+                        estimator,
+                        trust: Trust::empty(),
+                    },
+                );
+            }
+            is_open
+        });
+    }
+
+    fn overflow(&mut self, shared: &Shared, source: &Tally, time_ns: i64, tlab_size: u32) {
+        let Some(info) = shared.heap.sites.get(source.site) else { return };
+        let site =
+            *self.origin_numbers.entry((source.stack.id(), source.site)).or_insert_with(|| {
+                self.origins.push((source.stack.clone(), source.site));
+                self.origins.len() as u32 - 1
+            });
+        let thread = source.thread_id.number().into();
+        self.threads.entry(thread).or_insert_with(|| source.thread.clone());
+        self.weigher
+            .overflow(thread, Overflow { time_ns, size: info.layout.bytes(), tlab_size, site });
+    }
+
+    fn record_overflows(&mut self, shared: &Shared, window: Window, batcher: &mut Batcher) {
+        self.weigher.close(window, |Weighed { thread, overflow, samples, objects, trust }| {
+            let (stack, site) = &self.origins[overflow.site as usize];
+            let Some(site) = shared.heap.sites.get(*site) else { return };
+            batcher.samples(
+                samples,
+                &Sample {
+                    time_ns: overflow.time_ns,
+                    stack,
+                    class: &site.class,
+                    thread: &self.threads[&thread],
+                    size: SizeBucket::of(overflow.size),
+                    objects,
+                    bytes: objects.scaled(overflow.size as f64),
+                    estimator: Estimator::Tlab,
+                    trust,
+                },
+            );
+        });
+    }
+}
+
+/// The objects that samples of one size stand for: `w` each, with variance `w (w - 1)`.
+fn poisson(samples: u64, bytes: u64, interval_bytes: u64) -> Estimate {
+    let probability = -(-(bytes as f64) / interval_bytes as f64).exp_m1();
+    let (one, samples) = (Estimate::sampled(1.0 / probability), samples as f64);
+    Estimate { sum: one.sum * samples, variance: one.variance * samples, ..one }
+}

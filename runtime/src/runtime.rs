@@ -1,0 +1,214 @@
+//! A heap, and the threads that look after it.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use heapgauge_model::{Batcher, Frame, TimedEvent, TimedKind};
+
+use crate::gc::{self, Collector};
+use crate::heap::{CallSite, Generation, Heap, Layout, Site};
+use crate::lock::Monitors;
+use crate::mutator::{Mutator, Thread};
+use crate::observe::{self, CensusRow, Events, Observer, Totals};
+use crate::sync::{Mutex, StopSignal};
+use crate::threads::{Context, Registry, spawn_vital};
+use crate::trimmer::Trimmer;
+use crate::{Config, Error};
+
+/// How often idle monitors are deflated and spare pages given back.
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(250);
+
+/// A managed heap with its collectors, its trimmer and its profiler. A process can have several.
+pub struct Runtime {
+    shared: Arc<Shared>,
+    observer: Mutex<Observer>,
+    services: Vec<JoinHandle<()>>,
+}
+
+/// Everything that a runtime's threads have in common.
+pub(crate) struct Shared {
+    pub config: Config,
+    pub heap: Heap,
+    pub gc: Collector,
+    pub threads: Registry,
+    pub monitors: Monitors,
+    /// Held by the one thread that is cancelling a lock reservation.
+    pub cancellation: Mutex<()>,
+    pub trimmer: Trimmer,
+    pub events: Events,
+    stop: StopSignal,
+}
+
+impl Runtime {
+    /// Reserves the heap, and starts the runtime's own threads.
+    pub fn new(config: Config) -> Result<Self, Error> {
+        config.validate()?;
+        let heap =
+            Heap::new(config.heap_bytes as usize, config.page_bytes()).map_err(Error::Memory)?;
+        let (events, inbox) = Events::new();
+        let shared = Arc::new(Shared {
+            gc: Collector::new(&heap, &config),
+            threads: Registry::default(),
+            monitors: Monitors::default(),
+            cancellation: Mutex::default(),
+            trimmer: Trimmer::default(),
+            stop: StopSignal::default(),
+            config,
+            heap,
+            events,
+        });
+        let observer = Mutex::new(Observer::new(&shared, inbox));
+        let mut runtime = Self { shared, observer, services: Vec::new() };
+        runtime.start_services()?;
+        Ok(runtime)
+    }
+
+    /// Declares that `function`, at `line`, allocates objects of a class and layout.
+    pub fn site(
+        &self,
+        function: &str,
+        line: u32,
+        class: &str,
+        layout: Layout,
+    ) -> Result<Site, Error> {
+        self.shared.heap.sites.define(
+            Frame { function: function.into(), line },
+            class.into(),
+            layout,
+        )
+    }
+
+    /// Declares a frame for [`Mutator::call`] to put in stacks.
+    pub fn call_site(&self, function: &str, line: u32) -> CallSite {
+        self.shared.heap.sites.define_call(Frame { function: function.into(), line })
+    }
+
+    /// Makes the calling thread a mutator for the length of `work`.
+    ///
+    /// A thread is the mutator of one runtime at a time. That is what keeps a reference from being
+    /// used with another heap.
+    pub fn attach<R>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&mut Mutator<'_>) -> R,
+    ) -> Result<R, Error> {
+        let _attached = Attached::claim()?;
+        let mut thread = Thread::new(Context::join(&self.shared, name)?);
+        Ok(work(&mut Mutator::new(&mut thread)))
+    }
+
+    /// Records everything that has happened since the last call.
+    pub fn drain(&self, batcher: &mut Batcher) {
+        self.observer.lock().drain(&self.shared, batcher, false);
+    }
+
+    /// The runtime's own counters, which do not depend on any event having been recorded.
+    pub fn totals(&self) -> Totals {
+        Totals::of(&self.shared)
+    }
+
+    /// Stops every thread and counts the objects in the heap, dead or alive, as a heap dump would.
+    /// It needs collection to be off, and a calling thread that is not attached.
+    pub fn census(&self) -> Result<Vec<CensusRow>, Error> {
+        if self.shared.config.collection {
+            return Err(Error::Setting {
+                setting: "collection",
+                expected: "off for a census".into(),
+            });
+        }
+        let _not_a_mutator = Attached::claim()?;
+        let census = || observe::census(&self.shared.heap);
+        let (rows, event) = self.shared.safepoint(TimedKind::Safepoint, "Heap Census", census);
+        self.shared.events.timed(event);
+        Ok(rows)
+    }
+
+    /// Lets running cycles end, records what is left, and returns the final counters.
+    pub fn finish(mut self, batcher: &mut Batcher) -> Totals {
+        self.stop_services();
+        self.observer.lock().drain(&self.shared, batcher, true);
+        self.totals()
+    }
+
+    fn start_services(&mut self) -> Result<(), Error> {
+        let config = self.shared.config.clone();
+        if config.collection {
+            self.start("gc-old", |context| gc::collect_forever(context, Generation::Old))?;
+            self.start("gc-young", |context| gc::collect_forever(context, Generation::Young))?;
+        }
+        self.start("housekeeper", keep_house)?;
+        if let Some(interval) = config.trim_interval {
+            let shared = self.shared.clone();
+            let trim = move || shared.trimmer.run(interval, &shared.stop, &shared.events);
+            self.services.push(spawn_vital("trimmer", trim)?);
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, name: &str, service: fn(Context)) -> Result<(), Error> {
+        let context = Context::join(&self.shared, name)?;
+        self.services.push(spawn_vital(name, move || service(context))?);
+        Ok(())
+    }
+
+    fn stop_services(&mut self) {
+        self.shared.stop.raise();
+        self.shared.gc.control.close();
+        // They abort rather than panic, so there is no failure to pass on.
+        self.services.drain(..).for_each(|service| _ = service.join());
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.stop_services();
+    }
+}
+
+impl Shared {
+    /// Runs `operation` with every thread stopped, and describes the stop. The caller must be
+    /// stopped itself.
+    pub fn safepoint<R>(
+        &self,
+        kind: TimedKind,
+        name: &str,
+        operation: impl FnOnce() -> R,
+    ) -> (R, TimedEvent) {
+        let _no_trim = self.trimmer.suspend("safepoint");
+        let (result, times) = self.threads.safepoint(operation);
+        let time_to_safepoint_ns = Some((times.reached - times.requested).as_nanos() as u64);
+        let event = self.events.between(kind, name, times.reached, times.ended);
+        (result, TimedEvent { time_to_safepoint_ns, ..event })
+    }
+}
+
+fn keep_house(mut context: Context) {
+    let shared = context.shared.clone();
+    let interval = HOUSEKEEPING_INTERVAL / if shared.config.stress.back_to_back { 250 } else { 1 };
+    while context.blocking(|| shared.stop.sleep(interval)) {
+        shared.monitors.deflate_idle(&mut context);
+        let wanted = shared.gc.control.expected_pages();
+        shared.heap.pages.want_spares(wanted);
+        context.blocking(|| shared.heap.pages.shed_spares(wanted));
+    }
+}
+
+thread_local! {
+    static IS_ATTACHED: Cell<bool> = const { Cell::new(false) };
+}
+
+struct Attached;
+
+impl Attached {
+    fn claim() -> Result<Self, Error> {
+        if IS_ATTACHED.replace(true) { Err(Error::AlreadyAttached) } else { Ok(Self) }
+    }
+}
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        IS_ATTACHED.set(false);
+    }
+}

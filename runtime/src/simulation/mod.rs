@@ -1,0 +1,164 @@
+//! Runs a scenario on a runtime of its own.
+
+mod holdings;
+mod image;
+mod interpreter;
+mod registers;
+mod worker;
+
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use heapgauge_model::Batcher;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+use self::image::Image;
+use self::interpreter::Interpreter;
+use self::worker::{Pace, Report, Worker};
+use crate::{Config, Error, Reservation, Runtime, Sampler, Scenario, Totals};
+
+/// How to run a scenario. Each `None` leaves a setting as the scenario has it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Seeds the program's choices and the sampler's.
+    pub seed: u64,
+    /// How allocations are sampled.
+    pub sampler: Sampler,
+    /// The mean distance between [`Sampler::Poisson`]'s samples.
+    pub sample_interval_bytes: Option<u64>,
+    /// The size of the heap.
+    pub heap_bytes: Option<u64>,
+    /// Allocate every object under a shared lock, so that [`Sampler::Tlab`] sees them all.
+    pub no_tlabs: bool,
+    /// Which locks are reserved.
+    pub reservation: Option<Reservation>,
+    /// How often to trim the native heap; zero for never.
+    pub trim_interval: Option<Duration>,
+}
+
+impl Options {
+    fn config(&self, scenario: &Scenario) -> Config {
+        let file = scenario.0.config.clone();
+        // A scenario that trims still runs where nothing can. Asking for it outright is an error.
+        let file_trims = file.trim_interval.filter(|_| crate::os::malloc::IS_GLIBC);
+        Config {
+            seed: self.seed,
+            sampler: Some(self.sampler),
+            sample_interval_bytes: self.sample_interval_bytes.unwrap_or(file.sample_interval_bytes),
+            heap_bytes: self.heap_bytes.unwrap_or(file.heap_bytes),
+            tlabs: !self.no_tlabs,
+            reservation: self.reservation.unwrap_or(file.reservation),
+            trim_interval: self.trim_interval.or(file_trims).filter(|interval| !interval.is_zero()),
+            ..file
+        }
+    }
+}
+
+/// A scenario whose threads are running. Dropping it stops them.
+pub struct Simulation {
+    workers: Workers,
+    runtime: Arc<Runtime>,
+}
+
+impl Simulation {
+    /// Runs the scenario's setup, and starts its threads.
+    pub fn start(scenario: &Scenario, options: &Options) -> Result<Self, Error> {
+        Self::launch(scenario, options.config(scenario), |_, worker| worker)
+    }
+
+    /// Records everything that has happened since the last call. Call it about once a second.
+    pub fn drain(&mut self, batcher: &mut Batcher) {
+        self.runtime.drain(batcher);
+    }
+
+    /// Stops the threads, records what is left, and returns the runtime's own counters.
+    pub fn finish(self, batcher: &mut Batcher) -> Totals {
+        self.workers.image.stop.raise();
+        self.join().0.finish(batcher)
+    }
+
+    /// `adjust` may change what each thread, by its number, is to do.
+    fn launch(
+        scenario: &Scenario,
+        config: Config,
+        adjust: impl Fn(usize, Worker) -> Worker,
+    ) -> Result<Self, Error> {
+        let mut seeds = SmallRng::seed_from_u64(config.seed);
+        // Tracking hands every object to the profiler, where another thread can see it.
+        let replaces_scalars = config.sampler != Some(Sampler::Exact);
+        let runtime = Arc::new(Runtime::new(config)?);
+        let image = Arc::new(Image::link(scenario, &runtime, replaces_scalars)?);
+        if let Some(setup) = scenario.0.setup {
+            runtime.attach("setup", |mutator| {
+                let mut scope = mutator.scope();
+                Interpreter::new(&image, &scope, seeds.random()).run(&mut scope, setup)
+            })??;
+        }
+        let mut workers = Workers { image, threads: Vec::new() };
+        for group in &scenario.0.threads {
+            for number in 1..=group.count {
+                let name = if group.count == 1 {
+                    group.name.clone()
+                } else {
+                    format!("{}-{number}", group.name)
+                };
+                let pace = group.rate.map_or(Pace::Runs(u64::MAX), Pace::Rate);
+                let worker = Worker {
+                    function: group.function,
+                    pace,
+                    seed: seeds.random(),
+                    times_sites: false,
+                };
+                workers.spawn(&runtime, name, adjust(workers.threads.len(), worker))?;
+            }
+        }
+        Ok(Self { workers, runtime })
+    }
+
+    /// Waits for the threads to end.
+    fn join(self) -> (Runtime, Vec<Report>) {
+        let Self { mut workers, runtime } = self;
+        let threads = std::mem::take(&mut workers.threads).into_iter();
+        let reports = threads
+            .filter_map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)).ok());
+        let reports = reports.collect();
+        (Arc::into_inner(runtime).expect("only the workers shared the runtime"), reports)
+    }
+}
+
+struct Workers {
+    image: Arc<Image>,
+    threads: Vec<JoinHandle<Result<Report, Error>>>,
+}
+
+impl Workers {
+    /// Returns once the thread has attached, or with the reason that it could not.
+    fn spawn(&mut self, runtime: &Arc<Runtime>, name: String, worker: Worker) -> Result<(), Error> {
+        let (runtime, image) = (runtime.clone(), self.image.clone());
+        let (attached, has_attached) = std::sync::mpsc::channel();
+        let builder = thread::Builder::new().name(name.replace('\0', ""));
+        let thread = builder.spawn(move || {
+            runtime.attach(&name, |mutator| {
+                let _ = attached.send(());
+                worker.run(&image, &mut mutator.scope())
+            })
+        });
+        let thread = thread.map_err(Error::Thread)?;
+        if has_attached.recv().is_err() {
+            return thread.join().unwrap_or_else(|panic| resume_unwind(panic)).map(drop);
+        }
+        self.threads.push(thread);
+        Ok(())
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.image.stop.raise();
+        self.threads.drain(..).for_each(|thread| _ = thread.join());
+    }
+}

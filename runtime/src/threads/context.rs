@@ -1,0 +1,92 @@
+//! What any thread needs in order to touch the heap, be it a mutator or a collector.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+
+use super::registry::ThreadRecord;
+use crate::Error;
+use crate::gc::View;
+use crate::heap::{Colour, Generation, Heap, PerGeneration};
+use crate::observe::Counter;
+use crate::os::Words;
+use crate::runtime::Shared;
+
+/// A thread's membership of the runtime. The thread is running, except within [`Self::blocking`].
+pub(crate) struct Context {
+    // The barrier's fast path reads these copies rather than chase pointers to the originals.
+    pub words: Words,
+    pub page_traps: Arc<[AtomicU8]>,
+    pub page_shift: u32,
+    pub colour_traps: [u8; Colour::COUNT],
+
+    pub view: Arc<View>,
+    /// Objects that this thread's barrier has found, and that the markers have yet to hear of.
+    pub found: PerGeneration<RefCell<Vec<usize>>>,
+    pub record: Arc<ThreadRecord>,
+    pub shared: Arc<Shared>,
+}
+
+impl Context {
+    pub fn join(shared: &Arc<Shared>, name: &str) -> Result<Self, Error> {
+        let mut context = Self {
+            words: shared.heap.words.clone(),
+            page_traps: shared.heap.page_traps.clone(),
+            page_shift: shared.heap.page_shift,
+            colour_traps: [0; Colour::COUNT],
+            view: Arc::default(),
+            found: PerGeneration::default(),
+            record: shared.threads.join(name)?,
+            shared: shared.clone(),
+        };
+        context.resume();
+        Ok(context)
+    }
+
+    #[inline]
+    pub fn heap(&self) -> &Heap {
+        &self.shared.heap
+    }
+
+    #[inline]
+    pub fn count(&self, counter: Counter, amount: u64) {
+        self.record.counters.add(counter, amount);
+    }
+
+    /// Stops here if another thread wants that. Any object may move.
+    #[inline]
+    pub fn poll(&mut self) {
+        if self.record.gate.is_wanted() {
+            self.blocking(|| ());
+        }
+    }
+
+    /// Runs `wait` in the stopped state, so that no safepoint waits for it. Any object may move.
+    pub fn blocking<R>(&mut self, wait: impl FnOnce() -> R) -> R {
+        self.stop();
+        let result = wait();
+        self.resume();
+        result
+    }
+
+    /// A stopped thread keeps no work from the markers, so nobody has to collect it on its behalf.
+    pub fn stop(&self) {
+        for generation in Generation::BOTH {
+            self.shared.gc.mark_queues[generation].flush(&mut self.found[generation].borrow_mut());
+        }
+        self.record.gate.stop();
+    }
+
+    pub fn resume(&mut self) {
+        self.record.gate.resume();
+        self.view = self.shared.gc.view.lock().clone();
+        self.colour_traps = self.view.colour_traps();
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.stop();
+        self.shared.threads.leave(&self.record);
+    }
+}

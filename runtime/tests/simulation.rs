@@ -1,0 +1,84 @@
+//! The built-in scenarios, run for real: what each is meant to show, and that no event goes missing.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use heapgauge_model::{Batcher, LockKind, Records, TimedKind};
+use heapgauge_runtime::{Options, Sampler, Scenario, Simulation, Totals};
+
+/// Runs a scenario until its records show `enough`, and checks them against its own counters.
+fn run_until(
+    scenario: &Scenario,
+    options: &Options,
+    enough: impl Fn(&Records) -> bool,
+) -> (Records, Totals) {
+    let mut simulation = Simulation::start(scenario, options).unwrap();
+    let (mut all, mut batcher, start) = (Records::default(), Batcher::default(), Instant::now());
+    while !enough(&all) {
+        assert!(start.elapsed() < Duration::from_secs(120), "{} never showed it", scenario.name());
+        sleep(Duration::from_millis(100));
+        simulation.drain(&mut batcher);
+        append(&mut all, batcher.take_uncut());
+    }
+    let totals = simulation.finish(&mut batcher);
+    append(&mut all, batcher.take_uncut());
+
+    assert_eq!(all.exact.iter().map(|count| count.objects).sum::<u64>(), totals.objects_allocated);
+    assert_eq!(all.exact.iter().map(|count| count.bytes).sum::<u64>(), totals.bytes_allocated);
+    assert_eq!(timed(&all, TimedKind::Pause), totals.gc_pauses);
+    assert_eq!(timed(&all, TimedKind::Cycle), totals.young_cycles + totals.old_cycles);
+    assert_eq!(timed(&all, TimedKind::Stall), totals.stalls);
+    assert_eq!(timed(&all, TimedKind::Trim), totals.trims);
+    assert_eq!(waits(&all, LockKind::Monitor), totals.lock_waits);
+    assert_eq!(waits(&all, LockKind::Cancellation), totals.lock_cancellations);
+    assert_eq!((totals.dropped_events, all.losses.len()), (0, 0));
+    assert!(all.spans.windows(2).all(|pair| pair[0].end_ns == pair[1].start_ns));
+    (all, totals)
+}
+
+fn built_in(name: &str) -> Scenario {
+    Scenario::built_in(name).unwrap()
+}
+
+fn append(all: &mut Records, more: Records) {
+    all.spans.extend(more.spans);
+    all.losses.extend(more.losses);
+    all.timed.extend(more.timed);
+    all.readings.extend(more.readings);
+    all.locks.extend(more.locks);
+    all.exact.extend(more.exact);
+    all.allocations.extend(more.allocations);
+}
+
+fn timed(records: &Records, kind: TimedKind) -> u64 {
+    records.timed.iter().filter(|event| event.kind == kind).count() as u64
+}
+
+fn waits(records: &Records, kind: LockKind) -> u64 {
+    records.locks.iter().filter(|wait| wait.kind == kind).count() as u64
+}
+
+fn series(records: &Records, name: &str) -> Vec<f64> {
+    let readings = records.readings.iter().filter(|reading| reading.name.as_str() == name);
+    readings.map(|reading| reading.value).collect()
+}
+
+#[test]
+fn mixed_gives_every_kind_of_event_under_every_sampler() {
+    for sampler in [Sampler::Poisson, Sampler::Tlab, Sampler::Exact] {
+        let mut options = Options::default();
+        options.sampler = sampler;
+        let (records, totals) = run_until(&built_in("mixed"), &options, |records| {
+            let trims = !cfg!(target_env = "gnu") || timed(records, TimedKind::Trim) > 0;
+            trims && timed(records, TimedKind::Cycle) > 0 && waits(records, LockKind::Monitor) > 0
+        });
+        let estimate: f64 = records.allocations.iter().map(|record| record.bytes.sum).sum();
+        assert!(
+            (estimate / totals.bytes_allocated as f64 - 1.0).abs() < 0.5,
+            "{sampler}: {estimate} {totals:?}"
+        );
+        assert_eq!(totals.objects_scalar_replaced == 0, sampler == Sampler::Exact);
+        assert_eq!(series(&records, "gc_pauses").first(), Some(&0.0));
+        assert_eq!(series(&records, "gc_pauses").last(), Some(&(totals.gc_pauses as f64)));
+    }
+}
