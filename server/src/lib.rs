@@ -1,1 +1,18 @@
-//! The heapgauge server: ingest, storage, queries and the HTTP API.
+//! The heapgauge server: ingest, storage, queries and the HTTP API, on one port.
+//!
+//! ```text
+//! ingest (gRPC) -> store (SQL) -> query (answers as plain data) -> http (routes, JSON, CSV)
+//! ```
+//!
+//! A server keeps no state but caches, so any number of them can share one Postgres database.
+
+#![forbid(unsafe_code)]
+
+mod http;
+mod ingest;
+mod query;
+mod server;
+mod store;
+
+pub use server::{Config, Server, StartError};
+pub use store::DatabaseUrl;

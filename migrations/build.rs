@@ -1,0 +1,6 @@
+//! Rebuilds the crate when a migration is added, which `sqlx::migrate!` cannot notice by itself.
+
+fn main() {
+    println!("cargo::rerun-if-changed=sqlite");
+    println!("cargo::rerun-if-changed=postgres");
+}

@@ -1,0 +1,110 @@
+//! The HTTP side of the port: the REST API, its description, and health checks.
+
+mod csv;
+mod params;
+mod problem;
+mod reply;
+mod routes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use tokio::time::{Instant, timeout};
+use tower::ServiceExt;
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::compression::CompressionLayer;
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use self::problem::Problem;
+use crate::store::Store;
+
+/// The longest that a request may take.
+const QUERY_TIME: Duration = Duration::from_secs(30);
+
+/// A load balancer gives up on a health check long before [`QUERY_TIME`].
+const READY_TIME: Duration = Duration::from_secs(2);
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "heapgauge",
+        description = "Allocations, GC pauses, lock waits and native memory of managed runtimes. \
+                       Intervals are 95%, and units are in the names of fields."
+    ),
+    components(schemas(Problem))
+)]
+struct Description;
+
+/// Everything that the port serves. Requests go to `grpc` by their content type.
+pub(crate) fn routes(store: Arc<Store>, grpc: Router) -> Router {
+    let (router, description) = OpenApiRouter::with_openapi(Description::openapi())
+        .nest("/api/v1", routes::api())
+        .routes(routes!(healthz))
+        .routes(routes!(readyz))
+        .split_for_parts();
+    let index = description.paths.paths.keys().fold(
+        format!("heapgauge {}\n\nGET /openapi.json\n", env!("CARGO_PKG_VERSION")),
+        |index, path| format!("{index}GET {path}\n"),
+    );
+    let http = router
+        .route("/", get(|| async { index }))
+        .route("/openapi.json", get(|| async { axum::Json(description) }))
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "no such route; / lists them"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
+        })
+        .with_state(store)
+        .layer(CatchPanicLayer::custom(|_| Problem::internal().into_response()))
+        .layer(middleware::from_fn(limit_and_log))
+        .layer(CompressionLayer::new());
+    Router::new().fallback_service(tower::service_fn(move |request: Request| {
+        let content_type = request.headers().get(header::CONTENT_TYPE);
+        let is_grpc =
+            content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"));
+        if is_grpc { grpc.clone() } else { http.clone() }.oneshot(request)
+    }))
+}
+
+async fn limit_and_log(request: Request, next: Next) -> Response {
+    let (method, path, started) =
+        (request.method().clone(), request.uri().path().to_owned(), Instant::now());
+    let mut response = timeout(QUERY_TIME, next.run(request)).await.unwrap_or_else(|_| {
+        let detail =
+            format!("the query passed the limit of {QUERY_TIME:?}; narrow it with from and to");
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response()
+    });
+    // Answers hold users' text, which a browser must never take for a page.
+    response
+        .headers_mut()
+        .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    let (status, elapsed_ms) = (response.status().as_u16(), started.elapsed().as_millis() as u64);
+    tracing::debug!(%method, path, status, elapsed_ms, "request");
+    response
+}
+
+/// Whether the process is up.
+#[utoipa::path(get, path = "/healthz", responses((status = OK, description = "It is.", body = String)))]
+async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// Whether the database answers.
+#[utoipa::path(get, path = "/readyz", responses(
+    (status = OK, description = "It does.", body = String),
+    (status = SERVICE_UNAVAILABLE, description = "It does not.", body = Problem,
+        content_type = "application/problem+json"),
+))]
+async fn readyz(State(store): State<Arc<Store>>) -> Result<&'static str, Problem> {
+    match timeout(READY_TIME, store.ping()).await {
+        Ok(Ok(())) => Ok("ok\n"),
+        _ => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the database does not answer")),
+    }
+}

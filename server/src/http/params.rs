@@ -1,0 +1,169 @@
+//! Query parameters. The structs that declare them also describe them in `/openapi.json`, and
+//! decide which names a route takes.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use utoipa::{IntoParams, ToSchema};
+
+use super::problem::Problem;
+use crate::query::{Filter, GroupBy, QueryError, Time};
+
+const USUAL_ROWS: usize = 100;
+const MOST_ROWS: usize = 10_000;
+
+type Result<T> = std::result::Result<T, QueryError>;
+
+/// The filter that every route takes, and the route's own parameters.
+pub(super) struct Params<Own>(pub Filter, pub Own);
+
+/// The same, with the parameters that every table takes.
+pub(super) struct TableParams<Own> {
+    pub filter: Filter,
+    pub limit: usize,
+    pub format: Format,
+    pub own: Own,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Selection {
+    /// Only this service.
+    service: Option<String>,
+    /// Only the instance with this id.
+    instance: Option<String>,
+    /// Only instances whose labels match, as in `{region="eu",pod=~"a.*"}`.
+    selector: Option<String>,
+    /// RFC 3339, Unix seconds or milliseconds, or a form such as `now-15m`. Absent: the earliest data.
+    from: Option<String>,
+    /// The first moment to leave out, in the same forms. Absent: the latest data.
+    to: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Table {
+    /// The most rows to return.
+    #[param(minimum = 1, maximum = 10_000, default = 100)]
+    limit: Option<usize>,
+    #[param(inline)]
+    format: Option<Format>,
+}
+
+/// CSV holds the rows alone.
+#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Format {
+    #[default]
+    Json,
+    Csv,
+}
+
+/// For a route with no parameters of its own.
+#[derive(Deserialize, IntoParams)]
+pub(super) struct Nothing {}
+
+impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for Params<Own> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Problem> {
+        let query = QueryString::new(parts, &[names::<Selection>(), names::<Own>()].concat())?;
+        Ok(Self(query.read::<Selection>()?.into_filter()?, query.read()?))
+    }
+}
+
+impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for TableParams<Own> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Problem> {
+        let known = [names::<Selection>(), names::<Table>(), names::<Own>()].concat();
+        let query = QueryString::new(parts, &known)?;
+        let table: Table = query.read()?;
+        Ok(Self {
+            filter: query.read::<Selection>()?.into_filter()?,
+            limit: limit(table.limit, USUAL_ROWS, MOST_ROWS)?,
+            format: table.format.unwrap_or_default(),
+            own: query.read()?,
+        })
+    }
+}
+
+fn names<P: IntoParams>() -> Vec<String> {
+    P::into_params(|| None).into_iter().map(|parameter| parameter.name).collect()
+}
+
+/// A query string whose names are all known, and whose values are trimmed and not empty.
+struct QueryString(String);
+
+impl QueryString {
+    fn new(parts: &Parts, known: &[String]) -> Result<Self> {
+        let mut values = BTreeMap::new();
+        for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or("").as_bytes()) {
+            let problem = if !known.iter().any(|known| *known == name) {
+                format!("unknown parameter; this route takes {}", known.join(", "))
+            } else if value.contains('\0') {
+                "it holds a NUL character".into()
+            } else if values.insert(name.clone(), value.trim().to_owned()).is_some() {
+                "it is given twice".into()
+            } else {
+                continue;
+            };
+            return Err(QueryError::parameter(name, problem));
+        }
+        // Forms and dashboard variables send an empty value to mean "any".
+        let given = values.into_iter().filter(|(_, value)| !value.is_empty());
+        Ok(Self(form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish()))
+    }
+
+    fn read<P: DeserializeOwned>(&self) -> Result<P> {
+        let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(self.0.as_bytes()));
+        serde_path_to_error::deserialize(pairs)
+            .map_err(|error| QueryError::parameter(error.path().to_string(), error.inner()))
+    }
+}
+
+impl Selection {
+    fn into_filter(self) -> Result<Filter> {
+        let now = Time::now();
+        let time = |name, text: Option<String>| {
+            let time = text.map(|text| Time::parse(&text, now)).transpose();
+            time.map_err(|cause| QueryError::parameter(name, cause))
+        };
+        let (from, to) = (time("from", self.from)?, time("to", self.to)?);
+        if from.zip(to).is_some_and(|(from, to)| from > to) {
+            return Err(QueryError::parameter("from", "it is later than to"));
+        }
+        let selector = parse("selector", self.selector)?.unwrap_or_default();
+        Ok(Filter { service: self.service, instance: self.instance, selector, from, to })
+    }
+}
+
+/// Parses a parameter's text, if it was given.
+pub(super) fn parse<T: FromStr<Err: Display>>(
+    name: &str,
+    text: Option<String>,
+) -> Result<Option<T>> {
+    text.map(|text| text.parse()).transpose().map_err(|cause| QueryError::parameter(name, cause))
+}
+
+pub(super) fn limit(given: Option<usize>, usual: usize, most: usize) -> Result<usize> {
+    let limit = Some(given.unwrap_or(usual)).filter(|limit| (1..=most).contains(limit));
+    limit.ok_or_else(|| {
+        QueryError::parameter("limit", format!("expected a number from 1 to {most}"))
+    })
+}
+
+/// Parses `group_by` for a summary, whose default is the first of its `own` groups.
+pub(super) fn group_by(text: Option<String>, own: &[GroupBy]) -> Result<GroupBy> {
+    text.map_or_else(|| Ok(own[0].clone()), |text| GroupBy::parse(&text, own))
+}
+
+/// Parses `group_by` for a route that takes only groups of instances.
+pub(super) fn instance_group(text: Option<String>) -> Result<Option<GroupBy>> {
+    text.map(|text| GroupBy::parse(&text, &[])).transpose()
+}

@@ -1,0 +1,151 @@
+//! Sends a table as JSON or CSV. The CSV columns of each table are listed here.
+
+use axum::Json;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::csv;
+use super::params::Format;
+use crate::query::Summary;
+use crate::query::allocations::Allocations;
+use crate::query::counters::Counters;
+use crate::query::durations::DurationRow;
+use crate::query::events::Events;
+use crate::query::instances::{Instances, Services};
+use crate::query::series::{Detail, TimeSeries};
+
+/// An answer that has a CSV form.
+pub(super) trait Table: Serialize + Sized {
+    /// Paths into a row's JSON, with spaces between them. New ones go at the end.
+    fn columns(&self) -> String;
+
+    fn rows(&self) -> Vec<Value>;
+
+    /// A CSV file has no place for this, so it goes in a header.
+    fn next_cursor(&self) -> Option<&str> {
+        None
+    }
+
+    fn reply(self, format: Format) -> Response {
+        let Format::Csv = format else { return Json(self).into_response() };
+        let cursor = self.next_cursor().map(|cursor| [("heapgauge-next-cursor", cursor)]);
+        let body = csv::write(&self.columns(), &self.rows());
+        (cursor, [(header::CONTENT_TYPE, "text/csv; charset=utf-8")], body).into_response()
+    }
+}
+
+fn to_values(rows: &[impl Serialize]) -> Vec<Value> {
+    rows.iter().map(|row| json!(row)).collect()
+}
+
+const ALLOCATED: &str = "samples exact_objects \
+    objects.estimate objects.low objects.high objects.per_second objects.fleet_per_second \
+    bytes.estimate bytes.low bytes.high bytes.per_second bytes.fleet_per_second \
+    exact_bytes sized_share warnings";
+
+const DURATIONS: &str = "count sum_ns max_ns p50_ns p90_ns p99_ns per_second time_share \
+    released_bytes max_time_to_safepoint_ns";
+
+const VALUES: &str = "readings last min max mean increase per_second";
+
+impl Table for Services {
+    fn columns(&self) -> String {
+        "name instances first_seen last_seen lost_batches dropped_events".into()
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        to_values(&self.services)
+    }
+}
+
+impl Table for Instances {
+    fn columns(&self) -> String {
+        "id service source labels started first_seen last_seen ended end_reason \
+         lost_batches dropped_events dropped_bytes"
+            .into()
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        to_values(&self.instances)
+    }
+
+    fn next_cursor(&self) -> Option<&str> {
+        self.next_cursor.as_deref()
+    }
+}
+
+impl Table for Allocations {
+    fn columns(&self) -> String {
+        format!("key {ALLOCATED}")
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        to_values(&self.summary.rows)
+    }
+}
+
+impl Table for Summary<DurationRow> {
+    fn columns(&self) -> String {
+        format!("key {DURATIONS}")
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        to_values(&self.rows)
+    }
+}
+
+impl Table for Counters {
+    fn columns(&self) -> String {
+        format!("name kind attributes group {VALUES}")
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        to_values(&self.counters)
+    }
+}
+
+impl Table for Events {
+    fn columns(&self) -> String {
+        "kind time duration_ns name service instance cause thread cycle_id \
+         time_to_safepoint_ns before_bytes after_bytes owner site lost_batches dropped_events dropped_bytes".into()
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        to_values(&self.events)
+    }
+
+    fn next_cursor(&self) -> Option<&str> {
+        self.next_cursor.as_deref()
+    }
+}
+
+impl Table for TimeSeries {
+    fn columns(&self) -> String {
+        let mut points = self.series.iter().flat_map(|series| &series.points);
+        let detail = match points.find_map(|point| point.detail.as_ref()) {
+            Some(Detail::Allocated(_)) => ALLOCATED,
+            Some(Detail::Durations(_)) => DURATIONS,
+            Some(Detail::Values(_)) => VALUES,
+            None => "",
+        };
+        format!("key attributes time observed_ns value {detail}")
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        let mut rows = Vec::new();
+        for series in &self.series {
+            rows.extend(series.points.iter().map(|point| {
+                let mut row = json!(point.detail);
+                row["key"] = json!(series.key);
+                row["attributes"] = json!(series.attributes);
+                row["time"] = json!(point.time);
+                row["observed_ns"] = json!(point.observed_ns);
+                row["value"] = json!(point.value);
+                row
+            }));
+        }
+        rows
+    }
+}

@@ -1,0 +1,284 @@
+//! The routes under `/api/v1`. Each reads its parameters, asks the query layer, and replies.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use heapgauge_model::{LockKind, TimedKind};
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::params::{self, Nothing, Params, Selection, Table as Paging, TableParams, parse};
+use super::problem::{Failures, Problem};
+use super::reply::Table;
+use crate::query::allocations::Allocations;
+use crate::query::counters::Counters;
+use crate::query::durations::{DurationRow, LOCK_WAITS, Subject};
+use crate::query::events::{Events, Listing, Sort};
+use crate::query::flamegraph::{FlameGraph, FlameMetric};
+use crate::query::instances::{Instances, Services};
+use crate::query::series::TimeSeries;
+use crate::query::{self, Length, Summary};
+use crate::store::Store;
+
+const USUAL_NODES: usize = 20_000;
+const MOST_NODES: usize = 250_000;
+
+type Shared = State<Arc<Store>>;
+type Reply = Result<Response, Problem>;
+
+pub(super) fn api() -> OpenApiRouter<Arc<Store>> {
+    OpenApiRouter::new()
+        .routes(routes!(services))
+        .routes(routes!(instances))
+        .routes(routes!(allocations))
+        .routes(routes!(gc_pauses))
+        .routes(routes!(gc_cycles))
+        .routes(routes!(gc_phases))
+        .routes(routes!(gc_stalls))
+        .routes(routes!(safepoints))
+        .routes(routes!(trims))
+        .routes(routes!(locks))
+        .routes(routes!(counters))
+        .routes(routes!(series))
+        .routes(routes!(events))
+        .routes(routes!(flamegraph))
+}
+
+/// The services that have matching instances.
+#[utoipa::path(get, path = "/services", params(Selection, Paging), responses(
+    (status = OK, description = "The services.", content((Services), (String = "text/csv"))), Failures,
+))]
+async fn services(State(store): Shared, params: TableParams<Nothing>) -> Reply {
+    Ok(query::instances::services(&store, &params.filter, params.limit).await?.reply(params.format))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct InstanceParams {
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+/// The process lifetimes that were seen in the range.
+#[utoipa::path(get, path = "/instances", params(Selection, Paging, InstanceParams), responses(
+    (status = OK, description = "One page.", content((Instances), (String = "text/csv"))), Failures,
+))]
+async fn instances(State(store): Shared, params: TableParams<InstanceParams>) -> Reply {
+    let TableParams { filter, limit, format, own } = params;
+    let after = parse("cursor", own.cursor)?;
+    Ok(query::instances::instances(&store, &filter, after, limit).await?.reply(format))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct AllocationParams {
+    /// `site` (the default), `line`, `class`, `size`, `thread`, `service`, `instance` or `label:NAME`.
+    group_by: Option<String>,
+}
+
+/// Objects and bytes allocated, with intervals.
+#[utoipa::path(get, path = "/allocations", params(Selection, Paging, AllocationParams), responses(
+    (status = OK, description = "The summary.", content((Allocations), (String = "text/csv"))), Failures,
+))]
+async fn allocations(State(store): Shared, params: TableParams<AllocationParams>) -> Reply {
+    let TableParams { filter, limit, format, own } = params;
+    let group_by = params::group_by(own.group_by, query::allocations::GROUPS)?;
+    Ok(query::allocations::summarize(&store, &filter, &group_by, limit).await?.reply(format))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct TimedParams {
+    /// `name` (the default), `cause`, `thread`, `service`, `instance` or `label:NAME`.
+    group_by: Option<String>,
+}
+
+/// Declares the routes that summarise one kind of timed event each.
+macro_rules! timed_routes {
+    ($(#[doc = $doc:tt] $name:ident, $path:tt, $kind:ident;)*) => {$(
+        #[doc = $doc]
+        #[utoipa::path(get, path = $path, params(Selection, Paging, TimedParams), responses(
+            (status = OK, description = "The summary.",
+                content((Summary<DurationRow>), (String = "text/csv"))),
+            Failures,
+        ))]
+        async fn $name(State(store): Shared, params: TableParams<TimedParams>) -> Reply {
+            let group_by = params.own.group_by.clone();
+            durations(&store, params, Subject::Timed(TimedKind::$kind), group_by).await
+        }
+    )*};
+}
+
+timed_routes! {
+    /// The times that the collector stopped every thread.
+    gc_pauses, "/gc/pauses", Pause;
+    /// Whole collections. They contain their pauses, so never add the two.
+    gc_cycles, "/gc/cycles", Cycle;
+    /// The parts of collections that ran beside the application.
+    gc_phases, "/gc/phases", Phase;
+    /// The times that a thread waited for the collector to free memory.
+    gc_stalls, "/gc/stalls", Stall;
+    /// The stops of every thread that were not GC pauses, by operation.
+    safepoints, "/safepoints", Safepoint;
+    /// Native heap trims, and the memory that they released.
+    trims, "/trims", Trim;
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct LockParams {
+    #[param(inline)]
+    kind: Option<LockChoice>,
+    /// `class` (the default), `site`, `line`, `thread`, `service`, `instance` or `label:NAME`.
+    group_by: Option<String>,
+}
+
+/// Absent: `monitor` and `park` together. `idle` is parking that is not for a lock.
+#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum LockChoice {
+    Monitor,
+    Park,
+    Cancellation,
+    Idle,
+}
+
+/// Time spent waiting for locks.
+#[utoipa::path(get, path = "/locks", params(Selection, Paging, LockParams), responses(
+    (status = OK, description = "The summary.", content((Summary<DurationRow>), (String = "text/csv"))),
+    Failures,
+))]
+async fn locks(State(store): Shared, params: TableParams<LockParams>) -> Reply {
+    let kinds = match params.own.kind {
+        None => LOCK_WAITS,
+        Some(LockChoice::Monitor) => &[LockKind::Monitor],
+        Some(LockChoice::Park) => &[LockKind::Park],
+        Some(LockChoice::Cancellation) => &[LockKind::Cancellation],
+        Some(LockChoice::Idle) => &[LockKind::Idle],
+    };
+    let group_by = params.own.group_by.clone();
+    durations(&store, params, Subject::Locks(kinds), group_by).await
+}
+
+async fn durations<Own>(
+    store: &Store,
+    TableParams { filter, limit, format, .. }: TableParams<Own>,
+    subject: Subject,
+    group_by: Option<String>,
+) -> Reply {
+    let group_by = params::group_by(group_by, subject.groups())?;
+    Ok(query::durations::summarize(store, &filter, subject, &group_by, limit).await?.reply(format))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct CounterParams {
+    /// Only the gauge or counter of this name.
+    name: Option<String>,
+    /// `service`, `instance` or `label:NAME`.
+    group_by: Option<String>,
+}
+
+/// The named gauges and counters, with their values over the range.
+#[utoipa::path(get, path = "/counters", params(Selection, Paging, CounterParams), responses(
+    (status = OK, description = "The values.", content((Counters), (String = "text/csv"))), Failures,
+))]
+async fn counters(State(store): Shared, params: TableParams<CounterParams>) -> Reply {
+    let TableParams { filter, limit, format, own } = params;
+    let (name, group_by) = (own.name.as_deref(), params::instance_group(own.group_by)?);
+    Ok(query::counters::summarize(&store, &filter, name, group_by.as_ref(), limit)
+        .await?
+        .reply(format))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct SeriesParams {
+    /// `objects` (the default), `bytes`, `gc_pauses`, `gc_cycles`, `gc_phases`, `gc_stalls`,
+    /// `safepoints`, `trims`, `lock_wait`, `lock_cancellations`, or the name of a gauge or counter.
+    metric: Option<String>,
+    /// Such as `10s`. For allocations it is rounded up to a multiple of 5s. Absent: up to 300 points.
+    step: Option<String>,
+    /// `service`, `instance` or `label:NAME`.
+    group_by: Option<String>,
+}
+
+/// Any metric over time.
+#[utoipa::path(get, path = "/series", params(Selection, Paging, SeriesParams), responses(
+    (status = OK, description = "The series.", content((TimeSeries), (String = "text/csv"))), Failures,
+))]
+async fn series(State(store): Shared, params: TableParams<SeriesParams>) -> Reply {
+    let TableParams { filter, limit, format, own } = params;
+    let metric = own.metric.as_deref().unwrap_or("objects");
+    let (step, group_by) = (parse("step", own.step)?, params::instance_group(own.group_by)?);
+    Ok(query::series::query(&store, &filter, metric, step, group_by.as_ref(), limit)
+        .await?
+        .reply(format))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct EventParams {
+    /// One or more of `pause`, `safepoint`, `cycle`, `phase`, `stall`, `trim`, `attach`, `monitor`,
+    /// `park`, `cancellation`, `idle` and `loss`, with commas between. Absent: all but `idle`.
+    kind: Option<String>,
+    /// Such as `10ms`.
+    min_duration: Option<String>,
+    #[param(inline)]
+    sort: Option<Sort>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+/// Single events that began in the range.
+#[utoipa::path(get, path = "/events", params(Selection, Paging, EventParams), responses(
+    (status = OK, description = "One page.", content((Events), (String = "text/csv"))), Failures,
+))]
+async fn events(State(store): Shared, params: TableParams<EventParams>) -> Reply {
+    let TableParams { filter, limit, format, own } = params;
+    let listing = Listing {
+        kinds: parse("kind", own.kind)?.unwrap_or_default(),
+        min_duration_ns: parse("min_duration", own.min_duration)?.map_or(0, |Length(ns)| ns),
+        sort: own.sort.unwrap_or_default(),
+        after: parse("cursor", own.cursor)?,
+        limit,
+    };
+    Ok(query::events::list(&store, &filter, &listing).await?.reply(format))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct FlameParams {
+    /// Absent: `objects`, or `bytes` where any object sizes are unknown.
+    #[param(inline)]
+    metric: Option<FlameMetric>,
+    #[param(inline)]
+    format: Option<FlameFormat>,
+    /// The most nodes to return. Absent: 20,000 as JSON, and the maximum as folded stacks.
+    #[param(minimum = 1, maximum = 250_000)]
+    limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum FlameFormat {
+    #[default]
+    Json,
+    Folded,
+}
+
+/// Stacks, merged.
+#[utoipa::path(get, path = "/flamegraph", params(Selection, FlameParams), responses(
+    (status = OK, description = "The graph.", content((FlameGraph), (String = "text/plain"))), Failures,
+))]
+async fn flamegraph(State(store): Shared, Params(filter, own): Params<FlameParams>) -> Reply {
+    let folded = own.format == Some(FlameFormat::Folded);
+    let limit =
+        params::limit(own.limit, if folded { MOST_NODES } else { USUAL_NODES }, MOST_NODES)?;
+    let graph = query::flamegraph::query(&store, &filter, own.metric, limit).await?;
+    Ok(if folded { graph.folded()?.into_response() } else { Json(graph).into_response() })
+}

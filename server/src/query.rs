@@ -1,0 +1,44 @@
+//! Answers questions from the store, as plain data. Every front end reads these same answers.
+//!
+//! A query walks the matching instances one at a time and folds their data into its rows, so its
+//! memory follows the size of the answer, not the range of time or the size of the fleet.
+
+pub(crate) mod allocations;
+mod amounts;
+pub(crate) mod counters;
+mod coverage;
+pub(crate) mod durations;
+pub(crate) mod events;
+pub(crate) mod flamegraph;
+mod grouping;
+pub(crate) mod instances;
+mod page;
+mod scan;
+mod selector;
+pub(crate) mod series;
+mod summary;
+mod time;
+
+pub(crate) use self::grouping::GroupBy;
+pub(crate) use self::page::Cursor;
+pub(crate) use self::scan::Filter;
+pub(crate) use self::selector::Selector;
+pub(crate) use self::summary::Summary;
+pub(crate) use self::time::{Length, Time};
+use crate::store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum QueryError {
+    #[error("{name}: {message}")]
+    Parameter { name: String, message: String },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl QueryError {
+    pub(crate) fn parameter(name: impl Into<String>, message: impl ToString) -> Self {
+        Self::Parameter { name: name.into(), message: message.to_string() }
+    }
+}
+
+type Result<T> = std::result::Result<T, QueryError>;

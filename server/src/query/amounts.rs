@@ -1,0 +1,223 @@
+//! Sums allocation records, and judges how far the sums can be trusted.
+
+use heapgauge_model::{Interval, SizeBucket, Total, Trust};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::coverage::Seconds;
+use super::grouping::Merge;
+use super::summary::{Warning, WarningCode};
+use crate::store::{StoredAllocation, StoredExact};
+
+/// An estimator's doubt is reported once it touches this share of the objects or the bytes.
+const DOUBTFUL_SHARE: f64 = 0.1;
+
+/// An interval is wide past this share of its estimate on each side: about 65 samples.
+const WIDE: f64 = 0.25;
+
+const DOUBTS: [Trust; 3] = [Trust::ALIASING, Trust::LARGE_OBJECTS, Trust::FEW_SAMPLES];
+
+/// An estimate with its 95% interval.
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+pub(crate) struct Amount {
+    pub estimate: f64,
+    pub low: f64,
+    pub high: f64,
+    /// For one instance, over the time observed. Null if no time was observed.
+    pub per_second: Option<f64>,
+    /// For all instances together.
+    pub fleet_per_second: Option<f64>,
+}
+
+impl Amount {
+    fn new(Interval { low, estimate, high }: Interval, seconds: Seconds) -> Self {
+        let per_second = seconds.per_second(estimate);
+        Self {
+            estimate,
+            low,
+            high,
+            per_second,
+            fleet_per_second: seconds.fleet_per_second(estimate),
+        }
+    }
+
+    fn half_width(&self) -> f64 {
+        (self.high - self.low) / 2.0
+    }
+}
+
+/// What was allocated.
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Allocated {
+    /// Every event of the kind used, whatever its weight.
+    pub samples: u64,
+    /// The true count, where the source knows it.
+    pub exact_objects: Option<u64>,
+    /// The true size of those objects.
+    pub exact_bytes: Option<u64>,
+    /// Null where no object's size is known.
+    pub objects: Option<Amount>,
+    pub bytes: Amount,
+    /// The share of the bytes whose objects are counted in `objects`.
+    pub sized_share: f64,
+    /// The doubts about these figures alone.
+    pub warnings: Vec<WarningCode>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct AllocationSums {
+    samples: u64,
+    sized_samples: u64,
+    has_sized: bool,
+    has_unsized: bool,
+    objects: Total,
+    bytes: Total,
+    unsized_bytes: f64,
+    /// The objects and bytes under each of [`DOUBTS`].
+    doubted: [[f64; 2]; 3],
+    exact_objects: u64,
+    exact_bytes: u64,
+}
+
+impl AllocationSums {
+    #[inline]
+    pub(super) fn add(&mut self, record: &StoredAllocation) {
+        self.samples = self.samples.saturating_add(record.samples);
+        self.bytes.add(&record.bytes, record.estimator);
+        let sized = record.size != SizeBucket::UNKNOWN;
+        if sized {
+            self.has_sized = true;
+            self.sized_samples = self.sized_samples.saturating_add(record.samples);
+            self.objects.add(&record.objects, record.estimator);
+        } else {
+            self.has_unsized = true;
+            self.unsized_bytes += record.bytes.sum;
+        }
+        for (doubt, [objects, bytes]) in DOUBTS.iter().zip(&mut self.doubted) {
+            if record.trust.contains(*doubt) {
+                *objects += if sized { record.objects.sum } else { 0.0 };
+                *bytes += record.bytes.sum;
+            }
+        }
+    }
+
+    pub(super) fn add_exact(&mut self, count: &StoredExact) {
+        self.exact_objects = self.exact_objects.saturating_add(count.objects);
+        self.exact_bytes = self.exact_bytes.saturating_add(count.bytes);
+    }
+
+    /// Gives a row that is known only from its true count the upper bound of having no sample:
+    /// one of its objects could have weighed as many bytes as any in `total`.
+    pub(super) fn bound_if_unsampled(&mut self, total: &Self) {
+        if !self.has_sized && !self.has_unsized && self.exact_bytes > 0 {
+            let bytes = total.bytes.estimate.next_weight;
+            self.bytes.estimate.next_weight = bytes;
+            self.objects.estimate.next_weight =
+                bytes * self.exact_objects as f64 / self.exact_bytes as f64;
+        }
+    }
+
+    /// Whether there are records, and none of them knows its objects' size.
+    pub(super) fn lacks_sizes(&self) -> bool {
+        self.has_unsized && !self.has_sized
+    }
+
+    pub(super) fn finish(&self, seconds: Seconds, exact: bool) -> Allocated {
+        let objects = Amount::new(self.objects.interval(self.sized_samples as f64), seconds);
+        let objects = (!self.lacks_sizes()).then_some(objects);
+        let bytes = Amount::new(self.bytes.interval(0.0), seconds);
+        let sized_share = match (self.has_sized, self.has_unsized) {
+            (_, false) => 1.0,
+            (true, true) if bytes.estimate > 0.0 => {
+                (1.0 - self.unsized_bytes / bytes.estimate).max(0.0)
+            }
+            _ => 0.0,
+        };
+
+        let totals = [self.objects.estimate.sum, bytes.estimate];
+        let [aliasing, large_objects, few_samples] = self.doubted.map(|doubted| {
+            doubted
+                .iter()
+                .zip(totals)
+                .any(|(part, whole)| *part > 0.0 && *part >= whole * DOUBTFUL_SHARE)
+        });
+        let main = objects.unwrap_or(bytes);
+        let warnings = [
+            (WarningCode::FewSamples, few_samples || main.half_width() > main.estimate * WIDE),
+            (WarningCode::Aliasing, aliasing),
+            (WarningCode::LargeObjects, large_objects),
+            (WarningCode::SizesUnknown, self.has_unsized),
+        ];
+        Allocated {
+            samples: self.samples,
+            exact_objects: exact.then_some(self.exact_objects),
+            exact_bytes: exact.then_some(self.exact_bytes),
+            objects,
+            bytes,
+            sized_share,
+            warnings: warnings
+                .into_iter()
+                .filter(|(_, raised)| *raised)
+                .map(|(code, _)| code)
+                .collect(),
+        }
+    }
+}
+
+impl Merge for AllocationSums {
+    fn merge(&mut self, other: &Self) {
+        self.samples = self.samples.saturating_add(other.samples);
+        self.sized_samples = self.sized_samples.saturating_add(other.sized_samples);
+        self.has_sized |= other.has_sized;
+        self.has_unsized |= other.has_unsized;
+        self.objects.merge(&other.objects);
+        self.bytes.merge(&other.bytes);
+        self.unsized_bytes += other.unsized_bytes;
+        for (sum, more) in
+            self.doubted.as_flattened_mut().iter_mut().zip(other.doubted.as_flattened())
+        {
+            *sum += more;
+        }
+        self.exact_objects = self.exact_objects.saturating_add(other.exact_objects);
+        self.exact_bytes = self.exact_bytes.saturating_add(other.exact_bytes);
+    }
+}
+
+impl Allocated {
+    /// Its warnings, in words.
+    pub(super) fn explain_warnings(&self) -> impl Iterator<Item = Warning> {
+        self.warnings.iter().map(|code| code.saying(self.explain(*code)))
+    }
+
+    fn explain(&self, code: WarningCode) -> String {
+        const RECORD_SIZES: &str = "To count objects, record with jdk.ObjectAllocationInNewTLAB and \
+                                    jdk.ObjectAllocationOutsideTLAB enabled.";
+        match code {
+            WarningCode::Aliasing => {
+                "The sampler fell into step with a periodic loop, so the split \
+                between sites and the object counts can be far outside their intervals."
+                    .into()
+            }
+            WarningCode::LargeObjects => {
+                "Objects that are large beside the TLAB carry much of the \
+                weight. If they come in bursts, counts can be outside their intervals."
+                    .into()
+            }
+            WarningCode::SizesUnknown if self.objects.is_none() => {
+                format!(
+                    "These samples hold no object sizes, so only bytes are known. {RECORD_SIZES}"
+                )
+            }
+            WarningCode::SizesUnknown => format!(
+                "Object counts cover {:.1}% of the bytes; the other samples hold no object sizes. \
+                 {RECORD_SIZES}",
+                self.sized_share * 100.0
+            ),
+            _ => format!(
+                "These estimates rest on few samples ({} in all), so they are rough. \
+                 A longer range or smaller TLABs give more.",
+                self.samples
+            ),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Collects rows by key. Keys stay ids while data is folded, and become text once at the end.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use foldhash::HashMap;
+use heapgauge_model::{Frame, SizeBucket, Stack};
+
+use super::scan::Instance;
+use super::{QueryError, Result};
+use crate::store::{Id, Names, Snapshot};
+
+/// The key of a row whose stack, class, thread or cause was not recorded.
+pub(super) const UNKNOWN: &str = "unknown";
+
+/// What the rows of an answer are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum GroupBy {
+    Site,
+    Line,
+    Class,
+    Size,
+    Thread,
+    Name,
+    Cause,
+    Service,
+    Instance,
+    Label(String),
+}
+
+const NAMED: [(&str, GroupBy); 9] = [
+    ("site", GroupBy::Site),
+    ("line", GroupBy::Line),
+    ("class", GroupBy::Class),
+    ("size", GroupBy::Size),
+    ("thread", GroupBy::Thread),
+    ("name", GroupBy::Name),
+    ("cause", GroupBy::Cause),
+    ("service", GroupBy::Service),
+    ("instance", GroupBy::Instance),
+];
+
+impl GroupBy {
+    /// Parses one of `own`, or one of the groups of instances that every answer takes.
+    pub(crate) fn parse(text: &str, own: &[Self]) -> Result<Self> {
+        let allowed = |group: &Self| own.contains(group) || group.is_of_instances();
+        text.parse().ok().filter(allowed).ok_or_else(|| {
+            let names = NAMED.iter().filter(|(_, group)| allowed(group)).map(|(name, _)| *name);
+            let names = names.collect::<Vec<_>>().join(", ");
+            QueryError::parameter("group_by", format!("expected {names} or label:NAME"))
+        })
+    }
+
+    fn is_of_instances(&self) -> bool {
+        matches!(self, Self::Service | Self::Instance | Self::Label(_))
+    }
+
+    /// The row that all of an instance's data goes to, if rows are groups of instances.
+    pub(super) fn group_of<'a>(&self, instance: &'a Instance) -> Option<&'a str> {
+        match self {
+            Self::Service => Some(&instance.service),
+            Self::Instance => Some(&instance.row.name),
+            Self::Label(name) => Some(instance.label(name)),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for GroupBy {
+    type Err = ();
+
+    fn from_str(text: &str) -> std::result::Result<Self, ()> {
+        match text.strip_prefix("label:").map(str::trim) {
+            Some("") => Err(()),
+            Some(name) => Ok(Self::Label(name.to_owned())),
+            None => NAMED.into_iter().find(|(name, _)| *name == text).map(|(_, by)| by).ok_or(()),
+        }
+    }
+}
+
+/// What a record is filed under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Key {
+    Name(Id),
+    Stack(Id),
+    Size(SizeBucket),
+}
+
+/// A value that another of its kind can be added to.
+pub(super) trait Merge: Default {
+    fn merge(&mut self, other: &Self);
+}
+
+/// Rows under construction.
+#[derive(Default)]
+pub(super) struct Groups<T> {
+    /// Ids are hashes of content, so one service that uses an id is enough to look it up in.
+    by_key: HashMap<Key, (Id, T)>,
+    by_text: HashMap<String, T>,
+}
+
+impl<T: Merge> Groups<T> {
+    #[inline]
+    pub(super) fn by_key(&mut self, instance: &Instance, key: Key) -> &mut T {
+        &mut self.by_key.entry(key).or_insert_with(|| (instance.row.service_id, T::default())).1
+    }
+
+    pub(super) fn by_text(&mut self, text: &str) -> &mut T {
+        self.by_text.entry(text.to_owned()).or_default()
+    }
+
+    /// The finished rows, in no order. `describe` gives the key of a stack's row.
+    pub(super) async fn into_rows(
+        mut self,
+        snapshot: &mut Snapshot,
+        describe: impl Fn(&Stack) -> String,
+    ) -> Result<HashMap<String, T>> {
+        let mut rows = std::mem::take(&mut self.by_text);
+        let mut add = |text: String, value: &T| rows.entry(text).or_default().merge(value);
+        let mut names = Names::default();
+        for (service_id, ids) in
+            self.ids(|key| if let Key::Name(id) = key { Some(id) } else { None })
+        {
+            snapshot.load_names(service_id, ids, &mut names).await?;
+        }
+        for (key, (_, value)) in &self.by_key {
+            match key {
+                Key::Name(id) => add(or_unknown(names.get(*id)?.as_str()).to_owned(), value),
+                Key::Size(size) => add(size.to_string(), value),
+                Key::Stack(_) => {}
+            }
+        }
+        self.for_each_stack(snapshot, |stack, value| add(describe(stack), value)).await?;
+        Ok(rows)
+    }
+
+    /// Visits the values that are filed under stacks.
+    pub(super) async fn for_each_stack(
+        &self,
+        snapshot: &mut Snapshot,
+        mut visit: impl FnMut(&Stack, &T),
+    ) -> Result<()> {
+        let mut names = Names::default();
+        for (service_id, ids) in
+            self.ids(|key| if let Key::Stack(id) = key { Some(id) } else { None })
+        {
+            let stack = |id, stack| visit(&stack, &self.by_key[&Key::Stack(id)].1);
+            snapshot.for_each_stack(service_id, &ids, &mut names, stack).await?;
+        }
+        Ok(())
+    }
+
+    /// The chosen ids of each service, sorted, so that sums always add up in the same order.
+    fn ids(&self, choose: impl Fn(Key) -> Option<Id>) -> BTreeMap<Id, Vec<Id>> {
+        let mut ids: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
+        for (key, (service_id, _)) in &self.by_key {
+            ids.entry(*service_id).or_default().extend(choose(*key));
+        }
+        ids.values_mut().for_each(|ids| ids.sort_unstable());
+        ids
+    }
+}
+
+pub(super) fn or_unknown(text: &str) -> &str {
+    if text.is_empty() { UNKNOWN } else { text }
+}
+
+/// A frame as a row's key: its function, with its line if that was asked for and is known.
+pub(super) struct Site<'a> {
+    pub frame: Option<&'a Frame>,
+    pub with_line: bool,
+}
+
+impl fmt::Display for Site<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.frame {
+            None => f.write_str(UNKNOWN),
+            Some(Frame { function, line }) if self.with_line && *line > 0 => {
+                write!(f, "{function}:{line}")
+            }
+            Some(Frame { function, .. }) => write!(f, "{function}"),
+        }
+    }
+}

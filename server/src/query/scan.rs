@@ -1,0 +1,123 @@
+//! Walks the instances that a query is about.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use heapgauge_model::limits;
+
+use super::summary::Window;
+use super::time::{round_down, round_up};
+use super::{Result, Selector, Time};
+use crate::store::{Id, InstanceRow, Snapshot, Store};
+
+const MILLISECOND: i64 = 1_000_000;
+
+/// The part of the store that a query is about. What is left out matches everything.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Filter {
+    pub service: Option<String>,
+    pub instance: Option<String>,
+    pub selector: Selector,
+    pub from: Option<Time>,
+    /// The first moment that is left out.
+    pub to: Option<Time>,
+}
+
+/// A matching instance.
+pub(super) struct Instance {
+    pub service: String,
+    pub row: InstanceRow,
+}
+
+impl Instance {
+    /// A label's value, or nothing. As in Grafana, the service is the label `service_name`.
+    pub(super) fn label(&self, name: &str) -> &str {
+        match self.row.labels.0.get(name) {
+            Some(value) => value,
+            None if name == "service_name" => &self.service,
+            None => "",
+        }
+    }
+}
+
+/// One pass over the matching instances, all in one snapshot.
+pub(super) struct Scan<'a> {
+    pub snapshot: Snapshot,
+    /// The filter's range, widened to whole steps of the resolution.
+    pub range: Range<i64>,
+    filter: &'a Filter,
+    resolution_ns: i64,
+    services: Vec<(Id, String)>,
+    service: usize,
+    page: VecDeque<InstanceRow>,
+    page_end: Option<InstanceRow>,
+    /// From the first to the last sign of life of the instances so far.
+    extent: Option<(i64, i64)>,
+}
+
+impl<'a> Scan<'a> {
+    pub(super) async fn open(
+        store: &Store,
+        filter: &'a Filter,
+        resolution_ns: i64,
+    ) -> Result<Self> {
+        let mut snapshot = store.snapshot().await?;
+        let services = snapshot.services(filter.service.as_deref()).await?;
+        let (range, service, page, page_end, extent) = Default::default();
+        let mut scan = Self {
+            snapshot,
+            range,
+            filter,
+            resolution_ns,
+            services,
+            service,
+            page,
+            page_end,
+            extent,
+        };
+        scan.restart(resolution_ns);
+        Ok(scan)
+    }
+
+    /// Begins another pass, at this resolution.
+    pub(super) fn restart(&mut self, resolution_ns: i64) {
+        let from = self.filter.from.map_or(0, |Time(ns)| round_down(ns, resolution_ns));
+        let to = self.filter.to.map_or(limits::TIME_NS + 1, |Time(ns)| round_up(ns, resolution_ns));
+        (self.range, self.resolution_ns) = (from..to, resolution_ns);
+        (self.service, self.page, self.page_end) = Default::default();
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Instance>> {
+        while let Some((service_id, service)) = self.services.get(self.service) {
+            while let Some(row) = self.page.pop_front() {
+                let instance = Instance { service: service.clone(), row };
+                if self.filter.selector.matches(|name| instance.label(name)) {
+                    let (first, last) = (instance.row.first_seen_ns, instance.row.last_seen_ns);
+                    let (earliest, latest) = self.extent.unwrap_or((first, last));
+                    self.extent = Some((earliest.min(first), latest.max(last)));
+                    return Ok(Some(instance));
+                }
+            }
+            let (only, after) = (self.filter.instance.as_deref(), self.page_end.as_ref());
+            self.page =
+                self.snapshot.instances(*service_id, only, &self.range, after).await?.into();
+            self.page_end = self.page.back().cloned();
+            if self.page.is_empty() {
+                self.service += 1;
+            }
+        }
+        Ok(None)
+    }
+
+    /// The range that was really used. An end that the filter left open is where the data ends.
+    pub(super) fn window(&self) -> Window {
+        let step = self.resolution_ns.max(MILLISECOND);
+        let from = self.extent.map(|(first, _)| round_down(first, step));
+        let to = self.extent.map(|(_, last)| round_up(last + 1, step));
+        Window {
+            from: self.filter.from.map_or(from, |_| Some(self.range.start)).map(Time),
+            to: self.filter.to.map_or(to, |_| Some(self.range.end)).map(Time),
+            resolution_ms: self.resolution_ns / MILLISECOND,
+        }
+    }
+}

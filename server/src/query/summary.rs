@@ -1,0 +1,66 @@
+//! The shape that answers share: the range used, a total, rows and warnings.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Time;
+
+/// The key of a summary's total.
+pub(super) const TOTAL: &str = "total";
+
+/// A total and its rows, largest first.
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Summary<Row> {
+    #[serde(flatten)]
+    pub window: Window,
+    /// The time observed, added up over the instances.
+    pub observed_ns: i64,
+    /// Everything that matched, including the rows that `limit` left out.
+    pub total: Row,
+    pub rows: Vec<Row>,
+    /// How many rows `limit` left out.
+    pub omitted_rows: usize,
+    pub warnings: Vec<Warning>,
+}
+
+/// The range that was really used.
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+pub(crate) struct Window {
+    /// Null if no start was given and nothing matched.
+    pub from: Option<Time>,
+    /// The first moment left out. Null if no end was given and nothing matched.
+    pub to: Option<Time>,
+    /// The range is widened to multiples of this. 0 means that it was used as given.
+    pub resolution_ms: i64,
+}
+
+/// A reason to read an answer with care.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub(crate) struct Warning {
+    pub code: WarningCode,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum WarningCode {
+    FewSamples,
+    Aliasing,
+    LargeObjects,
+    SizesUnknown,
+    Threshold,
+    TruncatedStacks,
+    PausesFromCycles,
+    DataLoss,
+}
+
+impl WarningCode {
+    pub(super) fn saying(self, message: impl Into<String>) -> Warning {
+        Warning { code: self, message: message.into() }
+    }
+}
+
+/// Keeps the first `limit` rows, and says how many that leaves out.
+pub(super) fn keep_first<Row>(rows: &mut Vec<Row>, limit: usize) -> usize {
+    rows.drain(limit.min(rows.len())..).len()
+}

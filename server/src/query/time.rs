@@ -1,0 +1,165 @@
+//! Times and lengths of time, as people type them.
+
+use std::str::FromStr;
+
+use heapgauge_model::limits;
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+const FORMS: &str = "expected RFC 3339 such as 2026-01-31T14:03:00Z, Unix seconds or milliseconds, \
+                     or a form such as now-15m";
+
+/// As seconds this is the year 5138, and as milliseconds 1973, so no real time is ambiguous.
+const SMALLEST_MILLISECONDS: i128 = 100_000_000_000;
+
+/// A moment, in Unix nanoseconds. It is written as RFC 3339.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, utoipa::ToSchema)]
+#[schema(value_type = String, format = DateTime, description = "A time in RFC 3339, in UTC.")]
+pub(crate) struct Time(pub i64);
+
+impl Time {
+    pub(crate) fn now() -> Self {
+        Self(Timestamp::now().as_nanosecond() as i64)
+    }
+
+    /// Times outside what can be stored are moved to its edge, where they select the same data.
+    pub(crate) fn parse(text: &str, now: Self) -> Result<Self, String> {
+        let text = text.trim();
+        let ns = if let Some(offset) = text.to_ascii_lowercase().strip_prefix("now") {
+            i128::from(now.0) + parse_offset(offset)?
+        } else if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+        {
+            parse_unix(text)?
+        } else {
+            parse_rfc_3339(text)?
+        };
+        Ok(Self(ns.clamp(0, i128::from(limits::TIME_NS) + 1) as i64))
+    }
+}
+
+fn parse_offset(offset: &str) -> Result<i128, String> {
+    let length = |text: &str| text.parse().map(|Length(ns)| i128::from(ns));
+    match offset.trim_start().strip_prefix('-') {
+        Some(back) => Ok(-length(back)?),
+        None if offset.is_empty() => Ok(0),
+        // A + that was not escaped in a URL arrives as a space.
+        None if offset.starts_with(['+', ' ']) => length(offset.trim_start_matches(['+', ' '])),
+        None => Err(FORMS.into()),
+    }
+}
+
+fn parse_unix(text: &str) -> Result<i128, String> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let billionths: i128 = format!("{fraction:0<9.9}").parse().map_err(|_| FORMS)?;
+    match whole.parse::<i128>().map_err(|_| FORMS)? {
+        seconds @ ..SMALLEST_MILLISECONDS => Ok(seconds * 1_000_000_000 + billionths),
+        ms if ms < SMALLEST_MILLISECONDS * 1000 => Ok(ms * 1_000_000 + billionths / 1000),
+        _ => Err("this number is too large for Unix seconds or milliseconds".into()),
+    }
+}
+
+fn parse_rfc_3339(text: &str) -> Result<i128, String> {
+    // As above, for the + of an offset such as +02:00.
+    let with_plus = text.rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));
+    match text.parse::<Timestamp>().ok().or_else(|| with_plus?.parse().ok()) {
+        Some(time) => Ok(time.as_nanosecond()),
+        None if text.parse::<jiff::civil::DateTime>().is_ok() => {
+            Err("the time zone is missing; end a full time with Z or an offset such as +02:00"
+                .into())
+        }
+        None => Err(FORMS.into()),
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let time = Timestamp::from_nanosecond(self.0.into()).map_err(serde::ser::Error::custom)?;
+        serializer.collect_str(&time)
+    }
+}
+
+/// A length of time in nanoseconds, typed as `500ms`, `10s` or `7d`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Length(pub i64);
+
+impl FromStr for Length {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let length = humantime::parse_duration(text.trim())
+            .map_err(|error| format!("{error}; expected a duration such as 500ms, 10s or 7d"))?;
+        let ns = i64::try_from(length.as_nanos()).ok().filter(|ns| *ns <= limits::TIME_NS);
+        ns.map(Self).ok_or_else(|| "the limit is 230 years".into())
+    }
+}
+
+/// The largest multiple of `step` that is not after `ns`.
+pub(super) fn round_down(ns: i64, step: i64) -> i64 {
+    ns - ns.rem_euclid(step)
+}
+
+/// The smallest multiple of `step` that is not before `ns`.
+pub(super) fn round_up(ns: i64, step: i64) -> i64 {
+    ns.saturating_add((-ns).rem_euclid(step))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const NOW: Time = Time(1_700_000_900_000_000_000);
+
+    #[test]
+    fn every_usual_spelling_gives_the_same_time() {
+        for text in [
+            "2023-11-14T22:13:20Z",
+            "2023-11-14t22:13:20.000z",
+            "2023-11-14 22:13:20Z",
+            "2023-11-15T00:13:20+02:00",
+            "2023-11-15T00:13:20 02:00",
+            "1700000000",
+            "1700000000.0",
+            "1700000000000",
+            " now-15m ",
+            "NOW - 900s",
+        ] {
+            assert_eq!(Time::parse(text, NOW), Ok(Time(1_700_000_000_000_000_000)), "{text}");
+        }
+        assert_eq!(Time::parse("1700000000.25", NOW), Ok(Time(1_700_000_000_250_000_000)));
+        assert_eq!(Time::parse("now 1s", NOW), Time::parse("now+1s", NOW));
+    }
+
+    #[test]
+    fn an_ambiguous_time_is_refused_with_the_cause() {
+        for (text, cause) in [
+            ("2023-11-14T22:13:20", "time zone is missing"),
+            ("2023-11-14", "time zone is missing"),
+            ("01/02/2024", "expected RFC 3339"),
+            ("1700000000000000000", "too large"),
+            ("now-15", "unit"),
+        ] {
+            let error = Time::parse(text, NOW).unwrap_err();
+            assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_time_that_we_print_reads_back(ns in 0..limits::TIME_NS) {
+            let printed = serde_json::json!(Time(ns));
+            prop_assert_eq!(Time::parse(printed.as_str().unwrap(), NOW), Ok(Time(ns)));
+        }
+
+        #[test]
+        fn any_text_is_refused_or_in_range(text in "(now)?[-+ ]?[0-9.]{0,45}(y|ms|é)?") {
+            if let Ok(Time(ns)) = Time::parse(&text, NOW) {
+                prop_assert!((0..=limits::TIME_NS + 1).contains(&ns));
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Starting and stopping.
+
+use std::error::Error;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::store::Store;
+use crate::{DatabaseUrl, http, ingest};
+
+/// How long requests under way may take to finish once a shutdown begins.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// What a [`Server`] listens on and stores to.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// The address for both gRPC and HTTP. Port 0 picks a free one.
+    pub listen: SocketAddr,
+    /// The database, whose schema is created or upgraded at the start.
+    pub database: DatabaseUrl,
+    /// Allows listening beyond loopback, where anyone who can connect may read and write.
+    pub no_auth: bool,
+}
+
+impl Config {
+    /// The defaults for everything else.
+    pub fn new(listen: SocketAddr, database: DatabaseUrl) -> Self {
+        Self { listen, database, no_auth: false }
+    }
+}
+
+/// Why a [`Server`] could not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say what each variant and field is")]
+pub enum StartError {
+    #[error(
+        "{0} can be reached from other machines, and anyone who reaches it could read and write; \
+         pass --no-auth to allow that, or listen on 127.0.0.1"
+    )]
+    Exposed(SocketAddr),
+    #[error("cannot listen on {address}; choose another address with --listen")]
+    Listen { address: SocketAddr, source: io::Error },
+    #[error("cannot open {database}: {cause}")]
+    Database { database: String, cause: Box<dyn Error + Send + Sync> },
+}
+
+/// A server that has its port and its database, and is ready to [`run`](Self::run).
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    store: Arc<Store>,
+}
+
+impl Server {
+    /// Binds the port and opens the database.
+    pub async fn bind(config: Config) -> Result<Self, StartError> {
+        let Config { listen, database, no_auth } = config;
+        if !listen.ip().to_canonical().is_loopback() && !no_auth {
+            return Err(StartError::Exposed(listen));
+        }
+        let cannot_listen = |source| StartError::Listen { address: listen, source };
+        let listener = TcpListener::bind(listen).await.map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        let store = Store::open(&database).await.map_err(|cause| StartError::Database {
+            database: database.to_string(),
+            cause: cause.into(),
+        })?;
+        tracing::info!(%address, %database, "listening");
+        Ok(Self { listener, address, store: Arc::new(store) })
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `shutdown` completes, then lets batches and queries under way finish.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) -> io::Result<()> {
+        let stopping = CancellationToken::new();
+        let grpc = ingest::routes(self.store.clone(), stopping.clone()).await;
+        let routes = http::routes(self.store.clone(), grpc);
+        // Acknowledgements are small, and Nagle's algorithm would hold each one back.
+        let listener = self.listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+        let serve = async {
+            let stopped = stopping.clone().cancelled_owned();
+            axum::serve(listener, routes).with_graceful_shutdown(stopped).await?;
+            self.store.close().await;
+            Ok(())
+        };
+        let give_up = async {
+            shutdown.await;
+            stopping.cancel();
+            tokio::time::sleep(GRACE).await;
+            tracing::warn!("some requests did not finish in {GRACE:?}");
+        };
+        tokio::select! {
+            served = serve => served,
+            () = give_up => Ok(()),
+        }
+    }
+}

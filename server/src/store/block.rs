@@ -1,0 +1,118 @@
+//! The formats of the values that SQL cannot look into.
+//!
+//! Each is a version byte and a protobuf message. In a block, the message is compressed with zstd
+//! and its fields are columns: packed arrays with one entry for each record.
+
+mod allocations;
+mod locks;
+mod rounding;
+#[cfg(test)]
+mod tests;
+
+use std::io::{Read, Write};
+
+use foldhash::HashMap;
+use heapgauge_model::Stack;
+use prost::Message;
+use prost::encoding::{decode_key, decode_varint};
+
+pub(crate) use self::allocations::{StoredAllocation, StoredExact};
+pub(super) use self::allocations::{decode_allocations, encode_allocations};
+pub(crate) use self::locks::StoredLock;
+pub(super) use self::locks::{decode_locks, encode_locks};
+use super::{Id, Result, StoreError};
+
+/// The kinds of block.
+pub(super) const ALLOCATIONS: &str = "allocations";
+pub(super) const LOCKS: &str = "locks";
+
+const VERSION: u8 = 1;
+
+/// No batch makes a block near this size; it only stops a damaged one from taking all memory.
+const LARGEST_BLOCK: u64 = 64 << 20;
+
+#[derive(Message)]
+pub(super) struct StoredStack {
+    #[prost(sfixed64, repeated, tag = "1")]
+    pub functions: Vec<Id>,
+    #[prost(uint32, repeated, tag = "2")]
+    pub lines: Vec<u32>,
+    #[prost(bool, tag = "3")]
+    pub truncated: bool,
+}
+
+pub(super) fn encode_stack(stack: &Stack) -> Vec<u8> {
+    let frames = stack.frames().iter().map(|frame| (frame.function.id() as Id, frame.line));
+    let (functions, lines) = frames.unzip();
+    let stored = StoredStack { functions, lines, truncated: stack.is_truncated() };
+    [&[VERSION][..], &stored.encode_to_vec()].concat()
+}
+
+pub(super) fn decode_stack(data: &[u8]) -> Result<StoredStack> {
+    StoredStack::decode(after_version(data)?).map_err(StoreError::unreadable)
+}
+
+fn pack(columns: &impl Message) -> Vec<u8> {
+    compress(&columns.encode_to_vec()).expect("columns are well formed, and written to memory")
+}
+
+fn compress(mut columns: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut encoder = zstd::Encoder::new(vec![VERSION], 1)?;
+    encoder.include_checksum(true)?;
+    encoder.set_pledged_src_size(Some(columns.len() as u64))?;
+    while !columns.is_empty() {
+        let mut body = columns;
+        decode_key(&mut body)?;
+        let length = decode_varint(&mut body)? as usize;
+        let column;
+        (column, columns) = columns.split_at(columns.len() - body.len() + length);
+        encoder.write_all(column)?;
+        // Ending the zstd block here gives each column an entropy table of its own.
+        if length > 256 {
+            encoder.flush()?;
+        }
+    }
+    encoder.finish()
+}
+
+fn unpack<Columns: Message + Default>(data: &[u8]) -> Result<Columns> {
+    let mut columns = Vec::new();
+    zstd::Decoder::with_buffer(after_version(data)?)
+        .and_then(|decoder| decoder.take(LARGEST_BLOCK).read_to_end(&mut columns))
+        .map_err(StoreError::unreadable)?;
+    Columns::decode(&*columns).map_err(StoreError::unreadable)
+}
+
+fn after_version(data: &[u8]) -> Result<&[u8]> {
+    match data.split_first() {
+        Some((&VERSION, rest)) => Ok(rest),
+        _ => {
+            Err(StoreError::Unreadable(format!("its format is not {VERSION}; upgrade this server")))
+        }
+    }
+}
+
+fn inconsistent() -> StoreError {
+    StoreError::unreadable("a block's columns do not agree")
+}
+
+/// Numbers ids in order of appearance, so that columns hold small indexes and not hashes.
+#[derive(Default)]
+struct Dictionary {
+    ids: Vec<Id>,
+    indexes: HashMap<Id, u32>,
+}
+
+impl Dictionary {
+    fn index(&mut self, id: Id) -> u32 {
+        *self.indexes.entry(id).or_insert_with(|| {
+            self.ids.push(id);
+            self.ids.len() as u32 - 1
+        })
+    }
+}
+
+/// The id that entry `row` of a column refers to.
+fn look_up(dictionary: &[Id], column: &[u32], row: usize) -> Option<Id> {
+    dictionary.get(*column.get(row)? as usize).copied()
+}

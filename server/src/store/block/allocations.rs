@@ -1,0 +1,249 @@
+//! The block of one slice's allocation records and true counts.
+
+use heapgauge_model::{Allocation, Estimate, Estimator, ExactCount, SizeBucket, Trust};
+use prost::Message;
+
+use super::rounding::{COARSE, FINE, Precision};
+use super::{Dictionary, Id, Result, inconsistent, look_up, pack, unpack};
+
+/// An [`Allocation`] with ids in place of its names and stack.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct StoredAllocation {
+    pub stack: Id,
+    pub class: Id,
+    pub thread: Id,
+    pub size: SizeBucket,
+    pub samples: u64,
+    pub objects: Estimate,
+    pub bytes: Estimate,
+    pub estimator: Estimator,
+    pub trust: Trust,
+}
+
+/// An [`ExactCount`] with ids in place of its names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct StoredExact {
+    pub site: Id,
+    pub class: Id,
+    pub size: SizeBucket,
+    pub objects: u64,
+    pub bytes: u64,
+}
+
+impl From<&Allocation> for StoredAllocation {
+    fn from(record: &Allocation) -> Self {
+        let Allocation { size, samples, objects, bytes, estimator, trust, .. } = *record;
+        let [stack, class, thread] =
+            [record.stack.id(), record.class.id(), record.thread.id()].map(|id| id as Id);
+        Self { stack, class, thread, size, samples, objects, bytes, estimator, trust }
+    }
+}
+
+impl From<&ExactCount> for StoredExact {
+    fn from(count: &ExactCount) -> Self {
+        let ExactCount { size, objects, bytes, .. } = *count;
+        Self { site: count.site.id() as Id, class: count.class.id() as Id, size, objects, bytes }
+    }
+}
+
+#[derive(Message)]
+struct Columns {
+    #[prost(sfixed64, repeated, tag = "1")]
+    stack_ids: Vec<Id>,
+    #[prost(sfixed64, repeated, tag = "2")]
+    class_ids: Vec<Id>,
+    #[prost(sfixed64, repeated, tag = "3")]
+    thread_ids: Vec<Id>,
+    /// The upper bounds of the size buckets in use, or 0 for unknown.
+    #[prost(int64, repeated, tag = "4")]
+    size_bytes: Vec<i64>,
+
+    /// Records are sorted by stack, so each either keeps the stack before it or takes the next.
+    #[prost(bool, repeated, tag = "5")]
+    next_stack: Vec<bool>,
+    #[prost(uint32, repeated, tag = "6")]
+    class: Vec<u32>,
+    #[prost(uint32, repeated, tag = "7")]
+    thread: Vec<u32>,
+    #[prost(uint32, repeated, tag = "8")]
+    size: Vec<u32>,
+    #[prost(uint64, repeated, tag = "9")]
+    samples: Vec<u64>,
+    #[prost(uint64, repeated, tag = "10")]
+    estimator: Vec<u64>,
+    #[prost(uint32, repeated, tag = "11")]
+    trust: Vec<u32>,
+
+    // Steps from the predictions in `weights`.
+    #[prost(sint32, repeated, tag = "12")]
+    bytes: Vec<i32>,
+    #[prost(sint32, repeated, tag = "13")]
+    bytes_variance: Vec<i32>,
+    #[prost(sint32, repeated, tag = "14")]
+    bytes_next_weight: Vec<i32>,
+    #[prost(sint32, repeated, tag = "15")]
+    objects: Vec<i32>,
+    #[prost(sint32, repeated, tag = "16")]
+    objects_variance: Vec<i32>,
+    #[prost(sint32, repeated, tag = "17")]
+    objects_next_weight: Vec<i32>,
+    /// The unrounded bytes, then objects, of each estimate that [`is_certain`].
+    #[prost(double, repeated, tag = "18")]
+    certain: Vec<f64>,
+
+    #[prost(sfixed64, repeated, tag = "19")]
+    exact_site: Vec<Id>,
+    #[prost(uint32, repeated, tag = "20")]
+    exact_class: Vec<u32>,
+    #[prost(uint32, repeated, tag = "21")]
+    exact_size: Vec<u32>,
+    #[prost(uint64, repeated, tag = "22")]
+    exact_objects: Vec<u64>,
+    #[prost(uint64, repeated, tag = "23")]
+    exact_bytes: Vec<u64>,
+}
+
+impl Columns {
+    /// In the order in which [`weights`] asks for them.
+    fn weight_columns(&mut self) -> [&mut Vec<i32>; 6] {
+        [
+            &mut self.bytes,
+            &mut self.bytes_variance,
+            &mut self.bytes_next_weight,
+            &mut self.objects,
+            &mut self.objects_variance,
+            &mut self.objects_next_weight,
+        ]
+    }
+}
+
+/// Predicts a record's six weights, each from those before it. `rounded` takes a column's index and
+/// a prediction, and returns the stored value; writer and reader differ only in how it gets that.
+fn weights(
+    samples: u64,
+    size: SizeBucket,
+    last_sample_bytes: &mut f64,
+    mut rounded: impl FnMut(usize, Precision, f64) -> Option<f64>,
+) -> Option<[Estimate; 2]> {
+    let samples = samples.max(1) as f64;
+    let sum = rounded(0, FINE, *last_sample_bytes * samples)?;
+    *last_sample_bytes = sum / samples;
+    let variance = rounded(1, COARSE, sum * sum / samples)?;
+    let bytes = Estimate { sum, variance, next_weight: rounded(2, COARSE, sum / samples)? };
+
+    let sum = rounded(3, FINE, bytes.sum / size.max_bytes().unwrap_or(0) as f64)?;
+    let like_bytes = bytes.scaled(sum / bytes.sum);
+    let variance = rounded(4, COARSE, like_bytes.variance)?;
+    Some([
+        bytes,
+        Estimate { sum, variance, next_weight: rounded(5, COARSE, like_bytes.next_weight)? },
+    ])
+}
+
+/// A count with no error must not gain one from rounding.
+fn is_certain(estimate: &Estimate) -> bool {
+    estimate.variance == 0.0 && estimate.sum > 0.0
+}
+
+pub(crate) fn encode_allocations(
+    mut records: Vec<StoredAllocation>,
+    exact: &[StoredExact],
+) -> Vec<u8> {
+    records.sort_unstable_by_key(|record| (record.stack, record.class, record.size, record.thread));
+    let mut columns = Columns::default();
+    let [mut classes, mut threads, mut sizes] = <[Dictionary; 3]>::default();
+    let size_id = |size: SizeBucket| size.max_bytes().unwrap_or(0) as Id;
+    let mut last_sample_bytes = 0.0;
+    for record in &records {
+        let next_stack = columns.stack_ids.last() != Some(&record.stack);
+        columns.stack_ids.extend(next_stack.then_some(record.stack));
+        columns.next_stack.push(next_stack);
+        columns.class.push(classes.index(record.class));
+        columns.thread.push(threads.index(record.thread));
+        columns.size.push(sizes.index(size_id(record.size)));
+        columns.samples.push(record.samples);
+        columns.estimator.push(record.estimator as u64);
+        columns.trust.push(record.trust.bits());
+
+        let estimates = [record.bytes, record.objects];
+        let actual =
+            estimates.map(|estimate| [estimate.sum, estimate.variance, estimate.next_weight]);
+        let write = |column: usize, precision: Precision, predicted| {
+            let steps = precision.steps(predicted, actual.as_flattened()[column]);
+            columns.weight_columns()[column].push(steps);
+            precision.value(predicted, steps)
+        };
+        let rounded = weights(record.samples, record.size, &mut last_sample_bytes, write);
+        let rounded = rounded.expect("the protocol refuses weights that cannot be stored");
+        let certain = estimates.iter().zip(rounded).filter(|(_, rounded)| is_certain(rounded));
+        columns.certain.extend(certain.map(|(estimate, _)| estimate.sum));
+    }
+    for count in exact {
+        columns.exact_site.push(count.site);
+        columns.exact_class.push(classes.index(count.class));
+        columns.exact_size.push(sizes.index(size_id(count.size)));
+        columns.exact_objects.push(count.objects);
+        columns.exact_bytes.push(count.bytes);
+    }
+    pack(&Columns {
+        class_ids: classes.ids,
+        thread_ids: threads.ids,
+        size_bytes: sizes.ids,
+        ..columns
+    })
+}
+
+pub(crate) fn decode_allocations(data: &[u8]) -> Result<(Vec<StoredAllocation>, Vec<StoredExact>)> {
+    let mut columns: Columns = unpack(data)?;
+    records(&mut columns).zip(exact_counts(&columns)).ok_or_else(inconsistent)
+}
+
+fn records(columns: &mut Columns) -> Option<Vec<StoredAllocation>> {
+    let steps = columns.weight_columns().map(std::mem::take);
+    let (mut stacks, mut certain) = (columns.stack_ids.iter(), columns.certain.iter());
+    let (mut stack, mut last_sample_bytes) = (None, 0.0);
+    let mut records = Vec::with_capacity(columns.samples.len());
+    for (row, &samples) in columns.samples.iter().enumerate() {
+        if *columns.next_stack.get(row)? {
+            stack = stacks.next();
+        }
+        let size = size(columns, &columns.size, row)?;
+        let read = |column: usize, precision: Precision, predicted| {
+            precision.value(predicted, *steps[column].get(row)?)
+        };
+        let mut estimates = weights(samples, size, &mut last_sample_bytes, read)?;
+        for estimate in estimates.iter_mut().filter(|estimate| is_certain(estimate)) {
+            estimate.sum = *certain.next()?;
+        }
+        let [bytes, objects] = estimates;
+        records.push(StoredAllocation {
+            stack: *stack?,
+            class: look_up(&columns.class_ids, &columns.class, row)?,
+            thread: look_up(&columns.thread_ids, &columns.thread, row)?,
+            size,
+            samples,
+            objects,
+            bytes,
+            estimator: Estimator::from_id(*columns.estimator.get(row)?),
+            trust: Trust::from_bits_retain(*columns.trust.get(row)?),
+        });
+    }
+    Some(records)
+}
+
+fn exact_counts(columns: &Columns) -> Option<Vec<StoredExact>> {
+    let count = |(row, &site): (usize, &Id)| {
+        Some(StoredExact {
+            site,
+            class: look_up(&columns.class_ids, &columns.exact_class, row)?,
+            size: size(columns, &columns.exact_size, row)?,
+            objects: *columns.exact_objects.get(row)?,
+            bytes: *columns.exact_bytes.get(row)?,
+        })
+    };
+    columns.exact_site.iter().enumerate().map(count).collect()
+}
+
+fn size(columns: &Columns, column: &[u32], row: usize) -> Option<SizeBucket> {
+    look_up(&columns.size_bytes, column, row).map(|bytes| SizeBucket::from_max_bytes(bytes as u64))
+}

@@ -1,0 +1,35 @@
+//! Stores a weight as its distance from a prediction, in steps of a fixed relative size.
+//!
+//! The bits of a positive float rise with its logarithm, so dropping the low ones rounds it by a
+//! fixed share. Predictions use only multiplication and division, which give the same bits on
+//! every machine.
+
+/// How many low bits of a float are dropped.
+#[derive(Clone, Copy)]
+pub(super) struct Precision(u32);
+
+/// Moves a value by at most 0.05%. For sums.
+pub(super) const FINE: Precision = Precision(42);
+
+/// Moves a value by at most 0.8%. For what only sets the width of an interval.
+pub(super) const COARSE: Precision = Precision(46);
+
+impl Precision {
+    /// The steps from `predicted` to the nearest storable value to `actual`.
+    pub(super) fn steps(self, predicted: f64, actual: f64) -> i32 {
+        self.step_of(actual) - self.step_of(predicted)
+    }
+
+    /// The value so many steps from `predicted`, unless there is none.
+    pub(super) fn value(self, predicted: f64, steps: i32) -> Option<f64> {
+        let step = self.step_of(predicted).checked_add(steps)?;
+        let storable = 0..self.step_of(f64::MAX);
+        storable.contains(&step).then(|| f64::from_bits((step as u64) << self.0))
+    }
+
+    fn step_of(self, value: f64) -> i32 {
+        // A prediction can be 0/0, whose bits differ between machines.
+        let bits = if value.is_finite() { value.abs().to_bits() } else { 0 };
+        ((bits + (1 << (self.0 - 1))) >> self.0) as i32
+    }
+}

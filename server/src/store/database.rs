@@ -1,0 +1,158 @@
+//! Connections to SQLite or Postgres.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection, PgPool, SqlitePool};
+
+use super::Result;
+use super::transaction::Transaction;
+
+/// How long to wait for a connection, or for another process to release a SQLite file.
+const WAIT: Duration = Duration::from_secs(20);
+
+/// Where the data lives: `sqlite://PATH` or `postgres://...`. It displays without its password.
+#[derive(Clone)]
+pub struct DatabaseUrl(Options);
+
+#[derive(Clone)]
+enum Options {
+    Sqlite(Box<SqliteConnectOptions>),
+    Postgres(Box<PgConnectOptions>),
+}
+
+impl DatabaseUrl {
+    /// The SQLite database in this file.
+    pub fn sqlite(path: &std::path::Path) -> Self {
+        Self(Options::Sqlite(Box::new(SqliteConnectOptions::new().filename(path))))
+    }
+}
+
+impl FromStr for DatabaseUrl {
+    type Err = String;
+
+    fn from_str(url: &str) -> std::result::Result<Self, String> {
+        let url = url.trim();
+        let options = match url.split_once(':') {
+            Some(("sqlite", path)) if is_in_memory(path) => {
+                return Err(
+                    "acknowledged events must be on disk; name a file: sqlite://PATH".into()
+                );
+            }
+            Some(("sqlite", _)) => url.parse().map(Box::new).map(Options::Sqlite),
+            Some(("postgres" | "postgresql", _)) => {
+                url.parse().map(Box::new).map(Options::Postgres)
+            }
+            _ => return Err("expected sqlite://PATH or postgres://USER@HOST/DATABASE".into()),
+        };
+        options.map(Self).map_err(|error| error.to_string())
+    }
+}
+
+fn is_in_memory(path: &str) -> bool {
+    matches!(path.trim_start_matches('/'), "" | ":memory:") || path.contains("mode=memory")
+}
+
+impl fmt::Display for DatabaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Options::Sqlite(options) => write!(f, "sqlite://{}", options.get_filename().display()),
+            Options::Postgres(options) => {
+                let (user, host) = (options.get_username(), options.get_host());
+                let (port, name) = (options.get_port(), options.get_database().unwrap_or(""));
+                write!(f, "postgres://{user}@{host}:{port}/{name}")
+            }
+        }
+    }
+}
+
+/// Writers and readers have pools of their own, so that neither can starve the other.
+pub(super) enum Database {
+    Sqlite { writer: SqlitePool, readers: SqlitePool },
+    Postgres { writers: PgPool, readers: PgPool },
+}
+
+impl Database {
+    pub(super) async fn open(url: &DatabaseUrl) -> Result<Self> {
+        match url.0.clone() {
+            Options::Sqlite(options) => Self::open_sqlite(*options).await,
+            Options::Postgres(options) => Self::open_postgres(*options).await,
+        }
+    }
+
+    async fn open_sqlite(options: SqliteConnectOptions) -> Result<Self> {
+        let options = options
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full)
+            .busy_timeout(WAIT)
+            .disable_statement_logging();
+        let pool = |size| SqlitePoolOptions::new().max_connections(size).acquire_timeout(WAIT);
+        // SQLite has one writer at a time, and a queue is fairer than its busy handler.
+        let writer = pool(1).connect_with(options.clone()).await?;
+        heapgauge_migrations::SQLITE.run(&writer).await?;
+        let readers = pool(8).connect_lazy_with(options.pragma("query_only", "on"));
+        Ok(Self::Sqlite { writer, readers })
+    }
+
+    async fn open_postgres(options: PgConnectOptions) -> Result<Self> {
+        let options = options.application_name("heapgauge").disable_statement_logging();
+        // A pool would hide why the first connection failed behind its time-out.
+        let mut connection = options.connect().await?;
+        heapgauge_migrations::POSTGRES.run(&mut connection).await?;
+        connection.close().await?;
+        let pool = || PgPoolOptions::new().max_connections(8).acquire_timeout(WAIT);
+        let writers = pool().connect_lazy_with(options.clone());
+        Ok(Self::Postgres { writers, readers: pool().connect_lazy_with(options) })
+    }
+
+    pub(super) async fn begin_write(&self) -> Result<Transaction> {
+        Ok(match self {
+            Self::Sqlite { writer, .. } => {
+                Transaction::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?)
+            }
+            Self::Postgres { writers, .. } => {
+                let begin = "BEGIN ISOLATION LEVEL READ COMMITTED";
+                Transaction::Postgres(writers.begin_with(begin).await?)
+            }
+        })
+    }
+
+    pub(super) async fn begin_read(&self) -> Result<Transaction> {
+        Ok(match self {
+            Self::Sqlite { readers, .. } => Transaction::Sqlite(readers.begin().await?),
+            Self::Postgres { readers, .. } => {
+                let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+                Transaction::Postgres(readers.begin_with(begin).await?)
+            }
+        })
+    }
+
+    pub(super) async fn close(&self) {
+        match self {
+            Self::Sqlite { writer, readers } => (readers.close().await, writer.close().await),
+            Self::Postgres { writers, readers } => (readers.close().await, writers.close().await),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_displays_without_its_password() {
+        let url: DatabaseUrl = "postgresql://me:secret@localhost:5/gauge".parse().unwrap();
+        assert_eq!(url.to_string(), "postgres://me@localhost:5/gauge");
+    }
+
+    #[test]
+    fn only_durable_databases_are_accepted() {
+        for url in ["sqlite::memory:", "sqlite://", "sqlite://x?mode=memory", "x.db", "mysql://x"] {
+            assert!(url.parse::<DatabaseUrl>().err().unwrap().contains("sqlite://PATH"), "{url}");
+        }
+    }
+}

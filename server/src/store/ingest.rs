@@ -1,0 +1,184 @@
+//! The transaction that stores one batch.
+//!
+//! Rows are locked in one order (receipt, instance, names by id, stacks by id), so that
+//! transactions cannot deadlock.
+
+use std::collections::BTreeMap;
+
+use heapgauge_model::{Batch, Name, Records, SLICE_NS, Span, TimedEvent, slice_start};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::block::{self, ALLOCATIONS, LOCKS};
+use super::database::Database;
+use super::dictionary::Known;
+use super::transaction::{Transaction, values};
+use super::{Id, Ingested, LossRow, Result, instances, receipts, series};
+
+pub(super) async fn ingest(database: &Database, known: &Known, batch: &Batch) -> Result<Ingested> {
+    let records = &batch.records;
+    let service_id = instances::service_id(database, &batch.instance.service).await?;
+    // The slow work comes before the transaction, which on SQLite holds up every other.
+    let blocks = encode_blocks(records);
+    let unknown = known.unknown_in(service_id, records);
+
+    let mut tx = database.begin_write().await?;
+    let new_sequences = receipts::claim(&mut tx, service_id, batch).await?;
+    if new_sequences.is_empty() {
+        return Ok(Ingested::Duplicate);
+    }
+    let losses = losses(batch, &new_sequences);
+    instances::merge(&mut tx, service_id, batch, &losses).await?;
+
+    let instance_id = instances::instance_id(&batch.instance.id);
+    let first_id = |table| first_id(batch, table, batch.name.sequence);
+    let mut rows = Rows { tx: &mut tx, service_id, instance_id };
+    rows.spans(&records.spans).await?;
+    rows.losses(&losses).await?;
+    rows.events(&records.timed, first_id("events")).await?;
+    rows.blocks(&blocks, first_id("blocks")).await?;
+    series::insert(&mut tx, service_id, instance_id, &records.readings).await?;
+    unknown.insert(&mut tx).await?;
+    tx.commit().await?;
+    known.learn(unknown);
+    Ok(Ingested::Stored)
+}
+
+/// Where the ids of a batch's rows in one table start. They are the same on every server.
+fn first_id(batch: &Batch, table: &str, sequence: u32) -> Id {
+    xxh3_64(format!("{table} of {} #{sequence}", receipts::origin(batch)).as_bytes()) as Id
+}
+
+/// The batch's losses. Of a notice, only those of batches that had not arrived after all.
+fn losses(batch: &Batch, new_sequences: &[u32]) -> Vec<LossRow> {
+    let (losses, first) = (&batch.records.losses, batch.name.sequence);
+    if batch.name.lost == 0 {
+        let id = first_id(batch, "losses", first);
+        let row = |(loss, index)| LossRow::new(loss, id.wrapping_add(index), 0);
+        return losses.iter().zip(0..).map(row).collect();
+    }
+    let row = |&sequence: &u32| {
+        let loss = losses.get((sequence - first) as usize)?;
+        Some(LossRow::new(loss, first_id(batch, "losses", sequence), 1))
+    };
+    new_sequences.iter().filter_map(row).collect()
+}
+
+struct Block {
+    kind: &'static str,
+    start_ns: i64,
+    data: Vec<u8>,
+}
+
+/// One block for each slice that has allocations, and one for each in which lock waits began.
+fn encode_blocks(records: &Records) -> Vec<Block> {
+    let mut slices: BTreeMap<i64, (Vec<_>, Vec<_>, Vec<_>)> = BTreeMap::new();
+    for record in &records.allocations {
+        slices.entry(record.slice_ns).or_default().0.push(record.into());
+    }
+    for count in &records.exact {
+        slices.entry(count.time_ns).or_default().1.push(count.into());
+    }
+    for wait in &records.locks {
+        slices.entry(slice_start(wait.start_ns)).or_default().2.push(wait.into());
+    }
+    let mut blocks = Vec::new();
+    for (start_ns, (allocations, exact, locks)) in slices {
+        if !allocations.is_empty() || !exact.is_empty() {
+            let data = block::encode_allocations(allocations, &exact);
+            blocks.push(Block { kind: ALLOCATIONS, start_ns, data });
+        }
+        if !locks.is_empty() {
+            blocks.push(Block { kind: LOCKS, start_ns, data: block::encode_locks(locks) });
+        }
+    }
+    blocks
+}
+
+/// Inserts the rows that belong to one batch alone.
+struct Rows<'a> {
+    tx: &'a mut Transaction,
+    service_id: Id,
+    instance_id: Id,
+}
+
+impl Rows<'_> {
+    async fn spans(&mut self, spans: &[Span]) -> Result<u64> {
+        let insert = "INSERT INTO spans (service_id, instance_id, start_ns, end_ns, duty_cycle,
+                      exact_counts, pauses_from_cycles, monitor_threshold_ns, park_threshold_ns)";
+        let rows = spans.iter().map(|span| {
+            values![
+                self.service_id,
+                self.instance_id,
+                span.start_ns,
+                span.end_ns,
+                span.duty_cycle,
+                span.exact_counts,
+                span.pauses_from_cycles,
+                span.monitor_threshold_ns,
+                span.park_threshold_ns,
+            ]
+        });
+        self.tx.insert(insert, &rows.collect::<Vec<_>>()).await
+    }
+
+    async fn losses(&mut self, losses: &[LossRow]) -> Result<u64> {
+        let insert = "INSERT INTO losses (service_id, instance_id, start_ns, end_ns, loss_id,
+                      reason, batches, events, bytes)";
+        let rows = losses.iter().map(|loss| {
+            values![
+                self.service_id,
+                self.instance_id,
+                loss.start_ns,
+                loss.end_ns,
+                loss.loss_id,
+                &*loss.reason,
+                loss.batches,
+                loss.events,
+                loss.bytes,
+            ]
+        });
+        self.tx.insert(insert, &rows.collect::<Vec<_>>()).await
+    }
+
+    async fn events(&mut self, events: &[TimedEvent], first_id: Id) -> Result<u64> {
+        let insert = "INSERT INTO events (service_id, instance_id, kind, start_ns, event_id,
+                      duration_ns, name, cause, thread, cycle_id, time_to_safepoint_ns,
+                      before_bytes, after_bytes)";
+        let rows = events.iter().zip(0..).map(|(event, index)| {
+            values![
+                self.service_id,
+                self.instance_id,
+                event.kind.as_str(),
+                event.start_ns,
+                first_id.wrapping_add(index),
+                event.duration_ns,
+                event.name.as_str(),
+                event.cause.as_ref().map(Name::as_str),
+                event.thread.as_ref().map(Name::as_str),
+                event.cycle_id,
+                event.time_to_safepoint_ns,
+                event.memory.map(|memory| memory.before_bytes),
+                event.memory.map(|memory| memory.after_bytes),
+            ]
+        });
+        self.tx.insert(insert, &rows.collect::<Vec<_>>()).await
+    }
+
+    async fn blocks(&mut self, blocks: &[Block], block_id: Id) -> Result<u64> {
+        let insert = "INSERT INTO blocks
+                      (service_id, instance_id, kind, resolution_ms, start_ns, block_id, data)";
+        let Self { service_id, instance_id, .. } = *self;
+        let rows = blocks.iter().map(|Block { kind, start_ns, data }| {
+            values![
+                service_id,
+                instance_id,
+                *kind,
+                SLICE_NS / 1_000_000,
+                *start_ns,
+                block_id,
+                &**data
+            ]
+        });
+        self.tx.insert(insert, &rows.collect::<Vec<_>>()).await
+    }
+}

@@ -1,0 +1,175 @@
+//! Services and their instances.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use heapgauge_model::{Batch, EndReason, Name, Origin, limits};
+
+use super::database::Database;
+use super::transaction::{Transaction, values};
+use super::{Id, LossRow, Result, Snapshot, StoreError};
+
+/// How many instances a scan holds in memory.
+const PAGE: i64 = 256;
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub(crate) struct InstanceRow {
+    pub service_id: Id,
+    pub instance_id: Id,
+    pub name: String,
+    pub source: String,
+    #[sqlx(try_from = "String")]
+    pub labels: Labels,
+    pub started_ns: i64,
+    pub first_seen_ns: i64,
+    pub last_seen_ns: i64,
+    pub ended_ns: Option<i64>,
+    pub end_reason: Option<String>,
+    pub lost_batches: i64,
+    pub dropped_events: i64,
+    pub dropped_bytes: i64,
+}
+
+/// Names and values, stored as a JSON object.
+#[derive(Clone, Debug)]
+pub(crate) struct Labels(pub BTreeMap<String, String>);
+
+impl TryFrom<String> for Labels {
+    type Error = serde_json::Error;
+
+    fn try_from(json: String) -> serde_json::Result<Self> {
+        serde_json::from_str(&json).map(Self)
+    }
+}
+
+impl Labels {
+    pub(super) fn to_json(&self) -> String {
+        serde_json::json!(self.0).to_string()
+    }
+}
+
+pub(super) fn instance_id(name: &str) -> Id {
+    Name::new(name).id() as Id
+}
+
+/// Finds a service, and creates it if need be. That is a transaction of its own, since the list of
+/// services is the one table that is not distributed by service.
+pub(super) async fn service_id(database: &Database, name: &str) -> Result<Id> {
+    if let Some((id, _)) = Snapshot(database.begin_read().await?).services(Some(name)).await?.pop()
+    {
+        return Ok(id);
+    }
+    let create = "INSERT INTO services (name) VALUES ($1)
+                  ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING service_id";
+    let mut tx = database.begin_write().await?;
+    let (id,) = tx.fetch_one(create, &values![name]).await?;
+    tx.commit().await?;
+    Ok(id)
+}
+
+/// Merges what a batch says of its instance into what is stored. The order of batches does not matter.
+pub(super) async fn merge(
+    tx: &mut Transaction,
+    service_id: Id,
+    batch: &Batch,
+    losses: &[LossRow],
+) -> Result<()> {
+    let instance = &batch.instance;
+    let id = instance_id(&instance.id);
+    let (first_ns, last_ns) =
+        batch.records.time_range().unwrap_or((instance.started_ns, instance.started_ns));
+    let source = match batch.name.origin {
+        Origin::Run(_) => "live",
+        Origin::Chunk(_) => "recording",
+    };
+    let lock = "INSERT INTO instances (service_id, instance_id, name, source, labels, started_ns,
+                    first_seen_ns, last_seen_ns, lost_batches, dropped_events, dropped_bytes)
+                VALUES ($1, $2, $3, $4, '{}', $5, $6, $7, 0, 0, 0)
+                ON CONFLICT (service_id, instance_id) DO UPDATE SET name = excluded.name
+                RETURNING *";
+    let new =
+        values![service_id, id, &*instance.id, source, instance.started_ns, first_ns, last_ns];
+    let mut row: InstanceRow = tx.fetch_one(lock, &new).await?;
+
+    for (name, value) in &instance.labels {
+        row.labels.0.entry(name.clone()).or_insert_with(|| value.clone());
+    }
+    if row.labels.0.len() > limits::LABELS {
+        let limit = limits::LABELS;
+        return Err(StoreError::Refused(format!("the instance would have over {limit} labels")));
+    }
+    row.started_ns = row.started_ns.min(instance.started_ns);
+    row.first_seen_ns = row.first_seen_ns.min(first_ns);
+    row.last_seen_ns = row.last_seen_ns.max(last_ns);
+    if let Some(end) = instance.end.filter(|end| Some(end.time_ns) > row.ended_ns) {
+        (row.ended_ns, row.end_reason) = (Some(end.time_ns), Some(end.reason.as_str().into()));
+    }
+    let detached = row.end_reason.as_deref() == Some(EndReason::Detached.as_str());
+    if detached && Some(row.last_seen_ns) > row.ended_ns {
+        (row.ended_ns, row.end_reason) = (None, None);
+    }
+    for loss in losses {
+        row.lost_batches += loss.batches;
+        row.dropped_events = row.dropped_events.saturating_add(loss.events);
+        row.dropped_bytes = row.dropped_bytes.saturating_add(loss.bytes);
+    }
+
+    let update = "UPDATE instances SET labels = $3, started_ns = $4, first_seen_ns = $5,
+                      last_seen_ns = $6, ended_ns = $7, end_reason = $8, lost_batches = $9,
+                      dropped_events = $10, dropped_bytes = $11
+                  WHERE service_id = $1 AND instance_id = $2";
+    let labels = row.labels.to_json();
+    let merged = values![
+        service_id,
+        id,
+        &*labels,
+        row.started_ns,
+        row.first_seen_ns,
+        row.last_seen_ns,
+        row.ended_ns,
+        row.end_reason.as_deref(),
+        row.lost_batches,
+        row.dropped_events,
+        row.dropped_bytes,
+    ];
+    tx.execute(update, &merged).await
+}
+
+impl Snapshot {
+    /// The id and name of one service, or of all.
+    pub(crate) async fn services(&mut self, name: Option<&str>) -> Result<Vec<(Id, String)>> {
+        match name {
+            None => self.0.fetch_all("SELECT service_id, name FROM services", &[]).await,
+            Some(name) => {
+                let select = "SELECT service_id, name FROM services WHERE name = $1";
+                self.0.fetch_all(select, &values![name]).await
+            }
+        }
+    }
+
+    /// The next page of a service's instances that were seen in a range. An empty page is the last.
+    pub(crate) async fn instances(
+        &mut self,
+        service_id: Id,
+        only: Option<&str>,
+        range: &Range<i64>,
+        after: Option<&InstanceRow>,
+    ) -> Result<Vec<InstanceRow>> {
+        let (last_seen_ns, id) =
+            after.map_or((range.start - 1, Id::MAX), |row| (row.last_seen_ns, row.instance_id));
+        let (select, fifth) = match only {
+            Some(name) => (
+                "SELECT * FROM instances WHERE service_id = $1 AND instance_id = $5
+                 AND (last_seen_ns, instance_id) > ($2, $3) AND first_seen_ns < $4",
+                instance_id(name),
+            ),
+            None => (
+                "SELECT * FROM instances WHERE service_id = $1
+                 AND (last_seen_ns, instance_id) > ($2, $3) AND first_seen_ns < $4
+                 ORDER BY last_seen_ns, instance_id LIMIT $5",
+                PAGE,
+            ),
+        };
+        self.0.fetch_all(select, &values![service_id, last_seen_ns, id, range.end, fifth]).await
+    }
+}

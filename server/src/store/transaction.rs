@@ -1,0 +1,195 @@
+//! Runs one piece of SQL on either database.
+
+use std::fmt::Write;
+use std::ops::ControlFlow;
+
+use futures_util::TryStreamExt;
+use sqlx::postgres::PgRow;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{AssertSqlSafe, FromRow, Postgres, SqlSafeStr, Sqlite};
+
+use super::{Id, Result};
+
+/// The most rows in one `INSERT`, or ids in one `IN`: well inside both databases' limits.
+const PAGE: usize = 256;
+
+/// An open transaction. Dropping it rolls it back.
+pub(super) enum Transaction {
+    Sqlite(sqlx::Transaction<'static, Sqlite>),
+    Postgres(sqlx::Transaction<'static, Postgres>),
+}
+
+/// A bound parameter. A null has a type, since Postgres needs one.
+#[derive(Clone, Copy)]
+pub(super) enum Value<'a> {
+    Integer(Option<i64>),
+    Text(Option<&'a str>),
+    Real(f64),
+    Boolean(bool),
+    Bytes(&'a [u8]),
+}
+
+macro_rules! values_from {
+    ($($type:ty => |$value:ident| $conversion:expr,)*) => {
+        $(impl<'a> From<$type> for Value<'a> {
+            fn from($value: $type) -> Self {
+                $conversion
+            }
+        })*
+    };
+}
+
+// The protocol keeps every unsigned count far below `i64::MAX`.
+values_from! {
+    i64 => |value| Self::Integer(Some(value)),
+    Option<i64> => |value| Self::Integer(value),
+    u64 => |value| Self::Integer(Some(value as i64)),
+    Option<u64> => |value| Self::Integer(value.map(|value| value as i64)),
+    &'a str => |value| Self::Text(Some(value)),
+    Option<&'a str> => |value| Self::Text(value),
+    f64 => |value| Self::Real(value),
+    bool => |value| Self::Boolean(value),
+    &'a [u8] => |value| Self::Bytes(value),
+}
+
+/// An array of [`Value`]s from plain values.
+macro_rules! values {
+    ($($value:expr),* $(,)?) => { [$($crate::store::transaction::Value::from($value)),*] };
+}
+pub(super) use values;
+
+/// What both databases can decode a row into.
+pub(super) trait Row:
+    for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin
+{
+}
+
+impl<R: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> Row for R {}
+
+/// Compiles `$body` once for each database.
+macro_rules! on_either {
+    ($transaction:expr, |$connection:ident| $body:expr) => {
+        match $transaction {
+            Transaction::Sqlite($connection) => $body,
+            Transaction::Postgres($connection) => $body,
+        }
+    };
+}
+
+macro_rules! bind {
+    ($query:expr, $values:expr) => {
+        $values.iter().fold($query, |query, value| match *value {
+            Value::Integer(value) => query.bind(value),
+            Value::Text(value) => query.bind(value),
+            Value::Real(value) => query.bind(value),
+            Value::Boolean(value) => query.bind(value),
+            Value::Bytes(value) => query.bind(value),
+        })
+    };
+}
+
+impl Transaction {
+    pub(super) async fn execute(
+        &mut self,
+        sql: impl SqlSafeStr,
+        values: &[Value<'_>],
+    ) -> Result<()> {
+        on_either!(self, |tx| drop(bind!(sqlx::query(sql), values).execute(&mut **tx).await?));
+        Ok(())
+    }
+
+    /// Gives `visit` one row at a time, so that memory does not follow their number.
+    pub(super) async fn for_each<R: Row>(
+        &mut self,
+        sql: impl SqlSafeStr,
+        values: &[Value<'_>],
+        mut visit: impl FnMut(R) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let mut rows = on_either!(self, |tx| bind!(sqlx::query_as(sql), values).fetch(&mut **tx));
+        while let Some(row) = rows.try_next().await? {
+            if visit(row)?.is_break() {
+                break;
+            }
+            // Decoding a long run of blocks must not keep other requests, or a time-out, waiting.
+            tokio::task::consume_budget().await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn fetch_all<R: Row>(
+        &mut self,
+        sql: impl SqlSafeStr,
+        values: &[Value<'_>],
+    ) -> Result<Vec<R>> {
+        Ok(on_either!(self, |tx| bind!(sqlx::query_as(sql), values).fetch_all(&mut **tx).await?))
+    }
+
+    pub(super) async fn fetch_one<R: Row>(
+        &mut self,
+        sql: impl SqlSafeStr,
+        values: &[Value<'_>],
+    ) -> Result<R> {
+        Ok(self.fetch_all(sql, values).await?.pop().ok_or(sqlx::Error::RowNotFound)?)
+    }
+
+    /// Runs `{select} IN (ids)`, where `$1` is the service.
+    pub(super) async fn fetch_by_id<R: Row>(
+        &mut self,
+        select: &'static str,
+        service_id: Id,
+        ids: &[Id],
+    ) -> Result<Vec<R>> {
+        let list: Vec<_> = (0..PAGE).map(|index| format!("${}", index + 2)).collect();
+        let sql = format!("{select} IN ({})", list.join(","));
+        let mut rows = Vec::with_capacity(ids.len());
+        for page in ids.chunks(PAGE) {
+            // Repeating ids to fill the page lets one prepared statement serve every call.
+            let ids = page.iter().copied().cycle().take(PAGE);
+            let values: Vec<Value> = [service_id].into_iter().chain(ids).map(Value::from).collect();
+            rows.extend(self.fetch_all(AssertSqlSafe(sql.as_str()), &values).await?);
+        }
+        Ok(rows)
+    }
+
+    /// Runs `{insert} VALUES (rows)`, skips rows whose key exists, and counts the others.
+    pub(super) async fn insert<const COLUMNS: usize>(
+        &mut self,
+        insert: &'static str,
+        mut rows: &[[Value<'_>; COLUMNS]],
+    ) -> Result<u64> {
+        let mut inserted = 0;
+        while !rows.is_empty() {
+            // Powers of two keep the number of prepared statements small.
+            let page;
+            (page, rows) = rows.split_at(PAGE.min(1 << rows.len().ilog2()));
+            let list = self.placeholders(page.len(), COLUMNS);
+            let sql = AssertSqlSafe(format!("{insert} VALUES {list} ON CONFLICT DO NOTHING"));
+            inserted += on_either!(self, |tx| {
+                let query = bind!(sqlx::query(sql), page.as_flattened());
+                query.execute(&mut **tx).await?.rows_affected()
+            });
+        }
+        Ok(inserted)
+    }
+
+    fn placeholders(&self, rows: usize, columns: usize) -> String {
+        let mut list = String::from("(");
+        for index in 0..rows * columns {
+            list += match index {
+                0 => "",
+                _ if index % columns == 0 => "),(",
+                _ => ",",
+            };
+            // SQLite looks up numbered parameters in quadratic time.
+            let _ = match self {
+                Self::Sqlite(_) => write!(list, "?"),
+                Self::Postgres(_) => write!(list, "${}", index + 1),
+            };
+        }
+        list + ")"
+    }
+
+    pub(super) async fn commit(self) -> Result<()> {
+        Ok(on_either!(self, |tx| tx.commit().await?))
+    }
+}

@@ -1,0 +1,107 @@
+//! Summaries of pauses, cycles, stalls, safepoints, trims and locks.
+
+use heapgauge_model::*;
+use serde_json::json;
+
+use crate::batches::*;
+use crate::harness::{Harness, pick};
+
+#[test]
+fn each_kind_of_event_has_a_route_of_its_own() {
+    let kinds = [
+        ("gc/pauses", TimedKind::Pause),
+        ("gc/cycles", TimedKind::Cycle),
+        ("gc/phases", TimedKind::Phase),
+        ("gc/stalls", TimedKind::Stall),
+        ("safepoints", TimedKind::Safepoint),
+        ("trims", TimedKind::Trim),
+    ];
+    let events = kinds.map(|(route, kind)| timed(kind, route, 1, route.len() as u64));
+    let server = Harness::with([batch("a", 0..5, |records| records.timed = events.into())]);
+    for (route, _) in kinds {
+        assert_eq!(
+            pick(&server.get(route)["rows"], "key count sum_ns"),
+            json!([[route, 1, route.len()]])
+        );
+    }
+}
+
+#[test]
+fn counts_sums_and_maxima_are_exact_and_percentiles_close() {
+    let pauses = (1..=200).map(|n| pause(n as i64 % 10, n * MS + 1));
+    let server = Harness::with([batch("a", 0..10, |records| records.timed.extend(pauses))]);
+    let total = &server.get("gc/pauses")["total"];
+    assert_eq!(
+        pick(&json!([total]), "count sum_ns max_ns per_second")[0],
+        json!([200, 20_100_000_200u64, 200_000_001, 20.0])
+    );
+    for (percentile, ms) in [("p50_ns", 100.0), ("p90_ns", 180.0), ("p99_ns", 198.0)] {
+        assert!((total[percentile].as_f64().unwrap() / 1e6 / ms - 1.0).abs() < 0.01, "{total}");
+    }
+    assert_eq!(server.get("gc/pauses?from=1700000002&to=1700000004")["total"]["count"], 40);
+}
+
+#[test]
+fn the_worst_instance_comes_first() {
+    let of = |instance, ms| batch(instance, 0..10, |records| records.timed.push(pause(1, ms * MS)));
+    let server = Harness::with([of("eu-1", 10), of("us-1", 500), of("eu-2", 30)]);
+    let rows = &server.get("gc/pauses?group_by=label:region")["rows"];
+    assert_eq!(pick(rows, "key count time_share"), json!([["us", 1, 0.05], ["eu", 2, 0.002]]));
+    let top = server.get("gc/pauses?group_by=instance&limit=1");
+    assert_eq!(pick(&json!([top]), "total.count omitted_rows"), json!([[3, 2]]));
+    assert_eq!(pick(&top["rows"], "key"), json!(["us-1"]));
+}
+
+#[test]
+fn a_trim_during_which_memory_rose_released_nothing() {
+    let trim = |second, before_bytes, after_bytes| TimedEvent {
+        memory: Some(MemoryChange { before_bytes, after_bytes }),
+        ..timed(TimedKind::Trim, "malloc_trim", second, MS)
+    };
+    let server =
+        Harness::with([batch("a", 0..5, |r| r.timed = vec![trim(1, 900, 200), trim(2, 200, 250)])]);
+    assert_eq!(server.get("trims")["total"]["released_bytes"], 700);
+    assert_eq!(server.get("trims?service=other")["total"]["released_bytes"], 0);
+}
+
+#[test]
+fn pauses_that_stand_in_from_cycles_say_so() {
+    let server =
+        Harness::with([batch("a", 0..5, |records| records.spans[0].pauses_from_cycles = true)]);
+    assert_eq!(pick(&server.get("gc/pauses")["warnings"], "code"), json!(["pauses_from_cycles"]));
+    assert_eq!(server.get("gc/cycles")["warnings"], json!([]));
+}
+
+#[test]
+fn lock_waits_are_kept_apart_from_idling_and_blamed_on_the_caller() {
+    let parked = "main;Cache.get;java.util.concurrent.locks.ReentrantLock.lock;jdk.internal.misc.Unsafe.park";
+    let server = Harness::with([batch("a", 0..10, |records| {
+        records.spans[0].monitor_threshold_ns = Some(20 * MS);
+        records.locks = vec![
+            wait(LockKind::Monitor, "Cart", "main;Cart.add", 1, 30),
+            wait(LockKind::Monitor, "Cart", "main;Cart.add", 7, 40),
+            wait(LockKind::Park, "Sync", parked, 2, 50),
+            wait(LockKind::Idle, "", "main;take", 3, 9000),
+            wait(LockKind::Cancellation, "Cart", "main;Cart.add", 4, 5),
+        ];
+    })]);
+    for (query, expected) in [
+        ("", json!([["Cart", 2, 70], ["Sync", 1, 50]])),
+        ("group_by=site", json!([["Cart.add", 2, 70], ["Cache.get", 1, 50]])),
+        ("kind=monitor&group_by=thread&to=1700000007", json!([["worker", 1, 30]])),
+        ("kind=idle", json!([["unknown", 1, 9000]])),
+        ("kind=cancellation&group_by=line", json!([["Cart.add:7", 1, 5]])),
+    ] {
+        assert_eq!(
+            pick(&server.get(&format!("locks?{query}"))["rows"], "key count sum_ns"),
+            expected,
+            "{query}"
+        );
+    }
+    assert_eq!(server.get("flamegraph?metric=lock_wait")["total"], 120.0);
+    let warning = &server.get("locks?kind=monitor")["warnings"][0];
+    assert!(
+        warning["code"] == "threshold" && warning["message"].as_str().unwrap().contains("20ms")
+    );
+    assert_eq!(server.get("locks?kind=park")["warnings"], json!([]));
+}

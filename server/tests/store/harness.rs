@@ -1,0 +1,147 @@
+//! A server in this process, on a database of its own.
+
+use std::env;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use heapgauge_model::Batch;
+use heapgauge_proto::v1::ingest_service_client::IngestServiceClient;
+use heapgauge_proto::v1::{Outcome, SendRequest, SendResponse};
+use heapgauge_server::{Config, Server};
+use serde_json::Value;
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+use tokio_stream::StreamExt;
+use tonic::transport::{Channel, Endpoint};
+
+pub struct Harness {
+    pub runtime: Runtime,
+    address: SocketAddr,
+    database: String,
+    _folder: Option<TempDir>,
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: axum::http::HeaderMap,
+    pub body: String,
+}
+
+impl Harness {
+    pub fn start() -> Self {
+        let folder = TempDir::new().unwrap();
+        let database = match env::var("HEAPGAUGE_TEST_POSTGRES") {
+            Ok(server) => Runtime::new().unwrap().block_on(create_database(&server)),
+            Err(_) => format!("sqlite://{}/test.db", folder.path().display()),
+        };
+        Self { _folder: Some(folder), ..Self::on(database) }
+    }
+
+    /// A server that holds these batches.
+    pub fn with(batches: impl IntoIterator<Item = Batch>) -> Self {
+        let harness = Self::start();
+        batches.into_iter().for_each(|batch| assert_eq!(harness.send(&batch), Outcome::Stored));
+        harness
+    }
+
+    /// Another server on the same database.
+    pub fn replica(&self) -> Self {
+        Self::on(self.database.clone())
+    }
+
+    fn on(database: String) -> Self {
+        let runtime = Runtime::new().unwrap();
+        let config = Config::new("127.0.0.1:0".parse().unwrap(), database.parse().unwrap());
+        let server = runtime.block_on(Server::bind(config)).unwrap();
+        let address = server.address();
+        runtime.spawn(server.run(std::future::pending()));
+        Self { runtime, address, database, _folder: None }
+    }
+
+    pub async fn channel(&self) -> Channel {
+        Endpoint::new(format!("http://{}", self.address)).unwrap().connect().await.unwrap()
+    }
+
+    pub fn send(&self, batch: &Batch) -> Outcome {
+        self.stream(vec![heapgauge_proto::encode(batch)]).unwrap()[0].outcome()
+    }
+
+    /// Sends messages on one stream.
+    pub fn stream(
+        &self,
+        batches: Vec<heapgauge_proto::v1::Batch>,
+    ) -> tonic::Result<Vec<SendResponse>> {
+        let requests = batches
+            .into_iter()
+            .zip(1..)
+            .map(|(batch, ticket)| SendRequest { ticket, batch: Some(batch) });
+        self.runtime.block_on(async {
+            let mut client = IngestServiceClient::new(self.channel().await)
+                .send_compressed(tonic::codec::CompressionEncoding::Gzip);
+            client.send(tokio_stream::iter(requests)).await?.into_inner().collect().await
+        })
+    }
+
+    pub fn fetch(&self, path: &str) -> Reply {
+        let escape = |c: char| match c {
+            ' ' | '"' | '{' | '}' => format!("%{:02X}", c as u8),
+            c => c.to_string(),
+        };
+        let url =
+            format!("http://{}{}", self.address, path.chars().map(escape).collect::<String>());
+        let client = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build();
+        let (head, mut body) = client.new_agent().get(url).call().unwrap().into_parts();
+        Reply {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body: body.read_to_string().unwrap(),
+        }
+    }
+
+    #[track_caller]
+    pub fn text(&self, route: &str) -> String {
+        let reply = self.fetch(&format!("/api/v1/{route}"));
+        assert_eq!(reply.status, 200, "{route}: {}", reply.body);
+        reply.body
+    }
+
+    #[track_caller]
+    pub fn get(&self, route: &str) -> Value {
+        serde_json::from_str(&self.text(route)).unwrap()
+    }
+
+    /// Every item of a paged list.
+    pub fn all_pages(&self, route: &str, list: &str) -> Value {
+        let (mut items, mut cursor) = (Vec::new(), Some(String::new()));
+        while let Some(after) = cursor {
+            let page = self.get(&format!("{route}&cursor={after}"));
+            items.extend_from_slice(page[list].as_array().unwrap());
+            cursor = page["next_cursor"].as_str().map(str::to_owned);
+        }
+        items.into()
+    }
+}
+
+async fn create_database(server: &str) -> String {
+    static CREATED: AtomicU32 = AtomicU32::new(0);
+    let name = format!("test_{}_{}", std::process::id(), CREATED.fetch_add(1, Ordering::Relaxed));
+    let mut admin = PgConnection::connect(&format!("{server}/postgres")).await.unwrap();
+    for statement in ["DROP DATABASE IF EXISTS", "CREATE DATABASE"] {
+        sqlx::raw_sql(AssertSqlSafe(format!("{statement} {name}")))
+            .execute(&mut admin)
+            .await
+            .unwrap();
+    }
+    format!("{server}/{name}")
+}
+
+/// The named fields of each item of a list. One name gives a flat list.
+pub fn pick(list: &Value, fields: &str) -> Value {
+    let row = |item: &Value| {
+        let field = |path: &str| path.split('.').fold(item, |value, name| &value[name]).clone();
+        let mut values: Vec<_> = fields.split(' ').map(field).collect();
+        if values.len() == 1 { values.remove(0) } else { values.into() }
+    };
+    list.as_array().unwrap().iter().map(row).collect()
+}

@@ -1,0 +1,16 @@
+//! One suite for both databases: batches go in over gRPC, and answers come out over HTTP.
+//!
+//! It runs on SQLite, or on the Postgres server that `HEAPGAUGE_TEST_POSTGRES` names
+//! (`postgres://USER@HOST:PORT`), where each test makes a database of its own.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as its body does")]
+
+mod allocations;
+mod api;
+mod batches;
+mod durations;
+mod events;
+mod harness;
+mod ingest;
+mod instances;
+mod series;
