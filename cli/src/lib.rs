@@ -1,1 +1,0 @@
-//! Runtime observability: objects per second with honest intervals.
