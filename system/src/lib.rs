@@ -1,1 +1,12 @@
-//! Tests and benchmarks that drive the real heapgauge binaries.
+//! Drives the real heapgauge binaries, for the tests and benchmarks in this crate.
+//!
+//! The binaries are the ones beside the running test: `cargo test` in the workspace's root builds
+//! them, and so does `cargo build`. Everything here panics with what it saw when something is wrong.
+
+#![forbid(unsafe_code)]
+
+mod process;
+mod server;
+
+pub use process::{Finished, Running, binary, eventually, run};
+pub use server::{Server, http_get};

@@ -1,0 +1,140 @@
+//! Child processes that cannot outlive the test that started them.
+
+use std::fs::{self, File};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Only a hang takes this long, however loaded the machine is.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A command for `heapgauge` or `heapgauge-agent`, without the caller's `HEAPGAUGE_` settings.
+pub fn binary(name: &str) -> Command {
+    let this = env::current_exe().expect("the running program has a path");
+    let path = this.ancestors().nth(2).expect("it is in a cargo build folder").join(name);
+    assert!(path.exists(), "{} is missing; run `cargo build` with this profile", path.display());
+    let mut command = Command::new(path);
+    for (name, _) in
+        env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"HEAPGAUGE_"))
+    {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// Runs a command to its end.
+pub fn run(command: &mut Command) -> Finished {
+    Running::start(command).finish()
+}
+
+/// Polls until `attempt` gives a value.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A running child, which is killed when this is dropped. Its output can be read at any time.
+pub struct Running {
+    child: Child,
+    output: TempDir,
+}
+
+impl Running {
+    /// Starts a command.
+    pub fn start(command: &mut Command) -> Self {
+        let output = TempDir::new().expect("a temporary folder can be made");
+        let file = |name| File::create(output.path().join(name)).expect("a file can be made in it");
+        let child = command.stdin(Stdio::null()).stdout(file("out")).stderr(file("err")).spawn();
+        Self {
+            child: child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")),
+            output,
+        }
+    }
+
+    /// The process id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// What it has written to standard output so far.
+    pub fn stdout(&self) -> String {
+        self.read("out")
+    }
+
+    /// What it has written to standard error so far.
+    pub fn stderr(&self) -> String {
+        self.read("err")
+    }
+
+    fn read(&self, name: &str) -> String {
+        let bytes = fs::read(self.output.path().join(name)).expect("the output file is there");
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// Whether it has ended.
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().expect("it is our child").is_some()
+    }
+
+    /// Sends it a signal.
+    pub fn signal(&mut self, signal: Signal) {
+        // Once it is reaped, its id may belong to someone else.
+        assert!(!self.has_ended(), "it had already ended:\n{}", self.stderr());
+        kill_process(Pid::from_child(&self.child), signal).expect("it is our child");
+    }
+
+    /// Waits for its end.
+    pub fn finish(mut self) -> Finished {
+        let status =
+            eventually("the process ends", || self.child.try_wait().expect("it is our child"));
+        Finished { code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if thread::panicking() {
+            eprintln!("standard error of process {}:\n{}", self.id(), self.stderr());
+        }
+    }
+}
+
+/// What a process left.
+#[derive(Debug)]
+pub struct Finished {
+    /// Its exit code, or `None` if a signal ended it.
+    pub code: Option<i32>,
+    /// Its standard output.
+    pub stdout: String,
+    /// Its standard error.
+    pub stderr: String,
+}
+
+impl Finished {
+    /// Asserts the exit code.
+    #[track_caller]
+    pub fn exited(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// The JSON on the last line of its standard output.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        let line = self.stdout.lines().last().unwrap_or_default();
+        serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+}
