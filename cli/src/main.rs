@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod demo;
 mod serve;
 
 use std::process::ExitCode;
@@ -25,6 +26,8 @@ struct Flags {
 enum Command {
     /// Store what agents send, and answer queries
     Serve(serve::ServeFlags),
+    /// Run a server and simulated agents, and print queries to try
+    Demo(demo::DemoFlags),
 }
 
 fn main() -> ExitCode {
@@ -32,5 +35,6 @@ fn main() -> ExitCode {
     flags.logs.install();
     exit_code(match flags.command {
         Command::Serve(flags) => serve::run(&flags),
+        Command::Demo(flags) => demo::run(&flags),
     })
 }
