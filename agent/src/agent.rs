@@ -62,7 +62,7 @@ pub enum Error {
          the next run on that spool, or `heapgauge-agent flush`, sends them",
         spool.display()
     )]
-    Unacknowledged { server: ServerUrl, batches: usize, cause: String, spool: PathBuf },
+    Unacknowledged { server: String, batches: usize, cause: String, spool: PathBuf },
 }
 
 impl Agent {
@@ -82,6 +82,17 @@ impl Agent {
     pub fn run(&self, instance: Instance) -> Result<Run, InstanceError> {
         instance.validate()?;
         Ok(Run::new(instance, self.outbox.clone()))
+    }
+
+    /// Spools a live batch that an earlier agent named.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn spool_live(&self, batch: &Batch) {
+        crate::run::spool_live(&self.outbox, batch);
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn spool_folder(&self) -> &std::path::Path {
+        &self.spool
     }
 
     /// Spools a batch from a recording.
@@ -107,7 +118,7 @@ impl Agent {
 
     fn unacknowledged(&self) -> Error {
         Error::Unacknowledged {
-            server: self.server.clone(),
+            server: self.server.to_string(),
             batches: self.outbox.spool().len(),
             cause: self.outbox.failure().unwrap_or_else(|| "it is slow to answer".into()),
             spool: self.spool.clone(),

@@ -14,11 +14,15 @@ pub mod process;
 mod run;
 mod sender;
 mod server_url;
+mod simulate;
 mod spool;
 mod stop;
+#[cfg(target_os = "linux")]
+pub mod watch;
 
 pub use agent::{Agent, Config, Error};
 pub use run::Run;
 pub use server_url::ServerUrl;
+pub use simulate::Simulate;
 pub use spool::Tally;
 pub use stop::Stop;

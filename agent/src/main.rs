@@ -23,6 +23,15 @@ struct Flags {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a scenario on the built-in runtime
+    Simulate(cli::simulate::SimulateFlags),
+    /// Watch running JVMs
+    #[cfg(target_os = "linux")]
+    Watch(cli::watch::WatchFlags),
+    /// List the running JVMs, and whether each can be watched
+    #[cfg(target_os = "linux")]
+    #[command(alias = "list")]
+    Jvms(cli::watch::JvmsFlags),
     /// Import JFR recordings
     Import(cli::import::ImportFlags),
     /// Send what earlier runs left in the spool
@@ -40,6 +49,11 @@ fn run(command: Command) -> anyhow::Result<()> {
     let requested = stop.clone();
     on_termination(move || requested.request())?;
     match command {
+        Command::Simulate(flags) => cli::simulate::run(&flags, &stop),
+        #[cfg(target_os = "linux")]
+        Command::Watch(flags) => cli::watch::run(&flags, &stop),
+        #[cfg(target_os = "linux")]
+        Command::Jvms(flags) => cli::watch::list(&flags),
         Command::Import(flags) => cli::import::run(&flags, &stop),
         Command::Flush(flags) => flags.flush(&flags.start()?),
     }

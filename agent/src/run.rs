@@ -25,12 +25,26 @@ impl Run {
 
     /// Sends what the batcher holds. Even an empty batch tells the server that the instance exists.
     pub fn send(&mut self, batcher: &mut Batcher) {
-        for records in batcher.take() {
-            let batch = Batch { name: self.next, instance: self.instance.clone(), records };
-            let prepared = Prepared::new(&batch);
-            self.outbox.add(|spool| spool.push_evicting(prepared));
+        self.name(batcher).iter().for_each(|batch| self.spool(batch));
+    }
+
+    /// Makes the next batches of what the batcher holds. Each must then be spooled.
+    pub(crate) fn name(&mut self, batcher: &mut Batcher) -> Vec<Batch> {
+        let batch = |records| {
+            let name = self.next;
             self.next.sequence += 1;
-        }
+            Batch { name, instance: self.instance.clone(), records }
+        };
+        batcher.take().into_iter().map(batch).collect()
+    }
+
+    pub(crate) fn spool(&self, batch: &Batch) {
+        spool_live(&self.outbox, batch);
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn instance_mut(&mut self) -> &mut Instance {
+        &mut self.instance
     }
 
     /// Sends what the batcher holds, and that the instance has ended.
@@ -38,4 +52,9 @@ impl Run {
         self.instance.end = Some(end);
         self.send(batcher);
     }
+}
+
+pub(crate) fn spool_live(outbox: &Outbox, batch: &Batch) {
+    let prepared = Prepared::new(batch);
+    outbox.add(|spool| spool.push_evicting(prepared));
 }

@@ -12,6 +12,9 @@ mod object_samples;
 mod settings;
 mod sites;
 
+use std::ops::Range;
+
+use foldhash::HashMap;
 use heapgauge_model::tlab::Window;
 use heapgauge_model::{Batcher, LockKind, LockWait, Loss, LossReason, Reading, Span};
 
@@ -43,6 +46,7 @@ pub(crate) struct Jvm {
     pub version: Option<String>,
     pub collector: Option<&'static str>,
     pub shutdown_ns: Option<i64>,
+    pub gauges: HashMap<&'static str, u64>,
 }
 
 impl Recorder {
@@ -50,11 +54,8 @@ impl Recorder {
         Self { live: true, ..Self::default() }
     }
 
-    /// After a gap, nothing that was known of threads and cycles still holds.
-    pub fn start_afresh(&mut self) {
-        let (jvm, overflows) = (std::mem::take(&mut self.jvm), self.overflows());
-        *self = Self { jvm, ..Self::live() };
-        self.allocations.overflows = overflows;
+    pub fn expect_own_safepoints(&mut self, times_ns: Range<i64>) {
+        self.collections.own_ns.push(times_ns);
     }
 
     /// Keys into the constant pools mean something only within a chunk.
@@ -86,7 +87,13 @@ impl Recorder {
             AllocationSample | PromotedObject | OldObject | ObjectCount if self.live => {}
             AllocationSample => self.allocations.samples.sample(&mut event, &mut self.sites)?,
             PromotedObject | OldObject | ObjectCount => self.allocations.samples.size(&mut event),
-            Pause | Cycle | Phase | Stall | HeapSummary | Operation | SafepointBegin => {
+            HeapSummary => {
+                for (name, value) in self.collections.heap_summary(&event) {
+                    self.jvm.gauges.insert(name, value);
+                    self.batcher.reading(Reading::gauge(name, event.time_ns()?, value as f64));
+                }
+            }
+            Pause | Cycle | Phase | Stall | Operation | SafepointBegin => {
                 if let Some(time_ns) = self.collections.record(&event, &mut self.batcher)? {
                     self.allocations.retire_tlabs(time_ns);
                 }
@@ -95,6 +102,7 @@ impl Recorder {
             Gauges(names) => {
                 for (name, slot) in names.iter().zip(1..) {
                     if let Some(reading) = gauge(name, &event, slot)? {
+                        self.jvm.gauges.insert(name, reading.value as u64);
                         self.batcher.reading(reading);
                     }
                 }
@@ -151,11 +159,10 @@ impl Recorder {
         let mut batcher = std::mem::take(&mut self.batcher);
         // In a file, allocations are scaled to no more than the time in which they were recorded.
         let sampled = if self.live { self.settings.sampled_share(start_ns, end_ns) } else { 1.0 };
-        let window_end_ns = if last { i64::MAX } else { end_ns };
-        let window = Window { end_ns: window_end_ns, duty_cycle: sampled, last };
+        let window = Window { end_ns, duty_cycle: sampled, last };
         let any = self.allocations.close(window, &self.settings, &self.sites, &mut batcher);
         let pauses_from_cycles = !self.live && self.collections.replace_pauses(&self.settings);
-        self.collections.close(self.live && last, &mut batcher);
+        self.collections.close(start_ns, self.live && last, &mut batcher);
         self.sites.next_window(any);
         let duty_cycle = match self.live {
             true => self.settings.recent_share(),
@@ -172,7 +179,7 @@ impl Recorder {
                 park_threshold_ns: self.settings.threshold_ns(Kind::Park),
             });
         }
-        self.settings.next_window();
+        self.settings.next_window(end_ns, last);
         batcher
     }
 }

@@ -8,7 +8,9 @@
 mod repository;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use heapgauge_model::{Batcher, Loss, LossReason};
 
@@ -42,7 +44,7 @@ pub struct Tail {
 }
 
 /// How far a [`Tail`] has come. From here, another gives exactly the records that this has not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position {
     /// The start of the chunk, which identifies it.
     pub chunk_start_ns: i64,
@@ -53,31 +55,53 @@ pub struct Position {
 }
 
 impl Tail {
-    /// Follows the chunks in `folder` that start at `since_ns` or later, or else the newest.
+    /// Follows the chunks in `folder`, from the first that starts at `since_ns` or later.
+    pub fn new(folder: PathBuf, since_ns: i64) -> Self {
+        Self::from_chunks(folder, None, |file| file.start_ns >= since_ns)
+    }
+
+    /// Goes on from where an earlier tail stopped.
     ///
-    /// With a position to resume from, it starts there instead. What the JVM has deleted since is
-    /// recorded as a loss.
-    pub fn new(folder: PathBuf, since_ns: i64, resume: Option<Position>) -> Self {
+    /// Chunks that start within `unrecorded_ns` are from recordings with other settings, and are
+    /// skipped. Their time is recorded as a loss, as is that of chunks that have been deleted.
+    pub fn resume(folder: PathBuf, position: Position, unrecorded_ns: Range<i64>) -> Self {
+        let from_ns = position.window_end_ns.saturating_sub(OVERLAP_NS);
+        Self::from_chunks(folder, Some(position), |file| {
+            let needed = file.end_ns > from_ns || file.start_ns >= position.chunk_start_ns;
+            needed && !unrecorded_ns.contains(&file.start_ns)
+        })
+    }
+
+    fn from_chunks(
+        folder: PathBuf,
+        resume: Option<Position>,
+        wanted: impl Fn(&ChunkFile) -> bool,
+    ) -> Self {
         let mut repository = Repository::new(folder);
-        let mut files: VecDeque<_> = repository.new_chunks().into();
-        let wanted = |file: &ChunkFile| match resume {
-            Some(resume) => {
-                file.end_ns >= resume.chunk_start_ns.min(resume.window_end_ns - OVERLAP_NS)
-            }
-            None => file.start_ns >= since_ns,
-        };
-        while files.len() > 1 && files.pop_front_if(|file| !wanted(file)).is_some() {}
-        let start_ns = files.front().map_or(since_ns, |file| file.start_ns);
+        let mut files = repository.new_chunks();
+        // The JVM's clock may differ from the caller's, but its newest chunk is the present.
+        let newest = files.pop();
+        let files: VecDeque<_> = files.into_iter().filter(wanted).chain(newest).collect();
         Self {
             repository,
             files,
             chunk: Chunk::default(),
             recorder: Recorder::live(),
-            read: Position { chunk_start_ns: 0, offset: 0, window_end_ns: start_ns },
+            read: Position::default(),
             resume,
-            flushed_ns: start_ns,
+            flushed_ns: 0,
             closed: Vec::new(),
         }
+    }
+
+    /// Opens the chunks that are new. Call it before anything that may make the JVM delete them.
+    pub fn hold_chunks(&mut self) {
+        self.files.extend(self.repository.new_chunks());
+    }
+
+    /// Says that the recorder's safepoints between these times are of the caller's making.
+    pub fn expect_own_safepoints(&mut self, start_ns: i64, end_ns: i64) {
+        self.recorder.expect_own_safepoints(start_ns..end_ns);
     }
 
     /// Reads what has been flushed since the last call.
@@ -86,7 +110,7 @@ impl Tail {
     pub fn read(&mut self) -> Result<(), Error> {
         loop {
             if self.files.is_empty() {
-                self.files = self.repository.new_chunks().into();
+                self.hold_chunks();
             }
             let Some(file) = self.files.pop_front() else { return Ok(()) };
             if !self.read_from(&file).map_err(|cause| *cause)? {
@@ -117,6 +141,9 @@ impl Tail {
     }
 
     fn start_chunk(&mut self, header: &Header) {
+        if self.read.offset == 0 {
+            (self.read.window_end_ns, self.flushed_ns) = (header.start_ns, header.start_ns);
+        }
         let resumed = self.resume.filter(|resume| header.start_ns > resume.chunk_start_ns);
         if let Some(resume) = resumed {
             // The chunk that the position is in has gone, and with it the end of that window.
@@ -126,10 +153,9 @@ impl Tail {
         if resumed.is_some() || header.start_ns - self.flushed_ns > ROTATION_NS {
             let (start_ns, end_ns) = (self.flushed_ns, header.start_ns.max(self.flushed_ns));
             let mut batcher = self.recorder.close(self.read.window_end_ns, start_ns, true);
-            let reason = LossReason::Other;
+            let reason = LossReason::Unobserved;
             batcher.loss(Loss { reason, start_ns, end_ns, events: 0, bytes: 0 });
             self.closed.push(batcher);
-            self.recorder.start_afresh();
             (self.read.window_end_ns, self.flushed_ns) = (end_ns, end_ns);
         }
         self.chunk = Chunk::default();
@@ -152,6 +178,7 @@ impl Tail {
     /// Closes the window at `end_ns`, or as far as the JVM has flushed if that is earlier.
     ///
     /// The records hold the allocations up to that time, and all other events that have been read.
+    /// There is one batcher, or more if a gap cut the window.
     pub fn close(&mut self, end_ns: i64) -> Vec<Batcher> {
         self.close_window(end_ns, false)
     }
@@ -162,8 +189,8 @@ impl Tail {
     }
 
     fn close_window(&mut self, end_ns: i64, last: bool) -> Vec<Batcher> {
-        if self.resume.is_some() {
-            return Vec::new();
+        if self.resume.is_some() || self.read.offset == 0 {
+            return vec![Batcher::default()];
         }
         let start_ns = self.read.window_end_ns;
         self.read.window_end_ns = end_ns.min(self.flushed_ns).max(start_ns);
@@ -181,9 +208,15 @@ impl Tail {
         self.flushed_ns
     }
 
-    /// How many allocation events have been read.
-    pub fn allocation_events(&self) -> u64 {
-        self.recorder.overflows()
+    /// How many allocation events have been read, and for how long they were turned on.
+    pub fn allocation_sampling(&self) -> (u64, Duration) {
+        let sampled_ns = self.recorder.settings.sampled_ns_until(self.flushed_ns);
+        (self.recorder.overflows(), Duration::from_nanos(sampled_ns as u64))
+    }
+
+    /// The latest value of a gauge that the JVM reports.
+    pub fn gauge(&self, name: &str) -> Option<u64> {
+        self.recorder.jvm.gauges.get(name).copied()
     }
 
     /// The bytes that the JVM has written since its last flush. A flood of events shows here first.

@@ -7,7 +7,8 @@
 //! 1. `draws` replays a thread's TLABs, to find the fair draws and the room that each stands for.
 //! 2. `ledger` scales them to what the thread's own byte counter says.
 //! 3. `aliasing` discounts the draws that only repeat each other, in step with a periodic loop.
-//! 4. `drift` adds the uncertainty of having sampled only part of the time.
+//! 4. `drift` adds the uncertainty of having sampled only part of the time, and `echo` fills in for
+//!    a thread that was not sampled at all.
 //!
 //! The sampling is deterministic, so no weight is unbiased for every program. Where the events
 //! show that an assumption failed, the weight carries a [`Trust`] flag.
@@ -15,6 +16,7 @@
 mod aliasing;
 mod draws;
 mod drift;
+mod echo;
 mod ledger;
 #[cfg(test)]
 mod tests;
@@ -24,6 +26,7 @@ use std::collections::BTreeMap;
 use self::aliasing::{Memory, Rhythm};
 use self::draws::{Event, Tlab};
 use self::drift::Drift;
+use self::echo::Echo;
 use self::ledger::Ledger;
 use crate::{Estimate, Trust};
 
@@ -60,7 +63,7 @@ pub struct Overflow {
 /// The time that one call of [`Weigher::close`] settles, from the end of the last.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Window {
-    /// Later overflows wait for the next window.
+    /// Later overflows wait for the next window, if there is one.
     pub end_ns: i64,
     /// The share of the window in which overflows were reported. Weights are for all of it.
     pub duty_cycle: f64,
@@ -75,8 +78,8 @@ pub struct Weighed {
     pub thread: u64,
     /// The overflow.
     pub overflow: Overflow,
-    /// 1, or 0 where an overflow from an earlier window is given again, to stand for the last
-    /// stretch of a thread that ended before it was sampled again.
+    /// 1, or 0 where an overflow from an earlier window is given again, to stand for bytes that its
+    /// thread allocated while sampling was off. It is from the last window that had any.
     pub samples: u64,
     /// The objects that it stands for. Scaled by its size, this gives the bytes.
     pub objects: Estimate,
@@ -90,6 +93,7 @@ struct Thread {
     tlab: Tlab,
     ledger: Ledger,
     rhythm: Rhythm,
+    echo: Echo,
 }
 
 /// How one thread's events in a window become weights.
@@ -105,6 +109,8 @@ struct Settlement {
     next_bytes: f64,
     /// Bytes that were handed out.
     bytes: f64,
+    /// Bytes for the thread's [`Echo`] to stand for.
+    echo_bytes: f64,
     /// Bytes that may have been allocated, and that no event can speak for.
     blind_bytes: f64,
     trust: Trust,
@@ -153,7 +159,19 @@ impl Weigher {
         });
         let shift = self.drift.compare(weighed, window.duty_cycle);
 
+        let any_events = settlements.iter().any(|settlement| settlement.events > 0);
         for ((&id, thread), settlement) in self.threads.iter_mut().zip(&settlements) {
+            if settlement.echo_bytes > 0.0 {
+                thread.echo.repeat(
+                    settlement.echo_bytes,
+                    window.end_ns.saturating_sub(1),
+                    &mut emit,
+                );
+            }
+            if any_events {
+                thread.echo = Echo::default();
+            }
+            let worth_an_echo = window.duty_cycle < 1.0 && settlement.unseen_scale > 0.0;
             for event in thread.events.drain(..settlement.events) {
                 let (overflow, weight) = (event.overflow, settlement.weight(&event));
                 let mut objects = Estimate {
@@ -162,13 +180,12 @@ impl Weigher {
                     next_weight: settlement.next_weight(overflow.size),
                 };
                 shift.widen(&overflow, &mut objects);
-                emit(Weighed {
-                    thread: id,
-                    overflow,
-                    samples: 1,
-                    objects,
-                    trust: settlement.trust | doubt,
-                });
+                let trust = settlement.trust | doubt;
+                let weighed = Weighed { thread: id, overflow, samples: 1, objects, trust };
+                if worth_an_echo {
+                    thread.echo.remember(&weighed);
+                }
+                emit(weighed);
             }
             thread.events.shrink_to(2 * settlement.events);
         }
@@ -181,20 +198,21 @@ impl Weigher {
             times.sort_unstable();
             times.dedup();
         }
-        let until_end = |times: &[i64]| times.partition_point(|&time| time <= window.end_ns);
+        let until_end = |times: &[i64]| times.partition_point(|&time| window.holds(time));
         let (retired, rounds) = (until_end(&self.retirements), until_end(&self.rounds));
         let settlements = self.threads.values_mut().map(|thread| {
             if !thread.events.is_sorted_by_key(|event| event.overflow.time_ns) {
                 thread.events.sort_by_key(|event| event.overflow.time_ns);
             }
-            let count = thread.events.partition_point(|e| e.overflow.time_ns <= window.end_ns);
+            let count = thread.events.partition_point(|e| window.holds(e.overflow.time_ns));
             let waiting = count < thread.events.len();
             let events = &mut thread.events[..count];
             let counted = thread.ledger.count(&self.rounds[..rounds], events, waiting, window);
             let retirements = &self.retirements[..retired];
             let replay = thread.tlab.replay(events, retirements, self.reserve_bytes, &counted);
             let aliasing = thread.rhythm.discount(events, &mut self.memory);
-            let mut settlement = thread.ledger.settle(events, &counted, &replay, window);
+            let can_echo = !thread.echo.is_empty();
+            let mut settlement = thread.ledger.settle(events, &counted, &replay, window, can_echo);
             settlement.trust |= aliasing;
             settlement
         });
@@ -203,6 +221,12 @@ impl Weigher {
         // The latest round stays, as the time at which threads that are new had allocated nothing.
         self.rounds.drain(..rounds.saturating_sub(1));
         settlements
+    }
+}
+
+impl Window {
+    fn holds(&self, time_ns: i64) -> bool {
+        self.last || time_ns <= self.end_ns
     }
 }
 

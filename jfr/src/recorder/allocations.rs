@@ -126,7 +126,7 @@ impl Allocations {
             let (size, bytes) = (SizeBucket::of(size), objects.scaled(size as f64));
             let sample = Weighted { time_ns, thread, site, size, samples, objects, bytes, trust };
             sites.record(&sample, estimator, batcher);
-            any = true;
+            any |= samples > 0;
         };
         let mode = async_profiler::Mode::of(&profiled, settings.profiler_interval_bytes);
         for (thread, overflow) in profiled {

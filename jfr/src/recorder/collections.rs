@@ -4,9 +4,10 @@
 //! pause, and take from the operation only how long threads took to stop.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use foldhash::HashMap;
-use heapgauge_model::{Batcher, MemoryChange, Name, Reading, TimedEvent, TimedKind, limits};
+use heapgauge_model::{Batcher, MemoryChange, Name, TimedEvent, TimedKind, limits};
 
 use super::settings::Settings;
 use crate::chunk::Event;
@@ -26,14 +27,13 @@ pub(super) struct Collections {
     times_to_safepoint_ns: HashMap<u64, u64>,
     /// The heap in use before and after each cycle.
     heap: BTreeMap<u64, [Option<u64>; 2]>,
+    /// When the agent's commands were under way.
+    pub own_ns: Vec<Range<i64>>,
 }
 
 impl Collections {
     /// Returns the time, if the event is one at which threads give up their TLABs.
     pub fn record(&mut self, event: &Event, batcher: &mut Batcher) -> Result<Option<i64>> {
-        if event.kind == Kind::HeapSummary {
-            return self.heap_summary(event, batcher).map(|()| None);
-        }
         let (start_ns, duration_ns) = event.lasting()?;
         let [_, _, third, safepoint_id, caller, pause_ticks] = event.values.numbers();
         let timed = |kind, name: &str| TimedEvent::new(kind, name.into(), start_ns, duration_ns);
@@ -66,20 +66,20 @@ impl Collections {
         Ok(matches!(event.kind, Kind::Pause | Kind::Cycle).then_some(start_ns))
     }
 
-    fn heap_summary(&mut self, event: &Event, batcher: &mut Batcher) -> Result<()> {
-        let (time_ns, [_, id]) = (event.time_ns()?, event.values.numbers());
+    /// Returns the gauges that the summary gives.
+    pub fn heap_summary(
+        &mut self,
+        event: &Event,
+    ) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+        let [_, id] = event.values.numbers();
         let (after, used) = (event.text(2).starts_with("After"), event.values.quantity(3));
         self.heap.entry(cycle_id(id)).or_default()[usize::from(after)] = used;
-        for (name, value) in [
+        let gauges = [
             ("heap_used_bytes", used),
             ("heap_live_bytes", used.filter(|_| after)),
             ("heap_committed_bytes", event.values.quantity(4).filter(|_| after)),
-        ] {
-            if let Some(value) = value {
-                batcher.reading(Reading::gauge(name, time_ns, value as f64));
-            }
-        }
-        Ok(())
+        ];
+        gauges.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
 
     /// If cycles were recorded and pauses were not, makes one pause of each cycle's total.
@@ -99,7 +99,7 @@ impl Collections {
     }
 
     /// Records the window's events. `cut_off` says that an unfinished cycle never will be.
-    pub fn close(&mut self, cut_off: bool, batcher: &mut Batcher) {
+    pub fn close(&mut self, start_ns: i64, cut_off: bool, batcher: &mut Batcher) {
         self.pauses.sort_by_key(|pause| pause.start_ns);
         self.settle_operations(cut_off, batcher);
         let causes: HashMap<_, _> =
@@ -116,6 +116,7 @@ impl Collections {
             }
             batcher.timed(cycle);
         }
+        self.own_ns.retain(|times| times.end >= start_ns);
         while self.heap.len() > UNFINISHED {
             self.heap.pop_first();
         }
@@ -141,6 +142,11 @@ impl Collections {
                 // A heap dump or a histogram begins with a full collection, which is a pause.
                 let paused = held.iter().map(|pause| pause.duration_ns);
                 operation.duration_ns = paused.fold(operation.duration_ns, u64::saturating_sub);
+                let by_command = |times: &Range<i64>| times.contains(&operation.start_ns);
+                if is_the_recorders(name) && self.own_ns.iter().any(by_command) {
+                    operation.name = Name::new(&format!("{name} (heapgauge)"));
+                    operation.cause = Some("heapgauge".into());
+                }
                 batcher.timed(operation);
             } else if held.is_empty() && is_part_of_a_cycle(name) {
                 // A concurrent collector reports its pauses only when the cycle ends.
@@ -172,6 +178,11 @@ fn name(text: &str) -> Option<Name> {
 fn is_collection(operation: &str) -> bool {
     let prefixes = ["G1", "Parallel", "Serial", "GenCollect", "CollectFor", "Epsilon"];
     is_part_of_a_cycle(operation) || prefixes.iter().any(|prefix| operation.starts_with(prefix))
+}
+
+/// Whether the Flight Recorder runs this operation, to start a chunk or to instrument its classes.
+fn is_the_recorders(operation: &str) -> bool {
+    operation.starts_with("JFR") || operation == "RedefineClasses"
 }
 
 fn is_part_of_a_cycle(operation: &str) -> bool {

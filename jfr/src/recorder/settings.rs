@@ -15,6 +15,8 @@ pub(crate) struct Settings {
     pub profiler_interval_bytes: u64,
     /// The times at which the TLAB events were turned on and off, in turn.
     edges_ns: Vec<i64>,
+    /// The end of the last window, and for how long they were on until then.
+    closed_ns: (i64, i64),
     /// The time of the last windows that was sampled, and all of it, back to one with samples.
     recent_ns: (f64, f64),
 }
@@ -75,8 +77,12 @@ impl Settings {
         threshold.map(|threshold| threshold.highest_ns)
     }
 
-    /// For how long the TLAB events were on between two times, which must be in the open window.
-    pub fn sampled_ns(&self, start_ns: i64, end_ns: i64) -> i64 {
+    /// For how long the TLAB events have been on, up to a time in the open window.
+    pub fn sampled_ns_until(&self, time_ns: i64) -> i64 {
+        self.closed_ns.1.saturating_add(self.sampled_ns(self.closed_ns.0, time_ns))
+    }
+
+    fn sampled_ns(&self, start_ns: i64, end_ns: i64) -> i64 {
         let stretch = |edges: &[i64]| {
             let off_ns = edges.get(1).copied().unwrap_or(i64::MAX);
             (off_ns.min(end_ns) - edges[0].max(start_ns)).max(0)
@@ -84,12 +90,13 @@ impl Settings {
         self.edges_ns.chunks(2).map(stretch).fold(0, i64::saturating_add)
     }
 
-    /// The share of a window in which the TLAB events were on. This closes the window.
+    /// The share of a window in which the TLAB events were on.
     pub(super) fn sampled_share(&mut self, start_ns: i64, end_ns: i64) -> f64 {
+        // Sampling starts a moment after the first recording does. That is no part-time sampling.
+        let first_ns = self.edges_ns.first().filter(|&&ns| self.closed_ns.0 == 0 && ns < end_ns);
+        let start_ns = first_ns.map_or(start_ns, |&first_ns| first_ns.max(start_ns));
         let (sampled, whole) =
             (self.sampled_ns(start_ns, end_ns) as f64, (end_ns - start_ns) as f64);
-        let over = self.edges_ns.partition_point(|&edge_ns| edge_ns <= end_ns);
-        self.edges_ns.drain(..over & !1);
         let (earlier, earlier_whole) = if sampled > 0.0 { (0.0, 0.0) } else { self.recent_ns };
         self.recent_ns = (earlier + sampled, earlier_whole + whole);
         (sampled / whole.max(1.0)).min(1.0)
@@ -101,7 +108,14 @@ impl Settings {
         (self.recent_ns.0 / self.recent_ns.1.max(1.0)).min(1.0)
     }
 
-    pub(super) fn next_window(&mut self) {
+    /// After a `gap`, the settings are unknown until the next chunk states them.
+    pub(super) fn next_window(&mut self, end_ns: i64, gap: bool) {
+        self.closed_ns = (end_ns, self.sampled_ns_until(end_ns));
+        if gap {
+            *self = Self { closed_ns: self.closed_ns, ..Self::default() };
+        }
+        let over = self.edges_ns.partition_point(|&edge_ns| edge_ns <= end_ns);
+        self.edges_ns.drain(..over & !1);
         for threshold in self.thresholds.values_mut() {
             threshold.highest_ns = threshold.current_ns;
         }

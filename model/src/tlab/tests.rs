@@ -216,6 +216,17 @@ fn part_time_sampling_of_phases_widens_the_interval() {
     assert!(covered >= 36, "{covered} of 40");
 }
 
+#[test]
+fn the_last_mix_stands_in_for_a_stretch_that_was_never_sampled() {
+    let mut simulation = part_time(8, |_| &EQUAL_BYTES[1..3]);
+    simulation.reporting = false;
+    simulation.shuffled(&EQUAL_BYTES[1..3], 30 << 20);
+    simulation.close(0.0, true);
+    assert_eq!(simulation.covered(), 2);
+    let bytes: f64 = simulation.estimates.iter().map(|(&size, n)| size as f64 * n.sum).sum();
+    assert!((bytes / simulation.now_ns as f64 - 1.0).abs() < 0.001, "{bytes}");
+}
+
 fn weigh(mut weigher: Weigher) -> Vec<(f64, Trust)> {
     let mut weights = Vec::new();
     weigher.close(Window { end_ns: 100, duty_cycle: 1.0, last: true }, |weighed| {
@@ -268,7 +279,10 @@ fn any_input_gives_finite_weights_of_at_least_one() {
                 let duty_cycle = (any() % 3) as f64 / 2.0;
                 weigher.close(Window { end_ns: step, duty_cycle, last: false }, |weighed| {
                     let Estimate { sum, variance, next_weight } = weighed.objects;
-                    assert!(sum >= 1.0 && variance >= 0.0 && next_weight >= 0.0, "{weighed:?}");
+                    assert!(
+                        sum >= weighed.samples as f64 && variance >= 0.0 && next_weight >= 0.0,
+                        "{weighed:?}"
+                    );
                     assert!((sum + variance + next_weight).is_finite(), "{weighed:?}");
                     weighed_count += 1;
                 });

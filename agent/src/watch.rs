@@ -1,0 +1,146 @@
+//! Live JVMs as a source: no restart, no flag, and no code of ours inside the process.
+//!
+//! Each JVM gets a thread, so one that is frozen holds up no other. The thread attaches
+//! (`approach`), keeps a Flight Recorder recording running (`lease`), reads the JVM's repository as
+//! it is flushed, and sends a batch for each time slice (`session`).
+//!
+//! - A process is signalled only when it is proven that HotSpot will handle the signal (`jvm`).
+//! - Whatever we start in a JVM ends by itself, and leaves no file.
+//! - Of a command line, an environment or a command's reply, only named parts leave memory.
+
+mod approach;
+mod attach;
+mod budget;
+mod cgroup;
+mod discovery;
+mod identity;
+mod journal;
+mod jvm;
+mod lease;
+mod memory;
+mod perf_data;
+mod process;
+mod recorder;
+mod refusal;
+mod session;
+mod trim;
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow};
+use regex::Regex;
+use rustix::fs::OFlags;
+
+use self::approach::Turnstile;
+use self::discovery::Scanner;
+pub use self::discovery::{Listed, list};
+use self::process::Process;
+use crate::{Agent, Stop};
+
+/// A JVM pays least for its first recording while it is young, so new ones are looked for often.
+const SCAN_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How long one named process is given to get past an obstacle that may pass.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// How to watch JVMs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The service of every JVM. By default each is named for its main class or jar.
+    pub service: Option<String>,
+    /// Labels beside those that the agent finds, which they override.
+    pub labels: BTreeMap<String, String>,
+    /// Labels whose values come from these variables of each JVM's environment.
+    pub labels_from_environment: BTreeMap<String, String>,
+    /// The most allocation events a second for each JVM, on average. 0 samples none.
+    pub max_events: u64,
+    /// Shorter lock waits and parks are not recorded.
+    pub lock_threshold: Duration,
+    /// How often to trim each JVM's native heap; `None` for never.
+    pub trim_interval: Option<Duration>,
+    /// The longest that a recording outlives an agent that is killed.
+    pub lease: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            service: None,
+            labels: BTreeMap::new(),
+            labels_from_environment: BTreeMap::new(),
+            max_events: 10_000,
+            lock_threshold: Duration::from_millis(1),
+            trim_interval: None,
+            lease: Duration::from_secs(90),
+        }
+    }
+}
+
+/// What the threads of all JVMs share.
+struct Context<'a> {
+    agent: &'a Agent,
+    options: &'a Options,
+    stop: &'a Stop,
+    turnstile: Turnstile,
+}
+
+impl<'a> Context<'a> {
+    fn new(agent: &'a Agent, options: &'a Options, stop: &'a Stop) -> anyhow::Result<Self> {
+        let own = Process::open(std::process::id());
+        own.and_then(|own| own.open_in_root("/".as_ref(), OFlags::DIRECTORY)).context(
+            "watching needs /proc, and Linux 5.6 or later with pidfd_open and openat2 allowed",
+        )?;
+        journal::close_abandoned(agent);
+        Ok(Self { agent, options, stop, turnstile: Turnstile::default() })
+    }
+}
+
+/// Watches one process until it ends or a stop is requested. The error says why it cannot be.
+pub fn process(pid: u32, options: &Options, agent: &Agent, stop: &Stop) -> anyhow::Result<()> {
+    let context = Context::new(agent, options, stop)?;
+    let process = Process::open(pid).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => anyhow!("there is no such process"),
+        io::ErrorKind::InvalidInput => anyhow!("that is the id of a thread; give its process's"),
+        _ => error.into(),
+    });
+    let watched = process.and_then(|process| approach::watch(&process, &context, PATIENCE));
+    watched.with_context(|| format!("cannot watch process {pid}"))
+}
+
+/// Watches JVMs as they come and go, until a stop is requested: all of them, or those whose command
+/// line or main class matches. One that cannot be watched is logged, once.
+pub fn matching(
+    pattern: Option<&Regex>,
+    options: &Options,
+    agent: &Agent,
+    stop: &Stop,
+) -> anyhow::Result<()> {
+    let context = &Context::new(agent, options, stop)?;
+    let (mut scanner, mut known) = (Scanner::default(), HashMap::<u32, Arc<Process>>::new());
+    thread::scope(|scope| {
+        loop {
+            known.retain(|_, process| !process.has_ended());
+            for process in scanner.scan(pattern, |pid| known.contains_key(&pid)) {
+                let (pid, process) = (process.pid, Arc::new(process));
+                let watched = process.clone();
+                let watch = move || {
+                    if let Err(error) = approach::watch(&watched, context, Duration::MAX) {
+                        tracing::warn!("cannot watch process {pid}: {error:#}");
+                    }
+                };
+                match thread::Builder::new().name(format!("jvm-{pid}")).spawn_scoped(scope, watch) {
+                    Ok(_) => drop(known.insert(pid, process)),
+                    Err(error) => tracing::warn!(pid, %error, "cannot start a thread to watch it"),
+                }
+            }
+            if stop.wait(SCAN_INTERVAL) {
+                return Ok(());
+            }
+        }
+    })
+}

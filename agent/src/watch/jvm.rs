@@ -1,0 +1,146 @@
+//! What can be learnt about a JVM without touching it, and whether it is safe to signal.
+//!
+//! HotSpot opens its attach socket when it gets SIGQUIT, but SIGQUIT kills a process that does not
+//! handle it: anything that is not a JVM, a JVM in its first milliseconds, and one run with `-Xrs`.
+//! [`Jvm::check_signal`] is the only way to the signal, and it asks for proof that none applies.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::fs::OFlags;
+
+use super::perf_data::{Counters, PerfData};
+use super::process::{Fields, Process, within};
+use super::refusal::Refusal;
+
+/// SIGQUIT's bit in a mask of signals.
+const SIGQUIT: u64 = 1 << 2;
+
+/// With no counter to say that start-up is over, a JVM is given this long.
+const START_UP: Duration = Duration::from_secs(2);
+
+/// A HotSpot JVM.
+#[derive(Debug)]
+pub(super) struct Jvm<'a> {
+    pub process: &'a Process,
+    /// Its effective user and group, as we see them.
+    pub owner: (u32, u32),
+    /// Its pid as it sees it, which names its files.
+    pub own_pid: u64,
+    perf_data: Option<PerfData>,
+    /// Whether the `java` launcher started it, rather than a program with handlers of its own.
+    launched: bool,
+}
+
+impl<'a> Jvm<'a> {
+    pub fn inspect(process: &'a Process) -> Result<Self, Refusal> {
+        let status = process.status().map_err(|_| Refusal::Ended)?;
+        let effective =
+            |name| status.words(name).nth(1).and_then(|id| id.parse().ok()).unwrap_or(0);
+        let owner = (effective("Uid"), effective("Gid"));
+        let maps = match process.read("maps") {
+            _ if process.has_ended() => return Err(Refusal::Ended),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(Refusal::NoAccess { uid: owner.0.into() });
+            }
+            maps => maps?,
+        };
+        let launched = maps.contains("/libjli.so");
+        if maps.contains("/libj9vm") {
+            return Err(Refusal::OpenJ9);
+        }
+        if !maps.contains("/libjvm.so") {
+            return Err(if launched { Refusal::Starting } else { Refusal::NotJvm });
+        }
+        let own_pid = status.words("NSpid").last().and_then(|pid| pid.parse().ok());
+        let own_pid = own_pid.unwrap_or(process.pid.into());
+        Ok(Self { process, owner, own_pid, perf_data: PerfData::open(process, &maps), launched })
+    }
+
+    /// Its performance counters; none if it keeps no file of them.
+    pub fn counters(&self) -> Counters {
+        self.perf_data.as_ref().map(PerfData::read).unwrap_or_default()
+    }
+
+    /// Its own `/tmp`, where it looks for attach files whatever `java.io.tmpdir` says.
+    pub fn tmp(&self) -> Result<File, Refusal> {
+        self.process.open_in_root(Path::new("/tmp"), OFlags::DIRECTORY).map_err(Refusal::NoTmp)
+    }
+
+    pub fn socket_name(&self) -> String {
+        format!(".java_pid{}", self.own_pid)
+    }
+
+    /// Whether attaching should work, judged without contacting the JVM.
+    pub fn check(&self) -> Result<(), Refusal> {
+        self.check_started()?;
+        let tmp = self.tmp()?;
+        if within(&tmp, &self.socket_name()).exists() {
+            return Ok(());
+        }
+        rustix::fs::access(within(&tmp, ""), rustix::fs::Access::WRITE_OK)
+            .map_err(|error| Refusal::NoTmp(error.into()))?;
+        self.check_signal()
+    }
+
+    /// Whether it is ready for commands. It takes them some time before it can carry them out.
+    pub fn check_started(&self) -> Result<(), Refusal> {
+        let counters = self.counters();
+        let started = match counters.number("sun.rt.createVmEndTime") {
+            Some(time) => time > 0,
+            None => self.process.age() > START_UP,
+        };
+        if !started {
+            return Err(Refusal::Starting);
+        }
+        let disabled = match counters.text("sun.rt.jvmCapabilities") {
+            Some(capabilities) => capabilities.starts_with('0'),
+            None => self.has_option("-XX:+DisableAttachMechanism"),
+        };
+        if disabled {
+            return Err(Refusal::AttachDisabled);
+        }
+        match counters.text("java.property.java.version").as_deref().and_then(feature_release) {
+            Some(release @ ..11) => Err(Refusal::TooOld(release)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether SIGQUIT would reach HotSpot's own handler, and reach it now.
+    pub fn check_signal(&self) -> Result<(), Refusal> {
+        if !self.launched {
+            return Err(Refusal::Embedded);
+        }
+        // This thread starts after the handler is installed, and not at all under -Xrs.
+        let dispatches = self.process.has_thread("Signal Dispatch");
+        let status = self.process.status()?;
+        if !dispatches || !catches_sigquit(&status) {
+            let early = self.perf_data.is_none() && self.process.age() < 10 * START_UP;
+            return Err(if early { Refusal::Starting } else { Refusal::NoSignalHandler });
+        }
+        // A signal that is handled late, with the trigger file gone, prints a thread dump.
+        match status.words("State").next() {
+            Some("T" | "t") => Err(Refusal::Stopped),
+            _ => Ok(()),
+        }
+    }
+
+    fn has_option(&self, option: &str) -> bool {
+        let variables = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"];
+        let sources = variables.into_iter().filter_map(|name| self.process.variable(name));
+        sources.chain(self.process.read("cmdline")).any(|text| text.contains(option))
+    }
+}
+
+fn catches_sigquit(status: &Fields) -> bool {
+    let mask = status.words("SigCgt").next().and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    mask.is_some_and(|mask| mask & SIGQUIT != 0)
+}
+
+/// 8 for `1.8.0_402`, 17 for `17.0.15`.
+pub(super) fn feature_release(version: &str) -> Option<u32> {
+    let version = version.strip_prefix("1.").unwrap_or(version);
+    version.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
+}

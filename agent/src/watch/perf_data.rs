@@ -1,0 +1,118 @@
+//! HotSpot's performance counters: a file that the JVM keeps up to date, and that costs it nothing
+//! to have read.
+//!
+//! ```text
+//! file:  0 magic CAFEC0C0   4 byte order   24 offset of the first entry   28 number of entries
+//! entry: 0 its length   4 offset of its name   8 array length   12 type   16 offset of its value
+//! ```
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use rustix::fs::OFlags;
+
+use super::process::Process;
+
+const MAGIC: [u8; 4] = [0xca, 0xfe, 0xc0, 0xc0];
+
+/// The largest size that HotSpot accepts for the file.
+const FILE_BYTES: u64 = 2 << 20;
+
+/// The open file. `-XX:-UsePerfData` and `-XX:+PerfDisableSharedMem` leave a JVM without one.
+#[derive(Debug)]
+pub(super) struct PerfData(File);
+
+/// The counters at one moment. Some hold the command line, so only named ones are handed out.
+#[derive(Default)]
+pub(super) struct Counters(Vec<u8>);
+
+impl PerfData {
+    /// Finds the file in the process's memory map, so a dead JVM's is never taken for it.
+    pub fn open(process: &Process, maps: &str) -> Option<Self> {
+        let line = maps.lines().find(|line| line.contains("/hsperfdata_"))?;
+        let path = &line[line.rfind("/hsperfdata_")?..];
+        let file = process.open_in_root(Path::new(&format!("/tmp{path}")), OFlags::RDONLY).ok()?;
+        file.metadata().ok()?.is_file().then_some(Self(file))
+    }
+
+    pub fn read(&self) -> Counters {
+        let length = self.0.metadata().map_or(0, |metadata| metadata.len().min(FILE_BYTES));
+        let mut bytes = vec![0; length as usize];
+        let valid = self.0.read_exact_at(&mut bytes, 0).is_ok() && bytes.starts_with(&MAGIC);
+        if valid { Counters(bytes) } else { Counters::default() }
+    }
+}
+
+impl Counters {
+    pub fn text(&self, name: &str) -> Option<String> {
+        let (_, value) = self.entries().find(|&(found, _)| found == name.as_bytes())?;
+        Some(String::from_utf8_lossy(until_nul(value)).into_owned())
+    }
+
+    pub fn number(&self, name: &str) -> Option<u64> {
+        self.sum(name, name)
+    }
+
+    /// The sum of the counters whose names start and end so, if there are any.
+    pub fn sum(&self, prefix: &str, suffix: &str) -> Option<u64> {
+        let named =
+            |name: &[u8]| name.starts_with(prefix.as_bytes()) && name.ends_with(suffix.as_bytes());
+        let values = self.entries().filter(|&(name, _)| named(name));
+        let numbers = values.filter_map(|(_, value)| value.first_chunk().copied());
+        numbers.map(u64::from_ne_bytes).reduce(u64::saturating_add)
+    }
+
+    /// Each counter's name and value. The JVM is on this machine, so its byte order is ours.
+    fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let offset = |bytes: &[u8], at: usize| {
+            Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?) as usize)
+        };
+        let mut rest = offset(&self.0, 24).and_then(|at| self.0.get(at..)).unwrap_or_default();
+        let entries = std::iter::from_fn(move || {
+            let entry = rest.split_off(..offset(rest, 0)?)?;
+            Some((until_nul(entry.get(offset(entry, 4)?..)?), entry.get(offset(entry, 16)?..)?))
+        });
+        entries.take(offset(&self.0, 28).unwrap_or(0))
+    }
+}
+
+fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(entries: &[(&str, &[u8])]) -> Vec<u8> {
+        let words =
+            |words: &[usize]| words.iter().flat_map(|&w| (w as u32).to_ne_bytes()).collect();
+        let mut bytes: Vec<u8> = words(&[0, 0, 0, 0, 0, 0, 32, entries.len()]);
+        for (name, value) in entries {
+            let value_at = 20 + name.len() + 1;
+            bytes.extend(words(&[value_at + value.len(), 20, 0, 0, value_at]));
+            bytes.extend([name.as_bytes(), &[0], value].concat());
+        }
+        bytes
+    }
+
+    #[test]
+    fn counters_are_found_by_name_and_damage_only_hides_them() {
+        let bytes = file(&[
+            ("gc.0.used", &5u64.to_ne_bytes()),
+            ("version", b"17.0.15\0\0\0"),
+            ("gc.1.used", &7u64.to_ne_bytes()),
+        ]);
+        let counters = Counters(bytes.clone());
+        assert_eq!(counters.text("version").as_deref(), Some("17.0.15"));
+        assert_eq!((counters.sum("gc.", ".used"), counters.number("gc.2")), (Some(12), None));
+        for at in 0..bytes.len() {
+            for value in [0, 0xff] {
+                let mut damaged = bytes.clone();
+                damaged[at] = value;
+                assert!(Counters(damaged).entries().count() <= 3);
+            }
+        }
+    }
+}

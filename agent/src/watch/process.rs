@@ -1,0 +1,150 @@
+//! A handle on one process, which a reused pid cannot redirect.
+//!
+//! Everything is read through an open `/proc/PID` folder. Once the process has gone, that folder
+//! stays empty, whoever gets the pid next.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, Signal};
+use rustix::time::{ClockId, clock_gettime};
+
+#[derive(Debug)]
+pub(super) struct Process {
+    pub pid: u32,
+    /// When it started, in clock ticks since boot. With the pid, this names one lifetime.
+    pub start_ticks: u64,
+    folder: File,
+    handle: OwnedFd,
+}
+
+/// The `Name: value` or `name value` lines of a file in `/proc` or a cgroup.
+#[derive(Debug, Default)]
+pub(super) struct Fields(pub String);
+
+impl Process {
+    pub fn open(pid: u32) -> io::Result<Self> {
+        let folder = File::open(format!("/proc/{pid}"))?;
+        let id = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(Errno::SRCH)?;
+        let handle = rustix::process::pidfd_open(id, PidfdFlags::empty())?;
+        let mut process = Self { pid, start_ticks: 0, folder, handle };
+        // That the folder still answers proves that both handles are on the same process.
+        let stat = process.read("stat")?;
+        let after_name = stat.rsplit(')').next().unwrap_or_default();
+        let start_ticks = after_name.split_whitespace().nth(19).and_then(|text| text.parse().ok());
+        process.start_ticks = start_ticks.ok_or(io::ErrorKind::InvalidData)?;
+        Ok(process)
+    }
+
+    /// The path of one of its files in `/proc`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        within(&self.folder, name)
+    }
+
+    pub fn read(&self, name: &str) -> io::Result<String> {
+        read_text(&self.path(name))
+    }
+
+    pub fn status(&self) -> io::Result<Fields> {
+        self.read("status").map(Fields)
+    }
+
+    /// Opens a path as the process sees it. Its links cannot lead out of the process's own root.
+    pub fn open_in_root(&self, path: &Path, flags: OFlags) -> io::Result<File> {
+        let root = File::open(self.path("root"))?;
+        let (flags, mode) = (flags | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty());
+        Ok(rustix::fs::openat2(root, path, flags, mode, ResolveFlags::IN_ROOT)?.into())
+    }
+
+    /// The value of one of its environment variables.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let environment = self.read("environ").ok()?;
+        let mut entries = environment.split('\0');
+        entries.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
+    }
+
+    /// Whether any of its threads has this name, as far as the kernel keeps it.
+    pub fn has_thread(&self, name: &str) -> bool {
+        let tasks = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
+        let mut names = tasks.filter_map(|task| read_text(&task.path().join("comm")).ok());
+        names.any(|found| found.trim_end() == name)
+    }
+
+    pub fn age(&self) -> Duration {
+        let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
+        let tick_ms = self.start_ticks * 1000 / rustix::param::clock_ticks_per_second();
+        now.saturating_sub(Duration::from_millis(tick_ms))
+    }
+
+    /// Sleeps until the process ends or `timeout` passes, and says whether it has. A zombie has.
+    pub fn wait(&self, timeout: Duration) -> bool {
+        let mut handles = [PollFd::new(&self.handle, PollFlags::IN)];
+        let timeout = Timespec::try_from(timeout).unwrap_or_default();
+        rustix::event::poll(&mut handles, Some(&timeout)).is_ok_and(|ready| ready > 0)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.wait(Duration::ZERO)
+    }
+
+    /// The only signal that the agent ever sends. Most processes die of it: see [`super::jvm`].
+    pub fn send_sigquit(&self) -> io::Result<()> {
+        Ok(rustix::process::pidfd_send_signal(&self.handle, Signal::QUIT)?)
+    }
+
+    /// Marks the process as watched until this handle is dropped, unless another agent has.
+    pub fn claim(&self) -> bool {
+        !matches!(self.folder.try_lock(), Err(fs::TryLockError::WouldBlock))
+    }
+}
+
+/// A path to something in an open folder.
+pub(super) fn within(folder: &File, name: &str) -> PathBuf {
+    format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
+}
+
+pub(super) fn read_text(path: &Path) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
+}
+
+impl Fields {
+    /// The words after a name.
+    pub fn words(&self, name: &str) -> impl Iterator<Item = &str> {
+        let value = |line| str::strip_prefix(line, name)?.strip_prefix([':', ' ']);
+        self.0.lines().find_map(value).unwrap_or_default().split_whitespace()
+    }
+
+    pub fn number(&self, name: &str) -> Option<u64> {
+        self.words(name).next()?.parse().ok()
+    }
+
+    /// A size that the file gives in KiB.
+    pub fn bytes(&self, name: &str) -> Option<u64> {
+        self.number(name)?.checked_mul(1024)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_zombie_has_ended_and_a_reaped_process_has_no_files() {
+        let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+        let process = Process::open(child.id()).unwrap();
+        assert!(!process.has_ended());
+        assert_eq!(process.status().unwrap().number("Pid"), Some(child.id().into()));
+        child.kill().unwrap();
+        assert!(process.wait(Duration::from_secs(60)));
+        child.wait().unwrap();
+        assert!(process.status().is_err() && process.send_sigquit().is_err());
+    }
+}

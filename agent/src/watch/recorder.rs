@@ -1,0 +1,195 @@
+//! Starts and stops our Flight Recorder recordings, and no one else's.
+//!
+//! There are two: the *lease*, with everything but allocations, and the *sampling* recording, which
+//! the event budget turns on and off. Each has a duration, so it ends by itself if the agent is
+//! killed, and is written to `/dev/null`, so it leaves no file. We read the JVM's repository.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::attach::Attach;
+use super::jvm::feature_release;
+use super::refusal::Refusal;
+
+/// How long a command may take. The usual time is under 50 ms.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The first start loads and instruments the recorder's classes, which takes about a second.
+const FIRST_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// How the names of our recordings begin, and so how an earlier agent's are recognised.
+const NAME_PREFIX: &str = "heapgauge-watch-";
+
+/// An event, with its settings beside `enabled`.
+type Event<'a> = (&'a str, &'a [(&'a str, &'a str)]);
+
+const STACK: (&str, &str) = ("stackTrace", "true");
+
+const ALLOCATION_EVENTS: [Event; 2] =
+    [("ObjectAllocationInNewTLAB", &[STACK]), ("ObjectAllocationOutsideTLAB", &[STACK])];
+
+pub(super) struct Recorder<'a> {
+    pub attach: Attach<'a>,
+    /// The JVM's version, such as `17.0.15`.
+    pub version: String,
+    release: u32,
+    lock_threshold: String,
+}
+
+/// A running recording of ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct RecordingId(u64);
+
+impl<'a> Recorder<'a> {
+    /// Asks the JVM for its version, which also shows that it answers.
+    pub fn version(attach: &mut Attach) -> Result<(String, u32), Refusal> {
+        let reply = attach.command("VM.version", TIMEOUT)?;
+        let version = reply.lines().find_map(|line| line.strip_prefix("JDK ")).unwrap_or_default();
+        match feature_release(version) {
+            Some(release @ 11..) => Ok((version.trim().chars().take(32).collect(), release)),
+            Some(release) => Err(Refusal::TooOld(release)),
+            None => Err(Refusal::Rejected),
+        }
+    }
+
+    pub fn new(attach: Attach<'a>, version: (String, u32), lock_threshold: Duration) -> Self {
+        let lock_threshold = format!("{}ns", lock_threshold.as_nanos());
+        Self { attach, version: version.0, release: version.1, lock_threshold }
+    }
+
+    /// Whether the JVM makes its events readable every second, and not only when a chunk ends.
+    pub fn flushes(&self) -> bool {
+        self.release >= 14
+    }
+
+    pub fn start_lease(&mut self, duration: Duration, first: bool) -> Result<RecordingId, Refusal> {
+        let threshold = self.lock_threshold.clone();
+        let locks = [STACK, ("threshold", threshold.as_str())];
+        let events: [Event; 18] = [
+            ("ActiveSetting", &[]),
+            ("DataLoss", &[]),
+            ("Shutdown", &[]),
+            ("GCConfiguration", &[("period", "beginChunk")]),
+            ("GCHeapConfiguration", &[("period", "beginChunk")]),
+            ("GarbageCollection", &[("threshold", "0ns")]),
+            ("GCPhasePause", &[("threshold", "0ns")]),
+            ("GCPhaseConcurrent", &[("threshold", "0ns")]),
+            ("GCHeapSummary", &[]),
+            ("ZAllocationStall", &[("threshold", "0ns")]),
+            ("ExecuteVMOperation", &[("threshold", "0ns")]),
+            ("SafepointBegin", &[("threshold", "0ns")]),
+            ("JavaMonitorEnter", &locks),
+            ("ThreadPark", &locks),
+            ("ThreadAllocationStatistics", &[("period", "1s")]),
+            ("JavaThreadStatistics", &[("period", "5s")]),
+            ("DirectBufferStatistics", &[("period", "5s")]),
+            ("MetaspaceSummary", &[]),
+        ];
+        self.start(&events, duration, if first { FIRST_TIMEOUT } else { TIMEOUT })
+    }
+
+    pub fn start_sampling(&mut self, duration: Duration) -> Result<RecordingId, Refusal> {
+        self.start(&ALLOCATION_EVENTS, duration, TIMEOUT)
+    }
+
+    /// Ends the current chunk, by starting a recording of nothing.
+    pub fn rotate(&mut self) -> Result<RecordingId, Refusal> {
+        self.start(&[], Duration::from_secs(1), TIMEOUT)
+    }
+
+    fn start(
+        &mut self,
+        events: &[Event],
+        duration: Duration,
+        timeout: Duration,
+    ) -> Result<RecordingId, Refusal> {
+        // Settings go in a file, as a command holds only 1,024 bytes, and before 17 no settings.
+        let name = format!("{NAME_PREFIX}{:08x}", rand::random::<u32>());
+        let file = format!(".{NAME_PREFIX}{}.jfc", self.attach.jvm().own_pid);
+        let _settings = self.attach.create(&file, &configuration(events))?;
+        let command = format!(
+            "JFR.start name={name} settings=/tmp/{file} disk=true maxsize=32m duration={}s \
+             filename=/dev/null",
+            duration.as_secs_f64().ceil()
+        );
+        started(&self.attach.command(&command, timeout)?)
+    }
+
+    pub fn stop(&mut self, RecordingId(id): RecordingId) -> Result<(), Refusal> {
+        self.attach.command(&format!("JFR.stop name={id}"), TIMEOUT).map(drop)
+    }
+
+    /// Every running recording of ours or of an earlier agent, oldest first.
+    pub fn running(&mut self) -> Result<Vec<RecordingId>, Refusal> {
+        Ok(self.attach.command("JFR.check", TIMEOUT)?.lines().filter_map(ours).collect())
+    }
+
+    /// The folder of the JVM's chunks, as the JVM sees it.
+    pub fn repository(&mut self) -> Result<PathBuf, Refusal> {
+        let reply = self.attach.command("JFR.configure", TIMEOUT)?;
+        let path = reply.lines().find_map(|line| line.strip_prefix("Repository path: "));
+        path.map(PathBuf::from).ok_or(Refusal::Recording("it names no repository".into()))
+    }
+}
+
+fn configuration(events: &[Event]) -> String {
+    let mut text = String::from("<configuration version=\"2.0\">");
+    for (event, settings) in events {
+        let _ = write!(text, "<event name=\"jdk.{event}\">");
+        for (name, value) in [("enabled", "true")].iter().chain(*settings) {
+            let _ = write!(text, "<setting name=\"{name}\">{value}</setting>");
+        }
+        text.push_str("</event>");
+    }
+    text + "</configuration>"
+}
+
+fn started(reply: &str) -> Result<RecordingId, Refusal> {
+    let id = reply.split_once("Started recording ").and_then(|(_, rest)| rest.split('.').next());
+    if let Some(id) = id.and_then(|id| id.parse().ok()) {
+        return Ok(RecordingId(id));
+    }
+    if reply.contains("jdk.jfr not found") || reply.contains("Unknown diagnostic command") {
+        return Err(Refusal::NoRecorder);
+    }
+    // A path in the reply may come from the JVM's properties, which are not ours to log.
+    let printable = |character: &char| (' '..='~').contains(character) && *character != '/';
+    Err(Refusal::Recording(reply.trim().chars().take_while(printable).take(200).collect()))
+}
+
+/// Reads a line such as `Recording 3: name=heapgauge-watch-1f duration=90s (running)`.
+fn ours(line: &str) -> Option<RecordingId> {
+    let (id, rest) = line.strip_prefix("Recording ")?.split_once(": name=")?;
+    let running = rest.starts_with(NAME_PREFIX) && rest.ends_with("(running)");
+    id.parse().ok().filter(|_| running).map(RecordingId)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_running_recordings_are_ours_to_stop() {
+        let reply = "Recording 1: name=profile maxsize=250.0MB (running)\n\
+                     Recording 2: name=my heapgauge-watch-1 (running)\n\
+                     Recording 3: name=heapgauge-watch-1f duration=90s (running)\n\
+                     Recording 4: name=heapgauge-watch-2e duration=90s (stopped)\n";
+        assert_eq!(reply.lines().filter_map(ours).collect::<Vec<_>>(), [RecordingId(3)]);
+    }
+
+    #[test]
+    fn a_refusal_is_quoted_without_its_paths() {
+        assert_eq!(started("Started recording 12. The result will").unwrap(), RecordingId(12));
+        for (reply, message) in [
+            (
+                "Module jdk.jfr not found.\nFlight Recorder can not be enabled.",
+                "no Flight Recorder",
+            ),
+            ("Unable to create JFR repository in /srv/secret\n", "repository in "),
+        ] {
+            let refusal = started(reply).unwrap_err().to_string();
+            assert!(refusal.contains(message) && !refusal.contains("secret"), "{refusal}");
+        }
+    }
+}

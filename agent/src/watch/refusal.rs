@@ -1,0 +1,63 @@
+//! Why a process cannot be watched, and what to change.
+
+use std::io;
+
+/// Why a process cannot be watched. No message holds any text from its command line.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Refusal {
+    #[error("the process has ended")]
+    Ended,
+    #[error("it is not a HotSpot JVM: it has not loaded libjvm.so")]
+    NotJvm,
+    #[error("it is an OpenJ9 JVM, and only HotSpot can be watched")]
+    OpenJ9,
+    #[error(
+        "it belongs to user {uid}, or is closed to other processes; run the agent as that user, or \
+         as root with CAP_SYS_PTRACE"
+    )]
+    NoAccess { uid: u64 },
+    #[error("the JVM is still starting")]
+    Starting,
+    #[error("the JVM is stopped; it can be watched once it is continued")]
+    Stopped,
+    #[error("attach is disabled; start the JVM without -XX:+DisableAttachMechanism")]
+    AttachDisabled,
+    #[error(
+        "the JVM has no attach socket in its /tmp, and does not handle SIGQUIT (-Xrs), so asking \
+         it for one would kill it; restart it, and keep /tmp/.java_pid* from being cleaned away"
+    )]
+    NoSignalHandler,
+    #[error(
+        "the JVM is embedded in another program, which SIGQUIT might end; start it with \
+         -XX:+StartAttachListener"
+    )]
+    Embedded,
+    #[error("the JVM's /tmp cannot be used ({0}); it must exist and be writable")]
+    NoTmp(io::Error),
+    #[error("the JVM did not open its attach socket; it may be frozen, or unable to write to /tmp")]
+    NoSocket,
+    #[error("the JVM's attach socket is another process's; give each container its own /tmp")]
+    ForeignSocket,
+    #[error("the JVM does not answer; it may be frozen, or busy with another tool's command")]
+    NoAnswer,
+    #[error("the JVM closed the connection; run the agent as the JVM's own user and group")]
+    Rejected,
+    #[error("another heapgauge agent is watching it")]
+    AlreadyWatched,
+    #[error("it is Java {0}, and watching needs 11 or later; record a file and import that")]
+    TooOld(u32),
+    #[error("the JVM has no Flight Recorder; add the jdk.jfr module to its runtime image")]
+    NoRecorder,
+    #[error("the JVM would not start a recording: {0}")]
+    Recording(String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Refusal {
+    /// Whether it may pass without a restart of the JVM.
+    pub fn may_pass(&self) -> bool {
+        use Refusal::*;
+        matches!(self, Starting | Stopped | NoSocket | NoAnswer | AlreadyWatched | Io(_))
+    }
+}
