@@ -14,8 +14,8 @@ use heapgauge_runtime::{Config, HeapFull, Layout, Local, Mutator, Ref, Runtime, 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
-fn build<'s>(mutator: &mut Mutator<'s>, node: &Site, depth: u32) -> Result<Local<'s>, HeapFull> {
-    let parent = mutator.allocate(*node)?;
+fn build<'s>(mutator: &mut Mutator<'s>, node: Site, depth: u32) -> Result<Local<'s>, HeapFull> {
+    let parent = mutator.allocate(node)?;
     if depth > 0 {
         let mut scope = mutator.scope();
         let left = build(&mut scope, node, depth - 1)?;
@@ -33,6 +33,7 @@ fn count(mutator: &Mutator<'_>, node: Ref<'_>) -> u64 {
     }
 }
 
+#[inline(always)]
 fn child<'m>(mutator: &'m Mutator<'_>, node: Ref<'_>, side: usize) -> Ref<'m> {
     mutator.load(node, side).expect("the tree is damaged")
 }
@@ -40,7 +41,7 @@ fn child<'m>(mutator: &'m Mutator<'_>, node: Ref<'_>, side: usize) -> Ref<'m> {
 /// Builds and checks one tree, and grafts another where `path` leads. Returns the nodes made.
 fn step(
     mutator: &mut Mutator<'_>,
-    node: &Site,
+    node: Site,
     live: Local<'_>,
     depth: u32,
     path: u64,
@@ -56,19 +57,20 @@ fn step(
 }
 
 fn run(depth: u32, duration: Duration, sampler: Option<Sampler>) -> Result<(), Box<dyn Error>> {
-    let runtime = Runtime::new(Config { heap_bytes: 1 << 30, sampler, ..Config::default() })?;
+    let runtime =
+        Runtime::new(Config { heap_bytes: 1 << 30, pretouch: true, sampler, ..Config::default() })?;
     let node =
         runtime.site("Trees.build", 1, "Trees$Node", Layout { references: 2, data_words: 0 })?;
     let mut batcher = Batcher::default();
     let (nodes_per_second, slowest) = runtime.attach("main", |mutator| {
-        let live = build(mutator, &node, depth)?;
+        let live = build(mutator, node, depth)?;
         runtime.drain(&mut Batcher::default());
         let (mut nodes, mut slowest, mut random) = (0, Duration::ZERO, 1u64);
         let start = Instant::now();
         let mut last = start;
         while last - start < duration {
             random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            nodes += step(&mut mutator.scope(), &node, live, depth, random)?;
+            nodes += step(&mut mutator.scope(), node, live, depth, random)?;
             let now = Instant::now();
             (slowest, last) = (slowest.max(now - last), now);
         }

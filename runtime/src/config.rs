@@ -22,6 +22,8 @@ pub(crate) const SHORTEST_TRIM_INTERVAL: Duration = Duration::from_millis(10);
 pub struct Config {
     /// The most memory that objects may take, from 4 MiB to 16 GiB.
     pub heap_bytes: u64,
+    /// Whether the whole heap gets its memory at the start, and never gives it back.
+    pub pretouch: bool,
     /// How allocations are sampled, if at all. Exact counts are kept either way.
     pub sampler: Option<Sampler>,
     /// The mean distance between [`Sampler::Poisson`]'s samples.
@@ -61,6 +63,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             heap_bytes: 256 << 20,
+            pretouch: false,
             sampler: Some(Sampler::default()),
             sample_interval_bytes: 512 << 10,
             seed: 0,

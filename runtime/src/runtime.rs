@@ -13,7 +13,7 @@ use crate::lock::Monitors;
 use crate::mutator::{Mutator, Thread};
 use crate::observe::{self, CensusRow, Events, Observer, Totals};
 use crate::sync::{Mutex, StopSignal};
-use crate::threads::{Context, Registry, spawn_vital};
+use crate::threads::{Context, Registry, Role, spawn_vital};
 use crate::trimmer::Trimmer;
 use crate::{Config, Error};
 
@@ -47,6 +47,9 @@ impl Runtime {
         config.validate()?;
         let heap =
             Heap::new(config.heap_bytes as usize, config.page_bytes()).map_err(Error::Memory)?;
+        if config.pretouch {
+            heap.pages.pretouch();
+        }
         let (events, inbox) = Events::new();
         let shared = Arc::new(Shared {
             gc: Collector::new(&heap, &config),
@@ -95,8 +98,9 @@ impl Runtime {
         work: impl FnOnce(&mut Mutator<'_>) -> R,
     ) -> Result<R, Error> {
         let _attached = Attached::claim()?;
-        let mut thread = Thread::new(Context::join(&self.shared, name)?);
-        Ok(work(&mut Mutator::new(&mut thread)))
+        let mut thread = Thread::new(Context::join(&self.shared, name, Role::Mutator)?);
+        let locals = thread.context.record.locals.clone();
+        Ok(work(&mut Mutator::new(&mut thread, &locals)))
     }
 
     /// Records everything that has happened since the last call.
@@ -148,7 +152,7 @@ impl Runtime {
     }
 
     fn start(&mut self, name: &str, service: fn(Context)) -> Result<(), Error> {
-        let context = Context::join(&self.shared, name)?;
+        let context = Context::join(&self.shared, name, Role::Service)?;
         self.services.push(spawn_vital(name, move || service(context))?);
         Ok(())
     }
@@ -189,9 +193,8 @@ fn keep_house(mut context: Context) {
     let interval = HOUSEKEEPING_INTERVAL / if shared.config.stress.back_to_back { 250 } else { 1 };
     while context.blocking(|| shared.stop.sleep(interval)) {
         shared.monitors.deflate_idle(&mut context);
-        let wanted = shared.gc.control.expected_pages();
-        shared.heap.pages.want_spares(wanted);
-        context.blocking(|| shared.heap.pages.shed_spares(wanted));
+        shared.heap.pages.want_spares(shared.gc.control.expected_pages());
+        context.blocking(|| shared.heap.pages.shed_spares());
     }
 }
 

@@ -7,7 +7,9 @@ pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 pub(crate) use std::thread::yield_now;
 
 use std::sync::{self, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+const LONGEST_SPIN: Duration = Duration::from_micros(50);
 
 /// A mutex that ignores poisoning: no code of the runtime's users runs while one is held.
 #[derive(Debug, Default)]
@@ -33,6 +35,24 @@ impl Condvar {
 
     pub fn notify_all(&self) {
         self.0.notify_all();
+    }
+
+    /// For a wait that usually ends in microseconds. A thread that sleeps through it may lose its
+    /// processor, and not get one back for milliseconds.
+    pub fn spin_then_wait<'a, T>(
+        &self,
+        mutex: &'a Mutex<T>,
+        mut ready: impl FnMut(&T) -> bool,
+    ) -> MutexGuard<'a, T> {
+        let mut start = None;
+        loop {
+            let guard = mutex.lock();
+            if ready(&guard) || start.get_or_insert_with(Instant::now).elapsed() > LONGEST_SPIN {
+                return self.wait_until(guard, ready);
+            }
+            drop(guard);
+            (0..16).for_each(|_| std::hint::spin_loop());
+        }
     }
 
     pub fn wait_until<'a, T>(

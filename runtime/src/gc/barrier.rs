@@ -14,14 +14,14 @@ use crate::threads::Context;
 const FOUND_BATCH: usize = 256;
 
 impl Context {
-    #[inline]
+    #[inline(always)]
     pub fn load(&self, slot: Slot<'_>) -> Option<Object> {
         let stored = slot.load()?;
         Some(if self.traps(stored) { self.trap(slot, stored) } else { stored.assume_good() })
     }
 
     /// Writes the field at address `field` of `holder`.
-    #[inline]
+    #[inline(always)]
     pub fn store(&self, holder: Object, field: usize, value: Option<Object>) {
         Slot(&self.words[field]).store(value);
         if holder.generation() == Generation::Old
@@ -52,7 +52,7 @@ impl Context {
             && !self.view.is_marked(self.heap(), generation, object.address())
     }
 
-    #[inline]
+    #[inline(always)]
     fn traps(&self, stored: Stored) -> bool {
         // Relaxed: a page's flag matters only once a safepoint has armed it.
         let page = self.page_traps[stored.address() >> self.page_shift].load(Relaxed);

@@ -127,7 +127,7 @@ impl Control {
     }
 
     /// Notes that mutators took pages, starts a cycle if one is due, and returns how many pages
-    /// they are expected to take in the next second.
+    /// they are expected to take soon.
     pub fn allocated(&self, pages: usize, used: usize) -> usize {
         let mut state = self.state.lock();
         state.director.allocated(self.epoch.elapsed(), pages);
@@ -141,7 +141,7 @@ impl Control {
         state.director.expected_pages(self.epoch.elapsed())
     }
 
-    /// How many pages mutators are expected to take in the next second.
+    /// How many pages mutators are expected to take soon.
     pub fn expected_pages(&self) -> usize {
         self.state.lock().director.expected_pages(self.epoch.elapsed())
     }

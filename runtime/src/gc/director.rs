@@ -7,6 +7,9 @@ use crate::heap::{Generation, PerGeneration};
 /// Allocation is measured over windows at least this long.
 const WINDOW: Duration = Duration::from_millis(10);
 
+/// Memory that will be wanted again within this time is not worth giving back.
+const SOON_SECONDS: f64 = 10.0;
+
 /// Allowance for the rate to jump, beyond what its variance suggests.
 const SPIKE_FACTOR: f64 = 1.5;
 
@@ -39,10 +42,10 @@ impl Director {
         self.allocated_since_young += pages as f64;
     }
 
-    /// The pages that the next second should take: none, if the last one took none.
+    /// The pages that will soon be taken: none, if the last second took none.
     pub fn expected_pages(&self, now: Duration) -> usize {
         let is_idle = now.saturating_sub(self.allocation.window_start) > Duration::from_secs(1);
-        if is_idle { 0 } else { self.allocation.per_second.mean.ceil() as usize }
+        if is_idle { 0 } else { (self.allocation.per_second.mean * SOON_SECONDS).ceil() as usize }
     }
 
     pub fn young_started(&mut self) {

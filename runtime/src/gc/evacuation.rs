@@ -7,8 +7,10 @@ use std::time::Instant;
 use heapgauge_model::{TimedEvent, TimedKind};
 
 use super::forwarding::Forwarding;
+use super::verify::poison;
 use crate::heap::{Budget, Bump, Generation, Heap, Page, PerGeneration, Space};
 use crate::observe::Counter;
+use crate::runtime::Shared;
 use crate::sync::Mutex;
 use crate::threads::Context;
 
@@ -70,12 +72,33 @@ impl Evacuation {
     }
 
     /// The collector's part: copies whatever is left, and releases the page.
-    pub fn complete(&self, context: &mut Context) {
-        for start in self.extent.clone().step_by(STRIDE_WORDS) {
-            let stride = start..self.extent.end.min(start + STRIDE_WORDS);
-            self.evacuate(context, stride);
-            context.poll();
+    pub fn complete(&self, context: &mut Context, shared: &Shared) {
+        if shared.heap.pages.lacks_spare() {
+            context.blocking(|| shared.heap.pages.add_spare());
         }
+        let evacuators = &shared.gc.destinations.evacuators[self.source];
+        for start in self.extent.clone().step_by(STRIDE_WORDS) {
+            context.poll();
+            self.evacuate(
+                context,
+                &mut evacuators.lock(),
+                start..self.extent.end.min(start + STRIDE_WORDS),
+            );
+        }
+        let is_last = {
+            let _no_evacuator_is_reading = evacuators.lock();
+            self.table.close()
+        };
+        if is_last {
+            context.count(Counter::ReleasedBytes, shared.heap.bytes_of_pages(1));
+            context.blocking(|| self.release(shared));
+        }
+    }
+
+    fn release(&self, shared: &Shared) {
+        poison(shared, self.extent.clone());
+        shared.heap.pages.release_memory(shared.heap.page_of(self.extent.start), self.source);
+        shared.gc.control.memory_freed();
     }
 
     #[inline]
@@ -116,7 +139,13 @@ impl Evacuation {
     /// for the collector, which may be stopped at a safepoint that is waiting for this thread.
     fn stall(&self, context: &Context) {
         let start = Instant::now();
-        self.evacuate(context, self.extent.clone());
+        let mut bumps = context.shared.gc.destinations.evacuators[self.source].lock();
+        self.evacuate(context, &mut bumps, self.extent.clone());
+        if self.table.close() {
+            context.count(Counter::ReleasedBytes, context.heap().bytes_of_pages(1));
+            self.release(&context.shared);
+        }
+        drop(bumps);
         context.count(Counter::RelocationStalls, 1);
         let events = &context.shared.events;
         events.timed(TimedEvent {
@@ -125,12 +154,10 @@ impl Evacuation {
         });
     }
 
-    /// Copies the objects that start in `part`. The part that ends the page also releases it. That
-    /// happens under the same lock, so there is no need to retain the page here.
-    fn evacuate(&self, context: &Context, part: Range<usize>) {
-        let (heap, gc) = (context.heap(), &context.shared.gc);
-        let mut bumps = gc.destinations.evacuators[self.source].lock();
-        let bump = &mut bumps[self.destination.generation()];
+    /// Copies the objects that start in `part`. It need not retain the page, which is closed only
+    /// once every object has a copy, and only under the lock on `bumps`.
+    fn evacuate(&self, context: &Context, bumps: &mut PerGeneration<Bump>, part: Range<usize>) {
+        let (heap, bump) = (context.heap(), &mut bumps[self.destination.generation()]);
         let first = self.ranks[(part.start - self.extent.start) / 64] as usize;
         for (rank, address) in (first..).zip(heap.marks.ones(part.clone())) {
             if self.table.get(rank).is_none() {
@@ -141,12 +168,6 @@ impl Evacuation {
                     bump.undo(words);
                 }
             }
-        }
-        if part.end == self.extent.end && self.table.close() {
-            context.poison(self.extent.clone());
-            heap.pages.release_memory(heap.page_of(self.extent.start), self.source);
-            context.count(Counter::ReleasedBytes, heap.bytes_of_pages(1));
-            gc.control.memory_freed();
         }
     }
 

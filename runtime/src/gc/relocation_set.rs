@@ -74,7 +74,7 @@ impl RelocationSet {
         let heap = &shared.heap;
         for planned in &self.moves {
             match planned {
-                Move::Evacuate(evacuation) => evacuation.complete(context),
+                Move::Evacuate(evacuation) => evacuation.complete(context, &shared),
                 Move::Promote(extent) => {
                     for field in heap.marks.ones(extent.clone()).flat_map(|at| heap.fields(at)) {
                         context.remember_if_young(field);

@@ -2,6 +2,7 @@
 
 use super::evacuation::Evacuation;
 use super::relocation_set::Move;
+use super::verify::poison;
 use crate::heap::{Generation, Page, Space};
 use crate::observe::Counter;
 use crate::runtime::Shared;
@@ -64,7 +65,7 @@ fn free(context: &mut Context, shared: &Shared, page: Page) {
         let _no_scan = context.blocking(|| shared.gc.remembered_scan.lock());
         heap.remembered.iter().for_each(|set| set.forget(heap.extent(&page)));
     }
-    context.poison(heap.extent(&page));
+    poison(shared, heap.extent(&page));
     // Unmapping a large object is slow, and no safepoint should wait for it.
     context.blocking(|| heap.pages.free(page));
     shared.gc.control.memory_freed();

@@ -10,17 +10,14 @@ use crate::heap::Generation::{self, Old, Young};
 use crate::heap::{Heap, Slot, Stored};
 use crate::runtime::Shared;
 use crate::sync::Ordering::Relaxed;
-use crate::threads::Context;
 
 /// Read as a header this names no site, and read as a reference it is outside the heap.
 const POISON: u64 = 0xdead_dead_dead_dead;
 
-impl Context {
-    /// Under verification, makes any later use of freed memory fail at once.
-    pub(super) fn poison(&self, extent: Range<usize>) {
-        if self.shared.config.stress.verify {
-            self.words.fill(extent, POISON);
-        }
+/// Under verification, makes any later use of freed memory fail at once.
+pub(super) fn poison(shared: &Shared, extent: Range<usize>) {
+    if shared.config.stress.verify {
+        shared.heap.words.fill(extent, POISON);
     }
 }
 

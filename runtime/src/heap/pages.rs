@@ -77,6 +77,7 @@ struct State {
     unbacked: BTreeSet<usize>,
     spare: Vec<usize>,
     spare_wanted: usize,
+    is_pretouched: bool,
     usage: Usage,
 }
 
@@ -117,7 +118,7 @@ impl Pages {
         state.usage.peak = state.usage.peak.max(total);
         drop(state);
         if count > 1 {
-            self.shed_spares(self.capacity.saturating_sub(total));
+            self.shed_spares();
         }
         Some(index)
     }
@@ -168,16 +169,42 @@ impl Pages {
         page.space = Space::Old;
     }
 
-    /// Sets how many free pages keep their memory.
-    pub fn want_spares(&self, count: usize) {
-        self.state.lock().spare_wanted = count;
+    /// Whether the next page to be taken has no memory behind it yet, although there is room for it.
+    pub fn lacks_spare(&self) -> bool {
+        let state = self.state.lock();
+        state.spare.is_empty() && state.usage.total() < self.allocatable()
     }
 
-    /// Gives the memory of all but `keep` spare pages back to the operating system.
-    pub fn shed_spares(&self, keep: usize) {
+    /// Puts memory behind one more free page. The kernel can take milliseconds to find and clear a
+    /// huge page, so a thread does this while stopped rather than fault while a safepoint waits.
+    pub fn add_spare(&self) {
+        let Some(index) = self.state.lock().unbacked.pop_first() else { return };
+        self.memory.touch(self.words(index, 1));
+        self.state.lock().spare.push(index);
+    }
+
+    /// Puts memory behind the whole heap, and keeps it there.
+    pub fn pretouch(&self) {
+        (0..self.capacity).for_each(|_| self.add_spare());
+        let mut state = self.state.lock();
+        (state.spare_wanted, state.is_pretouched) = (self.capacity, true);
+    }
+
+    /// Sets how many free pages keep their memory.
+    pub fn want_spares(&self, count: usize) {
+        let mut state = self.state.lock();
+        if !state.is_pretouched {
+            state.spare_wanted = count;
+        }
+    }
+
+    /// Gives back the memory of the spare pages that are not wanted, or that the limit has no room for.
+    pub fn shed_spares(&self) {
         let excess = {
-            let spare = &mut self.state.lock().spare;
-            spare.split_off(keep.min(spare.len()))
+            let mut state = self.state.lock();
+            let room = self.capacity.saturating_sub(state.usage.total());
+            let keep = state.spare.len().min(state.spare_wanted).min(room);
+            state.spare.split_off(keep)
         };
         for index in excess {
             self.memory.discard(self.words(index, 1));

@@ -45,8 +45,20 @@ impl Layout {
 #[derive(Clone, Copy, Debug)]
 pub struct Site {
     pub(crate) header: Header,
-    pub(crate) words: u32,
-    pub(crate) runtime: u32,
+    /// The runtime's number above the size in words. With two fields, a site travels in registers.
+    runtime_and_words: u64,
+}
+
+impl Site {
+    #[inline]
+    pub(crate) fn words(self) -> usize {
+        self.runtime_and_words as u32 as usize
+    }
+
+    #[inline]
+    pub(crate) fn runtime(self) -> u32 {
+        (self.runtime_and_words >> 32) as u32
+    }
 }
 
 /// A place in a program that calls a function or takes a lock: one frame of a stack.
@@ -100,7 +112,10 @@ impl Sites {
         info.get_or_init(|| SiteInfo { function, frame, class, layout, locks });
         definitions.sites = index;
         let header = Header::new(index as u16, layout.references);
-        Ok(Site { header, words: layout.words() as u32, runtime: self.runtime })
+        Ok(Site {
+            header,
+            runtime_and_words: u64::from(self.runtime) << 32 | layout.words() as u64,
+        })
     }
 
     pub fn define_call(&self, frame: Frame) -> CallSite {

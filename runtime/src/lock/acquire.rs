@@ -9,7 +9,7 @@ use heapgauge_model::{LockKind, LockWait};
 
 use super::policy::Advice;
 use super::word::{LockWord, MAX_DEPTH, State, ThreadId};
-use crate::heap::SiteInfo;
+use crate::heap::{Object, SiteInfo};
 use crate::mutator::{Local, Thread};
 use crate::observe::Counter;
 use crate::sync::spin_until;
@@ -21,21 +21,23 @@ const TAKES_TO_RESERVE: u32 = 3;
 type Contention = Option<(Instant, ThreadId)>;
 
 impl Thread {
-    #[inline]
-    pub fn lock(&mut self, object: Local<'_>) {
-        let (word, me) = (self.lock_word(object), self.context.record.id);
+    #[inline(always)]
+    pub fn lock(&mut self, object: Object, handle: Local<'_>) {
+        let (word, record) =
+            (LockWord(&self.context.words[object.address()]), &*self.context.record);
+        let me = self.id;
         if word.enter_reserved(me) {
-            self.context.count(Counter::ReservedAcquisitions, 1);
+            record.counters.add(Counter::ReservedAcquisitions, 1);
         } else if word.state() == State::Free && word.change(State::Free, State::thin(me, 1)) {
-            self.context.count(Counter::ThinAcquisitions, 1);
+            record.counters.add(Counter::ThinAcquisitions, 1);
         } else {
-            self.lock_slowly(object);
+            self.lock_slowly(handle);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unlock(&mut self, object: Local<'_>) {
-        let (word, me) = (self.lock_word(object), self.context.record.id);
+        let (word, me) = (self.lock_word(object), self.id);
         if !word.exit_reserved(me) && !word.change(State::thin(me, 1), State::Free) {
             self.unlock_slowly(word);
         }
@@ -43,7 +45,7 @@ impl Thread {
 
     #[inline]
     fn lock_word(&self, object: Local<'_>) -> LockWord<'_> {
-        LockWord(&self.context.words[self.object(object).address()])
+        LockWord(&self.context.words[object.object().address()])
     }
 
     #[cold]
@@ -64,7 +66,7 @@ impl Thread {
 
     /// Makes one change of state. If that took the lock, returns the counter for how.
     fn try_lock(&mut self, object: Local<'_>, contention: &mut Contention) -> Option<Counter> {
-        let (word, me) = (self.lock_word(object), self.context.record.id);
+        let (word, me) = (self.lock_word(object), self.id);
         let seen = word.state();
         let taken = match seen {
             State::Free => State::thin(me, 1),
@@ -96,7 +98,7 @@ impl Thread {
                 if owner == me || !spin_until(|| word.state() != seen) {
                     self.context.shared.monitors.inflate(
                         &self.context,
-                        self.object(object),
+                        object.object(),
                         owner,
                         depth,
                     );
@@ -115,7 +117,7 @@ impl Thread {
 
     /// The next state of a lock that no other thread has taken.
     fn learn(&self, object: Local<'_>, depth: u32, takes: u32) -> State {
-        let (owner, depth, takes) = (self.context.record.id, depth + 1, takes + 1);
+        let (owner, depth, takes) = (self.id, depth + 1, takes + 1);
         match self.site_of(object).locks.advice(self.context.shared.config.reservation) {
             Advice::Never => State::thin(owner, depth),
             Advice::Learn if takes < TAKES_TO_RESERVE => State::Learning { owner, depth, takes },
@@ -151,7 +153,7 @@ impl Thread {
         index: usize,
         contention: &mut Contention,
     ) -> Option<Counter> {
-        let (monitor, me) = (self.context.shared.monitors.get(index)?, self.context.record.id);
+        let (monitor, me) = (self.context.shared.monitors.get(index)?, self.id);
         let mut holding = monitor.holding.lock();
         if self.lock_word(object).state() != (State::Inflated { monitor: index }) {
             return None;
@@ -192,7 +194,7 @@ impl Thread {
 
     fn site_of(&self, object: Local<'_>) -> &SiteInfo {
         let heap = self.context.heap();
-        heap.sites.of(heap.header(self.object(object).address()))
+        heap.sites.of(heap.header(object.object().address()))
     }
 
     fn report_wait(&mut self, kind: LockKind, object: Local<'_>, start: Instant, owner: ThreadId) {

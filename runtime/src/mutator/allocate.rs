@@ -12,37 +12,42 @@ use crate::heap::{Budget, Bump, Object, Site, Space};
 use crate::observe::{Counter, Placement};
 
 impl Thread {
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, site: Site) -> Result<Object, HeapFull> {
         let address = self.tlab.top;
-        let end = address + site.words as usize;
+        let end = address + site.words();
         if end > self.tlab.limit
-            || site.runtime != self.runtime
+            || site.runtime() != self.runtime
             || self.context.record.gate.is_wanted()
         {
             return self.allocate_slowly(site);
         }
+        let object = self.initialise(address, site);
         self.tlab.top = end;
-        Ok(self.initialise(address, site))
+        Ok(object)
     }
 
     #[inline]
     fn initialise(&self, address: usize, site: Site) -> Object {
+        // Every load comes before the first store. Where speculative store bypass is disabled, as on
+        // many cloud machines, a load waits until the address of each earlier store is known.
+        let (counters, object) = (&self.context.record.counters, Object::new(address, self.colour));
+        let header = &self.context.words[address];
+        counters.allocated(site.header.site());
         // Relaxed: the store that first shares a reference to the object releases it.
-        self.context.words[address].store(site.header.0, Relaxed);
-        self.context.record.counters.allocated(site.header.site());
-        Object::new(address, self.colour)
+        header.store(site.header.0, Relaxed);
+        object
     }
 
     #[cold]
     #[inline(never)]
     fn allocate_slowly(&mut self, site: Site) -> Result<Object, HeapFull> {
-        assert!(site.runtime == self.runtime, "the site belongs to another runtime");
+        assert!(site.runtime() == self.runtime, "the site belongs to another runtime");
         self.poll();
         self.profiler.passed(self.tlab.take_uncounted());
         // Nothing may use the fast path on a stale distance to the next sample, should this fail.
         self.tlab.open(0);
-        let (address, placement) = self.place(site.words as usize)?;
+        let (address, placement) = self.place(site.words())?;
         let object = self.initialise(address, site);
         self.profiler.allocated(&self.context, object, site, placement);
         self.tlab.open(self.profiler.words_until_sample());
@@ -82,6 +87,14 @@ impl Thread {
 
     /// Takes from `needed` to `wanted` words of eden.
     fn obtain(&mut self, needed: usize, wanted: usize) -> Result<Range<usize>, HeapFull> {
+        let heap = self.context.heap();
+        if needed <= heap.page_words()
+            && heap.eden.lock().0.len() < needed
+            && heap.pages.lacks_spare()
+        {
+            let shared = self.context.shared.clone();
+            self.blocking(|| shared.heap.pages.add_spare());
+        }
         self.try_obtain(needed, wanted, false).or_else(|| self.stall(needed, wanted)).ok_or_else(
             || {
                 self.context.count(Counter::HeapFullErrors, 1);
@@ -122,7 +135,7 @@ impl Thread {
     /// Waits in line for the collector. There is no other fallback.
     #[cold]
     fn stall(&mut self, needed: usize, wanted: usize) -> Option<Range<usize>> {
-        let (shared, id) = (self.context.shared.clone(), self.context.record.id);
+        let (shared, id) = (self.context.shared.clone(), self.id);
         let heap = &shared.heap;
         if !shared.config.collection || needed > heap.pages.allocatable() * heap.page_words() {
             return None;

@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use crate::heap::{Generation, Object, Slot, SlotTable, TableSlot};
+use crate::heap::{Generation, Object, Slot, SlotTable, Stored, TableSlot};
 
 /// A direct reference. It borrows its [`Mutator`](super::Mutator), and everything that can reach a
 /// safepoint needs the mutator to itself, so a reference cannot outlast its object's address:
@@ -90,12 +91,29 @@ impl Ref<'_> {
 /// }
 /// ```
 #[derive(Clone, Copy, Debug)]
-pub struct Local<'s>(pub(crate) usize, PhantomData<&'s *const ()>);
+pub struct Local<'s>(&'s AtomicU64, PhantomData<*const ()>);
 
-impl Local<'_> {
+/// While its thread runs a local is always good, so reading one needs no barrier.
+impl<'s> Local<'s> {
     #[inline]
-    pub(crate) fn new(index: usize) -> Self {
-        Self(index, PhantomData)
+    pub(super) fn new(word: &'s AtomicU64, object: Option<Object>) -> Self {
+        Slot(word).store(object);
+        Self(word, PhantomData)
+    }
+
+    #[inline]
+    pub(crate) fn object(self) -> Object {
+        self.nullable().expect("a local handle is never null")
+    }
+
+    #[inline]
+    pub(super) fn nullable(self) -> Option<Object> {
+        Slot(self.0).load().map(Stored::assume_good)
+    }
+
+    #[inline]
+    pub(super) fn set(self, object: Option<Object>) {
+        Slot(self.0).store(object);
     }
 }
 

@@ -14,7 +14,8 @@ pub use handles::{Global, Local, Ref, Weak};
 pub(crate) use thread::Thread;
 
 use crate::HeapFull;
-use crate::heap::{CallSite, Generation, Header, Layout, Site, Slot};
+use crate::heap::{CallSite, Generation, Header, Layout, Object, Site, Slot};
+use crate::os::ShortWords;
 
 /// A thread's access to the heap, and a scope for its [`Local`] handles.
 ///
@@ -23,61 +24,64 @@ use crate::heap::{CallSite, Generation, Header, Layout, Site, Slot};
 /// wait only within [`blocking`](Self::blocking).
 ///
 /// A field index that is out of bounds panics, as does a site or handle of another runtime, or a
-/// 65,537th local handle.
+/// 65,536th local handle.
 pub struct Mutator<'s> {
     pub(crate) thread: &'s mut Thread,
+    locals: &'s [AtomicU64; ShortWords::LEN],
     /// The locals below this belong to outer scopes.
-    base: usize,
+    base: u16,
     not_send: PhantomData<*const ()>,
 }
 
 impl<'s> Mutator<'s> {
     #[inline]
-    pub(crate) fn new(thread: &'s mut Thread) -> Self {
-        Self { base: thread.local_count.get(), thread, not_send: PhantomData }
+    pub(crate) fn new(thread: &'s mut Thread, locals: &'s [AtomicU64; ShortWords::LEN]) -> Self {
+        Self { base: thread.local_count.get(), thread, locals, not_send: PhantomData }
     }
 
     /// Opens an inner scope. Its locals are dropped with it.
     #[inline]
     pub fn scope(&mut self) -> Mutator<'_> {
-        Mutator::new(self.thread)
+        Mutator::new(self.thread, self.locals)
     }
 
     /// Makes an object whose fields are null and zero. With the heap full this waits for the
     /// collector, and fails only if collecting everything does not make room.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, site: Site) -> Result<Local<'s>, HeapFull> {
-        let object = self.thread.allocate(site)?;
-        Ok(Local::new(self.thread.push_local(Some(object))))
+        let (locals, index) = (self.locals, self.thread.local_count.get());
+        let thread = &mut *self.thread;
+        let object = thread.allocate(site)?;
+        Ok(push_local(thread, locals, index, Some(object)))
     }
 
     /// Keeps an object for the rest of this scope.
     #[inline]
     pub fn local(&self, object: Ref<'_>) -> Local<'s> {
-        Local::new(self.thread.push_local(Some(object.0)))
+        push_local(self.thread, self.locals, self.thread.local_count.get(), Some(object.0))
     }
 
     /// The object of a local handle.
     #[inline]
     pub fn get(&self, local: Local<'_>) -> Ref<'_> {
-        Ref::new(self.thread.object(local))
+        Ref::new(local.object())
     }
 
     /// Points a local handle at another object.
     #[inline]
     pub fn set(&self, local: Local<'_>, object: Ref<'_>) {
-        self.thread.set_local(local.0, Some(object.0));
+        local.set(Some(object.0));
     }
 
     /// Reads a reference field, through the barrier.
-    #[inline]
+    #[inline(always)]
     pub fn load(&self, object: Ref<'_>, field: usize) -> Option<Ref<'_>> {
         let context = &self.thread.context;
         context.load(Slot(&context.words[self.field(object, field)])).map(Ref::new)
     }
 
     /// Writes a reference field.
-    #[inline]
+    #[inline(always)]
     pub fn store(&self, object: Ref<'_>, field: usize, value: Option<Ref<'_>>) {
         self.thread.context.store(object.0, self.field(object, field), value.map(|value| value.0));
     }
@@ -132,7 +136,7 @@ impl<'s> Mutator<'s> {
     }
 
     /// Runs `critical` in an inner scope, holding an object's lock. The lock is re-entrant.
-    #[inline]
+    #[inline(always)]
     pub fn synchronized<R>(
         &mut self,
         object: Local<'_>,
@@ -140,8 +144,9 @@ impl<'s> Mutator<'s> {
     ) -> R {
         // A handle of its own, since `critical` may point the caller's at something else.
         let mut scope = self.scope();
-        let held = scope.local(scope.get(object));
-        scope.thread.lock(held);
+        let object = object.object();
+        let held = scope.local(Ref::new(object));
+        scope.thread.lock(object, held);
         scope.finally(critical, |thread| thread.unlock(held))
     }
 
@@ -166,7 +171,7 @@ impl<'s> Mutator<'s> {
     }
 
     /// Runs `body` in an inner scope and then `cleanup`, even if `body` panics.
-    #[inline]
+    #[inline(always)]
     fn finally<R>(
         &mut self,
         body: impl FnOnce(&mut Mutator<'_>) -> R,
@@ -180,11 +185,11 @@ impl<'s> Mutator<'s> {
             }
         }
         let guard = Guard(self.thread, cleanup);
-        body(&mut Mutator::new(guard.0))
+        body(&mut Mutator::new(guard.0, self.locals))
     }
 
     /// The address of a reference field.
-    #[inline]
+    #[inline(always)]
     fn field(&self, object: Ref<'_>, field: usize) -> usize {
         let address = object.0.address();
         if field >= Header(self.thread.context.words[address].load(Relaxed)).references_at_least() {
@@ -223,20 +228,32 @@ impl<'s> Mutator<'s> {
     }
 
     pub(crate) fn null_local(&self) -> Local<'s> {
-        Local::new(self.thread.push_local(None))
+        push_local(self.thread, self.locals, self.thread.local_count.get(), None)
     }
 
     pub(crate) fn get_nullable(&self, local: Local<'_>) -> Option<Ref<'_>> {
-        self.thread.local(local.0).map(Ref::new)
+        local.nullable().map(Ref::new)
     }
 
     pub(crate) fn set_nullable(&self, local: Local<'_>, object: Option<Ref<'_>>) {
-        self.thread.set_local(local.0, object.map(|object| object.0));
+        local.set(object.map(|object| object.0));
     }
 
     pub(crate) fn site_number(&self, object: Ref<'_>) -> usize {
         self.thread.context.heap().header(object.0.address()).site()
     }
+}
+
+#[inline(always)]
+fn push_local<'s>(
+    thread: &Thread,
+    locals: &'s [AtomicU64; ShortWords::LEN],
+    index: u16,
+    object: Option<Object>,
+) -> Local<'s> {
+    let count = index.checked_add(1);
+    thread.local_count.set(count.expect("too many local handles; drop some with an inner scope"));
+    Local::new(&locals[usize::from(index)], object)
 }
 
 impl Drop for Mutator<'_> {

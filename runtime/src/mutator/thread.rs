@@ -4,62 +4,35 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::handles::{Global, Local};
+use super::handles::Global;
 use super::tlab::Tlab;
-use crate::heap::{Colour, Generation, Object, Slot, Stored};
+use crate::heap::{Colour, Generation, Object, Slot};
+use crate::lock::ThreadId;
 use crate::observe::Profiler;
-use crate::os::Words;
-use crate::threads::{Context, MAX_LOCALS};
+use crate::threads::Context;
 
 pub(crate) struct Thread {
     pub context: Context,
+    pub id: ThreadId,
     pub(super) tlab: Tlab,
     /// The colour of new objects.
     pub(super) colour: Colour,
     pub(super) runtime: u32,
-    /// While the thread runs these are all good, so reading one needs no barrier.
-    locals: Words,
-    pub(super) local_count: Cell<usize>,
+    pub(super) local_count: Cell<u16>,
     pub profiler: Profiler,
 }
 
 impl Thread {
     pub fn new(context: Context) -> Self {
         Self {
+            id: context.record.id,
             tlab: Tlab::new(context.heap()),
             colour: context.view.good_colour(Generation::Young),
             runtime: context.heap().sites.runtime,
-            locals: context.record.locals.clone(),
             local_count: Cell::new(0),
             profiler: Profiler::new(&context),
             context,
         }
-    }
-
-    #[inline]
-    pub fn push_local(&self, object: Option<Object>) -> usize {
-        let index = self.local_count.get();
-        let Some(word) = self.locals.get(index) else {
-            panic!("a thread can have {MAX_LOCALS} local handles; drop some with an inner scope");
-        };
-        Slot(word).store(object);
-        self.local_count.set(index + 1);
-        index
-    }
-
-    #[inline]
-    pub fn local(&self, index: usize) -> Option<Object> {
-        Slot(&self.locals[index]).load().map(Stored::assume_good)
-    }
-
-    #[inline]
-    pub fn set_local(&self, index: usize, object: Option<Object>) {
-        Slot(&self.locals[index]).store(object);
-    }
-
-    #[inline]
-    pub fn object(&self, local: Local<'_>) -> Object {
-        self.local(local.0).expect("a local handle is never null")
     }
 
     #[inline]
@@ -81,7 +54,7 @@ impl Thread {
         }
         self.context.heap().seal(self.tlab.unused());
         // Release pairs with `ThreadRecord::roots`.
-        self.context.record.locals_in_use.store(self.local_count.get(), Ordering::Release);
+        self.context.record.locals_in_use.store(self.local_count.get().into(), Ordering::Release);
         self.context.stop();
         let _stopped = Stopped(self);
         wait()
@@ -103,7 +76,7 @@ impl Thread {
             self.tlab.resize(self.context.heap(), cycles);
             self.profiler.tlab_retired(&self.context);
         }
-        for word in &self.locals[..self.local_count.get()] {
+        for word in &self.context.record.locals[..self.local_count.get().into()] {
             self.context.load(Slot(word));
         }
     }

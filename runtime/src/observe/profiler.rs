@@ -92,7 +92,7 @@ impl Profiler {
         site: Site,
         placement: Placement,
     ) {
-        let words = site.words as usize;
+        let words = site.words();
         match (self.sampler, placement) {
             (None, _) | (Some(Sampler::Tlab), Placement::InTlab) => {}
             (Some(Sampler::Poisson), _) if words <= self.words_until_sample => self.passed(words),

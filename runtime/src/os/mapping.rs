@@ -64,6 +64,12 @@ impl Words {
         self[range].iter().for_each(|word| word.store(value, Ordering::Relaxed));
     }
 
+    /// Makes the kernel put memory behind a range of zeros.
+    pub fn touch(&self, range: Range<usize>) {
+        let firsts = self[range].iter().step_by(os_page_bytes() / 8);
+        firsts.for_each(|word| word.store(0, Ordering::Relaxed));
+    }
+
     /// Gives whole pages back to the operating system. They read as zero afterwards.
     pub fn discard(&self, range: Range<usize>) {
         let (start, bytes) = self.whole_pages(range.clone());
@@ -112,6 +118,28 @@ impl Deref for Words {
     fn deref(&self) -> &[AtomicU64] {
         // SAFETY: `_mapping` keeps these `len` aligned words mapped, and they are only ever shared.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+/// [`Words`] that a `u16` indexes, and so needs no bounds check.
+#[derive(Clone)]
+pub(crate) struct ShortWords(Words);
+
+impl ShortWords {
+    pub const LEN: usize = 1 << 16;
+
+    pub fn reserve() -> io::Result<Self> {
+        Words::reserve(Self::LEN).map(Self)
+    }
+}
+
+impl Deref for ShortWords {
+    type Target = [AtomicU64; Self::LEN];
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        // SAFETY: as for `Words`, of which `reserve` made exactly this many.
+        unsafe { self.0.start.cast().as_ref() }
     }
 }
 

@@ -6,4 +6,4 @@ pub(crate) mod malloc;
 mod mapping;
 pub(crate) mod process;
 
-pub(crate) use mapping::{HUGE_PAGE_BYTES, Words, os_page_bytes};
+pub(crate) use mapping::{HUGE_PAGE_BYTES, ShortWords, Words, os_page_bytes};

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 
-use super::registry::ThreadRecord;
+use super::registry::{Role, ThreadRecord};
 use crate::Error;
 use crate::gc::View;
 use crate::heap::{Colour, Generation, Heap, PerGeneration};
@@ -28,7 +28,7 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub fn join(shared: &Arc<Shared>, name: &str) -> Result<Self, Error> {
+    pub fn join(shared: &Arc<Shared>, name: &str, role: Role) -> Result<Self, Error> {
         let mut context = Self {
             words: shared.heap.words.clone(),
             page_traps: shared.heap.page_traps.clone(),
@@ -36,7 +36,7 @@ impl Context {
             colour_traps: [0; Colour::COUNT],
             view: Arc::default(),
             found: PerGeneration::default(),
-            record: shared.threads.join(name)?,
+            record: shared.threads.join(name, role)?,
             shared: shared.clone(),
         };
         context.resume();

@@ -44,7 +44,7 @@ impl Gate {
 
     /// Waits until nobody holds the gate.
     pub fn resume(&self) {
-        let mut state = self.changed.wait_until(self.state.lock(), |state| state.holds == 0);
+        let mut state = self.changed.spin_then_wait(&self.state, |state| state.holds == 0);
         state.running = true;
         self.wanted.store(false, Ordering::Relaxed);
     }
@@ -70,7 +70,7 @@ pub(crate) struct Hold<'a>(&'a Gate);
 impl Hold<'_> {
     /// Waits until the thread has stopped.
     pub fn wait(&self) {
-        drop(self.0.changed.wait_until(self.0.state.lock(), |state| !state.running));
+        drop(self.0.changed.spin_then_wait(&self.0.state, |state| !state.running));
     }
 }
 
@@ -90,6 +90,6 @@ impl Pass<'_> {
     /// Waits until the thread has been stopped at some moment since it was asked.
     pub fn wait(self) {
         let Self { gate, stops } = self;
-        drop(gate.changed.wait_until(gate.state.lock(), |state| state.stops >= stops));
+        drop(gate.changed.spin_then_wait(&gate.state, |state| state.stops >= stops));
     }
 }

@@ -8,7 +8,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::thread::{self, JoinHandle};
 
 pub(crate) use context::Context;
-pub(crate) use registry::{MAX_LOCALS, Registry};
+pub(crate) use registry::{Registry, Role};
 
 use crate::Error;
 

@@ -12,22 +12,27 @@ use crate::Error;
 use crate::heap::Slot;
 use crate::lock::ThreadId;
 use crate::observe::{Counters, Counts};
-use crate::os::Words;
+use crate::os::ShortWords;
 use crate::sync::Mutex;
 
-/// The most local handles that one thread can have at once.
-pub(crate) const MAX_LOCALS: usize = 1 << 16;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Mutator,
+    /// A collector, or the housekeeper.
+    Service,
+}
 
 /// The part of a thread that others can see.
 pub(crate) struct ThreadRecord {
     pub id: ThreadId,
+    pub role: Role,
     pub name: Name,
     /// Seeds the thread's sampler. It does not depend on the order in which threads of different
     /// names joined, so a seeded run takes the same samples each time.
     pub seed: u64,
     pub gate: Gate,
     pub counters: Counters,
-    pub locals: Words,
+    pub locals: ShortWords,
     /// How many of `locals` were in use when the thread last stopped.
     pub locals_in_use: AtomicUsize,
 }
@@ -58,7 +63,7 @@ struct Members {
     departed: Counts,
 }
 
-/// When a safepoint was asked for, when the last thread stopped, and when all were let go.
+/// When the mutators were asked to stop, when the last of them had, and when all had been let go.
 pub(crate) struct SafepointTimes {
     pub requested: Instant,
     pub reached: Instant,
@@ -67,8 +72,8 @@ pub(crate) struct SafepointTimes {
 
 impl Registry {
     /// Adds a thread, in the stopped state.
-    pub fn join(&self, name: &str) -> Result<Arc<ThreadRecord>, Error> {
-        let locals = Words::reserve(MAX_LOCALS).map_err(Error::Memory)?;
+    pub fn join(&self, name: &str, role: Role) -> Result<Arc<ThreadRecord>, Error> {
+        let locals = ShortWords::reserve().map_err(Error::Memory)?;
         let _no_safepoint = self.world.lock();
         let mut members = self.members.lock();
         // Ids are never reused: a lock may stay reserved for a thread that has left.
@@ -79,6 +84,7 @@ impl Registry {
         *namesakes += 1;
         let record = Arc::new(ThreadRecord {
             id,
+            role,
             seed: name.id().wrapping_mul(2 * *namesakes + 1),
             name,
             gate: Gate::default(),
@@ -123,13 +129,22 @@ impl Registry {
     pub fn safepoint<R>(&self, operation: impl FnOnce() -> R) -> (R, SafepointTimes) {
         let _alone = self.world.lock();
         let threads = self.all();
+        let stop = |role| {
+            let threads = threads.iter().filter(|thread| thread.role == role);
+            let holds: Vec<_> = threads.map(|thread| thread.gate.hold()).collect();
+            holds.iter().for_each(Hold::wait);
+            holds
+        };
+        // The runtime's own threads go first, so that no mutator waits for one of them to stop.
+        let services = stop(Role::Service);
         let requested = Instant::now();
-        let holds: Vec<_> = threads.iter().map(|thread| thread.gate.hold()).collect();
-        holds.iter().for_each(Hold::wait);
+        let mutators = stop(Role::Mutator);
         let reached = Instant::now();
         let result = operation();
-        drop(holds);
-        (result, SafepointTimes { requested, reached, ended: Instant::now() })
+        drop(mutators);
+        let ended = Instant::now();
+        drop(services);
+        (result, SafepointTimes { requested, reached, ended })
     }
 
     /// Returns once every thread has stopped, if only for a moment. None waits for another. The
