@@ -25,6 +25,10 @@ struct Flags {
 enum Command {
     /// Run a scenario on the built-in runtime
     Simulate(cli::simulate::SimulateFlags),
+    /// List the built-in scenarios, print one to start from, or analyse one
+    Scenarios(cli::scenarios::ScenariosFlags),
+    /// Compare allocation profiling techniques with the true counts; needs no server
+    Compare(cli::compare::CompareFlags),
     /// Watch running JVMs
     #[cfg(target_os = "linux")]
     Watch(cli::watch::WatchFlags),
@@ -50,6 +54,8 @@ fn run(command: Command) -> anyhow::Result<()> {
     on_termination(move || requested.request())?;
     match command {
         Command::Simulate(flags) => cli::simulate::run(&flags, &stop),
+        Command::Scenarios(flags) => cli::scenarios::run(&flags),
+        Command::Compare(flags) => cli::compare::run(flags, &stop),
         #[cfg(target_os = "linux")]
         Command::Watch(flags) => cli::watch::run(&flags, &stop),
         #[cfg(target_os = "linux")]

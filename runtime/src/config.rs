@@ -38,6 +38,9 @@ pub struct Config {
     pub reservation: Reservation,
     /// How often free native memory is returned to the operating system, if ever.
     pub trim_interval: Option<Duration>,
+    /// Whether other runtimes report from this process too. If so, the gauges that describe the
+    /// whole process (RSS and the native heap) are left out.
+    pub shares_process: bool,
     /// Settings that make the collector's rare paths common.
     pub stress: Stress,
 }
@@ -71,6 +74,7 @@ impl Default for Config {
             collection: true,
             reservation: Reservation::default(),
             trim_interval: None,
+            shares_process: false,
             stress: Stress::default(),
         }
     }

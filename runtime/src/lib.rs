@@ -49,4 +49,4 @@ pub use mutator::{Global, Local, Mutator, Ref, Weak};
 pub use observe::{CensusRow, Totals};
 pub use runtime::Runtime;
 pub use scenario::{Escape, Scenario, ScenarioError, SiteReport};
-pub use simulation::{Options, Simulation};
+pub use simulation::{ComparisonRow, Options, Simulation, Technique, compare};

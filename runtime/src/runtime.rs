@@ -114,7 +114,8 @@ impl Runtime {
     }
 
     /// Stops every thread and counts the objects in the heap, dead or alive, as a heap dump would.
-    /// It needs collection to be off, and a calling thread that is not attached.
+    /// There is a row for each site, in the order that they were declared. It needs collection to be
+    /// off, and a calling thread that is not attached.
     pub fn census(&self) -> Result<Vec<CensusRow>, Error> {
         if self.shared.config.collection {
             return Err(Error::Setting {
@@ -134,6 +135,11 @@ impl Runtime {
         self.stop_services();
         self.observer.lock().drain(&self.shared, batcher, true);
         self.totals()
+    }
+
+    pub(crate) fn objects_by_site(&self, sites: &[Site]) -> Vec<u64> {
+        let counts = self.shared.threads.counts();
+        sites.iter().map(|site| counts.objects[site.header.site()]).collect()
     }
 
     fn start_services(&mut self) -> Result<(), Error> {

@@ -1,35 +1,37 @@
 //! `heapgauge-agent simulate`: the built-in runtime.
 
-use std::fs;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::Context;
 use clap::Args;
 use heapgauge_agent::{Simulate, Stop};
-use heapgauge_runtime::{Options, Sampler, Scenario};
+use heapgauge_runtime::{Reservation, Sampler};
 
 use super::delivery::DeliveryFlags;
 use super::identity::IdentityFlags;
+use super::scenarios::ScenarioFlags;
 use super::values;
 
 #[derive(Args)]
 pub struct SimulateFlags {
-    /// A built-in scenario, or a scenario file
-    #[arg(long, value_name = "NAME|FILE", default_value = "mixed")]
-    scenario: String,
+    #[command(flatten)]
+    scenario: ScenarioFlags,
 
     /// How long to run [default: until SIGINT or SIGTERM]
     #[arg(long, value_parser = values::duration)]
     duration: Option<Duration>,
 
-    /// Seeds the workload's and the sampler's choices [default: random]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-
     /// How allocations are sampled: poisson, tlab or exact
     #[arg(long, default_value = "poisson")]
     sampler: Sampler,
+
+    /// Allocate every object under a shared lock, so that the tlab sampler sees them all
+    #[arg(long)]
+    no_tlabs: bool,
+
+    /// Which locks are reserved: off, adaptive or all [default: as the scenario says]
+    #[arg(long, value_name = "MODE")]
+    reservation: Option<Reservation>,
 
     /// How often to trim the native heap; 0 for never [default: as the scenario says]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
@@ -47,9 +49,9 @@ pub struct SimulateFlags {
 }
 
 pub fn run(flags: &SimulateFlags, stop: &Stop) -> anyhow::Result<()> {
-    let scenario = load(&flags.scenario)?;
-    let mut options = Options::default();
-    options.seed = flags.seed.unwrap_or_else(rand::random);
+    let (scenario, mut options) = flags.scenario.load()?;
+    options.no_tlabs = flags.no_tlabs;
+    options.reservation = flags.reservation;
     options.sampler = flags.sampler;
     options.trim_interval = flags.trim_interval;
     let service = flags.identity.service.clone().unwrap_or_else(|| scenario.name().to_owned());
@@ -65,15 +67,4 @@ pub fn run(flags: &SimulateFlags, stop: &Stop) -> anyhow::Result<()> {
         writeln!(io::stdout(), "{}", serde_json::to_string(&totals)?)?;
     }
     flushed
-}
-
-fn load(name_or_file: &str) -> anyhow::Result<Scenario> {
-    if let Some(scenario) = Scenario::built_in(name_or_file) {
-        return Ok(scenario);
-    }
-    let text = fs::read_to_string(name_or_file).with_context(|| {
-        let names: Vec<_> = Scenario::built_in_names().collect();
-        format!("{name_or_file} is not one of {}, or a file that can be read", names.join(", "))
-    })?;
-    Scenario::parse(&text).with_context(|| name_or_file.to_owned())
 }

@@ -80,7 +80,7 @@ impl Context {
     }
 
     /// The good form of a reference that traps. If its object is due to move, this moves it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remap(&self, stored: Stored) -> Object {
         let (generation, address) = (stored.generation(), stored.address());
         let (generation, address) = match self.has_moved(generation, address) {

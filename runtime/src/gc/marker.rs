@@ -84,13 +84,13 @@ impl Marker {
     }
 
     /// Polling is safe even within an object, since this generation does not move while it is marked.
-    #[inline]
+    #[inline(always)]
     fn visit(&mut self, context: &mut Context, slot: Slot<'_>) {
         self.mark_through(context, slot);
         context.poll();
     }
 
-    #[inline]
+    #[inline(always)]
     fn mark_through(&mut self, context: &Context, slot: Slot<'_>) {
         let Some(stored) = slot.load().filter(|&stored| context.is_unmarked(stored)) else {
             return;

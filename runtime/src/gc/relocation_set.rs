@@ -77,7 +77,7 @@ impl RelocationSet {
                 Move::Evacuate(evacuation) => evacuation.complete(context, &shared),
                 Move::Promote(extent) => {
                     for field in heap.marks.ones(extent.clone()).flat_map(|at| heap.fields(at)) {
-                        context.remember_if_young(field);
+                        adopt(context, field);
                         context.poll();
                     }
                     heap.marks.clear(extent.clone());
@@ -96,5 +96,16 @@ impl RelocationSet {
                 heap.pages.recycle_address(page);
             }
         }
+    }
+}
+
+/// Prepares a field whose object has become old where it stood. Most of what such a field refers to
+/// was promoted with it, and healing it now keeps it out of the remembered set.
+#[inline]
+fn adopt(context: &Context, field: usize) {
+    let slot = context.heap().slot(field);
+    if let Some(stored) = slot.load().filter(|stored| stored.generation() == Generation::Young) {
+        slot.heal(stored, Some(context.remap(stored)));
+        context.remember_if_young(field);
     }
 }

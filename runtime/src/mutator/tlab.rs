@@ -29,7 +29,7 @@ const WASTE_FRACTION: usize = 64;
 const WASTE_INCREMENT_WORDS: usize = 4;
 
 /// Zeroing a little ahead also brings the memory into the cache just before it is needed.
-const ZERO_AHEAD_WORDS: usize = 512;
+const ZERO_AHEAD_WORDS: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Tlab {

@@ -104,6 +104,10 @@ impl Profiler {
                 self.count_sample(context, site);
                 context.heap().tracked.insert(object);
             }
+            // With no TLABs every object is an event that stands only for itself.
+            (Some(Sampler::Tlab), _) if !context.shared.config.tlabs => {
+                self.count_sample(context, site)
+            }
             (Some(Sampler::Tlab), Placement::NewTlab { words }) => {
                 self.overflow(context, site, words)
             }

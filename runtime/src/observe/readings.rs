@@ -36,7 +36,10 @@ pub(super) fn counters(shared: &Shared, counts: &Counts, time_ns: i64) -> Vec<Re
 pub(super) fn gauges(shared: &Shared, time_ns: i64) -> impl Iterator<Item = Reading> {
     let (heap, pages) = (&shared.heap, shared.heap.pages.usage());
     let committed = heap.bytes_of_pages(pages.total() + pages.spare);
-    let (memory, native) = (process::memory(), malloc::usage());
+    let (memory, native) = match shared.config.shares_process {
+        true => (None, None),
+        false => (process::memory(), malloc::usage()),
+    };
     // glibc counts a hole as free even after a trim has taken its pages. What is still resident
     // cannot be more than the memory that nothing else explains.
     let retained = memory.as_ref().zip(native.as_ref()).map(|(memory, native)| {

@@ -66,6 +66,7 @@ impl Weights {
                 let bytes = site.layout.bytes();
                 let (objects, estimator) = match shared.config.sampler {
                     Some(Sampler::Exact) => (Estimate::certain(samples as f64), Estimator::Exact),
+                    Some(Sampler::Tlab) => (Estimate::certain(samples as f64), Estimator::Tlab),
                     _ => (
                         poisson(samples, bytes, shared.config.sample_interval_bytes),
                         Estimator::Poisson,

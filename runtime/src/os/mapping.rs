@@ -61,7 +61,14 @@ impl Words {
 
     #[inline]
     pub fn fill(&self, range: Range<usize>, value: u64) {
-        self[range].iter().for_each(|word| word.store(value, Ordering::Relaxed));
+        let words = &self[range];
+        // SAFETY: this does what the loop below does, to the same words, a cache line at a time.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::asm!("rep stosq", inout("rdi") words.as_ptr() => _, inout("rcx") words.len() => _, in("rax") value, options(nostack, preserves_flags));
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        words.iter().for_each(|word| word.store(value, Ordering::Relaxed));
     }
 
     /// Makes the kernel put memory behind a range of zeros.

@@ -1,7 +1,5 @@
 //! What the kernel has charged to this process.
 
-use std::time::Duration;
-
 pub(crate) struct Memory {
     pub resident_bytes: u64,
     /// The part of the resident memory that no file backs.
@@ -22,12 +20,4 @@ pub(crate) fn memory() -> Option<Memory> {
         anonymous_bytes: bytes("RssAnon:")?,
         swapped_bytes: bytes("VmSwap:")?,
     })
-}
-
-/// The processor time that the calling thread has used.
-pub(crate) fn thread_cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is a valid place for the result.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

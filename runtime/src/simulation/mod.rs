@@ -1,5 +1,6 @@
 //! Runs a scenario on a runtime of its own.
 
+mod comparison;
 mod holdings;
 mod image;
 mod interpreter;
@@ -15,6 +16,7 @@ use heapgauge_model::Batcher;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
+pub use self::comparison::{ComparisonRow, Technique, compare};
 use self::image::Image;
 use self::interpreter::Interpreter;
 use self::worker::{Pace, Report, Worker};
@@ -38,6 +40,8 @@ pub struct Options {
     pub reservation: Option<Reservation>,
     /// How often to trim the native heap; zero for never.
     pub trim_interval: Option<Duration>,
+    /// See [`Config::shares_process`].
+    pub shares_process: bool,
 }
 
 impl Options {
@@ -53,6 +57,7 @@ impl Options {
             tlabs: !self.no_tlabs,
             reservation: self.reservation.unwrap_or(file.reservation),
             trim_interval: self.trim_interval.or(file_trims).filter(|interval| !interval.is_zero()),
+            shares_process: self.shares_process,
             ..file
         }
     }

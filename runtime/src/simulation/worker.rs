@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use super::image::Image;
 use super::interpreter::Interpreter;
 use crate::Mutator;
-use crate::os::process::thread_cpu_time;
 
 /// A thread that is ahead of its schedule sleeps at least this long, and then catches up.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
@@ -31,7 +30,6 @@ pub(super) enum Pace {
 
 pub(super) struct Report {
     pub runs: u64,
-    pub cpu_time: Duration,
     pub site_times: Vec<(u64, Duration)>,
 }
 
@@ -65,10 +63,6 @@ impl Worker {
             let _ = interpreter.run(mutator, self.function);
             runs += 1;
         }
-        Report {
-            runs,
-            cpu_time: thread_cpu_time(),
-            site_times: interpreter.site_times.unwrap_or_default(),
-        }
+        Report { runs, site_times: interpreter.site_times.unwrap_or_default() }
     }
 }
