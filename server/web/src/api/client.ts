@@ -1,0 +1,56 @@
+import type { Imported } from "./types";
+
+export type Params = Record<string, string | number | undefined>;
+
+const UNREACHABLE = "The server did not answer. Is it running, and can this browser reach it?";
+
+let inFlight = 0;
+
+export const isBusy = (): boolean => inFlight > 0;
+
+/** Relative, so that the page works behind a path prefix. */
+export function apiUrl(route: string, params: Params): string {
+  const given = Object.entries(params).filter(([, value]) => value !== undefined && value !== "");
+  const query = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
+  return `api/v1/${route}?${query}`;
+}
+
+export async function get(url: string, signal: AbortSignal): Promise<unknown> {
+  inFlight++;
+  try {
+    const [status, body] = await fetch(url, { signal })
+      .then(async (response) => [response.status, await response.text()] as const)
+      .catch(() => Promise.reject(new Error(UNREACHABLE)));
+    return read(status, body);
+  } finally {
+    inFlight--;
+  }
+}
+
+/** The browser streams the file from disk. `fetch` would too, but reports no progress. */
+export async function upload(
+  file: File,
+  service: string,
+  onProgress: (share: number) => void,
+): Promise<Imported> {
+  const request = new XMLHttpRequest();
+  await new Promise((resolve, reject) => {
+    request.open("POST", apiUrl("recordings", { service }));
+    request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+    request.onload = resolve;
+    request.onerror = () => reject(new Error(UNREACHABLE));
+    request.send(file);
+  });
+  return read(request.status, request.responseText) as Imported;
+}
+
+function read(status: number, body: string): unknown {
+  let answer: { detail?: string } | null;
+  try {
+    answer = JSON.parse(body) as typeof answer;
+  } catch {
+    throw new Error(`The answer (status ${status}) is not JSON. Is a proxy in the way?`);
+  }
+  if (status !== 200) throw new Error(answer?.detail ?? `The server answered ${status}.`);
+  return answer;
+}

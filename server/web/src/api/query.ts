@@ -1,0 +1,54 @@
+import { useContext, useEffect, useState } from "preact/hooks";
+import { Refresh, useScope } from "../state/scope";
+import { apiUrl, get, type Params } from "./client";
+import type { Routes, TimeSeries } from "./types";
+
+/** A question to the server. While a new answer is on its way, `data` is still the last one. */
+export interface Query<T> {
+  data?: T;
+  error?: string;
+  loading: boolean;
+}
+
+/** Asks about the selection and range in view, which `params` may override. */
+export function useQuery<R extends keyof Routes>(route: R, params: Params = {}): Query<Routes[R]> {
+  return useUnscoped(route, { ...useScope().filter, ...params });
+}
+
+export function useUnscoped<R extends keyof Routes>(route: R, params: Params): Query<Routes[R]> {
+  const query = useAnswers<Routes[R]>([apiUrl(route, params)]);
+  return { ...query, data: query.data?.[0] };
+}
+
+/** Several metrics on the same steps. */
+export function useSeries(metrics: string[], params: Params = {}): Query<TimeSeries[]> {
+  const { filter, step } = useScope();
+  const url = (metric: string) => apiUrl("series", { ...filter, step, ...params, metric });
+  return useAnswers(metrics.map(url));
+}
+
+/** Answered once all are, and failed if any has. */
+export function all<T extends unknown[]>(...queries: { [K in keyof T]: Query<T[K]> }): Query<T> {
+  const answers = queries.map((query) => query.data);
+  return {
+    data: answers.includes(undefined) ? undefined : (answers as T),
+    error: queries.find((query) => query.error)?.error,
+    loading: queries.some((query) => query.loading),
+  };
+}
+
+function useAnswers<T>(urls: string[]): Query<T[]> {
+  const question = JSON.stringify({ urls, round: useContext(Refresh).round });
+  const [last, setLast] = useState<{ question?: string; data?: T[]; error?: string }>({});
+  useEffect(() => {
+    const control = new AbortController();
+    const { urls } = JSON.parse(question) as { urls: string[] };
+    const settle = (outcome: typeof last) => control.signal.aborted || setLast(outcome);
+    Promise.all(urls.map((url) => get(url, control.signal))).then(
+      (data) => settle({ question, data: data as T[] }),
+      (error: Error) => settle({ question, error: error.message }),
+    );
+    return () => control.abort();
+  }, [question]);
+  return { data: last.data, error: last.error, loading: last.question !== question };
+}

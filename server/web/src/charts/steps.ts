@@ -1,0 +1,46 @@
+import type { Point, TimeSeries } from "../api/types";
+import type { Range } from "../state/range";
+
+/** One step of a time axis. In a gap, nobody observed it. */
+export interface Step extends Range {
+  gap: boolean;
+}
+
+/** Null is unknown, and breaks a line. Undefined is a step between two readings, and does not. */
+export type Value = number | null | undefined;
+
+/** The steps that answers share. There are none if no series matched. */
+export function stepsOf(answers: TimeSeries[]): Step[] {
+  const series = answers.flatMap((answer) => answer.series);
+  const length = answers[0]?.resolution_ms ?? 0;
+  return (series[0]?.points ?? []).map(({ time }, i) => ({
+    from: Date.parse(time),
+    to: Date.parse(time) + length,
+    gap: series.every(({ points }) => !points[i]?.detail),
+  }));
+}
+
+/** The parts of `range` that no observed step covers. */
+export function gapsIn(range: Range, steps: Step[]): Range[] {
+  const gaps = [];
+  let from = range.from;
+  for (const step of steps.filter(({ gap }) => !gap)) {
+    if (step.from > from) gaps.push({ from, to: step.from });
+    from = step.to;
+  }
+  return from < range.to ? [...gaps, { from, to: range.to }] : gaps;
+}
+
+export const stepAt = (steps: Step[], time: number): number =>
+  steps.findIndex(({ from, to }) => from <= time && time < to);
+
+export const middles = (steps: Step[]): number[] => steps.map(({ from, to }) => (from + to) / 2);
+
+export const pointsOf = (answer: TimeSeries | undefined): Point[] =>
+  answer?.series[0]?.points ?? [];
+
+export const levels = (points: Point[]): Value[] =>
+  points.map(({ value, detail }) => value ?? (detail ? undefined : null));
+
+export const longest = (points: Point[]): Value[] =>
+  points.map(({ detail }) => detail?.max_ns ?? null);

@@ -1,0 +1,85 @@
+import uPlot from "uplot";
+import { tick } from "../format/time";
+import type { Range } from "../state/range";
+import { zoomTo } from "../state/scope";
+import { colour } from "../state/theme";
+import { zone } from "../state/url";
+import { across, axis, DRAG_PX, painter } from "./plot";
+
+/** The same for every chart, so that their times line up. */
+export const Y_AXIS_PX = 72;
+
+interface Parts {
+  range: Range;
+  /** Stretches that nobody observed. */
+  gaps?: Range[];
+  y: uPlot.Scale;
+  yAxis: uPlot.Axis;
+  series?: uPlot.Series[];
+  bands?: uPlot.Band[];
+  paint: Parameters<typeof painter>[0];
+}
+
+/** What all charts over time share: the axis, a common cursor, hatched gaps, and drag to zoom. */
+export function overTime({
+  range,
+  gaps = [],
+  y,
+  yAxis,
+  series = [{ paths: () => null, points: { show: false } }],
+  bands,
+  paint,
+}: Parts) {
+  const zoom = (plot: uPlot) => {
+    const { left, width } = plot.select;
+    if (width < DRAG_PX) return;
+    zoomTo({ from: plot.posToVal(left, "x"), to: plot.posToVal(left + width, "x") });
+  };
+  return {
+    ms: 1,
+    tzDate: (time) => (zone() === "utc" ? uPlot.tzDate(new Date(time), "Etc/UTC") : new Date(time)),
+    padding: [8, 12, 0, 0],
+    scales: { x: { time: true, range: () => [range.from, range.to] }, y },
+    axes: [
+      axis({
+        size: 24,
+        space: 96,
+        values: (_plot, times, _axis, _space, spacing) =>
+          times.map((time) => tick(time, spacing, zone())),
+      }),
+      axis({ size: Y_AXIS_PX, ...yAxis }),
+    ],
+    cursor: {
+      y: false,
+      points: { show: false },
+      drag: { setScale: false, dist: DRAG_PX },
+      sync: {
+        key: "time",
+        filters: { pub: (type) => type === "mousemove" || type === "mouseleave" },
+      },
+    },
+    series: [{}, ...series],
+    bands,
+    hooks: { setSelect: [zoom], drawClear: [hatch(gaps)], draw: [painter(paint)] },
+  } satisfies Partial<uPlot.Options>;
+}
+
+function hatch(gaps: Range[]) {
+  return painter((plot, context) => {
+    const { left, top, width, height } = plot.bbox;
+    context.beginPath();
+    for (const { from, to } of gaps) {
+      const [x, length] = across(plot, from, to);
+      context.rect(x, top, length, height);
+    }
+    context.clip();
+    context.beginPath();
+    for (let x = left - height; x < left + width; x += 7 * devicePixelRatio) {
+      context.moveTo(x, top + height);
+      context.lineTo(x + height, top);
+    }
+    context.strokeStyle = colour("border");
+    context.lineWidth = devicePixelRatio;
+    context.stroke();
+  });
+}

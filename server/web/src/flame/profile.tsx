@@ -1,0 +1,44 @@
+import { useMemo } from "preact/hooks";
+import type { FlameAnswer } from "../api/types";
+import { MEASURES, percent, perSecond, plural } from "../format/units";
+import { splitPackage } from "../parts/text";
+import { FlameGraph } from "./flame-graph";
+import { buildFrames, hash, type Frame } from "./tree";
+
+const HUES = [18, 32, 44, 88, 152, 178, 200, 218, 252, 342];
+const NOT_THE_APPLICATION = /^(javax?|jdk|sun)\.|^(total|other|truncated|unknown)$/;
+
+/** The flame graph of one selection. */
+export function Profile({ answer }: { answer: FlameAnswer }) {
+  const frames = useMemo(() => buildFrames(["value", answer.nodes, 1]), [answer]);
+  const unit = MEASURES[answer.metric];
+  const facts = ({ value, children }: Frame): [string, string][] => {
+    const own = Math.max(
+      children.reduce((rest, child) => rest - child.value, value),
+      0,
+    );
+    const amount = (value: number) =>
+      `${unit(Math.round(value))} (${percent(Math.round(value) / answer.total)})`;
+    return [
+      ["With callees", amount(value)],
+      ["Itself", amount(own)],
+      ["Rate", perSecond(unit)(value / (answer.observed_ns / 1e9))],
+    ];
+  };
+  return (
+    <FlameGraph frames={frames} fill={byClass} facts={facts}>
+      {answer.omitted_nodes > 0 && (
+        <p class="footnote">
+          The smallest {plural(answer.omitted_nodes, "frame")} are merged into “other”.
+        </p>
+      )}
+    </FlameGraph>
+  );
+}
+
+/** One hue for each class, and grey for the platform, so that the application stands out. */
+function byClass({ name }: Frame): string {
+  if (NOT_THE_APPLICATION.test(name)) return "var(--frame)";
+  const owner = splitPackage(name)[1].split(/[.$]/)[0] ?? "";
+  return `hsl(${HUES[hash(owner) % HUES.length]} var(--frame-tone))`;
+}

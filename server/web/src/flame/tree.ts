@@ -1,0 +1,119 @@
+// Call trees as flat lists. Nothing here recurses, since stacks can be thousands deep.
+import type { FlameNode } from "../api/types";
+
+/** A function on one call path. In a list of frames, a parent comes before its children. */
+export interface Frame {
+  name: string;
+  /** A hash of the path, which names the frame in a link and across refreshes. */
+  id: number;
+  parent?: Frame;
+  children: Frame[];
+  /** Its value in the selection, and in the baseline of a diff. */
+  value: number;
+  base: number;
+}
+
+/** A frame as d3-flame-graph takes it. */
+export interface Cell {
+  name: string;
+  value: number;
+  children: Cell[];
+  frame: Frame;
+  fade: boolean;
+}
+
+/** Both sides count, so that code which has gone is as visible as code which is new. */
+export const widthOf = (frame: Frame): number => frame.value + frame.base;
+
+/** Merges the selection's nodes and a baseline's into one tree, scaling each side. */
+export function buildFrames(
+  ...sides: [side: "value" | "base", nodes: FlameNode[], scale: number][]
+): Frame[] {
+  const frames: Frame[] = [];
+  const byName = new Map<Frame | undefined, Map<string, Frame>>();
+  for (const [side, nodes, scale] of sides) {
+    const path: Frame[] = [];
+    for (const { name, depth, total } of nodes) {
+      const parent = path[depth - 1];
+      const siblings = byName.get(parent) ?? new Map<string, Frame>();
+      let frame = siblings.get(name);
+      if (!frame) {
+        frame = { name, id: hash(name, parent?.id), parent, children: [], value: 0, base: 0 };
+        byName.set(parent, siblings.set(name, frame));
+        parent?.children.push(frame);
+        frames.push(frame);
+      }
+      frame[side] += total * scale;
+      path[depth] = frame;
+    }
+  }
+  return frames;
+}
+
+/**
+ * What to draw when zoomed to `focus`: its callers, and the widest frames under it. They are at
+ * least `leastShare` of its width, and at most `most`, so the cost does not grow with the tree.
+ */
+export function visibleCells(
+  focus: Frame,
+  leastShare: number,
+  most: number,
+  label: (name: string) => string,
+): Cell {
+  const candidates = [focus];
+  for (const frame of candidates) {
+    for (const child of frame.children) {
+      if (widthOf(child) >= widthOf(focus) * leastShare) candidates.push(child);
+    }
+  }
+  // The sort is stable, so a parent stays ahead of a child that is as wide.
+  const kept = new Set(candidates.toSorted((a, b) => widthOf(b) - widthOf(a)).slice(0, most));
+  const cell = (frame: Frame, children: Cell[], fade: boolean): Cell => {
+    return { name: label(frame.name), value: widthOf(fade ? focus : frame), children, frame, fade };
+  };
+  const cells = new Map<Frame | undefined, Cell>();
+  for (const frame of candidates.filter((frame) => frame === focus || kept.has(frame))) {
+    cells.set(frame, cell(frame, [], false));
+    cells.get(frame.parent)?.children.push(cells.get(frame)!);
+  }
+  let top = cells.get(focus)!;
+  for (let caller = focus.parent; caller; caller = caller.parent) top = cell(caller, [top], true);
+  return top;
+}
+
+export interface Matches {
+  frames: Set<Frame>;
+  /** The frames that call a match, however indirectly. */
+  callers: Set<Frame>;
+  /** The share of the whole under a match. Recursion counts once. */
+  share: number;
+}
+
+/** Finds frames whose names hold the text, in any case. `|` separates alternatives. */
+export function search(frames: Frame[], text: string): Matches {
+  const terms = text
+    .toLowerCase()
+    .split("|")
+    .map((term) => term.trim())
+    .filter(Boolean);
+  const matches: Matches = { frames: new Set(), callers: new Set(), share: 0 };
+  const covered = new Set<Frame | undefined>();
+  for (const frame of frames.slice(1)) {
+    const name = frame.name.toLowerCase();
+    const [found, inside] = [terms.some((term) => name.includes(term)), covered.has(frame.parent)];
+    if (found || inside) covered.add(frame);
+    if (!found) continue;
+    matches.frames.add(frame);
+    if (!inside) matches.share += widthOf(frame) / widthOf(frames[0]!);
+    for (let up = frame.parent; up && !matches.callers.has(up); up = up.parent)
+      matches.callers.add(up);
+  }
+  return matches;
+}
+
+/** FNV-1a. */
+export function hash(text: string, seed = 0x811c9dc5): number {
+  let state = Math.imul(seed ^ text.length, 0x01000193);
+  for (let i = 0; i < text.length; i++) state = Math.imul(state ^ text.charCodeAt(i), 0x01000193);
+  return state >>> 0;
+}

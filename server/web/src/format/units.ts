@@ -1,0 +1,77 @@
+/** Writes a quantity for people, to three significant digits. */
+export type Unit = (value: number) => string;
+
+type Scale = readonly (readonly [size: number, suffix: string])[];
+
+const COUNTS: Scale = ["", " k", " M", " G", " T", " P"].map((name, i) => [1000 ** i, name]);
+const BYTES: Scale = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"].map((name, i) => [
+  1024 ** i,
+  ` ${name}`,
+]);
+const TIMES: Scale = [
+  [1, " ns"],
+  [1e3, " µs"],
+  [1e6, " ms"],
+  [1e9, " s"],
+  [60e9, " min"],
+  [3600e9, " h"],
+  [86_400e9, " d"],
+];
+
+export const UNKNOWN = "–";
+
+export const count: Unit = (value) => scaled(value, COUNTS);
+export const bytes: Unit = (value) => scaled(value, BYTES);
+export const duration: Unit = (ns) => (ns === 0 ? "0" : scaled(ns, TIMES));
+export const whole: Unit = (value) => Math.round(value).toLocaleString("en-US");
+
+export const percent: Unit = (share) =>
+  share > 0 && share < 1e-5 ? "<0.001%" : `${digits(share * 100, share < 0.01 ? 2 : 3)}%`;
+
+export const perSecond =
+  (unit: Unit): Unit =>
+  (value) =>
+    `${unit(value)}/s`;
+
+export const signed = (value: number, unit: Unit): string =>
+  `${value > 0 ? "+" : value < 0 ? "−" : ""}${unit(Math.abs(value))}`;
+
+/** A ratio as a change. Null is infinite. */
+export function change(ratio: number | null): string {
+  if (ratio === null || ratio === Infinity) return "∞";
+  return ratio >= 10 ? `×${count(ratio)}` : signed(Number((ratio - 1).toFixed(3)), percent);
+}
+
+export function known(value: number | null | undefined, unit: Unit): string {
+  return value === null || value === undefined ? UNKNOWN : unit(value);
+}
+
+export function plural(number: number, one: string, many = `${one}s`): string {
+  return `${whole(number)} ${number === 1 ? one : many}`;
+}
+
+export const MEASURES = { objects: count, bytes, lock_wait: duration };
+
+/** The API puts units in names, as in `rss_bytes`. This gives such a name's words and its unit. */
+export function named(name: string): { label: string; unit: Unit } {
+  const words = (text: string) => text.replaceAll("_", " ");
+  const [, stem, suffix] = /^(.+?)_(bytes_per_second|per_second|bytes|ns)$/.exec(name) ?? [];
+  if (name === "bytes_per_second") return { label: "bytes", unit: perSecond(bytes) };
+  if (stem && suffix === "ns") return { label: words(stem), unit: duration };
+  if (stem && suffix === "bytes") return { label: words(stem), unit: bytes };
+  if (stem) return { label: words(stem), unit: perSecond(suffix === "per_second" ? count : bytes) };
+  if (/(^|_)bytes(_|$)/.test(name)) return { label: words(name), unit: bytes };
+  return { label: words(name), unit: /(^|_)share(_|$)/.test(name) ? percent : count };
+}
+
+function scaled(value: number, scale: Scale): string {
+  // A value that would round up to the next unit is written in it.
+  const [size, suffix] = scale.findLast(([size]) => Math.abs(value) >= size * 0.9995) ?? scale[0]!;
+  return digits(value / size, 3) + suffix;
+}
+
+function digits(value: number, significant: number): string {
+  return String(
+    Math.abs(value) >= 1000 ? Math.round(value) : Number(value.toPrecision(significant)),
+  );
+}

@@ -1,0 +1,121 @@
+import type { Params } from "../api/client";
+import { useQuery } from "../api/query";
+import type { DurationRow, Summary } from "../api/types";
+import { duration, known, percent, whole } from "../format/units";
+import { choice } from "../state/url";
+import { IntervalBar } from "./interval";
+import { Link, Tabs } from "./link";
+import { Panel } from "./panel";
+import { CsvLink, MoreRows, rowLimit, Table } from "./table";
+import { CodeName, Empty, Stat } from "./text";
+
+interface Props {
+  title: string;
+  hint?: string;
+  route: "gc/pauses" | "gc/cycles" | "gc/phases" | "gc/stalls" | "safepoints" | "locks";
+  params?: Params;
+  /** The stem of its parameters in the address. */
+  name: string;
+  groups: readonly [string, ...string[]];
+  empty: string;
+  brief?: boolean;
+}
+
+/** Counts and percentiles of one kind of event, by a group of the reader's choice. */
+export function DurationPanel({ route, params, name, groups, empty, ...panel }: Props) {
+  const group = choice(`${name}_by`, groups);
+  const asked = { ...params, group_by: group };
+  const query = useQuery(route, { ...asked, limit: rowLimit(`${name}_rows`, 10) });
+  const actions = (
+    <>
+      <Tabs name={`${name}_by`} label="Group by" options={groups} value={group} />
+      <CsvLink route={route} params={asked} />
+    </>
+  );
+  return (
+    <Panel {...panel} query={query} actions={actions}>
+      {(summary) =>
+        summary.total.count === 0 ? (
+          <Nothing summary={summary}>{empty}</Nothing>
+        ) : (
+          <>
+            <DurationTable summary={summary} group={group} />
+            <MoreRows
+              name={`${name}_rows`}
+              shown={summary.rows.length}
+              omitted={summary.omitted_rows}
+            />
+          </>
+        )
+      }
+    </Panel>
+  );
+}
+
+/** Tells "nothing happened" from "nobody was looking". */
+export function Nothing(props: { summary: { observed_ns: number }; children: string }) {
+  return (
+    <Empty>
+      {props.summary.observed_ns ? props.children : "Nothing was observed in this range."}
+    </Empty>
+  );
+}
+
+/** A row's key. A service or an instance leads to the same view of it alone. */
+export function RowKey({ group, name }: { group: string; name: string }) {
+  if (group === "service" || group === "instance")
+    return <Link to={{ [group]: name }}>{name}</Link>;
+  const isCode = ["site", "line", "class"].includes(group);
+  return isCode ? <CodeName name={name} /> : <span title={name}>{name}</span>;
+}
+
+export function DurationStats({ noun, summary }: { noun: string; summary: Summary<DurationRow> }) {
+  const { total, observed_ns } = summary;
+  const time = (ns: number) => known(total.count ? ns : null, duration);
+  return (
+    <>
+      <Stat label={noun} value={known(observed_ns || total.count ? total.count : null, whole)}>
+        in {duration(observed_ns)} observed
+      </Stat>
+      <Stat label="Total time" value={time(total.sum_ns)}>
+        {known(total.time_share, percent)} of the time
+      </Stat>
+      <Stat label="Median" value={time(total.p50_ns)}>
+        within 1%
+      </Stat>
+      <Stat label="p99" value={time(total.p99_ns)}>
+        within 1%
+      </Stat>
+      <Stat label="Worst" value={time(total.max_ns)}>
+        exact
+      </Stat>
+    </>
+  );
+}
+
+function DurationTable({ summary, group }: { summary: Summary<DurationRow>; group: string }) {
+  const { rows, total } = summary;
+  const bar = ({ sum_ns }: DurationRow) => {
+    const share = sum_ns / (total.sum_ns || 1);
+    return <IntervalBar low={share} estimate={share} high={share} label={percent(share)} />;
+  };
+  return (
+    <Table
+      rows={rows}
+      columns={[
+        { title: group, kind: "name", cell: (row) => <RowKey group={group} name={row.key} /> },
+        { title: "Count", cell: (row) => whole(row.count) },
+        { title: "Total", cell: (row) => <b>{duration(row.sum_ns)}</b> },
+        { title: "Share of total", kind: "figure", cell: bar },
+        { title: "Median", cell: (row) => duration(row.p50_ns) },
+        { title: "P99", cell: (row) => duration(row.p99_ns) },
+        { title: "Worst", cell: (row) => duration(row.max_ns) },
+        total.max_time_to_safepoint_ns !== undefined && {
+          title: "To safepoint",
+          hint: "The longest that threads took to stop",
+          cell: (row) => known(row.max_time_to_safepoint_ns, duration),
+        },
+      ]}
+    />
+  );
+}

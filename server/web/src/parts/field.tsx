@@ -1,0 +1,81 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { useUnscoped } from "../api/query";
+import type { Changes } from "../state/url";
+import { go, param } from "../state/url";
+
+interface TextProps {
+  /** The parameter that it sets. */
+  name: string;
+  label: string;
+  placeholder: string;
+  /** Turn the parameter into what is shown, and back. `read` throws to refuse what was typed. */
+  write?: (value: string) => string;
+  read?: (typed: string) => string;
+}
+
+/** Applies on Enter or on leaving. A refresh does not disturb what is being typed. */
+export function TextField({ name, label, placeholder, write = String, read = String }: TextProps) {
+  const input = useRef<HTMLInputElement>(null);
+  const value = param(name);
+  const shown = value ? write(value) : "";
+  useLayoutEffect(() => {
+    if (input.current) input.current.value = shown;
+  }, [shown]);
+  const apply = ({ currentTarget: field }: { currentTarget: HTMLInputElement }) => {
+    try {
+      go({ [name]: field.value.trim() && read(field.value.trim()) });
+    } catch (error) {
+      field.setCustomValidity((error as Error).message);
+      field.reportValidity();
+    }
+  };
+  return (
+    <label class="field text">
+      <span>{label}</span>
+      <input
+        ref={input}
+        placeholder={placeholder}
+        spellcheck={false}
+        onChange={apply}
+        onInput={({ currentTarget }) => currentTarget.setCustomValidity("")}
+      />
+    </label>
+  );
+}
+
+interface SelectProps {
+  name: string;
+  label: string;
+  /** What the absent parameter means. */
+  none: string;
+  options: string[];
+  /** Other parameters that a choice changes. */
+  also?: Changes;
+}
+
+export function SelectField({ name, label, none, options, also }: SelectProps) {
+  const value = param(name) ?? "";
+  const listed = value && !options.includes(value) ? [value, ...options] : options;
+  return (
+    <label class="field">
+      <span>{label}</span>
+      <select
+        id={name}
+        value={value}
+        onChange={({ currentTarget }) => go({ ...also, [name]: currentTarget.value })}
+      >
+        <option value="">{none}</option>
+        {listed.map((option) => (
+          <option key={option} value={option}>
+            {option}
+          </option>
+        ))}
+      </select>
+    </label>
+  );
+}
+
+export function ServiceField(props: Omit<SelectProps, "label" | "options">) {
+  const services = useUnscoped("services", { limit: 10_000 }).data?.services ?? [];
+  return <SelectField {...props} label="Service" options={services.map(({ name }) => name)} />;
+}

@@ -1,0 +1,44 @@
+import type { ComponentChildren } from "preact";
+import { go, href, type Changes } from "../state/url";
+
+interface Props {
+  to: Changes;
+  class?: string;
+  title?: string;
+  current?: boolean;
+  children: ComponentChildren;
+}
+
+/** A real link, so that it can be copied or opened in a new tab. */
+export function Link({ to, current, children, ...rest }: Props) {
+  const follow = (event: MouseEvent) => {
+    if (event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
+    event.preventDefault();
+    go(to);
+  };
+  return (
+    <a href={href(to)} onClick={follow} aria-current={current || undefined} {...rest}>
+      {children}
+    </a>
+  );
+}
+
+interface TabsProps<T extends string> {
+  /** The parameter that it sets. */
+  name: string;
+  label: string;
+  options: readonly T[];
+  value: T;
+}
+
+export function Tabs<T extends string>({ name, label, options, value }: TabsProps<T>) {
+  return (
+    <div class="tabs" role="group" aria-label={label}>
+      {options.map((option) => (
+        <Link key={option} to={{ [name]: option }} current={option === value}>
+          {option === "utc" ? "UTC" : option[0]?.toUpperCase() + option.slice(1)}
+        </Link>
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,83 @@
+import type { ComponentChildren } from "preact";
+import { useContext, useEffect, useState } from "preact/hooks";
+import type { Query } from "../api/query";
+import { Refresh } from "../state/scope";
+import { Prose } from "./text";
+import { WarningBadge, Warnings, warningsOf } from "./warnings";
+
+const SLOW_MS = 2000;
+
+interface Props<T> {
+  title: string;
+  hint?: string;
+  query: Query<T>;
+  actions?: ComponentChildren;
+  /** Shortens warnings to badges, where another panel of the view spells them out. */
+  brief?: boolean;
+  class?: string;
+  children: (data: T) => ComponentChildren;
+}
+
+/** A titled answer, with its warnings. A slow or failed query never looks like an empty one. */
+export function Panel<T>({ title, hint, query, actions, brief, children, ...rest }: Props<T>) {
+  const warnings = warningsOf(query.data);
+  return (
+    <section class={`panel ${rest.class ?? ""}`} aria-label={title}>
+      <header>
+        <h2>{title}</h2>
+        {hint && <span class="hint">{hint}</span>}
+        {brief && warnings.map((warning) => <WarningBadge key={warning.code} {...warning} />)}
+        {actions && <div class="actions">{actions}</div>}
+      </header>
+      <Answered query={query}>{children}</Answered>
+      {!brief && <Warnings warnings={warnings} />}
+    </section>
+  );
+}
+
+export function Answered<T>({ query, children }: Pick<Props<T>, "query" | "children">) {
+  const { live, again } = useContext(Refresh);
+  const { data, error, loading } = query;
+  const slow = useLasting(loading, SLOW_MS);
+  return (
+    <div class={`answer ${loading && !live ? "stale" : ""}`} aria-busy={loading}>
+      {slow && (
+        <p class="slow" role="status">
+          Still waiting for the server. A shorter range answers sooner.
+        </p>
+      )}
+      {error ? (
+        <Failure title="This query failed." message={error}>
+          <button onClick={again}>Try again</button>
+        </Failure>
+      ) : data === undefined ? (
+        <div class="skeleton" />
+      ) : (
+        children(data)
+      )}
+    </div>
+  );
+}
+
+export function Failure(props: { title: string; message: string; children?: ComponentChildren }) {
+  return (
+    <div class="failure" role="alert">
+      <p>
+        <strong>{props.title}</strong> <Prose text={props.message} />
+      </p>
+      {props.children}
+    </div>
+  );
+}
+
+/** Whether `condition` has held for `ms`. */
+function useLasting(condition: boolean, ms: number): boolean {
+  const [lasted, setLasted] = useState(false);
+  useEffect(() => {
+    setLasted(false);
+    if (!condition) return;
+    const timer = setTimeout(() => setLasted(true), ms);
+    return () => clearTimeout(timer);
+  }, [condition, ms]);
+  return condition && lasted;
+}

@@ -1,0 +1,74 @@
+import type { ComponentChildren } from "preact";
+import { apiUrl, type Params } from "../api/client";
+import { plural } from "../format/units";
+import { useScope } from "../state/scope";
+import { param } from "../state/url";
+import { Icon } from "./icon";
+import { Link } from "./link";
+
+const MOST_ROWS = 10_000;
+
+export interface Column<Row> {
+  title: string;
+  hint?: string;
+  /** Numbers are the default. A `name` takes the room that is left. */
+  kind?: "name" | "text" | "figure";
+  cell: (row: Row) => ComponentChildren;
+}
+
+export function Table<Row>(props: { rows: Row[]; columns: (Column<Row> | false)[] }) {
+  const columns = props.columns.filter((column) => column !== false);
+  return (
+    <div class="table">
+      <table>
+        <thead>
+          <tr>
+            {columns.map(({ title, hint, kind }) => (
+              <th key={title} scope="col" class={kind} title={hint}>
+                {title}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {props.rows.map((row, i) => (
+            <tr key={i}>
+              {columns.map(({ title, kind, cell }) => (
+                <td key={title} class={kind}>
+                  {cell(row)}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+/** How many rows the parameter `name` asks for. */
+export function rowLimit(name: string, usual = 15): number {
+  const asked = Math.floor(Number(param(name)));
+  return asked >= 1 ? Math.min(asked, MOST_ROWS) : usual;
+}
+
+/** Says that rows were left out, and offers them. `omitted` is true if their number is unknown. */
+export function MoreRows(props: { name: string; shown: number; omitted: number | boolean }) {
+  const { name, shown, omitted } = props;
+  if (!omitted) return null;
+  return (
+    <p class="footnote">
+      {omitted === true ? "More rows" : plural(omitted, "more row")} left out.{" "}
+      {shown < MOST_ROWS && <Link to={{ [name]: String(shown * 4) }}>Show more</Link>}
+    </p>
+  );
+}
+
+export function CsvLink({ route, params }: { route: string; params: Params }) {
+  const url = apiUrl(route, { ...useScope().filter, ...params, limit: MOST_ROWS, format: "csv" });
+  return (
+    <a class="button quiet" href={url} download={`${route.replace("/", "-")}.csv`}>
+      <Icon name="download" /> CSV
+    </a>
+  );
+}

@@ -1,0 +1,96 @@
+import { useContext } from "preact/hooks";
+import { useUnscoped } from "../api/query";
+import { Link } from "../parts/link";
+import { Answered, Failure } from "../parts/panel";
+import { Empty } from "../parts/text";
+import { rangeParams, resolve, roundStep, storedRange, type Range } from "../state/range";
+import { useRefresh } from "../state/refresh";
+import { InScope, Refresh, selection } from "../state/scope";
+import { useTheme } from "../state/theme";
+import { param, useAddress } from "../state/url";
+import { useShortcuts } from "./shortcuts";
+import { Sidebar } from "./sidebar";
+import { Toolbar } from "./toolbar";
+import { currentView } from "./views";
+import { Welcome } from "./welcome";
+
+const STEPS = 240;
+
+export function App() {
+  useTheme();
+  const refresh = useRefresh(useAddress());
+  document.title = [currentView().title, param("service"), "heapgauge"].filter(Boolean).join(" · ");
+  return (
+    <Refresh.Provider value={refresh}>
+      <Sidebar />
+      <Page />
+    </Refresh.Provider>
+  );
+}
+
+/** Settles the range once, so that every panel asks about the same one. */
+function Page() {
+  const { now } = useContext(Refresh);
+  const selected = selection();
+  const query = useUnscoped("services", { ...selected, limit: 10_000 });
+  const services = query.data?.services ?? [];
+  const range = attempt(() =>
+    resolve({ from: param("from"), to: param("to") }, storedRange(services), now),
+  );
+  const valid = range instanceof Error ? undefined : range;
+  useShortcuts(valid);
+  const { Body, name } = currentView();
+  const content = () => {
+    if (range instanceof Error) {
+      return (
+        <Failure title="The address has a bad range." message={range.message}>
+          <Link class="button" to={{ from: undefined, to: undefined }}>
+            Show the latest data
+          </Link>
+        </Failure>
+      );
+    }
+    if (services.length === 0)
+      return Object.values(selected).some(Boolean) ? <NoMatch /> : <Welcome />;
+    const scope = {
+      range,
+      filter: { ...selected, ...rangeParams(range) },
+      step: roundStep(range, STEPS),
+      instances: services.reduce((sum, service) => sum + service.instances, 0),
+    };
+    return (
+      <InScope.Provider value={scope}>
+        <div class={`view ${name}`}>
+          <Body />
+        </div>
+      </InScope.Provider>
+    );
+  };
+  return (
+    <div class="page">
+      <Toolbar range={valid} />
+      <main>
+        <Answered query={query}>{content}</Answered>
+      </main>
+    </div>
+  );
+}
+
+function NoMatch() {
+  return (
+    <Empty>
+      No instance matches this service, instance and labels.{" "}
+      <Link to={{ service: undefined, instance: undefined, selector: undefined }}>
+        Show all services
+      </Link>
+    </Empty>
+  );
+}
+
+function attempt(find: () => Range): Range | Error {
+  try {
+    return find();
+  } catch (error) {
+    return error as Error;
+  }
+}

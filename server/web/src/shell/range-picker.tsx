@@ -1,0 +1,107 @@
+import { useRef, useState } from "preact/hooks";
+import { exactTime, span, zoneName } from "../format/time";
+import { Icon, IconButton } from "../parts/icon";
+import { Tabs } from "../parts/link";
+import { boundParam, resolve, transform, type Range } from "../state/range";
+import { zoomTo } from "../state/scope";
+import { go, param, zone } from "../state/url";
+
+const PRESETS: [label: string, from?: string, to?: string][] = [
+  ["Latest data"],
+  ["Last 5 minutes", "now-5m", "now"],
+  ["Last hour", "now-1h", "now"],
+  ["Last 6 hours", "now-6h", "now"],
+  ["Last 24 hours", "now-24h", "now"],
+  ["Last 7 days", "now-7d", "now"],
+  ["All stored", "start"],
+];
+
+export function RangePicker({ range }: { range?: Range }) {
+  const form = useRef<HTMLFormElement>(null);
+  const [problem, setProblem] = useState<string>();
+  const today = range?.to ?? Date.now();
+  const field = (name: string) => form.current?.elements.namedItem(name) as HTMLInputElement;
+  const fill = () => {
+    for (const name of ["from", "to"] as const) {
+      const relative = /^now/i.test(param(name) ?? "");
+      field(name).value = relative || !range ? (param(name) ?? "") : exactTime(range[name], zone());
+    }
+    setProblem(undefined);
+  };
+  const apply = (from?: string, to?: string) => {
+    form.current?.hidePopover();
+    go({ from, to, events_from: undefined, events_to: undefined });
+  };
+  const submit = (event: Event) => {
+    event.preventDefault();
+    try {
+      const [from, to] = ["from", "to"].map((name) => boundParam(field(name).value, zone(), today));
+      resolve({ from, to }, range, Date.now());
+      apply(from, to);
+    } catch (error) {
+      setProblem((error as Error).message);
+    }
+  };
+  const move = (factor: number, shift?: number) => () =>
+    range && zoomTo(transform(range, factor, shift));
+  const preset = PRESETS.find(([, from, to]) => from === param("from") && to === param("to"));
+  return (
+    <div class="joined">
+      <IconButton icon="earlier" label="Earlier" onClick={move(1, -0.5)} />
+      <button class="range" popovertarget="range" title={preset?.[0] ?? "Time range"}>
+        <Icon name="clock" />
+        <span>{preset?.[1] ? preset[0] : range ? span(range, zone()) : "Time range"}</span>
+        <b>{zoneName(today, zone())}</b>
+      </button>
+      <IconButton icon="later" label="Later" onClick={move(1, 0.5)} />
+      <IconButton icon="out" label="Zoom out" onClick={move(2)} />
+      <form
+        id="range"
+        class="sheet"
+        popover="auto"
+        ref={form}
+        onBeforeToggle={fill}
+        onSubmit={submit}
+      >
+        <div class="typed">
+          <label>
+            From{" "}
+            <input
+              name="from"
+              autofocus
+              autocomplete="off"
+              onFocus={(event) => event.currentTarget.select()}
+            />
+          </label>
+          <label>
+            To <input name="to" autocomplete="off" />
+          </label>
+          {problem ? (
+            <small class="problem" role="alert">
+              {problem}
+            </small>
+          ) : (
+            <small>14:03, 2026-01-31 14:03 or now-15m</small>
+          )}
+          <button class="primary">Apply</button>
+          {/* The fields are in the old zone until they are filled again. */}
+          <div onClick={fill}>
+            <Tabs name="tz" label="Time zone" options={["local", "utc"]} value={zone()} />
+          </div>
+        </div>
+        <div class="presets">
+          {PRESETS.map(([label, from, to]) => (
+            <button
+              type="button"
+              key={label}
+              aria-pressed={label === preset?.[0]}
+              onClick={() => apply(from, to)}
+            >
+              {label}
+            </button>
+          ))}
+        </div>
+      </form>
+    </div>
+  );
+}

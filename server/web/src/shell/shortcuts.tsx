@@ -1,0 +1,70 @@
+import { useContext, useLayoutEffect } from "preact/hooks";
+import { Icon } from "../parts/icon";
+import { Facts } from "../parts/text";
+import { transform, type Range } from "../state/range";
+import { Refresh, zoomTo } from "../state/scope";
+import { theme } from "../state/theme";
+import { go } from "../state/url";
+import { VIEWS } from "./views";
+
+const HELP: [string, string][] = [
+  ["1 to 8", "Go to a view"],
+  ["s", "Choose a service"],
+  ["t", "Type a time range"],
+  ["[ ]", "Move earlier or later"],
+  ["- +", "Zoom out or in"],
+  ["/", "Search the flame graph"],
+  ["r", "Refresh"],
+  ["d", "Dark or light"],
+  ["← → Enter", "On a chart: move along it, and list a step's events"],
+  ["← ↑ ↓ → Esc", "On a flame graph: move the zoom, and reset it"],
+];
+
+export const toggleTheme = (): void =>
+  go({ theme: theme() === "dark" ? "light" : "dark" }, "replaceState");
+
+export function useShortcuts(range: Range | undefined): void {
+  const { again } = useContext(Refresh);
+  useLayoutEffect(() => {
+    const find = (selector: string) => document.querySelector<HTMLElement>(selector);
+    const move = (factor: number, shift?: number) => () =>
+      range && zoomTo(transform(range, factor, shift));
+    const actions: Record<string, () => void> = {
+      ...Object.fromEntries(VIEWS.map(({ name }, i) => [i + 1, () => go({ view: name })])),
+      "[": move(1, -0.5),
+      "]": move(1, 0.5),
+      "-": move(2),
+      "+": move(0.5),
+      "=": move(0.5),
+      "/": () => find("input[type=search]")?.focus(),
+      "?": () => find("#keys")?.togglePopover(),
+      s: () => find("#service")?.focus(),
+      t: () => find("#range")?.togglePopover(),
+      r: again,
+      d: toggleTheme,
+    };
+    const press = (event: KeyboardEvent) => {
+      const typing = (event.target as Element).closest("input, select, dialog");
+      const action = actions[event.key];
+      if (!action || typing || event.ctrlKey || event.metaKey) return;
+      event.preventDefault();
+      action();
+    };
+    addEventListener("keydown", press);
+    return () => removeEventListener("keydown", press);
+  });
+}
+
+export function ShortcutHelp() {
+  return (
+    <>
+      <button popovertarget="keys">
+        <Icon name="keys" /> <span>Keys</span>
+      </button>
+      <div id="keys" class="sheet" popover="auto">
+        <h2>Keys</h2>
+        <Facts facts={HELP} />
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,38 @@
+import { Icon } from "../parts/icon";
+import { Link } from "../parts/link";
+import { theme } from "../state/theme";
+import { ShortcutHelp, toggleTheme } from "./shortcuts";
+import { Upload } from "./upload";
+import { currentView, VIEWS } from "./views";
+
+const EVERYTHING = {
+  service: undefined,
+  instance: undefined,
+  selector: undefined,
+  from: undefined,
+  to: undefined,
+};
+
+export function Sidebar() {
+  return (
+    <aside class="sidebar">
+      <Link class="brand" to={{ view: undefined, ...EVERYTHING }}>
+        <Icon name="gauge" /> heapgauge
+      </Link>
+      <nav aria-label="Views">
+        {VIEWS.map(({ name, title }, i) => (
+          <Link key={name} to={{ view: name }} current={name === currentView().name}>
+            <Icon name={name} /> {title} <kbd aria-hidden="true">{i + 1}</kbd>
+          </Link>
+        ))}
+      </nav>
+      <div class="tools">
+        <Upload />
+        <button onClick={toggleTheme}>
+          <Icon name="theme" /> <span>{theme() === "dark" ? "Light" : "Dark"} theme</span>
+        </button>
+        <ShortcutHelp />
+      </div>
+    </aside>
+  );
+}

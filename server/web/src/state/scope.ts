@@ -1,0 +1,35 @@
+import { createContext } from "preact";
+import { useContext } from "preact/hooks";
+import { rangeParams, type Range } from "./range";
+import { go, param } from "./url";
+
+export type Selection = { service?: string; instance?: string; selector?: string };
+
+/** What every panel of a view is about. */
+export interface Scope {
+  range: Range;
+  /** The selection and the range, as API parameters. */
+  filter: Selection & { from: string; to: string };
+  step: string;
+  /** How many instances match the selection, at any time. */
+  instances: number;
+}
+
+export const InScope = createContext<Scope | undefined>(undefined);
+
+/** Every query is asked again in each round. A `live` round is one that the timer began. */
+export const Refresh = createContext({ round: 0, now: 0, live: false, again: () => {} });
+
+export function useScope(): Scope {
+  const scope = useContext(InScope);
+  if (!scope) throw new Error("a panel was rendered outside a view");
+  return scope;
+}
+
+export function selection(): Selection {
+  return { service: param("service"), instance: param("instance"), selector: param("selector") };
+}
+
+export function zoomTo(range: Range): void {
+  go({ ...rangeParams(range), events_from: undefined, events_to: undefined });
+}
