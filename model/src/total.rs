@@ -28,10 +28,14 @@ impl Total {
         self.systematic += other.systematic;
     }
 
+    /// The estimate, with the systematic error in its variance.
+    pub fn with_all_error(&self) -> Estimate {
+        Estimate { variance: self.estimate.variance + self.systematic.powi(2), ..self.estimate }
+    }
+
     /// See [`Estimate::interval`].
     pub fn interval(&self, seen: f64) -> Interval {
-        let variance = self.estimate.variance + self.systematic.powi(2);
-        Estimate { variance, ..self.estimate }.interval(seen)
+        self.with_all_error().interval(seen)
     }
 }
 

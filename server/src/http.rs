@@ -1,8 +1,11 @@
-//! The HTTP side of the port: the REST API, its description, and health checks.
+//! The HTTP side of the port: the REST API, its description, the dashboard and health checks.
 
+mod analysis;
 mod csv;
+mod dashboard;
 mod params;
 mod problem;
+mod recordings;
 mod reply;
 mod routes;
 
@@ -11,7 +14,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -26,7 +29,7 @@ use utoipa_axum::routes;
 use self::problem::Problem;
 use crate::store::Store;
 
-/// The longest that a request may take.
+/// The longest that a query may take.
 const QUERY_TIME: Duration = Duration::from_secs(30);
 
 /// A load balancer gives up on a health check long before [`QUERY_TIME`].
@@ -50,14 +53,12 @@ pub(crate) fn routes(store: Arc<Store>, grpc: Router) -> Router {
         .routes(routes!(healthz))
         .routes(routes!(readyz))
         .split_for_parts();
-    let index = description.paths.paths.keys().fold(
-        format!("heapgauge {}\n\nGET /openapi.json\n", env!("CARGO_PKG_VERSION")),
-        |index, path| format!("{index}GET {path}\n"),
-    );
     let http = router
-        .route("/", get(|| async { index }))
+        .merge(dashboard::routes())
         .route("/openapi.json", get(|| async { axum::Json(description) }))
-        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "no such route; / lists them"))
+        .fallback(async || {
+            Problem::new(StatusCode::NOT_FOUND, "no such route; /openapi.json lists them")
+        })
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
@@ -76,7 +77,9 @@ pub(crate) fn routes(store: Arc<Store>, grpc: Router) -> Router {
 async fn limit_and_log(request: Request, next: Next) -> Response {
     let (method, path, started) =
         (request.method().clone(), request.uri().path().to_owned(), Instant::now());
-    let mut response = timeout(QUERY_TIME, next.run(request)).await.unwrap_or_else(|_| {
+    // An upload takes as long as its sender does, and has limits of its own.
+    let limit = if method == Method::POST { Duration::MAX } else { QUERY_TIME };
+    let mut response = timeout(limit, next.run(request)).await.unwrap_or_else(|_| {
         let detail =
             format!("the query passed the limit of {QUERY_TIME:?}; narrow it with from and to");
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response()

@@ -10,9 +10,13 @@
 
 mod http;
 mod ingest;
+mod local;
 mod query;
 mod server;
 mod store;
+mod upload;
 
+#[doc(hidden)]
+pub use local::Local;
 pub use server::{Config, Server, StartError};
 pub use store::DatabaseUrl;

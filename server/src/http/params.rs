@@ -19,7 +19,10 @@ const MOST_ROWS: usize = 10_000;
 
 type Result<T> = std::result::Result<T, QueryError>;
 
-/// The filter that every route takes, and the route's own parameters.
+/// The parameters of a route that is not a query.
+pub(super) struct OwnParams<Own>(pub Own);
+
+/// The filter that every query takes, and the route's own parameters.
 pub(super) struct Params<Own>(pub Filter, pub Own);
 
 /// The same, with the parameters that every table takes.
@@ -34,15 +37,15 @@ pub(super) struct TableParams<Own> {
 #[into_params(parameter_in = Query)]
 pub(super) struct Selection {
     /// Only this service.
-    service: Option<String>,
+    pub service: Option<String>,
     /// Only the instance with this id.
-    instance: Option<String>,
+    pub instance: Option<String>,
     /// Only instances whose labels match, as in `{region="eu",pod=~"a.*"}`.
-    selector: Option<String>,
+    pub selector: Option<String>,
     /// RFC 3339, Unix seconds or milliseconds, or a form such as `now-15m`. Absent: the earliest data.
-    from: Option<String>,
+    pub from: Option<String>,
     /// The first moment to leave out, in the same forms. Absent: the latest data.
-    to: Option<String>,
+    pub to: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -67,6 +70,14 @@ pub(super) enum Format {
 /// For a route with no parameters of its own.
 #[derive(Deserialize, IntoParams)]
 pub(super) struct Nothing {}
+
+impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for OwnParams<Own> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Problem> {
+        Ok(Self(QueryString::new(parts, &names::<Own>())?.read()?))
+    }
+}
 
 impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for Params<Own> {
     type Rejection = Problem;
@@ -129,17 +140,32 @@ impl QueryString {
 
 impl Selection {
     fn into_filter(self) -> Result<Filter> {
-        let now = Time::now();
+        self.over(&Filter::default(), "")
+    }
+
+    /// The filter in which whatever is absent comes from `defaults`. Errors put `prefix` before names.
+    pub(super) fn over(self, defaults: &Filter, prefix: &str) -> Result<Filter> {
+        let (now, defaults) = (Time::now(), defaults.clone());
         let time = |name, text: Option<String>| {
             let time = text.map(|text| Time::parse(&text, now)).transpose();
-            time.map_err(|cause| QueryError::parameter(name, cause))
+            time.map_err(|cause| QueryError::parameter(format!("{prefix}{name}"), cause))
         };
-        let (from, to) = (time("from", self.from)?, time("to", self.to)?);
+        let (from, to) =
+            (time("from", self.from)?.or(defaults.from), time("to", self.to)?.or(defaults.to));
         if from.zip(to).is_some_and(|(from, to)| from > to) {
-            return Err(QueryError::parameter("from", "it is later than to"));
+            return Err(QueryError::parameter(
+                format!("{prefix}from"),
+                format!("it is later than {prefix}to"),
+            ));
         }
-        let selector = parse("selector", self.selector)?.unwrap_or_default();
-        Ok(Filter { service: self.service, instance: self.instance, selector, from, to })
+        Ok(Filter {
+            service: self.service.or(defaults.service),
+            instance: self.instance.or(defaults.instance),
+            selector: parse(&format!("{prefix}selector"), self.selector)?
+                .unwrap_or(defaults.selector),
+            from,
+            to,
+        })
     }
 }
 

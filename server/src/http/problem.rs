@@ -21,6 +21,9 @@ pub(super) struct Problem {
     /// The parameter at fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     parameter: Option<String>,
+    /// How many whole chunks of an upload were kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chunks: Option<u64>,
 }
 
 /// The ways in which any query can fail.
@@ -43,7 +46,12 @@ impl Problem {
             status: status.as_u16(),
             detail: detail.into(),
             parameter: None,
+            chunks: None,
         }
+    }
+
+    pub(super) fn after_chunks(self, chunks: u64) -> Self {
+        Self { chunks: Some(chunks), ..self }
     }
 
     pub(super) fn internal() -> Self {

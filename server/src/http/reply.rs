@@ -11,9 +11,12 @@ use super::params::Format;
 use crate::query::Summary;
 use crate::query::allocations::Allocations;
 use crate::query::counters::Counters;
+use crate::query::diff::Diff;
 use crate::query::durations::DurationRow;
 use crate::query::events::Events;
+use crate::query::findings::Findings;
 use crate::query::instances::{Instances, Services};
+use crate::query::mmu::Mmu;
 use crate::query::series::{Detail, TimeSeries};
 
 /// An answer that has a CSV form.
@@ -124,7 +127,7 @@ impl Table for Events {
 impl Table for TimeSeries {
     fn columns(&self) -> String {
         let mut points = self.series.iter().flat_map(|series| &series.points);
-        let detail = match points.find_map(|point| point.detail.as_ref()) {
+        let detail = match points.find_map(|point| point.figures.detail.as_ref()) {
             Some(Detail::Allocated(_)) => ALLOCATED,
             Some(Detail::Durations(_)) => DURATIONS,
             Some(Detail::Values(_)) => VALUES,
@@ -137,15 +140,45 @@ impl Table for TimeSeries {
         let mut rows = Vec::new();
         for series in &self.series {
             rows.extend(series.points.iter().map(|point| {
-                let mut row = json!(point.detail);
+                let mut row = json!(point.figures.detail);
                 row["key"] = json!(series.key);
                 row["attributes"] = json!(series.attributes);
                 row["time"] = json!(point.time);
                 row["observed_ns"] = json!(point.observed_ns);
-                row["value"] = json!(point.value);
+                row["value"] = json!(point.figures.value);
                 row
             }));
         }
         rows
+    }
+}
+
+impl Table for Diff {
+    fn columns(&self) -> String {
+        "key verdict ratio.estimate ratio.low ratio.high base current base_samples samples".into()
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        to_values(&self.rows)
+    }
+}
+
+impl Table for Findings {
+    fn columns(&self) -> String {
+        "code severity service instance instances title advice evidence link".into()
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        to_values(&self.findings)
+    }
+}
+
+impl Table for Mmu {
+    fn columns(&self) -> String {
+        "window_ns utilisation service instance start".into()
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        to_values(&self.rows)
     }
 }

@@ -14,6 +14,7 @@ use utoipa_axum::routes;
 use super::params::{self, Nothing, Params, Selection, Table as Paging, TableParams, parse};
 use super::problem::{Failures, Problem};
 use super::reply::Table;
+use super::{analysis, recordings};
 use crate::query::allocations::Allocations;
 use crate::query::counters::Counters;
 use crate::query::durations::{DurationRow, LOCK_WAITS, Subject};
@@ -21,14 +22,14 @@ use crate::query::events::{Events, Listing, Sort};
 use crate::query::flamegraph::{FlameGraph, FlameMetric};
 use crate::query::instances::{Instances, Services};
 use crate::query::series::TimeSeries;
-use crate::query::{self, Length, Summary};
+use crate::query::{self, Length, Measure, QueryError, Summary};
 use crate::store::Store;
 
 const USUAL_NODES: usize = 20_000;
 const MOST_NODES: usize = 250_000;
 
-type Shared = State<Arc<Store>>;
-type Reply = Result<Response, Problem>;
+pub(super) type Shared = State<Arc<Store>>;
+pub(super) type Reply = Result<Response, Problem>;
 
 pub(super) fn api() -> OpenApiRouter<Arc<Store>> {
     OpenApiRouter::new()
@@ -46,6 +47,10 @@ pub(super) fn api() -> OpenApiRouter<Arc<Store>> {
         .routes(routes!(series))
         .routes(routes!(events))
         .routes(routes!(flamegraph))
+        .routes(routes!(analysis::diff))
+        .routes(routes!(analysis::findings))
+        .routes(routes!(analysis::gc_mmu))
+        .routes(routes!(recordings::recordings))
 }
 
 /// The services that have matching instances.
@@ -78,6 +83,8 @@ async fn instances(State(store): Shared, params: TableParams<InstanceParams>) ->
 struct AllocationParams {
     /// `site` (the default), `line`, `class`, `size`, `thread`, `service`, `instance` or `label:NAME`.
     group_by: Option<String>,
+    #[param(inline)]
+    sort: Option<Measure>,
 }
 
 /// Objects and bytes allocated, with intervals.
@@ -87,7 +94,8 @@ struct AllocationParams {
 async fn allocations(State(store): Shared, params: TableParams<AllocationParams>) -> Reply {
     let TableParams { filter, limit, format, own } = params;
     let group_by = params::group_by(own.group_by, query::allocations::GROUPS)?;
-    Ok(query::allocations::summarize(&store, &filter, &group_by, limit).await?.reply(format))
+    let sort = own.sort.unwrap_or_default();
+    Ok(query::allocations::summarize(&store, &filter, &group_by, sort, limit).await?.reply(format))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -253,7 +261,7 @@ async fn events(State(store): Shared, params: TableParams<EventParams>) -> Reply
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct FlameParams {
-    /// Absent: `objects`, or `bytes` where any object sizes are unknown.
+    /// Absent: `objects`, or `bytes` where any object sizes are unknown. The answer says which.
     #[param(inline)]
     metric: Option<FlameMetric>,
     #[param(inline)]
@@ -280,5 +288,11 @@ async fn flamegraph(State(store): Shared, Params(filter, own): Params<FlameParam
     let limit =
         params::limit(own.limit, if folded { MOST_NODES } else { USUAL_NODES }, MOST_NODES)?;
     let graph = query::flamegraph::query(&store, &filter, own.metric, limit).await?;
+    // Folded stacks cannot say what they count.
+    if folded && own.metric.is_some_and(|asked| asked != graph.metric) {
+        return Err(
+            QueryError::parameter("metric", "no object sizes are known; ask for bytes").into()
+        );
+    }
     Ok(if folded { graph.folded()?.into_response() } else { Json(graph).into_response() })
 }

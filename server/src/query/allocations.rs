@@ -6,7 +6,7 @@ use heapgauge_model::{Estimator, SLICE_NS, Stack};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::amounts::{Allocated, AllocationSums};
+use super::amounts::{Allocated, AllocationSums, Measure};
 use super::coverage::{Coverage, Observing};
 use super::grouping::{Groups, Key, Merge, Site};
 use super::scan::Scan;
@@ -40,6 +40,7 @@ pub(crate) async fn summarize(
     store: &Store,
     filter: &Filter,
     group_by: &GroupBy,
+    rank_by: Measure,
     limit: usize,
 ) -> Result<Allocations> {
     let mut scan = Scan::open(store, filter, SLICE_NS).await?;
@@ -73,9 +74,7 @@ pub(crate) async fn summarize(
         group.inspect(|group| groups.by_text(group).merge(&own));
     }
 
-    let with_line = *group_by == GroupBy::Line;
-    let site = |stack: &Stack| Site { frame: stack.frames().first(), with_line }.to_string();
-    let sums = groups.into_rows(&mut scan.snapshot, site).await?;
+    let sums = groups.into_rows(&mut scan.snapshot, |stack| site(group_by, stack)).await?;
     let seconds = coverage.seconds_by_key();
     let exact = coverage.has_exact_counts();
     let rows_are_exact = exact && !matches!(group_by, GroupBy::Line | GroupBy::Thread);
@@ -85,7 +84,7 @@ pub(crate) async fn summarize(
     };
     let mut rows: Vec<_> = sums.into_iter().map(row).collect();
     let total = total.finish(coverage.observed.seconds(), exact);
-    sort(&mut rows, &total);
+    sort(&mut rows, rank_by.known_in(&total));
 
     let summary = Summary {
         window: scan.window(),
@@ -99,7 +98,11 @@ pub(crate) async fn summarize(
     Ok(Allocations { summary, duty_cycle: coverage.duty_cycle(), estimators })
 }
 
-fn record_key(group_by: &GroupBy, record: &StoredAllocation) -> Option<Key> {
+pub(super) fn site(group_by: &GroupBy, stack: &Stack) -> String {
+    Site { frame: stack.frames().first(), with_line: *group_by == GroupBy::Line }.to_string()
+}
+
+pub(super) fn record_key(group_by: &GroupBy, record: &StoredAllocation) -> Option<Key> {
     match group_by {
         GroupBy::Site | GroupBy::Line => Some(Key::Stack(record.stack)),
         GroupBy::Class => Some(Key::Name(record.class)),
@@ -118,12 +121,8 @@ fn exact_key(group_by: &GroupBy, count: &StoredExact) -> Option<Key> {
     }
 }
 
-/// Where any size is unknown, ranking by objects would bury the rows that have no count.
-fn sort(rows: &mut [AllocationRow], total: &Allocated) {
-    let by_objects = total.sized_share == 1.0;
-    let rank = |AllocationRow { allocated, .. }: &AllocationRow| match allocated.objects {
-        Some(objects) if by_objects => objects.estimate,
-        _ => allocated.bytes.estimate,
-    };
+fn sort(rows: &mut [AllocationRow], measure: Measure) {
+    let rank =
+        |row: &AllocationRow| row.allocated.amount(measure).map_or(0.0, |amount| amount.estimate);
     rows.sort_by(|a, b| rank(b).total_cmp(&rank(a)).then_with(|| a.key.cmp(&b.key)));
 }

@@ -1,7 +1,7 @@
 //! Sums allocation records, and judges how far the sums can be trusted.
 
 use heapgauge_model::{Interval, SizeBucket, Total, Trust};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::coverage::Seconds;
@@ -15,7 +15,27 @@ const DOUBTFUL_SHARE: f64 = 0.1;
 /// An interval is wide past this share of its estimate on each side: about 65 samples.
 const WIDE: f64 = 0.25;
 
+const RECORD_SIZES: &str = "To count objects, watch the JVM with `heapgauge-agent watch`, or record with \
+    `jcmd PID JFR.start duration=60s filename=app.jfr +jdk.ObjectAllocationInNewTLAB#enabled=true \
+    +jdk.ObjectAllocationOutsideTLAB#enabled=true`.";
+
 const DOUBTS: [Trust; 3] = [Trust::ALIASING, Trust::LARGE_OBJECTS, Trust::FEW_SAMPLES];
+
+/// What allocations are counted in. Where any object sizes are unknown, `objects` gives way to `bytes`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Measure {
+    #[default]
+    Objects,
+    Bytes,
+}
+
+impl Measure {
+    /// Counting objects where some sizes are unknown would hide the rows that have no count.
+    pub(super) fn known_in(self, total: &Allocated) -> Self {
+        if total.sized_share == 1.0 { self } else { Self::Bytes }
+    }
+}
 
 /// An estimate with its 95% interval.
 #[derive(Clone, Copy, Debug, Serialize, ToSchema)]
@@ -117,6 +137,13 @@ impl AllocationSums {
         }
     }
 
+    pub(super) fn total(&self, measure: Measure) -> &Total {
+        match measure {
+            Measure::Objects => &self.objects,
+            Measure::Bytes => &self.bytes,
+        }
+    }
+
     /// Whether there are records, and none of them knows its objects' size.
     pub(super) fn lacks_sizes(&self) -> bool {
         self.has_unsized && !self.has_sized
@@ -184,14 +211,19 @@ impl Merge for AllocationSums {
 }
 
 impl Allocated {
+    pub(super) fn amount(&self, measure: Measure) -> Option<Amount> {
+        match measure {
+            Measure::Objects => self.objects,
+            Measure::Bytes => Some(self.bytes),
+        }
+    }
+
     /// Its warnings, in words.
     pub(super) fn explain_warnings(&self) -> impl Iterator<Item = Warning> {
         self.warnings.iter().map(|code| code.saying(self.explain(*code)))
     }
 
     fn explain(&self, code: WarningCode) -> String {
-        const RECORD_SIZES: &str = "To count objects, record with jdk.ObjectAllocationInNewTLAB and \
-                                    jdk.ObjectAllocationOutsideTLAB enabled.";
         match code {
             WarningCode::Aliasing => {
                 "The sampler fell into step with a periodic loop, so the split \

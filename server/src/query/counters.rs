@@ -69,8 +69,8 @@ pub(crate) struct Values {
 #[derive(Clone, Copy)]
 pub(super) struct Point {
     pub time_ns: i64,
-    value: f64,
-    increase: f64,
+    pub value: f64,
+    pub increase: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

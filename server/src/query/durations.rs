@@ -8,8 +8,8 @@ use heapgauge_model::{Frame, LockKind, Stack, TimedKind};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-pub(super) use self::sums::DurationSums;
-pub(crate) use self::sums::Durations;
+pub(crate) use self::sums::{Bucket, Durations};
+pub(super) use self::sums::{DurationSums, Histogram};
 use super::coverage::Coverage;
 use super::grouping::{Groups, Key, Merge, Site, or_unknown};
 use super::scan::{Instance, Scan};
@@ -100,6 +100,13 @@ impl Event<'_> {
         }
     }
 
+    pub(super) fn duration_ns(self) -> i64 {
+        match self {
+            Self::Timed(event) => event.duration_ns,
+            Self::Lock(wait) => wait.duration_ns,
+        }
+    }
+
     pub(super) fn add_to(self, sums: &mut DurationSums) {
         match self {
             Self::Timed(event) => sums.add_event(event),
@@ -108,7 +115,7 @@ impl Event<'_> {
     }
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub(crate) struct DurationRow {
     pub key: String,
     #[serde(flatten)]
@@ -125,44 +132,68 @@ pub(crate) async fn summarize(
 ) -> Result<Summary<DurationRow>> {
     let mut scan = Scan::open(store, filter, 1).await?;
     let mut coverage = Coverage::default();
-    let mut groups = Groups::<DurationSums>::default();
+    let mut table = Table::new(subject, group_by);
     while let Some(instance) = scan.next().await? {
-        let group = group_by.group_of(&instance);
-        coverage.add(&mut scan, &instance, group, |_| {}).await?;
+        coverage.add(&mut scan, &instance, group_by.group_of(&instance), |_| {}).await?;
+        table.add(&mut scan, &instance).await?;
+    }
+    table.finish(&mut scan, &coverage, limit).await
+}
+
+/// A summary under construction.
+pub(super) struct Table<'a> {
+    subject: Subject,
+    group_by: &'a GroupBy,
+    groups: Groups<DurationSums>,
+}
+
+impl<'a> Table<'a> {
+    pub(super) fn new(subject: Subject, group_by: &'a GroupBy) -> Self {
+        Self { subject, group_by, groups: Groups::default() }
+    }
+
+    pub(super) async fn add(&mut self, scan: &mut Scan<'_>, instance: &Instance) -> Result<()> {
+        let Self { subject, group_by, groups } = self;
+        let group = group_by.group_of(instance);
         let event = |event: Event<'_>| {
             event.add_to(match (group, event) {
                 (Some(group), _) => groups.by_text(group),
                 (None, Event::Timed(event)) => groups.by_text(event_key(group_by, event)),
-                (None, Event::Lock(wait)) => groups.by_key(&instance, lock_key(group_by, wait)),
+                (None, Event::Lock(wait)) => groups.by_key(instance, lock_key(group_by, wait)),
             });
         };
-        subject.for_each(&mut scan, &instance, event).await?;
+        subject.for_each(scan, instance, event).await
     }
 
-    let with_line = *group_by == GroupBy::Line;
-    let site = |stack: &Stack| Site { frame: lock_site(stack), with_line }.to_string();
-    let seconds = coverage.seconds_by_key();
-    let mut total = DurationSums::default();
-    let mut rows = Vec::new();
-    for (key, sums) in groups.into_rows(&mut scan.snapshot, site).await? {
-        total.merge(&sums);
-        rows.push(DurationRow { durations: sums.finish(seconds(&key)), key });
+    pub(super) async fn finish(
+        self,
+        scan: &mut Scan<'_>,
+        coverage: &Coverage,
+        limit: usize,
+    ) -> Result<Summary<DurationRow>> {
+        let with_line = *self.group_by == GroupBy::Line;
+        let site = |stack: &Stack| Site { frame: lock_site(stack), with_line }.to_string();
+        let seconds = coverage.seconds_by_key();
+        let mut total = DurationSums::default();
+        let mut rows = Vec::new();
+        for (key, sums) in self.groups.into_rows(&mut scan.snapshot, site).await? {
+            total.merge(&sums);
+            rows.push(DurationRow { durations: sums.finish(seconds(&key)), key });
+        }
+        rows.sort_by(|a, b| (b.durations.sum_ns, &a.key).cmp(&(a.durations.sum_ns, &b.key)));
+        let mut total = total.finish(coverage.observed.seconds());
+        if self.subject == Subject::Timed(TimedKind::Trim) && total.count == 0 {
+            total.released_bytes = Some(0);
+        }
+        Ok(Summary {
+            window: scan.window(),
+            observed_ns: coverage.observed.ns,
+            total: DurationRow { key: TOTAL.into(), durations: total },
+            omitted_rows: keep_first(&mut rows, limit),
+            rows,
+            warnings: self.subject.warnings(coverage),
+        })
     }
-    rows.sort_by(|a, b| {
-        b.durations.sum_ns.cmp(&a.durations.sum_ns).then_with(|| a.key.cmp(&b.key))
-    });
-    let mut total = total.finish(coverage.observed.seconds());
-    if subject == Subject::Timed(TimedKind::Trim) && total.count == 0 {
-        total.released_bytes = Some(0);
-    }
-    Ok(Summary {
-        window: scan.window(),
-        observed_ns: coverage.observed.ns,
-        total: DurationRow { key: TOTAL.into(), durations: total },
-        omitted_rows: keep_first(&mut rows, limit),
-        rows,
-        warnings: subject.warnings(&coverage),
-    })
 }
 
 fn event_key<'a>(group_by: &GroupBy, event: &'a EventRow) -> &'a str {

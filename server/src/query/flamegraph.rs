@@ -55,7 +55,8 @@ impl Merge for Widths {
     }
 }
 
-/// Without a metric this gives objects, or bytes where any sizes are unknown.
+/// Without a metric this gives objects, or bytes where any sizes are unknown. Asked for objects
+/// where no size is known, it gives bytes.
 pub(crate) async fn query(
     store: &Store,
     filter: &Filter,
@@ -96,7 +97,9 @@ pub(crate) async fn query(
     let allocated = allocated.finish(Seconds::default(), false);
     let usual =
         if allocated.sized_share == 1.0 { FlameMetric::Objects } else { FlameMetric::Bytes };
-    let metric = metric.unwrap_or(usual);
+    let countable =
+        |metric: &FlameMetric| *metric != FlameMetric::Objects || allocated.objects.is_some();
+    let metric = metric.filter(countable).unwrap_or(usual);
     let (mut tree, mut truncated) = (Tree::new(), 0.0);
     let add = |stack: &Stack, widths: &Widths| {
         let width = widths.0[metric as usize];

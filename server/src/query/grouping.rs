@@ -1,6 +1,6 @@
 //! Collects rows by key. Keys stay ids while data is folded, and become text once at the end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -52,7 +52,7 @@ impl GroupBy {
         })
     }
 
-    fn is_of_instances(&self) -> bool {
+    pub(super) fn is_of_instances(&self) -> bool {
         matches!(self, Self::Service | Self::Instance | Self::Label(_))
     }
 
@@ -80,7 +80,7 @@ impl FromStr for GroupBy {
 }
 
 /// What a record is filed under.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Key {
     Name(Id),
     Stack(Id),
@@ -116,23 +116,12 @@ impl<T: Merge> Groups<T> {
         snapshot: &mut Snapshot,
         describe: impl Fn(&Stack) -> String,
     ) -> Result<HashMap<String, T>> {
-        let mut rows = std::mem::take(&mut self.by_text);
-        let mut add = |text: String, value: &T| rows.entry(text).or_default().merge(value);
-        let mut names = Names::default();
-        for (service_id, ids) in
-            self.ids(|key| if let Key::Name(id) = key { Some(id) } else { None })
-        {
-            snapshot.load_names(service_id, ids, &mut names).await?;
-        }
-        for (key, (_, value)) in &self.by_key {
-            match key {
-                Key::Name(id) => add(or_unknown(names.get(*id)?.as_str()).to_owned(), value),
-                Key::Size(size) => add(size.to_string(), value),
-                Key::Stack(_) => {}
+        for (service_id, keys) in self.keys_by_service() {
+            for (key, text) in key_texts(snapshot, service_id, &keys, &describe).await? {
+                self.by_text.entry(text).or_default().merge(&self.by_key[&key].1);
             }
         }
-        self.for_each_stack(snapshot, |stack, value| add(describe(stack), value)).await?;
-        Ok(rows)
+        Ok(self.by_text)
     }
 
     /// Visits the values that are filed under stacks.
@@ -142,24 +131,48 @@ impl<T: Merge> Groups<T> {
         mut visit: impl FnMut(&Stack, &T),
     ) -> Result<()> {
         let mut names = Names::default();
-        for (service_id, ids) in
-            self.ids(|key| if let Key::Stack(id) = key { Some(id) } else { None })
-        {
+        for (service_id, keys) in self.keys_by_service() {
             let stack = |id, stack| visit(&stack, &self.by_key[&Key::Stack(id)].1);
-            snapshot.for_each_stack(service_id, &ids, &mut names, stack).await?;
+            snapshot.for_each_stack(service_id, &stack_ids(&keys), &mut names, stack).await?;
         }
         Ok(())
     }
 
-    /// The chosen ids of each service, sorted, so that sums always add up in the same order.
-    fn ids(&self, choose: impl Fn(Key) -> Option<Id>) -> BTreeMap<Id, Vec<Id>> {
-        let mut ids: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
+    /// The keys are sorted, so that sums always add up in the same order.
+    fn keys_by_service(&self) -> BTreeMap<Id, BTreeSet<Key>> {
+        let mut keys: BTreeMap<Id, BTreeSet<Key>> = BTreeMap::new();
         for (key, (service_id, _)) in &self.by_key {
-            ids.entry(*service_id).or_default().extend(choose(*key));
+            keys.entry(*service_id).or_default().insert(*key);
         }
-        ids.values_mut().for_each(|ids| ids.sort_unstable());
-        ids
+        keys
     }
+}
+
+/// The text of each of one service's keys. `describe` gives that of a stack.
+pub(super) async fn key_texts(
+    snapshot: &mut Snapshot,
+    service_id: Id,
+    keys: &BTreeSet<Key>,
+    describe: impl Fn(&Stack) -> String,
+) -> Result<BTreeMap<Key, String>> {
+    let (mut names, mut texts) = (Names::default(), BTreeMap::new());
+    let name_ids =
+        keys.iter().filter_map(|key| if let Key::Name(id) = key { Some(*id) } else { None });
+    snapshot.load_names(service_id, name_ids.collect(), &mut names).await?;
+    for &key in keys {
+        match key {
+            Key::Name(id) => texts.insert(key, or_unknown(names.get(id)?.as_str()).to_owned()),
+            Key::Size(size) => texts.insert(key, size.to_string()),
+            Key::Stack(_) => None,
+        };
+    }
+    let stack = |id, stack| drop(texts.insert(Key::Stack(id), describe(&stack)));
+    snapshot.for_each_stack(service_id, &stack_ids(keys), &mut names, stack).await?;
+    Ok(texts)
+}
+
+fn stack_ids(keys: &BTreeSet<Key>) -> Vec<Id> {
+    keys.iter().filter_map(|key| if let Key::Stack(id) = key { Some(*id) } else { None }).collect()
 }
 
 pub(super) fn or_unknown(text: &str) -> &str {

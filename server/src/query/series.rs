@@ -1,21 +1,22 @@
 //! Any summary's total, step by step. A step that nobody observed is a gap, not a zero.
 
+mod answer;
 mod grid;
 
 use std::collections::BTreeMap;
 
 use heapgauge_model::{LockKind, SLICE_NS, TimedKind};
-use serde::Serialize;
-use utoipa::ToSchema;
 
+pub(crate) use self::answer::{Detail, TimeSeries};
+use self::answer::{Figures, Point, Series, Unit};
 use self::grid::Grid;
 use super::amounts::{Allocated, AllocationSums};
-use super::counters::{self, ReadingSums, SeriesKey, Values};
+use super::counters::{self, ReadingSums, SeriesKey};
 use super::coverage::{Coverage, Observed, Observing, Seconds};
-use super::durations::{DurationSums, Durations, Event, LOCK_WAITS, Subject};
+use super::durations::{DurationSums, Event, Histogram, LOCK_WAITS, Subject};
 use super::grouping::Merge;
 use super::scan::{Instance, Scan};
-use super::summary::{TOTAL, Warning, Window, keep_first};
+use super::summary::{TOTAL, Warning, keep_first};
 use super::{Filter, GroupBy, Length, QueryError, Result, Time};
 use crate::store::{Store, StoredAllocation, StoredExact};
 
@@ -57,61 +58,6 @@ const MEMORY_GAUGES: [&str; 9] = [
     "container_memory_bytes",
     "container_memory_limit_bytes",
 ];
-
-/// Time series. `resolution_ms` is their step.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct TimeSeries {
-    #[serde(flatten)]
-    pub window: Window,
-    pub metric: String,
-    /// What each point's `value` is.
-    pub unit: Unit,
-    /// By key.
-    pub series: Vec<Series>,
-    /// How many series `limit` left out.
-    pub omitted_series: usize,
-    pub warnings: Vec<Warning>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Unit {
-    /// The rate of one instance: of objects, of bytes, or of a counter.
-    PerSecond,
-    /// The time that events took, over the time observed.
-    TimeShare,
-    /// The mean of a gauge's readings.
-    Mean,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Series {
-    /// The group of instances under `group_by`, and otherwise `total`.
-    pub key: String,
-    /// The attributes of a gauge or counter.
-    pub attributes: BTreeMap<String, String>,
-    /// One for every step.
-    pub points: Vec<Point>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Point {
-    /// The start of the step.
-    pub time: Time,
-    pub observed_ns: i64,
-    /// The figure to draw, in the answer's `unit`. Null where it is unknown.
-    pub value: Option<f64>,
-    /// The step's row, as in the metric's summary. Null in a gap.
-    pub detail: Option<Detail>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-#[serde(untagged)]
-pub(crate) enum Detail {
-    Allocated(Allocated),
-    Durations(Durations),
-    Values(Values),
-}
 
 /// The sums of the steps that have any data.
 type Steps<Sums> = BTreeMap<usize, Sums>;
@@ -188,7 +134,7 @@ impl Plot<'_> {
             let row = sums.finish(seconds, exact);
             // An idle step beside samples that have no sizes must not read as zero objects.
             let unknown = total.lacks_sizes() && value(&total.finish(seconds, false)).is_none();
-            (value(&row).filter(|_| !unknown), Detail::Allocated(row))
+            Figures::new(value(&row).filter(|_| !unknown), Detail::Allocated(row))
         };
         let series = groups.iter().map(|(group, steps)| self.series(group, steps, point)).collect();
         let total = total.finish(Seconds::default(), false);
@@ -197,17 +143,22 @@ impl Plot<'_> {
     }
 
     async fn durations(&mut self, subject: Subject) -> Result<Plotted> {
-        let mut groups = BTreeMap::<String, Steps<DurationSums>>::new();
+        let mut groups = BTreeMap::<String, Steps<(DurationSums, Histogram)>>::new();
         while let Some((instance, group)) = self.next().await? {
             let (steps, grid) = (groups.entry(group).or_default(), self.grid);
             let event = |event: Event<'_>| {
-                event.add_to(steps.entry(grid.step_of(event.start_ns())).or_default())
+                let (sums, histogram) = steps.entry(grid.step_of(event.start_ns())).or_default();
+                event.add_to(sums);
+                histogram.add(event.duration_ns());
             };
             subject.for_each(&mut self.scan, &instance, event).await?;
         }
-        let point = |sums: &DurationSums, seconds| {
+        let point = |(sums, histogram): &(DurationSums, Histogram), seconds| {
             let row = sums.finish(seconds);
-            (row.time_share, Detail::Durations(row))
+            Figures {
+                histogram: Some(histogram.buckets()),
+                ..Figures::new(row.time_share, Detail::Durations(row))
+            }
         };
         let series = groups.iter().map(|(group, steps)| self.series(group, steps, point)).collect();
         Ok((Unit::TimeShare, series, subject.warnings(&self.coverage)))
@@ -234,7 +185,7 @@ impl Plot<'_> {
         let is_counter = sums.keys().any(SeriesKey::is_counter);
         let point = |sums: &ReadingSums, seconds| {
             let row = sums.finish(is_counter, seconds);
-            (if is_counter { row.per_second } else { row.mean }, Detail::Values(row))
+            Figures::new(if is_counter { row.per_second } else { row.mean }, Detail::Values(row))
         };
         let series = sums.into_iter().map(|(key, steps)| Series {
             attributes: key.attributes,
@@ -248,14 +199,13 @@ impl Plot<'_> {
         &self,
         group: &str,
         steps: &Steps<Sums>,
-        point: impl Fn(&Sums, Seconds) -> (Option<f64>, Detail),
+        point: impl Fn(&Sums, Seconds) -> Figures,
     ) -> Series {
         let idle = Sums::default();
         let points = self.observed[group].iter().enumerate().map(|(step, observed)| {
             let sums = steps.get(&step).or((observed.ns > 0).then_some(&idle));
-            let (value, detail) = sums.map(|sums| point(sums, observed.seconds())).unzip();
-            let time = Time(self.grid.start_of(step));
-            Point { time, observed_ns: observed.ns, value: value.flatten(), detail }
+            let figures = sums.map(|sums| point(sums, observed.seconds())).unwrap_or_default();
+            Point { time: Time(self.grid.start_of(step)), observed_ns: observed.ns, figures }
         });
         Series { key: group.to_owned(), attributes: BTreeMap::new(), points: points.collect() }
     }

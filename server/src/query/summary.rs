@@ -35,7 +35,7 @@ pub(crate) struct Window {
 }
 
 /// A reason to read an answer with care.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub(crate) struct Warning {
     pub code: WarningCode,
     pub message: String,
@@ -52,6 +52,7 @@ pub(crate) enum WarningCode {
     TruncatedStacks,
     PausesFromCycles,
     DataLoss,
+    FewSlices,
 }
 
 impl WarningCode {

@@ -123,6 +123,24 @@ impl Snapshot {
         self.0.for_each(select, &values, |row| Ok(visit(row))).await
     }
 
+    /// Visits the start and end of the pauses and safepoints that began in the range, earliest first.
+    pub(crate) async fn for_each_stop(
+        &mut self,
+        instance: &InstanceRow,
+        range: &Range<i64>,
+        mut visit: impl FnMut(Range<i64>),
+    ) -> Result<()> {
+        let select = "SELECT start_ns, start_ns + duration_ns FROM events
+                      WHERE service_id = $1 AND instance_id = $2 AND kind IN ('pause', 'safepoint')
+                      AND start_ns >= $3 AND start_ns < $4 ORDER BY start_ns";
+        let values = values![instance.service_id, instance.instance_id, range.start, range.end];
+        let row = |(start_ns, end_ns)| {
+            visit(start_ns..end_ns);
+            MORE
+        };
+        self.0.for_each(select, &values, row).await
+    }
+
     /// Visits the lock waits that began in the range, each with an id, earliest slice first.
     pub(crate) async fn for_each_lock(
         &mut self,

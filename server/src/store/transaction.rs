@@ -94,7 +94,10 @@ impl Transaction {
         sql: impl SqlSafeStr,
         values: &[Value<'_>],
     ) -> Result<()> {
-        on_either!(self, |tx| drop(bind!(sqlx::query(sql), values).execute(&mut **tx).await?));
+        on_either!(self, |tx| bind!(sqlx::query(sql), values)
+            .execute(&mut **tx)
+            .await?
+            .rows_affected());
         Ok(())
     }
 
@@ -190,6 +193,6 @@ impl Transaction {
     }
 
     pub(super) async fn commit(self) -> Result<()> {
-        Ok(on_either!(self, |tx| tx.commit().await?))
+        Ok(on_either!(self, |tx| tx.commit().await)?)
     }
 }

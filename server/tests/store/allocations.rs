@@ -34,6 +34,10 @@ fn rows_come_most_objects_first_under_every_grouping() {
         let rows = &server.get(&format!("allocations?group_by={group_by}"))["rows"];
         assert_eq!(pick(rows, "key samples"), expected, "{group_by}");
     }
+    assert_eq!(
+        pick(&server.get("allocations?sort=bytes")["rows"], "key"),
+        json!(["browse", "add"])
+    );
 }
 
 #[test]
@@ -112,7 +116,12 @@ fn unknown_sizes_are_null_and_not_zero() {
         json!([[null, 0.0, 3]])
     );
     assert_eq!(pick(&alone["warnings"], "code"), json!(["few_samples", "sizes_unknown"]));
-    assert_eq!(server.get("flamegraph?instance=old")["metric"], "bytes");
+    assert_eq!(server.get("flamegraph?instance=old&metric=objects")["metric"], "bytes");
+    assert_eq!(
+        server.fetch("/api/v1/flamegraph?instance=old&metric=objects&format=folded").status,
+        400
+    );
+    assert_eq!(server.get("allocations/diff?instance=old&base_instance=new")["metric"], "bytes");
     assert_eq!(
         pick(&server.get("series?instance=old")["series"][0]["points"], "value"),
         json!([null, null, null])

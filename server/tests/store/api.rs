@@ -6,11 +6,15 @@ use serde_json::{Value, json};
 use crate::batches::*;
 use crate::harness::{Harness, pick};
 
-/// The routes under `/api/v1` that the server describes.
+/// The queries under `/api/v1` that the server describes.
 fn routes(server: &Harness) -> Vec<String> {
     let description: Value = serde_json::from_str(&server.fetch("/openapi.json").body).unwrap();
-    let paths = description["paths"].as_object().unwrap().keys();
-    paths.filter_map(|path| path.strip_prefix("/api/v1/")).map(str::to_owned).collect()
+    let queries = description["paths"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(_, item)| item["get"].is_object());
+    queries.filter_map(|(path, _)| path.strip_prefix("/api/v1/")).map(str::to_owned).collect()
 }
 
 #[track_caller]
@@ -69,6 +73,16 @@ fn a_route_names_a_bad_parameter_of_its_own() {
         ("series?metric=object", "metric", "objects, bytes"),
         ("series?step=0s", "step", "more than 0"),
         ("series?step=999y", "step", "limit"),
+        ("allocations/diff?base_from=soon", "base_from", "RFC 3339"),
+        ("allocations/diff?base_selector=a", "base_selector", "expected ="),
+        ("allocations/diff?from=now-1m&base_to=now-1h", "base_from", "later than base_to"),
+        ("allocations/diff?compare=total&operations=5", "base_operations", "both sides"),
+        ("allocations/diff?operations=5&base_operations=5", "base_operations", "compare=total"),
+        (
+            "allocations/diff?compare=total&operations=NaN&base_operations=5",
+            "operations",
+            "above 0",
+        ),
         ("flamegraph?metric=cpu", "metric", "lock_wait"),
     ] {
         assert_refused(&server, route, parameter, cause);
@@ -108,7 +122,8 @@ fn users_text_stays_text_in_every_table() {
         records.readings.push(Reading::gauge(text, at(1), -1.0));
         use TimedKind::*;
         records.timed.extend(
-            [Pause, Cycle, Phase, Stall, Safepoint, Trim].map(|kind| timed(kind, text, 1, MS)),
+            [Pause, Cycle, Phase, Stall, Safepoint, Trim]
+                .map(|kind| timed(kind, text, 1, 300 * MS)),
         );
     });
     batch.instance.service = text.into();
@@ -176,7 +191,10 @@ fn the_description_is_whole_and_unchanged() {
     }
     let mut contract = String::new();
     for (path, item) in description["paths"].as_object().unwrap() {
-        let parameters = item["get"]["parameters"].as_array().into_iter().flatten();
+        let parameters = item.as_object().unwrap().values().next().unwrap()["parameters"]
+            .as_array()
+            .into_iter()
+            .flatten();
         let names: Vec<_> =
             parameters.map(|parameter| parameter["name"].as_str().unwrap()).collect();
         contract += &format!("{path}?{}\n", names.join("&"));

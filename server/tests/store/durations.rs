@@ -105,3 +105,27 @@ fn lock_waits_are_kept_apart_from_idling_and_blamed_on_the_caller() {
     );
     assert_eq!(server.get("locks?kind=park")["warnings"], json!([]));
 }
+
+#[test]
+fn the_mmu_curve_names_the_worst_window_of_any_instance() {
+    let of = |instance, events: Vec<TimedEvent>| {
+        batch(instance, 0..10, |records| records.timed = events)
+    };
+    let stops = (2..6).map(|second| timed(TimedKind::Safepoint, "ThreadDump", second, 100 * MS));
+    let cycle = timed(TimedKind::Cycle, "Old", 0, 9000 * MS);
+    let server =
+        Harness::with([of("once", vec![pause(1, 250 * MS), cycle]), of("often", stops.collect())]);
+    let rows = pick(&server.get("gc/mmu")["rows"], "window_ns utilisation instance");
+    assert_eq!(
+        rows.as_array().unwrap()[7..],
+        [
+            (200, 0.0, "once"),
+            (500, 0.5, "once"),
+            (1000, 0.75, "once"),
+            (2000, 0.875, "once"),
+            (5000, 0.92, "often"),
+            (10_000, 0.96, "often")
+        ]
+        .map(|(ms, utilisation, instance)| json!([ms * MS, utilisation, instance]))
+    );
+}

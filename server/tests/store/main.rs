@@ -8,8 +8,10 @@
 mod allocations;
 mod api;
 mod batches;
+mod diff;
 mod durations;
 mod events;
+mod findings;
 mod harness;
 mod ingest;
 mod instances;

@@ -39,6 +39,11 @@ fn idle_is_zero_and_absent_is_a_gap() {
     assert_eq!(values(&server, "metric=objects&step=5s"), json!([[1024.0, 0.0, null, 1024.0]]));
     assert_eq!(values(&server, "metric=bytes&step=10s"), json!([[8192.0, 16384.0]]));
     assert_eq!(values(&server, "metric=gc_pauses&step=5s"), json!([[0.01, 0.0, null, 0.01]]));
+    let pauses = server.get("series?metric=gc_pauses&step=20s");
+    assert_eq!(
+        pauses["series"][0]["points"][0]["histogram"],
+        json!([{"max_ns": 1 << 26, "count": 2}])
+    );
     assert_eq!(values(&server, "metric=rss_bytes&step=5s"), json!([[200.0, null, null, 200.0]]));
     assert_eq!(values(&server, "metric=refills&step=5s"), json!([[2.0, 0.0, null, 10.0]]));
 }

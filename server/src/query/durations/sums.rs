@@ -1,5 +1,7 @@
 //! Sums durations: exact counts, sums and maxima, and percentiles within 1%.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use sketches_ddsketch::{Config, DDSketch};
 use utoipa::ToSchema;
@@ -9,7 +11,7 @@ use crate::query::grouping::Merge;
 use crate::store::EventRow;
 
 /// How long some events took.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub(crate) struct Durations {
     pub count: u64,
     pub sum_ns: i64,
@@ -28,6 +30,27 @@ pub(crate) struct Durations {
     /// The longest that threads took to stop, where that was recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_time_to_safepoint_ns: Option<i64>,
+}
+
+/// How many events took at most `max_ns`, and more than half of that.
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Bucket {
+    pub max_ns: u64,
+    pub count: u64,
+}
+
+/// Durations by power of two, for a heatmap.
+#[derive(Default)]
+pub(in crate::query) struct Histogram(BTreeMap<u64, u64>);
+
+impl Histogram {
+    pub(in crate::query) fn add(&mut self, duration_ns: i64) {
+        *self.0.entry(duration_ns.unsigned_abs().next_power_of_two()).or_default() += 1;
+    }
+
+    pub(in crate::query) fn buckets(&self) -> Vec<Bucket> {
+        self.0.iter().map(|(&max_ns, &count)| Bucket { max_ns, count }).collect()
+    }
 }
 
 pub(in crate::query) struct DurationSums {

@@ -1,0 +1,264 @@
+//! Whether allocation changed between two ranges, services or sets of labels, or only looks it.
+//!
+//! A row's interval starts from sampling error. It widens by whatever variation between slices
+//! exceeds that, then by whatever variation between instances exceeds both, each with the degrees
+//! of freedom that it was seen with. The risk of a false verdict is shared out among the rows.
+
+mod side;
+mod variation;
+
+use std::collections::BTreeSet;
+
+use heapgauge_model::{Estimate, Measured};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use self::side::{Row, Side};
+use self::variation::Per;
+use super::amounts::Allocated;
+use super::coverage::Seconds;
+use super::summary::{TOTAL, Warning, WarningCode, Window, keep_first};
+use super::{Filter, GroupBy, Measure, Result};
+use crate::store::Store;
+
+/// The chance that any row of an answer gets a false verdict. It is well under the usual 5%,
+/// since a gate in CI draws on it with every commit.
+const RISK: f64 = 0.01;
+
+/// With fewer slices than this, their variation says too little to be used.
+const FEWEST_SLICES: usize = 4;
+
+/// `share` of all allocation ignores a change in load. `rate` is per second for one instance.
+/// `total` suits two runs of the same work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Compare {
+    #[default]
+    Share,
+    Rate,
+    Total,
+}
+
+/// What to compare, and how.
+pub(crate) struct Comparison {
+    /// The base, then the current side.
+    pub filters: [Filter; 2],
+    /// What each side's totals are divided by.
+    pub operations: [f64; 2],
+    pub group_by: GroupBy,
+    pub measure: Measure,
+    pub compare: Compare,
+    /// How much of the start of each instance's life to leave out.
+    pub warm_up_ns: i64,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Diff {
+    #[serde(flatten)]
+    pub window: Window,
+    pub base: Window,
+    pub metric: Measure,
+    pub compare: Compare,
+    pub total: DiffRow,
+    /// Those with a verdict first, and within that the largest difference first.
+    pub rows: Vec<DiffRow>,
+    /// How many rows `limit` left out.
+    pub omitted_rows: usize,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct DiffRow {
+    pub key: String,
+    pub verdict: Verdict,
+    pub ratio: Ratio,
+    /// The share, rate or total of the base.
+    pub base: f64,
+    pub current: f64,
+    pub base_samples: u64,
+    pub samples: u64,
+}
+
+/// `current / base`. All the intervals of an answer hold together with 99% confidence.
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Ratio {
+    /// Null where the base is 0, or a side was not observed.
+    pub estimate: Option<f64>,
+    pub low: f64,
+    /// Null where there is no upper bound.
+    pub high: Option<f64>,
+}
+
+/// `more` and `fewer` mean that the interval leaves out 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Verdict {
+    More,
+    Fewer,
+    Inconclusive,
+}
+
+pub(crate) async fn query(store: &Store, comparison: &Comparison, limit: usize) -> Result<Diff> {
+    let Comparison { filters: [base, current], group_by, warm_up_ns, .. } = comparison;
+    let base = Side::read(store, base, group_by, *warm_up_ns).await?;
+    let sides = [base, Side::read(store, current, group_by, *warm_up_ns).await?];
+    let totals = sides.each_ref().map(|side| allocated(&side.whole));
+    let measure = totals.iter().fold(comparison.measure, Measure::known_in);
+
+    let keys: BTreeSet<&String> = sides.iter().flat_map(|side| side.rows.keys()).collect();
+    let judge = Judge { comparison, sides: &sides, measure, risk: RISK / (keys.len() + 1) as f64 };
+    let absent = Row::default();
+    let row = |key: &String| {
+        judge.row(key, sides.each_ref().map(|side| side.rows.get(key).unwrap_or(&absent)))
+    };
+    let mut rows: Vec<_> = keys.into_iter().map(row).collect();
+    let rank = |row: &DiffRow| {
+        (row.verdict != Verdict::Inconclusive, (row.current - row.base).abs().to_bits())
+    };
+    rows.sort_by_key(|row| std::cmp::Reverse(rank(row)));
+
+    Ok(Diff {
+        window: sides[1].window,
+        base: sides[0].window,
+        metric: measure,
+        compare: comparison.compare,
+        total: judge.row(TOTAL, sides.each_ref().map(|side| &side.whole)),
+        omitted_rows: keep_first(&mut rows, limit),
+        rows,
+        warnings: warnings(&sides, &totals),
+    })
+}
+
+fn allocated(row: &Row) -> Allocated {
+    row.sums.finish(Seconds::default(), false)
+}
+
+struct Judge<'a> {
+    comparison: &'a Comparison,
+    sides: &'a [Side; 2],
+    measure: Measure,
+    risk: f64,
+}
+
+impl Judge<'_> {
+    fn row(&self, key: &str, rows: [&Row; 2]) -> DiffRow {
+        // A side that never sampled the row could have missed as much as the other's samples weigh.
+        let next_weight = rows.map(|row| row.sums.total(self.measure).estimate.next_weight);
+        let [base, current] =
+            [0, 1].map(|side| self.measure(side, key, rows[side], next_weight[1 - side]));
+        let totals = rows.map(allocated);
+        let aliased = totals.iter().any(|total| total.warnings.contains(&WarningCode::Aliasing));
+        let ratio = current.zip(base).map(|(current, base)| current.over(&base, self.risk));
+        let bounds = ratio
+            .filter(|_| !aliased)
+            .map_or((0.0, f64::INFINITY), |ratio| (ratio.low, ratio.high));
+        let finite = |value: f64| value.is_finite().then_some(value);
+        let [base, current] =
+            [base, current].map(|side| side.map_or(0.0, |side| side.estimate().sum));
+        DiffRow {
+            key: key.to_owned(),
+            verdict: match bounds {
+                (low, _) if low > 1.0 => Verdict::More,
+                (_, high) if high < 1.0 => Verdict::Fewer,
+                _ => Verdict::Inconclusive,
+            },
+            ratio: Ratio {
+                estimate: ratio.and_then(|ratio| finite(ratio.estimate)),
+                low: bounds.0.min(f64::MAX),
+                high: finite(bounds.1),
+            },
+            base,
+            current,
+            base_samples: totals[0].samples,
+            samples: totals[1].samples,
+        }
+    }
+
+    /// One side's figure for a row, or `None` if that side has nothing to give it from.
+    fn measure(
+        &self,
+        side: usize,
+        key: &str,
+        row: &Row,
+        other_next_weight: f64,
+    ) -> Option<Measured> {
+        let Side { whole, coverage, .. } = &self.sides[side];
+        let sampled = row.sums.total(self.measure).with_all_error();
+        let next_weight = if sampled.sum > 0.0 { sampled.next_weight } else { other_next_weight };
+        let amount = Estimate { next_weight, ..sampled };
+        let share = share(amount, whole.sums.total(self.measure).with_all_error());
+        let per_second = coverage.seconds_by_key()(key).per_second(1.0)?;
+
+        // The speed of a run does not change its total, so there only the mix counts between slices.
+        let (estimate, per_slice, per_instance) = match self.comparison.compare {
+            Compare::Share => (share?, Per::Whole, Per::Whole),
+            Compare::Rate => (amount.scaled(per_second), Per::Second, Per::Second),
+            Compare::Total => {
+                (amount.scaled(self.comparison.operations[side].recip()), Per::Whole, Per::Unit)
+            }
+        };
+        let relative = |estimate: Estimate| estimate.variance / estimate.sum.powi(2);
+        let mut measured = Measured::new(estimate);
+        // A group of instances is its own whole: the other groups' slices are not times it was idle.
+        let whole = if self.comparison.group_by.is_of_instances() { row } else { whole };
+        let index = self.measure as usize;
+
+        let slices = &whole.between_slices[index];
+        if slices.units >= FEWEST_SLICES {
+            let expected =
+                if let (Per::Whole, Some(share)) = (per_slice, share) { share } else { estimate };
+            let excess =
+                row.between_slices[index].relative_variance(slices, per_slice) - relative(expected);
+            measured.widen(excess * estimate.sum.powi(2), slices.units);
+        }
+        let instances = &whole.between_instances[index];
+        let seen = row.between_instances[index].relative_variance(instances, per_instance);
+        measured.widen(seen * estimate.sum.powi(2) - measured.estimate().variance, instances.units);
+        Some(measured)
+    }
+}
+
+/// A row's share of the whole. Its own error is in the whole too, and partly cancels.
+fn share(part: Estimate, whole: Estimate) -> Option<Estimate> {
+    let share = (whole.sum > 0.0).then(|| (part.sum / whole.sum).min(1.0))?;
+    let rest = 1.0 - share;
+    let variance =
+        rest * rest * part.variance + share * share * (whole.variance - part.variance).max(0.0);
+    Some(Estimate {
+        sum: share,
+        variance: variance / whole.sum.powi(2),
+        next_weight: part.next_weight * rest / whole.sum,
+    })
+}
+
+fn warnings(sides: &[Side; 2], totals: &[Allocated; 2]) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if sides.iter().all(|side| side.coverage.observed.ns == 0) {
+        return warnings;
+    }
+    for ((side, total), name) in sides.iter().zip(totals).zip(["base", "current side"]) {
+        let slices = side.whole.between_slices[0].units;
+        let too_little = match slices {
+            0 => Some(
+                WarningCode::FewSamples
+                    .saying(format!("No allocations were observed for the {name}.")),
+            ),
+            FEWEST_SLICES.. => None,
+            _ => Some(WarningCode::FewSlices.saying(
+                "There are too few five-second slices to see how allocation varies over time, so \
+                 verdicts allow for sampling error alone. Twenty seconds a side is enough.",
+            )),
+        };
+        warnings.extend(
+            too_little.into_iter().chain(total.explain_warnings()).chain(side.coverage.data_loss()),
+        );
+    }
+    let mut said = Vec::new();
+    warnings.retain(|warning| {
+        !said.contains(&warning.code) && {
+            said.push(warning.code);
+            true
+        }
+    });
+    warnings
+}

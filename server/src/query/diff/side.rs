@@ -1,0 +1,159 @@
+//! Reads one side of a diff: each row's sums, and its variation between slices and instances.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use heapgauge_model::{SLICE_NS, Span};
+
+use super::variation::Variation;
+use crate::query::allocations::{record_key, site};
+use crate::query::amounts::AllocationSums;
+use crate::query::coverage::{Coverage, Observing};
+use crate::query::grouping::{Key, Merge, key_texts};
+use crate::query::scan::{Instance, Scan};
+use crate::query::summary::Window;
+use crate::query::time::{round_down, round_up};
+use crate::query::{Filter, GroupBy, Measure, Result};
+use crate::store::{Store, StoredAllocation, StoredExact};
+
+/// Neighbouring slices are alike, which would hide variation, so a long range is cut into about
+/// this many longer ones.
+const MOST_SLICES: i64 = 30;
+
+#[derive(Default)]
+pub(super) struct Row {
+    pub sums: AllocationSums,
+    /// For objects, then for bytes.
+    pub between_slices: [Variation; 2],
+    pub between_instances: [Variation; 2],
+}
+
+pub(super) struct Side {
+    pub rows: BTreeMap<String, Row>,
+    pub whole: Row,
+    pub coverage: Coverage,
+    pub window: Window,
+}
+
+/// One slice of one instance, or all of one instance.
+#[derive(Default)]
+struct Unit<K> {
+    seconds: f64,
+    whole: AllocationSums,
+    rows: BTreeMap<K, AllocationSums>,
+}
+
+impl Side {
+    pub(super) async fn read(
+        store: &Store,
+        filter: &Filter,
+        group_by: &GroupBy,
+        warm_up_ns: i64,
+    ) -> Result<Self> {
+        let mut scan = Scan::open(store, filter, SLICE_NS).await?;
+        let (rows, whole) = Default::default();
+        let mut side = Self {
+            rows,
+            whole,
+            coverage: Coverage::new(Observing::Allocations),
+            window: scan.window(),
+        };
+        let mut texts = HashMap::default();
+        while let Some(instance) = scan.next().await? {
+            let range = scan.range.clone();
+            if warm_up_ns > 0 {
+                let warm_ns =
+                    round_up(instance.row.started_ns.saturating_add(warm_up_ns), SLICE_NS);
+                scan.range.start = range.start.max(warm_ns);
+            }
+            let slices = side.read_slices(&mut scan, &instance, group_by).await?;
+            scan.range = range;
+
+            let keys = slices.iter().flat_map(|slice| slice.rows.keys().flatten());
+            let new: BTreeSet<Key> =
+                keys.filter(|key| !texts.contains_key(*key)).copied().collect();
+            let describe = |stack: &_| site(group_by, stack);
+            texts.extend(
+                key_texts(&mut scan.snapshot, instance.row.service_id, &new, describe).await?,
+            );
+            let group = group_by.group_of(&instance).unwrap_or_default();
+            side.add_instance(slices, |key| key.map_or(group, |key| &texts[&key]));
+        }
+        Ok(Self { window: scan.window(), ..side })
+    }
+
+    async fn read_slices(
+        &mut self,
+        scan: &mut Scan<'_>,
+        instance: &Instance,
+        group_by: &GroupBy,
+    ) -> Result<Vec<Unit<Option<Key>>>> {
+        let first_ns = round_down(instance.row.first_seen_ns.max(scan.range.start), SLICE_NS);
+        let seen_ns = instance.row.last_seen_ns.min(scan.range.end) - first_ns;
+        let length_ns = round_up((seen_ns / MOST_SLICES).max(1), SLICE_NS);
+        let index = |time_ns: i64| (time_ns - first_ns) / length_ns;
+
+        let mut slices = BTreeMap::<i64, Unit<_>>::new();
+        let span = |span: &Span| {
+            for slice in index(span.start_ns)..=index(span.end_ns - 1) {
+                let start_ns = first_ns + slice * length_ns;
+                let ns = span.end_ns.min(start_ns + length_ns) - span.start_ns.max(start_ns);
+                slices.entry(slice).or_default().seconds += ns.max(0) as f64 / 1e9;
+            }
+        };
+        self.coverage.add(scan, instance, group_by.group_of(instance), span).await?;
+        let block = |start_ns, records: &[StoredAllocation], _: &[StoredExact]| {
+            let slice = slices.entry(index(start_ns)).or_default();
+            for record in records {
+                slice.whole.add(record);
+                slice.rows.entry(record_key(group_by, record)).or_default().add(record);
+            }
+        };
+        scan.snapshot.for_each_slice(&instance.row, &scan.range, block).await?;
+        Ok(slices.into_values().collect())
+    }
+
+    fn add_instance<'a>(
+        &mut self,
+        slices: Vec<Unit<Option<Key>>>,
+        text: impl Fn(Option<Key>) -> &'a str,
+    ) {
+        if slices.is_empty() {
+            return;
+        }
+        let mut instance = Unit::default();
+        for Unit { seconds, whole, rows } in slices {
+            let mut slice = Unit { seconds, whole, rows: BTreeMap::new() };
+            for (key, sums) in rows {
+                slice.rows.entry(text(key)).or_default().merge(&sums);
+                instance.rows.entry(text(key)).or_default().merge(&sums);
+            }
+            instance.seconds += seconds;
+            instance.whole.merge(&whole);
+            self.add_unit(&slice, |row, _| &mut row.between_slices);
+        }
+        self.add_unit(&instance, |row, sums| {
+            row.sums.merge(sums);
+            &mut row.between_instances
+        });
+    }
+
+    fn add_unit(
+        &mut self,
+        unit: &Unit<&str>,
+        variations: for<'r> fn(&'r mut Row, &AllocationSums) -> &'r mut [Variation; 2],
+    ) {
+        let add = |row: &mut Row, sums: &AllocationSums| {
+            for (variation, measure) in
+                variations(row, sums).iter_mut().zip([Measure::Objects, Measure::Bytes])
+            {
+                let amount = |sums: &AllocationSums| sums.total(measure).estimate.sum;
+                variation.add(amount(sums), amount(&unit.whole), unit.seconds);
+            }
+        };
+        add(&mut self.whole, &unit.whole);
+        for (key, sums) in &unit.rows {
+            add(self.rows.entry((*key).to_owned()).or_default(), sums);
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! How much a row varies between slices, or between instances.
+
+/// What the amounts of a row are set against.
+#[derive(Clone, Copy)]
+pub(super) enum Per {
+    /// The amount of all rows.
+    Whole,
+    /// The time observed.
+    Second,
+    /// Nothing: each slice or instance counts as one.
+    Unit,
+}
+
+/// Sums over slices or instances, enough to give the variance of a ratio afterwards.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Variation {
+    pub units: usize,
+    amount: f64,
+    seconds: f64,
+    amount_squares: f64,
+    second_squares: f64,
+    amount_by_whole: f64,
+    amount_by_seconds: f64,
+}
+
+impl Variation {
+    /// Adds one slice or instance. One in which the row has nothing can be left out.
+    pub(super) fn add(&mut self, amount: f64, whole: f64, seconds: f64) {
+        self.units += 1;
+        self.amount += amount;
+        self.seconds += seconds;
+        self.amount_squares += amount * amount;
+        self.second_squares += seconds * seconds;
+        self.amount_by_whole += amount * whole;
+        self.amount_by_seconds += amount * seconds;
+    }
+
+    /// The variance of the row's ratio, over the square of that ratio. `whole` is the variation of
+    /// all rows together, to which every unit was added.
+    pub(super) fn relative_variance(&self, whole: &Self, per: Per) -> f64 {
+        let units = whole.units as f64;
+        let (divisor, divisor_squares, products) = match per {
+            Per::Whole => (whole.amount, whole.amount_squares, self.amount_by_whole),
+            Per::Second => (whole.seconds, whole.second_squares, self.amount_by_seconds),
+            Per::Unit => (units, units, self.amount),
+        };
+        if whole.units < 2 || self.amount <= 0.0 || divisor <= 0.0 {
+            return 0.0;
+        }
+        let ratio = self.amount / divisor;
+        let residuals =
+            self.amount_squares - 2.0 * ratio * products + ratio * ratio * divisor_squares;
+        residuals.max(0.0) * units / (units - 1.0) / self.amount.powi(2)
+    }
+}

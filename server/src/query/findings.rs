@@ -1,0 +1,194 @@
+//! What is worth a person's attention, with the evidence and what to do about it.
+//!
+//! [`facts`] reads the store. The rules are pure functions over those facts; `docs/findings.md`
+//! gives each threshold and its reason.
+
+mod facts;
+mod memory_rules;
+mod service_rules;
+#[cfg(test)]
+mod tests;
+mod time_rules;
+mod trend;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use self::facts::Facts;
+use super::scan::Scan;
+use super::summary::{Window, keep_first};
+use super::{Filter, GroupBy, Measure, Result, allocations};
+use crate::store::Store;
+
+/// The rules that judge one instance at a time.
+const INSTANCE_RULES: [fn(&Facts) -> Option<Observation>; 10] = [
+    time_rules::long_pauses,
+    time_rules::gc_overhead,
+    time_rules::allocation_stalls,
+    time_rules::lock_contention,
+    time_rules::reservation_churn,
+    time_rules::cpu_throttled,
+    memory_rules::heap_growth,
+    memory_rules::native_retention,
+    memory_rules::native_growth,
+    memory_rules::memory_limit,
+];
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Findings {
+    #[serde(flatten)]
+    pub window: Window,
+    /// Worst first. A service has at most one of each code.
+    pub findings: Vec<Finding>,
+    /// How many findings `limit` left out.
+    pub omitted_rows: usize,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Finding {
+    #[serde(flatten)]
+    pub observation: Observation,
+    pub service: String,
+    /// The instance that the evidence is from: the worst. Null if it is from the whole service.
+    pub instance: Option<String>,
+    /// How many instances it applies to.
+    pub instances: u64,
+    /// The path of the dashboard's view of it.
+    pub link: String,
+}
+
+/// What a rule saw.
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Observation {
+    pub code: Code,
+    pub severity: Severity,
+    pub title: String,
+    /// Figures, with their units in their names.
+    pub evidence: BTreeMap<&'static str, f64>,
+    pub advice: String,
+    /// Ranks observations of one code and severity.
+    #[serde(skip)]
+    size: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Code {
+    MemoryLimit,
+    AllocationStalls,
+    LongPauses,
+    GcOverhead,
+    CpuThrottled,
+    LockContention,
+    HeapGrowth,
+    NativeGrowth,
+    NativeRetention,
+    ReservationChurn,
+    AllocationHotspot,
+    UntrustedData,
+}
+
+impl Code {
+    fn view(self) -> &'static str {
+        match self {
+            Self::AllocationHotspot | Self::UntrustedData => "allocations",
+            Self::AllocationStalls | Self::LongPauses | Self::GcOverhead => "gc",
+            Self::LockContention | Self::ReservationChurn => "locks",
+            Self::MemoryLimit | Self::HeapGrowth | Self::NativeGrowth | Self::NativeRetention => {
+                "memory"
+            }
+            Self::CpuThrottled => "timeline",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    /// The highest severity whose threshold `size` reaches, given those of info, warning and critical.
+    fn of(size: f64, thresholds: [f64; 3]) -> Option<Self> {
+        let mut levels = [Self::Info, Self::Warning, Self::Critical].into_iter().zip(thresholds);
+        levels.rfind(|(_, threshold)| size >= *threshold).map(|(severity, _)| severity)
+    }
+}
+
+pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Result<Findings> {
+    let mut scan = Scan::open(store, filter, 1).await?;
+    let mut instances = BTreeMap::<String, u64>::new();
+    let mut worst = BTreeMap::<(String, Code), Finding>::new();
+    while let Some(instance) = scan.next().await? {
+        *instances.entry(instance.service.clone()).or_default() += 1;
+        let facts = Facts::read(&mut scan, &instance).await?;
+        for observation in INSTANCE_RULES.iter().filter_map(|rule| rule(&facts)) {
+            let key = (instance.service.clone(), observation.code);
+            let new =
+                Finding::new(observation, filter, &instance.service, Some(&instance.row.name), 1);
+            let merged = match worst.remove(&key) {
+                Some(old) => Finding { instances: old.instances + 1, ..worse(old, new) },
+                None => new,
+            };
+            worst.insert(key, merged);
+        }
+    }
+    let window = scan.window();
+    drop(scan);
+
+    let mut findings: Vec<_> = worst.into_values().collect();
+    for (service, count) in instances {
+        let filter = Filter { service: Some(service.clone()), ..filter.clone() };
+        let sites = allocations::summarize(store, &filter, &GroupBy::Site, Measure::Objects, 1)
+            .await?
+            .summary;
+        let observations = [
+            service_rules::allocation_hotspot(&sites),
+            service_rules::untrusted_data(&sites.warnings),
+        ];
+        let finding = |observation| Finding::new(observation, &filter, &service, None, count);
+        findings.extend(observations.into_iter().flatten().map(finding));
+    }
+    findings.sort_by_key(|Finding { observation, .. }| {
+        (Reverse(observation.severity), observation.code)
+    });
+    Ok(Findings { window, omitted_rows: keep_first(&mut findings, limit), findings })
+}
+
+fn worse(a: Finding, b: Finding) -> Finding {
+    let rank = |finding: &Finding| (finding.observation.severity, finding.observation.size);
+    if rank(&b) > rank(&a) { b } else { a }
+}
+
+impl Finding {
+    fn new(
+        observation: Observation,
+        filter: &Filter,
+        service: &str,
+        instance: Option<&str>,
+        instances: u64,
+    ) -> Self {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.append_pair("view", observation.code.view()).append_pair("service", service);
+        query.extend_pairs(instance.or(filter.instance.as_deref()).map(|id| ("instance", id)));
+        for (name, time) in [("from", filter.from), ("to", filter.to)] {
+            query.extend_pairs(time.map(|time| {
+                (name, (time.0 / 1_000_000_000 + i64::from(name == "to")).to_string())
+            }));
+        }
+        let link = format!("/?{}", query.finish());
+        Self {
+            observation,
+            service: service.into(),
+            instance: instance.map(Into::into),
+            instances,
+            link,
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What one instance's readings of a gauge or counter did.
+
+use std::ops::Range;
+
+const SECOND: i64 = 1_000_000_000;
+
+/// A shorter time after warm-up says nothing about growth.
+const SHORTEST_NS: i64 = 10 * SECOND;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Trend {
+    pub last: f64,
+    pub max: f64,
+    /// A counter's rise over the range.
+    pub increase: f64,
+    /// The lowest reading in each quarter of the time after warm-up. A floor ignores the sawtooth
+    /// of collections and of short spikes.
+    pub floors: [Option<f64>; 4],
+}
+
+/// A floor that rose in every quarter.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Growth {
+    pub from: f64,
+    pub to: f64,
+    pub per_second: f64,
+}
+
+/// The part of `seen` in which growth is judged. Warm-up is the first fifth of the instance's life,
+/// but at least five seconds and at most ten minutes.
+pub(super) fn after_warm_up(started_ns: i64, seen: Range<i64>) -> Range<i64> {
+    let warm_up_ns = ((seen.end - started_ns) / 5).clamp(5 * SECOND, 600 * SECOND);
+    seen.start.max(started_ns + warm_up_ns)..seen.end
+}
+
+impl Trend {
+    /// Readings come earliest first.
+    pub(super) fn add(&mut self, time_ns: i64, value: f64, increase: f64, judged: &Range<i64>) {
+        self.last = value;
+        self.max = self.max.max(value);
+        self.increase += increase;
+        let length_ns = judged.end - judged.start;
+        if length_ns >= SHORTEST_NS && judged.contains(&time_ns) {
+            let floor = &mut self.floors[((time_ns - judged.start) / (length_ns / 4 + 1)) as usize];
+            *floor = Some(floor.map_or(value, |floor| floor.min(value)));
+        }
+    }
+
+    pub(super) fn growth(&self, judged: &Range<i64>) -> Option<Growth> {
+        let [Some(from), Some(second), Some(third), Some(to)] = self.floors else { return None };
+        let seconds = (judged.end - judged.start) as f64 / 1e9 * 0.75;
+        // Each quarter must add its part, or one step up would pass for steady growth.
+        let steady = [second - from, third - second, to - third]
+            .iter()
+            .all(|rise| *rise > (to - from) / 10.0);
+        (to > from && steady).then_some(Growth { from, to, per_second: (to - from) / seconds })
+    }
+}

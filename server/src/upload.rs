@@ -1,0 +1,97 @@
+//! Stores a JFR recording, cut into the same batches as the agent's `import` makes.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use heapgauge_jfr::Import;
+use heapgauge_model::Batch;
+use serde::Serialize;
+use tokio::sync::mpsc;
+use utoipa::ToSchema;
+
+use crate::query::Time;
+use crate::store::{Ingested, Store, StoreError};
+
+/// What was stored of a recording.
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Uploaded {
+    pub service: String,
+    /// How many whole chunks were read.
+    pub chunks: u64,
+    pub stored_batches: u64,
+    /// Batches that the service already had, from an earlier upload or import.
+    pub duplicate_batches: u64,
+    /// The time of its earliest data.
+    pub from: Option<Time>,
+    /// A moment after its latest data.
+    pub to: Option<Time>,
+}
+
+/// A recording that was not stored to its end. The chunks before the failure are stored whole.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}{}", match .chunks {
+    0 => String::new(),
+    chunks => format!("; the {chunks} whole chunk(s) before that were kept"),
+})]
+pub(crate) struct UploadError {
+    pub chunks: u64,
+    pub cause: UploadCause,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum UploadCause {
+    #[error(transparent)]
+    Recording(#[from] heapgauge_jfr::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// Reads `source` on a thread of its own, one chunk ahead of the store.
+pub(crate) async fn upload(
+    store: &Store,
+    source: impl Read + Send + 'static,
+    service: String,
+) -> Result<Uploaded, UploadError> {
+    let (sender, mut chunks) = mpsc::channel(1);
+    let mut import = Import::new(source, service.clone(), BTreeMap::new());
+    let reader = tokio::task::spawn_blocking(move || {
+        import.all(|chunk| sender.blocking_send(chunk).is_ok())
+    });
+    let mut uploaded = Uploaded {
+        service,
+        chunks: 0,
+        stored_batches: 0,
+        duplicate_batches: 0,
+        from: None,
+        to: None,
+    };
+    while let Some(chunk) = chunks.recv().await {
+        let stored = async { uploaded.store_chunk(store, chunk?).await }.await;
+        stored.map_err(|cause| UploadError { chunks: uploaded.chunks, cause })?;
+    }
+    // A reader that panicked must not pass for one that reached the end.
+    if let Err(failed) = reader.await {
+        std::panic::resume_unwind(Box::new(failed));
+    }
+    Ok(uploaded)
+}
+
+impl Uploaded {
+    async fn store_chunk(&mut self, store: &Store, batches: Vec<Batch>) -> Result<(), UploadCause> {
+        // An upload passes the same checks as an agent's batches, all before any is stored.
+        let check = |batch| heapgauge_proto::decode(heapgauge_proto::encode(&batch));
+        let checked: Result<Vec<_>, _> = batches.into_iter().map(check).collect();
+        for batch in checked.map_err(|invalid| StoreError::Refused(invalid.to_string()))? {
+            match store.ingest(&batch).await? {
+                Ingested::Stored => self.stored_batches += 1,
+                Ingested::Duplicate => self.duplicate_batches += 1,
+            }
+            if let Some((first, last)) = batch.records.time_range() {
+                self.from = Some(self.from.map_or(Time(first), |from| from.min(Time(first))));
+                self.to = self.to.max(Some(Time(last + 1)));
+            }
+        }
+        self.chunks += 1;
+        Ok(())
+    }
+}
