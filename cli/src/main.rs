@@ -1,13 +1,21 @@
-//! `heapgauge`: the server and its demo.
+//! `heapgauge`: the server, its demo, and queries from the terminal.
 
 #![forbid(unsafe_code)]
 
+mod answers;
+mod api;
 mod demo;
+mod diff;
+mod page;
+mod queries;
+mod report;
 mod serve;
+mod views;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use heapgauge_agent::process::{LogFlags, exit_code, parse_flags};
 
 /// Runtime observability: objects per second with honest intervals, beside GC pauses, lock waits
@@ -26,15 +34,48 @@ struct Flags {
 enum Command {
     /// Store what agents send, and answer queries
     Serve(serve::ServeFlags),
-    /// Run a server and simulated agents, and print queries to try
+    /// Run a server and a small simulated fleet, and print what to try
     Demo(demo::DemoFlags),
+    /// Print the findings and top tables of JFR recordings, with no server
+    Report(report::ReportFlags),
+    /// Show what allocates the most
+    Top(queries::TopFlags),
+    /// Show GC pauses, other safepoints and allocation stalls
+    Pauses(queries::PausesFlags),
+    /// Show which locks cost the most waiting
+    Locks(queries::LocksFlags),
+    /// Show what is worth attention, with advice
+    Findings(queries::QueryFlags),
+    /// Tell a change in allocation from noise, on a server or between two recordings
+    Diff(Box<diff::DiffFlags>),
+    /// Print a shell's completion script
+    Completions { shell: Shell },
 }
 
 fn main() -> ExitCode {
     let flags: Flags = parse_flags();
     flags.logs.install();
-    exit_code(match flags.command {
+    let result = match flags.command {
         Command::Serve(flags) => serve::run(&flags),
         Command::Demo(flags) => demo::run(&flags),
-    })
+        Command::Report(flags) => report::run(&flags),
+        Command::Top(flags) => queries::top(&flags),
+        Command::Pauses(flags) => queries::pauses(&flags),
+        Command::Locks(flags) => queries::locks(&flags),
+        Command::Findings(flags) => queries::findings(&flags),
+        Command::Diff(flags) => diff::run(&flags),
+        Command::Completions { shell } => completions(shell),
+    };
+    let own_code = result.as_ref().err().and_then(|error| {
+        let bad_usage = error.is::<api::BadFlag>().then_some(2);
+        bad_usage.or(error.is::<diff::TooLittleData>().then_some(3))
+    });
+    let usual_code = exit_code(result);
+    own_code.map_or(usual_code, ExitCode::from)
+}
+
+fn completions(shell: Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Flags::command(), "heapgauge", &mut script);
+    page::print(&String::from_utf8(script)?)
 }

@@ -62,6 +62,6 @@ fn address(text: &str) -> Result<SocketAddr, String> {
         .ok_or_else(|| expected("the host has no address".into()))
 }
 
-fn bad_usage(message: String) -> ! {
+pub fn bad_usage(message: String) -> ! {
     clap::Error::raw(ErrorKind::InvalidValue, message + "\n").exit()
 }

@@ -1,0 +1,184 @@
+//! `heapgauge diff`, and its use as a gate in CI.
+
+use std::path::PathBuf;
+
+use anyhow::bail;
+use clap::Args;
+use serde_json::Value;
+
+use crate::answers::{Diff, DiffRow};
+use crate::api::{Api, Query, Recordings};
+use crate::page::{self, text};
+use crate::queries::QueryFlags;
+use crate::views;
+
+/// The most rows that the API gives. The gate judges them all, whatever `--limit` shows.
+const ALL_ROWS: usize = 10_000;
+
+#[derive(Args)]
+#[command(after_help = "Exit codes: 0 done, or the gate passed; 1 the gate failed, or an error; \
+                        2 bad usage; 3 too little data for the gate to judge.")]
+pub struct DiffFlags {
+    /// Two JFR recordings to compare with no server: the base, then the current one
+    #[arg(value_names = ["BASE", "CURRENT"], num_args = 2, action = clap::ArgAction::Set)]
+    files: Option<Vec<PathBuf>>,
+
+    /// share of all allocation, rate a second, or total [default: share; total for recordings or operations]
+    #[arg(long, value_parser = ["share", "rate", "total"], hide_possible_values = true)]
+    compare: Option<String>,
+
+    /// What to count. Without object sizes, objects give way to bytes
+    #[arg(long, default_value = "objects", value_parser = ["objects", "bytes"])]
+    metric: String,
+
+    /// site, line, class, size, thread, service, instance or label:NAME
+    #[arg(long, visible_alias = "by", value_name = "KEY", default_value = "site")]
+    group_by: String,
+
+    /// How much of the start of each process's life to leave out, such as 30s
+    #[arg(long, value_name = "DURATION")]
+    warm_up: Option<String>,
+
+    /// The work that the current side did; its totals are divided by this
+    #[arg(long, value_name = "N", requires = "base_operations")]
+    operations: Option<f64>,
+
+    /// The work that the base did
+    #[arg(long, value_name = "N", requires = "operations")]
+    base_operations: Option<f64>,
+
+    /// Exit with 1 if the total or any row surely rose by more than this, such as 10%
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    fail_above: Option<f64>,
+
+    /// Let the gate judge the total alone, so that renamed or moved code passes
+    #[arg(long, requires = "fail_above")]
+    total_only: bool,
+
+    #[command(flatten)]
+    current: QueryFlags,
+
+    #[command(flatten)]
+    base: BaseFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The base, where it differs")]
+#[group(conflicts_with = "files")]
+struct BaseFlags {
+    #[arg(long, value_name = "NAME")]
+    base_service: Option<String>,
+    #[arg(long, value_name = "ID")]
+    base_instance: Option<String>,
+    #[arg(long, value_name = "SELECTOR")]
+    base_selector: Option<String>,
+    #[arg(long, value_name = "TIME")]
+    base_from: Option<String>,
+    #[arg(long, value_name = "TIME")]
+    base_to: Option<String>,
+}
+
+/// The gate can neither pass nor fail.
+#[derive(Debug, thiserror::Error)]
+#[error("too little data to judge: {0}")]
+pub struct TooLittleData(String);
+
+pub fn run(flags: &DiffFlags) -> anyhow::Result<()> {
+    let (api, query) = flags.sides()?;
+    let is_fixed_work = flags.files.is_some() || flags.operations.is_some();
+    let query = query
+        .and(
+            "compare",
+            flags.compare.as_deref().unwrap_or(if is_fixed_work { "total" } else { "share" }),
+        )
+        .and("metric", &flags.metric)
+        .and("group_by", &flags.group_by)
+        .with("warm_up", flags.warm_up.as_ref())
+        .with("operations", flags.operations)
+        .with("base_operations", flags.base_operations);
+
+    // One answer serves both the table and the gate, since live data moves between two.
+    let mut answer: Value = api.get("allocations/diff", &query.and("limit", ALL_ROWS))?;
+    let whole: Diff = serde_json::from_value(answer.clone())?;
+    let hidden = whole.summary.rows.len().saturating_sub(flags.current.limit);
+    answer["rows"].as_array_mut().into_iter().for_each(|rows| rows.truncate(flags.current.limit));
+    answer["omitted_rows"] = (whole.summary.omitted_rows + hidden).into();
+    if flags.current.json {
+        page::print_json(&answer)?;
+    } else {
+        let shown = serde_json::from_value(answer)?;
+        text::show(&[views::diff::section(&shown, &flags.group_by, flags.operations.is_some())])?;
+    }
+    flags.fail_above.map_or(Ok(()), |limit| gate(&whole, limit, flags.total_only))
+}
+
+impl DiffFlags {
+    fn sides(&self) -> anyhow::Result<(Api, Query)> {
+        let query = self.current.query();
+        if let Some([base, current]) = self.files.as_deref() {
+            let recordings = Recordings::new()?;
+            recordings.import(base, "base")?;
+            recordings.import(current, "current")?;
+            return Ok((
+                Api::Local(recordings),
+                query.and("base_service", "base").and("service", "current"),
+            ));
+        }
+        let BaseFlags { base_service, base_instance, base_selector, base_from, base_to } =
+            &self.base;
+        let base = [
+            ("base_service", base_service),
+            ("base_instance", base_instance),
+            ("base_selector", base_selector),
+            ("base_from", base_from),
+            ("base_to", base_to),
+        ];
+        if base.iter().all(|(_, value)| value.is_none()) {
+            crate::serve::bad_usage(
+                "name two recordings, or say how the base differs with a --base-* flag".into(),
+            );
+        }
+        let query =
+            base.into_iter().fold(query, |query, (name, value)| query.with(name, value.as_ref()));
+        Ok((Api::Remote(self.current.server.clone()), query))
+    }
+}
+
+/// Fails only if a lower bound is past the limit, so that noise does not break a build.
+fn gate(diff: &Diff, limit: f64, total_only: bool) -> anyhow::Result<()> {
+    let summary = &diff.summary;
+    if summary.total.base_samples == 0 || summary.total.samples == 0 {
+        return Err(TooLittleData("a side has no allocation samples".into()).into());
+    }
+    let judged = [&summary.total].into_iter().chain(summary.rows.iter().filter(|_| !total_only));
+    let describe = |row: &DiffRow| {
+        format!("{} ({} or more)", page::printable(&row.key), views::diff::change(row.ratio.low))
+    };
+    let risen: Vec<_> = judged.filter(|row| row.ratio.low > limit).map(describe).collect();
+    if !risen.is_empty() {
+        let more =
+            if risen.len() > 5 { format!(", and {} more", risen.len() - 5) } else { String::new() };
+        bail!(
+            "{} rose by over {}: {}{more}",
+            diff.metric,
+            views::diff::change(limit).trim_start_matches('+'),
+            risen[..risen.len().min(5)].join(", ")
+        );
+    }
+    match summary
+        .warnings
+        .iter()
+        .find(|warning| ["few_samples", "aliasing", "data_loss"].contains(&&*warning.code))
+    {
+        Some(warning) => Err(TooLittleData(warning.message.clone()).into()),
+        None => Ok(()),
+    }
+}
+
+/// Parses a rise such as `10%` into the ratio 1.1. A bare 0.1 or 10 could mean either.
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    let rise = number.filter(|number| (0.0..1e9).contains(number));
+    rise.map(|rise| 1.0 + rise / 100.0)
+        .ok_or("expected a percentage with its sign, such as 10% or 2.5%")
+}

@@ -1,0 +1,60 @@
+//! What a command shows, apart from whether it goes to a terminal or an HTML file.
+
+pub mod html;
+pub mod text;
+
+use std::io::{self, Write};
+
+/// A titled part of the output. All its text is users' text until a renderer has escaped it.
+#[derive(Default)]
+pub struct Section {
+    pub title: String,
+    pub table: Option<Table>,
+    pub cards: Vec<Card>,
+    /// Remarks below the table.
+    pub notes: Vec<String>,
+    /// Reasons to read the table with care.
+    pub warnings: Vec<String>,
+}
+
+/// Figures, and a last column of text, which can be long.
+pub struct Table {
+    pub header: Vec<String>,
+    /// The first columns hold figures, and are aligned to the right.
+    pub figure_columns: usize,
+    pub rows: Vec<Vec<String>>,
+    pub total: Option<Vec<String>>,
+}
+
+/// A finding.
+pub struct Card {
+    pub severity: String,
+    pub title: String,
+    pub details: Vec<String>,
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    match io::stdout().lock().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Whether a terminal would act on this character, or reorder the line around it.
+fn is_command(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Text that a terminal can only show.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if is_command(c) { c.escape_unicode().to_string() } else { c.into() })
+        .collect()
+}
+
+/// Prints an answer as one line of JSON that a terminal can only show.
+pub fn print_json(answer: &serde_json::Value) -> anyhow::Result<()> {
+    let escape = |c: char| if is_command(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
+    print(&(answer.to_string().chars().map(escape).collect::<String>() + "\n"))
+}

@@ -1,0 +1,207 @@
+//! `heapgauge top`, `pauses`, `locks` and `findings`.
+
+use clap::Args;
+use heapgauge_agent::ServerUrl;
+
+use crate::answers::{DurationRow, Services, Summary};
+use crate::api::{Api, Query};
+use crate::page::{self, Section, text};
+use crate::views;
+
+#[derive(Args)]
+#[command(next_help_heading = "Selection")]
+pub struct QueryFlags {
+    /// The server to ask
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:4780")]
+    pub server: ServerUrl,
+
+    /// Only this service
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
+
+    /// Only the instance with this id
+    #[arg(long, value_name = "ID")]
+    instance: Option<String>,
+
+    /// Only instances whose labels match, as in '{region="eu",pod=~"a.*"}'
+    #[arg(long)]
+    selector: Option<String>,
+
+    /// RFC 3339, Unix seconds or milliseconds, or a form such as now-15m [default: all that is stored]
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+
+    /// The first moment to leave out
+    #[arg(long, value_name = "TIME")]
+    to: Option<String>,
+
+    /// The most rows to show
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub limit: usize,
+
+    /// Print the API's answer, and no tables
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct TopFlags {
+    /// site, line, class, size, thread, service, instance or label:NAME
+    #[arg(long, visible_alias = "by", value_name = "KEY", default_value = "site")]
+    group_by: String,
+
+    /// What to rank by
+    #[arg(long, default_value = "objects", value_parser = ["objects", "bytes"])]
+    sort: String,
+
+    #[command(flatten)]
+    query: QueryFlags,
+}
+
+#[derive(Args)]
+pub struct PausesFlags {
+    /// name, cause, thread, service, instance or label:NAME
+    #[arg(long, visible_alias = "by", value_name = "KEY", default_value = "name")]
+    group_by: String,
+
+    #[command(flatten)]
+    query: QueryFlags,
+}
+
+#[derive(Args)]
+pub struct LocksFlags {
+    /// class, site, line, thread, service, instance or label:NAME [default: class, then site]
+    #[arg(long, visible_alias = "by", value_name = "KEY")]
+    group_by: Option<String>,
+
+    /// Only this kind [default: monitor and park, then cancellations]
+    #[arg(long, value_parser = ["monitor", "park", "cancellation", "idle"])]
+    kind: Option<String>,
+
+    #[command(flatten)]
+    query: QueryFlags,
+}
+
+impl QueryFlags {
+    pub fn query(&self) -> Query {
+        let filter = Query::default()
+            .with("service", self.service.as_ref())
+            .with("instance", self.instance.as_ref())
+            .with("selector", self.selector.as_ref());
+        filter
+            .with("from", self.from.as_ref())
+            .with("to", self.to.as_ref())
+            .and("limit", self.limit)
+    }
+
+    /// Prints the answer of `route` as JSON, or else the sections.
+    fn show(
+        &self,
+        route: &str,
+        query: &Query,
+        sections: impl FnOnce(&Api) -> anyhow::Result<Vec<Section>>,
+    ) -> anyhow::Result<()> {
+        let api = Api::Remote(self.server.clone());
+        if self.json {
+            return page::print_json(&api.get(route, query)?);
+        }
+        let sections = sections(&api)?;
+        // Empty tables for a mistyped name would read as a healthy service.
+        if api.get::<Services>("services", &self.query())?.services.is_empty() {
+            eprintln!("{}", nothing_matches(&api.get("services", &Query::default())?));
+            return Ok(());
+        }
+        text::show(&sections)
+    }
+}
+
+fn nothing_matches(all: &Services) -> String {
+    let names: Vec<_> = all.services.iter().map(|service| page::printable(&service.name)).collect();
+    if names.is_empty() {
+        return "The server has no data yet. Run `heapgauge-agent watch --all`, `import` or `simulate`.".into();
+    }
+    format!("No data matches. The server has these services: {}.", names.join(", "))
+}
+
+pub fn top(flags: &TopFlags) -> anyhow::Result<()> {
+    let query = flags.query.query().and("group_by", &flags.group_by).and("sort", &flags.sort);
+    flags.query.show("allocations", &query, |api| {
+        Ok(vec![views::allocations::section(&api.get("allocations", &query)?, &flags.group_by)])
+    })
+}
+
+pub fn pauses(flags: &PausesFlags) -> anyhow::Result<()> {
+    let query = flags.query.query();
+    flags.query.show("gc/pauses", &query.and("group_by", &flags.group_by), |api| {
+        let mut sections = stops(api, &query, &flags.group_by)?;
+        let longest = query.and("kind", "pause,safepoint,stall").and("sort", "duration");
+        if sections.iter().any(|section| section.table.is_some()) {
+            let events = api.get("events", &longest.and("limit", flags.query.limit.min(5)))?;
+            sections.push(views::durations::longest(&events));
+        }
+        Ok(sections)
+    })
+}
+
+/// GC pauses, and other safepoints and stalls if there were any.
+pub fn stops(api: &Api, query: &Query, group_by: &str) -> anyhow::Result<Vec<Section>> {
+    let mut sections = Vec::new();
+    for (route, what) in [
+        ("gc/pauses", "GC pauses"),
+        ("safepoints", "Other safepoints"),
+        ("gc/stalls", "Allocation stalls"),
+    ] {
+        let summary: Summary<DurationRow> = api.get(route, &query.and("group_by", group_by))?;
+        if sections.is_empty() || summary.total.count > 0 {
+            sections.push(views::durations::section(what, &summary, group_by));
+        }
+    }
+    Ok(sections)
+}
+
+pub fn locks(flags: &LocksFlags) -> anyhow::Result<()> {
+    let (query, group_by) = (flags.query.query(), flags.group_by.as_deref());
+    let of_kind = query.with("kind", flags.kind.as_ref());
+    flags.query.show("locks", &of_kind.with("group_by", group_by), |api| {
+        let mut sections = lock_waits(api, &of_kind, group_by)?;
+        let acquisitions = views::durations::acquisitions(
+            &api.get("counters", &query.and("name", "lock_acquisitions"))?,
+        );
+        let cancellations: Summary<DurationRow> =
+            api.get("locks", &query.and("kind", "cancellation").with("group_by", group_by))?;
+        if flags.kind.is_none() && (cancellations.total.count > 0 || acquisitions.is_some()) {
+            let mut section = views::durations::section(
+                "Cancelled reservations",
+                &cancellations,
+                group_by.unwrap_or("class"),
+            );
+            section.notes.extend(acquisitions);
+            sections.push(section);
+        }
+        Ok(sections)
+    })
+}
+
+/// Lock waits by one key, or else by class and then by site.
+pub fn lock_waits(
+    api: &Api,
+    query: &Query,
+    group_by: Option<&str>,
+) -> anyhow::Result<Vec<Section>> {
+    let section = |group_by: &str| {
+        let summary = api.get("locks", &query.and("group_by", group_by))?;
+        anyhow::Ok(views::durations::section("Lock waits", &summary, group_by))
+    };
+    let mut sections = vec![section(group_by.unwrap_or("class"))?];
+    if group_by.is_none() && sections[0].table.is_some() {
+        sections.push(Section { warnings: Vec::new(), ..section("site")? });
+    }
+    Ok(sections)
+}
+
+pub fn findings(flags: &QueryFlags) -> anyhow::Result<()> {
+    let query = flags.query();
+    flags.show("findings", &query, |api| {
+        Ok(vec![views::findings::section(&api.get("findings", &query)?, Some(&flags.server))])
+    })
+}

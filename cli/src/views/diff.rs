@@ -1,0 +1,43 @@
+//! What changed.
+
+use heapgauge_model::human::{Bytes, Percent, Quantity};
+
+use super::{or_dash, strings};
+use crate::answers::{Diff, DiffRow};
+use crate::page::Section;
+
+pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
+    let value = |value: f64| match (diff.compare.as_str(), diff.metric.as_str()) {
+        ("share", _) => Percent(value).to_string(),
+        (_, "bytes") => Bytes(value).to_string(),
+        _ => Quantity(value).to_string(),
+    };
+    let cells = |row: &DiffRow| {
+        let high = row.ratio.high.map_or("any".into(), change);
+        let new = (row.base == 0.0 && row.current > 0.0).then(|| "new".to_owned());
+        let estimate = or_dash(row.ratio.estimate.map(change).or(new));
+        let interval = format!("{} to {high}", change(row.ratio.low));
+        strings([
+            &value(row.base),
+            &value(row.current),
+            &estimate,
+            &interval,
+            &row.verdict,
+            &row.key,
+        ])
+    };
+    let metric = &diff.metric;
+    let title = match diff.compare.as_str() {
+        "share" => format!("Change in the share of all {metric}, by {group_by}"),
+        "rate" => format!("Change in {metric} a second, by {group_by}"),
+        _ if per_operation => format!("Change in {metric} an operation, by {group_by}"),
+        _ => format!("Change in total {metric}, by {group_by}"),
+    };
+    let header = strings(["Base", "Current", "Change", "99% interval", "Verdict", group_by]);
+    super::summary(title, header, 4, &diff.summary, cells)
+}
+
+/// A ratio as a percentage up or down.
+pub fn change(ratio: f64) -> String {
+    format!("{:+.1}%", (ratio - 1.0) * 100.0)
+}

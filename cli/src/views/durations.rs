@@ -1,0 +1,61 @@
+//! Pauses, stalls and lock waits.
+
+use heapgauge_model::human::{Nanoseconds, Percent, Quantity};
+
+use super::{or_dash, strings, time};
+use crate::answers::{Counters, DurationRow, Events, Summary};
+use crate::page::{Section, Table};
+
+pub fn section(what: &str, summary: &Summary<DurationRow>, group_by: &str) -> Section {
+    let header = strings(["Count", "Total", "Of time", "p50", "p99", "Max", group_by]);
+    let cells = |row: &DurationRow| {
+        let [sum, p50, p99, max] =
+            [row.sum_ns, row.p50_ns, row.p99_ns, row.max_ns].map(|ns| Nanoseconds(ns).to_string());
+        vec![
+            row.count.to_string(),
+            sum,
+            or_dash(row.time_share.map(Percent)),
+            p50,
+            p99,
+            max,
+            row.key.clone(),
+        ]
+    };
+    super::summary(format!("{what} by {group_by}"), header, 6, summary, cells)
+}
+
+pub fn longest(events: &Events) -> Section {
+    let rows = events.events.iter().map(|event| {
+        let duration = Nanoseconds(event.duration_ns).to_string();
+        strings([
+            &duration,
+            &time(&event.time),
+            &event.kind,
+            &event.service,
+            &event.instance,
+            &event.name,
+        ])
+    });
+    let header = strings(["Duration", "Time", "Kind", "Service", "Instance", "Name"]);
+    let table = Table { header, figure_columns: 1, rows: rows.collect(), total: None };
+    Section { title: "The longest of them".into(), table: Some(table), ..Section::default() }
+}
+
+/// Says what reservation gained, to set against its cancellations.
+pub fn acquisitions(counters: &Counters) -> Option<String> {
+    let count = |reserved_only: bool| -> f64 {
+        let kinds = counters.counters.iter();
+        let chosen = kinds.filter(|kind| {
+            !reserved_only || kind.attributes.values().any(|value| value == "reserved")
+        });
+        chosen.filter_map(|kind| kind.increase).sum()
+    };
+    let (reserved, all) = (count(true), count(false));
+    (all > 0.0).then(|| {
+        format!(
+            "{} of {} acquisitions were reserved, and so needed no atomic instruction.",
+            Percent(reserved / all),
+            Quantity(all)
+        )
+    })
+}

@@ -1,0 +1,49 @@
+//! What is worth attention.
+
+use heapgauge_agent::ServerUrl;
+use heapgauge_model::human::{Bytes, Nanoseconds, Percent, Quantity};
+
+use crate::answers::{Finding, Findings};
+use crate::page::{Card, Section};
+
+/// With a server, each finding also says where it is from and links to its view.
+pub fn section(findings: &Findings, server: Option<&ServerUrl>) -> Section {
+    let card = |finding: &Finding| {
+        let figures: Vec<_> =
+            finding.evidence.iter().map(|(name, value)| figure(name, *value)).collect();
+        let mut details =
+            vec![format!("{}: {}", finding.code, figures.join(", ")), finding.advice.clone()];
+        details.extend(server.map(|server| format!("{server}{}", finding.link)));
+        let title = match (server, &finding.instance) {
+            (None, _) => finding.title.clone(),
+            (Some(_), None) => format!("{}: {}", finding.service, finding.title),
+            (Some(_), Some(instance)) => {
+                format!("{} ({instance}): {}", finding.service, finding.title)
+            }
+        };
+        Card { severity: finding.severity.clone(), title, details }
+    };
+    Section {
+        title: "Findings".into(),
+        cards: findings.findings.iter().map(card).collect(),
+        notes: findings
+            .findings
+            .is_empty()
+            .then(|| "Nothing needs attention.".into())
+            .into_iter()
+            .collect(),
+        ..Section::default()
+    }
+}
+
+/// A figure of evidence, in the unit that its name gives.
+fn figure(name: &str, value: f64) -> String {
+    let (label, value) = match name.rsplit_once('_') {
+        Some((label, "ns")) => (label, Nanoseconds(value).to_string()),
+        Some((label, "bytes")) => (label, Bytes(value).to_string()),
+        _ if name == "bytes_per_second" => ("per_second", Bytes(value).to_string()),
+        _ if name.contains("share") => (name, Percent(value).to_string()),
+        _ => (name, Quantity(value).to_string()),
+    };
+    format!("{} {value}", label.replace('_', " "))
+}
