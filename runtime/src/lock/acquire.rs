@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use heapgauge_model::{LockKind, LockWait};
 
+use super::monitor::Entry;
 use super::policy::Advice;
 use super::word::{LockWord, MAX_DEPTH, State, ThreadId};
 use crate::heap::{Object, SiteInfo};
@@ -154,19 +155,13 @@ impl Thread {
         contention: &mut Contention,
     ) -> Option<Counter> {
         let (monitor, me) = (self.context.shared.monitors.get(index)?, self.id);
-        let mut holding = monitor.holding.lock();
-        if self.lock_word(object).state() != (State::Inflated { monitor: index }) {
-            return None;
-        }
-        holding.is_in_use = true;
-        match holding.owner {
-            Some(owner) if owner != me => {
+        match monitor.enter(me, self.lock_word(object), index) {
+            Entry::Stale => return None,
+            Entry::Taken => {}
+            Entry::MustPark { owner } => {
                 contention.get_or_insert_with(|| (Instant::now(), owner));
-                holding.waiters += 1;
-                drop(holding);
                 self.blocking(|| monitor.park(me));
             }
-            _ => (holding.owner, holding.depth) = (Some(me), holding.depth + 1),
         }
         Some(Counter::InflatedAcquisitions)
     }

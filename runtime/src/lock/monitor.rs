@@ -1,8 +1,8 @@
 //! Inflated locks, on which threads can sleep.
 //!
 //! A monitor is found by the index in its object's header, never by the object's address, which
-//! changes. A header stops naming a monitor only under that monitor's mutex, so a thread that holds
-//! the mutex and sees the index there has the right monitor.
+//! changes. Indices are reused, so a thread has the right monitor only if, holding its mutex, it finds
+//! that it has not been deflated and that the header still has that index.
 
 use std::sync::Arc;
 
@@ -25,17 +25,27 @@ struct Table {
 pub(super) struct Monitor {
     /// Keeps the object until deflation has written its header.
     object: Global,
-    pub holding: Mutex<Holding>,
+    holding: Mutex<Holding>,
     released: Condvar,
 }
 
-pub(super) struct Holding {
-    pub owner: Option<ThreadId>,
-    pub depth: u64,
+pub(super) enum Entry {
+    Taken,
+    MustPark {
+        owner: ThreadId,
+    },
+    /// This is not the object's monitor any more.
+    Stale,
+}
+
+struct Holding {
+    owner: Option<ThreadId>,
+    depth: u64,
     /// Threads that will take the lock without looking at the header again.
-    pub waiters: u32,
+    waiters: u32,
     /// Whether anybody has entered since the last round of deflation.
-    pub is_in_use: bool,
+    is_in_use: bool,
+    is_deflated: bool,
 }
 
 impl Monitors {
@@ -49,6 +59,7 @@ impl Monitors {
                 depth: depth.into(),
                 waiters: 0,
                 is_in_use: true,
+                is_deflated: false,
             }),
             released: Condvar::default(),
         });
@@ -87,11 +98,25 @@ impl Monitors {
 }
 
 impl Monitor {
-    /// Sleeps until the lock is free, and takes it. The thread must be stopped, and counted among
-    /// the waiters.
+    /// Tries to take the lock, given that this monitor was found at `index` after reading `word`.
+    pub fn enter(&self, me: ThreadId, word: LockWord<'_>, index: usize) -> Entry {
+        let mut holding = self.holding.lock();
+        if holding.is_deflated || word.state() != (State::Inflated { monitor: index }) {
+            return Entry::Stale;
+        }
+        holding.is_in_use = true;
+        if let Some(owner) = holding.owner.filter(|&owner| owner != me) {
+            holding.waiters += 1;
+            return Entry::MustPark { owner };
+        }
+        (holding.owner, holding.depth) = (Some(me), holding.depth + 1);
+        Entry::Taken
+    }
+
+    /// Spins and then sleeps until the lock is free, and takes it. The thread must be stopped.
     pub fn park(&self, me: ThreadId) {
         let mut holding =
-            self.released.wait_until(self.holding.lock(), |holding| holding.owner.is_none());
+            self.released.spin_then_wait(&self.holding, |holding| holding.owner.is_none());
         (holding.owner, holding.depth) = (Some(me), 1);
         holding.waiters -= 1;
     }
@@ -113,6 +138,40 @@ impl Monitor {
         let mut holding = self.holding.lock();
         let was_in_use = std::mem::take(&mut holding.is_in_use);
         let is_idle = !was_in_use && holding.owner.is_none() && holding.waiters == 0;
-        is_idle && word.change(State::Inflated { monitor: index }, State::Free)
+        holding.is_deflated =
+            is_idle && word.change(State::Inflated { monitor: index }, State::Free);
+        holding.is_deflated
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Config, Layout, Reservation, Runtime};
+
+    #[test]
+    fn a_thread_that_slept_through_a_deflation_and_an_inflation_does_not_enter_the_old_monitor() {
+        let runtime =
+            Runtime::new(Config { reservation: Reservation::Off, ..Config::default() }).unwrap();
+        let site = runtime.site("f", 1, "Object", Layout { references: 0, data_words: 0 }).unwrap();
+        let check = |mutator: &mut crate::Mutator<'_>| {
+            let (object, monitors, me) =
+                (mutator.allocate(site).unwrap(), Monitors::default(), mutator.thread.id);
+            let context = &mut mutator.thread.context;
+            let words = context.words.clone();
+            let word = LockWord(&words[object.object().address()]);
+            let inflate = |context: &Context| {
+                word.change(word.state(), State::thin(me, 1));
+                monitors.inflate(context, object.object(), me, 1);
+                monitors.get(0).unwrap()
+            };
+            let old = inflate(context);
+            old.exit();
+            (0..2).for_each(|_| monitors.deflate_idle(context));
+            let new = inflate(context);
+            assert!(matches!(old.enter(me, word, 0), Entry::Stale));
+            assert!(matches!(new.enter(me, word, 0), Entry::Taken));
+        };
+        runtime.attach("main", check).unwrap();
     }
 }

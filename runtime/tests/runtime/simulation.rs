@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use heapgauge_model::{Batcher, LockKind, Records, TimedKind};
-use heapgauge_runtime::{Options, Sampler, Scenario, Simulation, Totals};
+use heapgauge_runtime::{Options, Reservation, Sampler, Scenario, Simulation, Totals};
 
 /// Runs a scenario until its records show `enough`, and checks them against its own counters.
 fn run_until(
@@ -81,4 +81,58 @@ fn mixed_gives_every_kind_of_event_under_every_sampler() {
         assert_eq!(series(&records, "gc_pauses").first(), Some(&0.0));
         assert_eq!(series(&records, "gc_pauses").last(), Some(&(totals.gc_pauses as f64)));
     }
+}
+
+#[test]
+fn each_troubled_scenario_shows_its_trouble() {
+    let shows = |name, trouble: &dyn Fn(&Records) -> bool| {
+        run_until(&built_in(name), &Options::default(), trouble)
+    };
+    shows("contention", &|records| waits(records, LockKind::Monitor) >= 50);
+    shows("handoff", &|records| waits(records, LockKind::Cancellation) >= 500);
+    shows("overload", &|records| timed(records, TimedKind::Stall) >= 3);
+    let (_, leak) = shows("leak", &|records| {
+        let live = series(records, "heap_live_bytes");
+        live.last().zip(live.first()).is_some_and(|(last, first)| last - first > 1e6)
+    });
+    assert_eq!(leak.heap_full_errors, 0);
+}
+
+#[test]
+fn quiet_collects_with_no_waiting_and_keeps_next_to_nothing() {
+    let (records, totals) = run_until(&built_in("quiet"), &Options::default(), |records| {
+        timed(records, TimedKind::Cycle) > 0
+    });
+    assert_eq!((totals.lock_waits, totals.lock_cancellations, totals.trims), (0, 0, 0));
+    assert!(series(&records, "heap_live_bytes").iter().all(|&live| live < 1e6));
+}
+
+#[test]
+fn options_override_the_file() {
+    let mut options = Options::default();
+    (options.reservation, options.heap_bytes) = (Some(Reservation::Off), Some(8 << 20));
+    (options.no_tlabs, options.shares_process) = (true, true);
+    let (records, totals) =
+        run_until(&built_in("handoff"), &options, |records| timed(records, TimedKind::Cycle) > 0);
+    assert_eq!(totals.lock_cancellations, 0);
+    assert_eq!(series(&records, "heap_max_bytes")[0], f64::from(8 << 20));
+    assert_eq!(
+        (series(&records, "tlab_refills"), series(&records, "rss_bytes")),
+        (vec![0.0], vec![])
+    );
+}
+
+#[test]
+fn a_scenario_that_fills_its_heap_carries_on_and_one_that_never_ends_can_be_stopped() {
+    let text = "
+        version = 1
+        name = 'greedy'
+        runtime.heap = '4MiB'
+        classes.Block.size = '4KiB'
+        threads = [{ name = 'greedy', run = 'hoard', count = 2 }, { name = 'endless', run = 'spin' }]
+        functions.hoard.steps = [{ new = 'Block', to = 'block' }, { keep = 'block', for = '1h' }]
+        functions.spin.steps = [{ repeat = 1e9, steps = [{ work = 1e9 }] }]";
+    run_until(&Scenario::parse(text).unwrap(), &Options::default(), |records| {
+        series(records, "heap_full_errors").last() >= Some(&4.0)
+    });
 }

@@ -17,11 +17,11 @@ const VERIFIED: Stress = Stress {
 /// Runs rounds of new threads until each of the `paths` has been taken at least `times`.
 fn check(config: Config, times: u64, paths: &[&str]) {
     let runtime = Runtime::new(config.clone()).unwrap();
-    let (world, mut counters) = (World::new(&runtime), Counters::default());
+    let (world, mut counters) = (World::new(&runtime), Counters::of(&runtime));
     for seed in 0.. {
         world.round(seed, 8, 4000);
         counters.update(&runtime);
-        let missing: Vec<_> = paths.iter().filter(|&&path| counters.0[path] < times).collect();
+        let missing: Vec<_> = paths.iter().filter(|&&path| counters[path] < times).collect();
         if missing.is_empty() && seed >= 10 {
             break;
         }
