@@ -158,7 +158,8 @@ impl Recorder {
     pub fn close(&mut self, start_ns: i64, end_ns: i64, last: bool) -> Batcher {
         let mut batcher = std::mem::take(&mut self.batcher);
         // In a file, allocations are scaled to no more than the time in which they were recorded.
-        let sampled = if self.live { self.settings.sampled_share(start_ns, end_ns) } else { 1.0 };
+        let sampled =
+            if self.live { self.settings.sampled_share(start_ns, end_ns, last) } else { 1.0 };
         let window = Window { end_ns, duty_cycle: sampled, last };
         let any = self.allocations.close(window, &self.settings, &self.sites, &mut batcher);
         let pauses_from_cycles = !self.live && self.collections.replace_pauses(&self.settings);

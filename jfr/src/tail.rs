@@ -113,7 +113,9 @@ impl Tail {
                 self.hold_chunks();
             }
             let Some(file) = self.files.pop_front() else { return Ok(()) };
-            if !self.read_from(&file).map_err(|cause| *cause)? {
+            // The JVM finishes a chunk before it writes to the next, so then this one never will be.
+            let abandoned = self.files.iter().any(ChunkFile::is_described);
+            if !self.read_from(&file).map_err(|cause| *cause)? && !abandoned {
                 self.files.push_front(file);
                 return Ok(());
             }

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod jvm;
 mod process;
 mod server;
 

@@ -2,14 +2,16 @@ import java.lang.invoke.MethodHandles;
 import java.util.Arrays;
 import java.util.SplittableRandom;
 import java.util.concurrent.atomic.LongAdder;
+import java.util.concurrent.locks.LockSupport;
 
 /**
  * The standard load: 16 busy threads that allocate from 2,000 stacks of about 40 frames, chosen by
  * Zipf's law, and from 200 classes, a third of them arrays.
  *
- * <p>Usage: {@code java -XX:TLABSize=64k -XX:-ResizeTLAB Standard [threads=16] [spin=400]}. The TLAB
- * size and the arithmetic between allocations set the rate of samples. For each line on standard
- * input it prints the operations so far and the time, and it exits when that closes.
+ * <p>Usage: {@code java -XX:TLABSize=64k -XX:-ResizeTLAB Standard [threads=16] [spin=400] [restMs=0]}.
+ * The TLAB size, the arithmetic between allocations and the rest after each thousand set the rate of
+ * samples. For each line on standard input it prints the operations so far and the time, and it
+ * exits when that closes.
  */
 public final class Standard {
     private static final int STACKS = 2000;
@@ -38,19 +40,21 @@ public final class Standard {
         final Object[] sink = new Object[64];
         private final SplittableRandom random;
         private final int spin;
+        private final long restNanos;
         long checksum;
 
-        Worker(int id, int spin) {
+        Worker(int id, int spin, long restMs) {
             super("standard-" + id);
             this.random = new SplittableRandom(id);
             this.spin = spin;
+            this.restNanos = restMs * 1_000_000;
             setDaemon(true);
         }
 
         @Override
         public void run() {
             while (true) {
-                for (int i = 0; i < 100; i++) {
+                for (int i = 0; i < 1000; i++) {
                     int found = Arrays.binarySearch(CUMULATIVE, random.nextDouble() * CUMULATIVE[STACKS - 1]);
                     int stack = found < 0 ? -found - 1 : found;
                     sink[32] = left(36, stack, stack);
@@ -58,7 +62,8 @@ public final class Standard {
                         checksum = checksum * 6364136223846793005L + (checksum >>> 29) + 1;
                     }
                 }
-                OPERATIONS.add(100);
+                OPERATIONS.add(1000);
+                LockSupport.parkNanos(restNanos);
             }
         }
 
@@ -89,6 +94,7 @@ public final class Standard {
     public static void main(String[] args) throws Exception {
         int threads = args.length > 0 ? Integer.parseInt(args[0]) : 16;
         int spin = args.length > 1 ? Integer.parseInt(args[1]) : 400;
+        long restMs = args.length > 2 ? Long.parseLong(args[2]) : 0;
         byte[] item;
         try (var stream = Standard.class.getResourceAsStream("Standard$Item.class")) {
             item = stream.readAllBytes();
@@ -100,7 +106,7 @@ public final class Standard {
             CUMULATIVE[rank] = (rank == 0 ? 0 : CUMULATIVE[rank - 1]) + 1.0 / (rank + 1);
         }
         for (int id = 0; id < threads; id++) {
-            new Worker(id, spin).start();
+            new Worker(id, spin, restMs).start();
         }
         var input = new java.io.BufferedReader(new java.io.InputStreamReader(System.in));
         while (input.readLine() != null) {

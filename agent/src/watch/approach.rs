@@ -51,10 +51,12 @@ pub(super) fn watch(
     };
     let took_ns = (end_ns - start_ns).max(0) as u64;
     let attached = TimedEvent::new(TimedKind::Attach, "JFR.start".into(), start_ns, took_ns);
-    match Session::new(Lease::new(recorder, id, start_ns, options.lease), attached, context) {
-        Ok(session) => session.run(),
-        Err(error) if !process.wait(Duration::from_millis(250)) => return Err(error),
-        Err(_) => {}
+    if let Some(repository) = attempts.until_done(|| recorder.repository())? {
+        let lease = Lease::new(recorder, id, start_ns, options.lease);
+        Session::new(lease, repository, attached, context)?.run();
+    } else if !process.has_ended() {
+        // The agent is stopping. If this fails too, the lease ends by itself.
+        let _ = recorder.stop(id);
     }
     Ok(())
 }

@@ -5,8 +5,11 @@
 //! killed, and is written to `/dev/null`, so it leaves no file. We read the JVM's repository.
 
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::Path;
 use std::time::Duration;
+
+use rustix::fs::OFlags;
 
 use super::attach::Attach;
 use super::jvm::feature_release;
@@ -125,11 +128,12 @@ impl<'a> Recorder<'a> {
         Ok(self.attach.command("JFR.check", TIMEOUT)?.lines().filter_map(ours).collect())
     }
 
-    /// The folder of the JVM's chunks, as the JVM sees it.
-    pub fn repository(&mut self) -> Result<PathBuf, Refusal> {
+    /// Opens the folder of the JVM's chunks.
+    pub fn repository(&mut self) -> Result<File, Refusal> {
         let reply = self.attach.command("JFR.configure", TIMEOUT)?;
         let path = reply.lines().find_map(|line| line.strip_prefix("Repository path: "));
-        path.map(PathBuf::from).ok_or(Refusal::Recording("it names no repository".into()))
+        let path = Path::new(path.ok_or(Refusal::Recording("it names no repository".into()))?);
+        Ok(self.attach.jvm().process.open_in_root(path, OFlags::DIRECTORY)?)
     }
 }
 

@@ -3,9 +3,8 @@
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-use heapgauge_jfr::{Position, Tail};
+use heapgauge_jfr::Tail;
 use heapgauge_model::{Batcher, End, EndReason, SLICE_NS, TimedEvent, slice_start};
-use rustix::fs::OFlags;
 
 use super::budget::{Budget, Usage};
 use super::journal::Journal;
@@ -38,7 +37,7 @@ pub(super) struct Session<'a> {
     context: &'a Context<'a>,
     lease: Lease<'a>,
     /// The tail reaches the repository through this.
-    _repository: File,
+    repository: File,
     tail: Tail,
     journal: Journal,
     budget: Budget,
@@ -53,7 +52,8 @@ pub(super) struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(
-        mut lease: Lease<'a>,
+        lease: Lease<'a>,
+        repository: File,
         attached: TimedEvent,
         context: &'a Context,
     ) -> anyhow::Result<Self> {
@@ -61,14 +61,20 @@ impl<'a> Session<'a> {
         let instance = identity::instance(jvm, &lease.recorder.version, options);
         tracing::info!(service = instance.service, instance = instance.id, "watching");
         let (journal, resume) = Journal::open(context.agent, instance, jvm.process)?;
-        let (repository, mut tail) = follow(&mut lease, attached.start_ns, resume)?;
+        let folder = within(&repository, "");
+        let mut tail = match resume {
+            Some((position, until_ns)) => {
+                Tail::resume(folder, position, until_ns..attached.start_ns)
+            }
+            None => Tail::new(folder, attached.start_ns),
+        };
         let attached_ns = attached.start_ns.saturating_add_unsigned(attached.duration_ns);
         tail.expect_own_safepoints(attached.start_ns, attached_ns);
         Ok(Self {
             process: jvm.process,
             context,
             lease,
-            _repository: repository,
+            repository,
             tail,
             journal,
             budget: Budget::new(options.max_events, rand::random(), now_ns()),
@@ -157,8 +163,11 @@ impl<'a> Session<'a> {
         self.read();
         let windows = self.tail.close(i64::MAX);
         self.send(windows, self.lease.end_ns());
-        let resume = Some((self.tail.position(), self.tail.flushed_ns()));
-        (self._repository, self.tail) = follow(&mut self.lease, now_ns(), resume)?;
+        self.repository = self.lease.recorder.repository()?;
+        let (folder, unrecorded_ns) =
+            (within(&self.repository, ""), self.tail.flushed_ns()..now_ns());
+        self.tail = Tail::resume(folder, self.tail.position(), unrecorded_ns);
+        self.budget = Budget::new(self.context.options.max_events, rand::random(), now_ns());
         Ok(())
     }
 
@@ -222,20 +231,4 @@ impl<'a> Session<'a> {
         self.send(windows, self.tail.flushed_ns());
         tracing::info!(reason = reason.as_str(), "no longer watching");
     }
-}
-
-fn follow(
-    lease: &mut Lease,
-    since_ns: i64,
-    resume: Option<(Position, i64)>,
-) -> Result<(File, Tail), Refusal> {
-    let path = lease.recorder.repository()?;
-    let folder = lease.recorder.attach.jvm().process.open_in_root(&path, OFlags::DIRECTORY)?;
-    let tail = match resume {
-        Some((position, recorded_until_ns)) => {
-            Tail::resume(within(&folder, ""), position, recorded_until_ns..since_ns)
-        }
-        None => Tail::new(within(&folder, ""), since_ns),
-    };
-    Ok((folder, tail))
 }

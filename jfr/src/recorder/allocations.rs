@@ -1,5 +1,6 @@
 //! Sends each allocation event to the estimator for its producer.
 
+use foldhash::HashSet;
 use heapgauge_model::tlab::{Overflow, Weigher, Window};
 use heapgauge_model::{Batcher, Estimate, Estimator, SizeBucket};
 
@@ -20,6 +21,7 @@ const LARGEST_OBJECT_BYTES: u64 = 1 << 40;
 #[derive(Debug)]
 pub(super) struct Allocations {
     weigher: Weigher,
+    round: Round,
     carriers: Carriers,
     /// The last event's thread, and whether it shares a carrier. Events come in long runs.
     current_thread: Option<(u64, bool)>,
@@ -34,6 +36,7 @@ impl Default for Allocations {
     fn default() -> Self {
         Self {
             weigher: Weigher::new(PREFETCH_RESERVE_BYTES),
+            round: Round::default(),
             carriers: Carriers::default(),
             current_thread: None,
             from_async_profiler: false,
@@ -92,6 +95,7 @@ impl Allocations {
 
     pub fn thread_total(&mut self, event: &Event) -> Result<()> {
         let ([_, thread], time_ns) = (event.values.numbers(), event.time_ns()?);
+        let time_ns = self.round.join(thread, time_ns);
         // Nothing says which carrier's counter goes with which run of events.
         if let Some(total) = event.values.quantity(2)
             && !event.pools.shares_carrier(thread)
@@ -146,5 +150,27 @@ impl Allocations {
         });
         // HotSpot draws its samples from the TLAB events, so both together would count twice.
         any || samples.close(sites, batcher)
+    }
+}
+
+/// One reading of every thread's byte counter. JDK 17 gives each of its events a time of its own.
+#[derive(Debug, Default)]
+struct Round {
+    first_ns: i64,
+    latest_ns: i64,
+    threads: HashSet<u64>,
+}
+
+impl Round {
+    /// The longest step between two events of one round.
+    const STEP_NS: u64 = 200_000_000;
+
+    /// Returns the time of the round that a reading is part of.
+    fn join(&mut self, thread: u64, time_ns: i64) -> i64 {
+        if self.latest_ns.abs_diff(time_ns) > Self::STEP_NS || !self.threads.insert(thread) {
+            (self.first_ns, self.threads) = (time_ns, HashSet::from_iter([thread]));
+        }
+        self.latest_ns = time_ns;
+        self.first_ns
     }
 }

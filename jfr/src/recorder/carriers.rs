@@ -3,7 +3,8 @@
 //! A TLAB belongs to the carrier, but an event names only the virtual thread. The order of the file
 //! gives the carrier away: each writes to a buffer of its own, in time order, and buffers are
 //! copied whole. So time steps back where another carrier's buffer begins, and that buffer
-//! continues the carrier whose last event is the latest before it.
+//! continues the carrier whose last event is the latest before it. That guess can be wrong, but only
+//! for the first of the hundreds of events in a buffer.
 
 use heapgauge_model::Name;
 

@@ -7,6 +7,8 @@ use crate::chunk::Event;
 use crate::error::Result;
 use crate::events::Kind;
 
+const MOMENT_NS: i64 = 1_000_000_000;
+
 #[derive(Debug, Default)]
 pub(crate) struct Settings {
     enabled: HashMap<Kind, bool>,
@@ -91,15 +93,23 @@ impl Settings {
     }
 
     /// The share of a window in which the TLAB events were on.
-    pub(super) fn sampled_share(&mut self, start_ns: i64, end_ns: i64) -> f64 {
-        // Sampling starts a moment after the first recording does. That is no part-time sampling.
-        let first_ns = self.edges_ns.first().filter(|&&ns| self.closed_ns.0 == 0 && ns < end_ns);
-        let start_ns = first_ns.map_or(start_ns, |&first_ns| first_ns.max(start_ns));
+    pub(super) fn sampled_share(&mut self, start_ns: i64, end_ns: i64, last: bool) -> f64 {
+        // Sampling starts a moment after recording does, and stops a moment before it ends. That is
+        // no part-time sampling.
+        let started_ns = self.edges_ns.first().filter(|_| self.recent_ns.0 == 0.0);
+        let stopped = last && self.recent_share() == 1.0 && self.edges_ns.len().is_multiple_of(2);
+        let stopped_ns = self.edges_ns.last().filter(|&&ns| stopped && end_ns - ns < MOMENT_NS);
+        let start_ns = started_ns.map_or(start_ns, |&ns| ns.max(start_ns));
+        let end_ns = stopped_ns.map_or(end_ns, |&ns| ns.min(end_ns)).max(start_ns);
         let (sampled, whole) =
             (self.sampled_ns(start_ns, end_ns) as f64, (end_ns - start_ns) as f64);
+        if whole == 0.0 {
+            // An empty window changes nothing.
+            return self.recent_share();
+        }
         let (earlier, earlier_whole) = if sampled > 0.0 { (0.0, 0.0) } else { self.recent_ns };
         self.recent_ns = (earlier + sampled, earlier_whole + whole);
-        (sampled / whole.max(1.0)).min(1.0)
+        (sampled / whole).min(1.0)
     }
 
     /// The duty cycle to report. The bytes of a window with no samples go to the next samples, so

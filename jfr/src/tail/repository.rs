@@ -52,18 +52,17 @@ impl Repository {
 }
 
 impl ChunkFile {
-    /// `None` if it is no chunk, or not yet.
+    /// `None` if it is no chunk.
     fn open(path: &Path) -> Option<Self> {
         // The folder is the watched process's to write, so a link or a pipe may be waiting in it.
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
         let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
         file.metadata().ok().filter(fs::Metadata::is_file)?;
-        let mut chunk = Self { file, start_ns: 0, end_ns: i64::MAX };
-        let header = chunk.header().ok()??;
-        // Before JDK 14 a header is blank until its chunk is finished: that chunk is the newest.
-        chunk.start_ns = if header.start_ns == 0 { i64::MAX } else { header.start_ns };
-        if header.is_finished() {
-            chunk.end_ns = header.end_ns;
+        let mut chunk = Self { file, start_ns: i64::MAX, end_ns: i64::MAX };
+        // A chunk with no header yet is the newest. Before JDK 14 it gets one only when it ends.
+        if let Some(header) = chunk.header().ok()?.filter(|header| header.start_ns != 0) {
+            chunk.start_ns = header.start_ns;
+            chunk.end_ns = if header.is_finished() { header.end_ns } else { i64::MAX };
         }
         Some(chunk)
     }
@@ -86,6 +85,10 @@ impl ChunkFile {
                 _ => Err(Cause::Io(error).into()),
             },
         }
+    }
+
+    pub fn is_described(&self) -> bool {
+        matches!(self.header(), Ok(Some(header)) if header.is_described())
     }
 
     pub fn length(&self) -> u64 {

@@ -49,7 +49,9 @@ pub(super) struct Rhythm {
     tlab_size: u32,
     /// Whether the current TLAB began at a point that the loop did not choose.
     displaced: bool,
-    last_draw: u32,
+    /// The last first, second and later draw from a TLAB, which differ in what sizes they can be.
+    last_draws: [u32; 3],
+    draws_from_tlab: usize,
     /// Draws whose whole context had been seen before.
     in_step: Score,
     /// Draws that the same recent events failed to foretell, or not, with a TLAB of another size.
@@ -122,14 +124,17 @@ impl Rhythm {
                 (None, Some(streak)) => self.resized.add(streak > 0),
                 (None, None) => {}
             }
-            self.persistent.add(identity == self.last_draw);
+            let last_draw = &mut self.last_draws[self.draws_from_tlab.min(2)];
+            let persisted = std::mem::replace(last_draw, identity) == identity;
+            self.draws_from_tlab += 1;
+            self.persistent.add(persisted);
             if self.displaced || repeated.is_none() {
-                self.persistent_displaced.add(identity == self.last_draw);
+                self.persistent_displaced.add(persisted);
             }
-            self.last_draw = identity;
         }
         if event.opens_tlab() {
             self.tlab_size = event.overflow.tlab_size;
+            self.draws_from_tlab = 0;
             self.displaced = event.unseen == 0.0;
         }
         self.recent = [identity, self.recent[0], self.recent[1]];

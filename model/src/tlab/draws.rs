@@ -49,8 +49,10 @@ pub(super) struct Tlab {
     room: f64,
     /// The smallest object that has overflowed it, and so more than is free now.
     bound: Option<f64>,
-    /// The time of the last event, if that was an object larger than the whole TLAB.
+    /// The time of the last event, if that was an object larger than the whole TLAB, and how many
+    /// such objects there have been.
     oversized_ns: Option<i64>,
+    oversized: u64,
     /// The room of the last TLAB, even if it has been given up.
     last_room: f64,
 }
@@ -109,7 +111,7 @@ impl Tlab {
         }
         replay.room = squared_rooms / rooms.max(1.0);
         shorten_bursts(events);
-        replay.disturbed = orphans.adopt(events);
+        replay.disturbed = orphans.adopt(events, replay.room * WASTE_SHARE);
         replay
     }
 
@@ -119,23 +121,26 @@ impl Tlab {
         let (time_ns, size) = (event.overflow.time_ns, event.size());
         let waste_limit = self.waste_limit();
         // An object that no TLAB can hold makes the thread give up one that is nearly full, and
-        // opens none. The very next allocation is then reported, whatever its size.
+        // opens none. The very next allocation is then reported, whatever its size. That is likely
+        // if it follows at once, or if such objects had many chances to find the TLAB nearly full.
         let forced = self.oversized_ns.take().is_some_and(|oversized_ns| {
             let [gap, age] = [oversized_ns, self.opened_ns].map(|at| time_ns.abs_diff(at) as f64);
-            event.opens_tlab() && gap < 2.0 * WASTE_SHARE * age
+            let suspect = event.opens_tlab() && size < 2.0 * waste_limit;
+            suspect && (gap < 2.0 * WASTE_SHARE * age || self.oversized >= 4)
         });
         let limit = self.bound.unwrap_or(self.room);
         // An object goes outside only while more than the waste limit is free.
         let least_free = waste_limit.min(limit);
         let free = self.bound.map_or(self.room, |bound| (bound + least_free) / 2.0);
         if forced {
-            orphans.add(limit.min(2.0 * waste_limit), free - least_free / 2.0);
+            orphans.add(limit, free - least_free / 2.0);
             return 0.0;
         }
         if size >= limit {
             if event.opens_tlab() {
                 orphans.add(limit, free - least_free / 2.0);
             } else if size >= self.room {
+                self.oversized += 1;
                 self.oversized_ns = Some(time_ns);
             }
             return 0.0;
@@ -187,24 +192,26 @@ impl Orphans {
     }
 
     /// Shares the bytes among the draws that are small enough. Returns whether they outweigh them.
-    fn adopt(&self, events: &mut [Event]) -> bool {
+    ///
+    /// What was missed is the TLAB's last `waste_limit` bytes: all of a small object's chance to be
+    /// drawn, and only a part of a large one's.
+    fn adopt(&self, events: &mut [Event], waste_limit: f64) -> bool {
         if self.0.iter().all(|&bytes| bytes == 0.0) {
             return false;
         }
-        let mut drawn = [0.0; 64];
-        for event in events.iter() {
-            drawn[power(event.overflow.size)] += f64::from(event.unseen);
-        }
-        let (mut boosts, mut smaller, mut unsupported) = ([1.0; 64], 0.0, 0.0);
+        let claim = |event: &Event| f64::from(event.unseen) * (waste_limit / event.size()).min(1.0);
+        let mut claims = [0.0; 64];
+        events.iter().for_each(|event| claims[power(event.overflow.size)] += claim(event));
+        let (mut shares, mut smaller, mut unsupported) = ([0.0; 64], 0.0, 0.0);
         for (power, &orphaned) in self.0.iter().enumerate() {
             if smaller > 0.0 {
-                boosts[..power].iter_mut().for_each(|boost| *boost += orphaned / smaller);
+                shares[..power].iter_mut().for_each(|share| *share += orphaned / smaller);
             }
             unsupported += (orphaned - smaller).max(0.0);
-            smaller += drawn[power];
+            smaller += claims[power];
         }
         for event in events.iter_mut() {
-            event.unseen *= boosts[power(event.overflow.size)] as f32;
+            event.unseen += (claim(event) * shares[power(event.overflow.size)]) as f32;
         }
         unsupported > 0.02 * smaller
     }
@@ -220,6 +227,8 @@ fn power(size: u64) -> usize {
 /// A draw stands for all that its site put in the TLAB, on the assumption that sites are mixed. If
 /// a run of its like follows it outside, longer than its share of the draws explains, then it began
 /// a burst: the run is already counted, and on average half the TLAB was filled before the burst.
+/// That half goes to the draw after the burst: its site begins with a fresh TLAB, and so gains
+/// nothing at its start for the half TLAB that it will lose to the next site at its end.
 fn shorten_bursts(events: &mut [Event]) {
     #[derive(Default)]
     struct Site {
@@ -247,16 +256,18 @@ fn shorten_bursts(events: &mut [Event]) {
             site.runs += run_bytes(events, at);
         }
     }
+    let mut moved = 0.0;
     for at in 0..events.len() {
-        if !drawn_outside(&events[at]) {
-            continue;
-        }
-        let site = &sites[&events[at].overflow.site];
-        let expected = site.tails * site.drawn / (drawn - site.drawn).max(1.0);
-        let excess = 1.0 - 3.0 * expected / site.runs.max(1.0);
-        if excess > 0.0 {
+        if drawn_outside(&events[at]) {
+            let site = &sites[&events[at].overflow.site];
+            let expected = site.tails * site.drawn / (drawn - site.drawn).max(1.0);
+            let excess = (1.0 - 3.0 * expected / site.runs.max(1.0)).max(0.0);
             let counted_twice = (excess * run_bytes(events, at)) as f32;
-            events[at].unseen -= counted_twice.min(events[at].unseen / 2.0);
+            let counted_twice = counted_twice.min(events[at].unseen / 2.0);
+            events[at].unseen -= counted_twice;
+            moved += counted_twice;
+        } else if events[at].unseen > 0.0 {
+            events[at].unseen += std::mem::take(&mut moved);
         }
     }
 }

@@ -151,8 +151,10 @@ impl Ledger {
                 self.owed -= advanced;
             }
             if window.duty_cycle < 1.0 {
-                // A short edge is sampled wholly or not at all, so the duty cycle says nothing of it.
-                [before, after] = counted.edges;
+                // An edge is short, and so sampled wholly or not at all. Scaling up what was seen of
+                // it would be wild, so what was not seen is guessed from the counter.
+                let guess = |edge: usize| counted.edges[edge] * (1.0 - window.duty_cycle);
+                [before, after] = [0, 1].map(|edge| replay.uncounted[edge] + guess(edge));
             }
         }
         self.owed += before + counted.bytes + after;
@@ -169,7 +171,7 @@ impl Ledger {
             unseen = observed - replay.seen;
         }
         to.unseen_scale = unseen / events.iter().map(|event| f64::from(event.unseen)).sum::<f64>();
-        to.next_bytes *= to.unseen_scale.max(1.0);
+        to.next_bytes = (replay.room * to.unseen_scale).min(unseen).max(replay.room);
         to.bytes = (replay.seen + unseen) * to.time_scale;
         if unseen > 3.0 * replay.filled {
             to.trust |= Trust::FEW_SAMPLES;

@@ -1,0 +1,204 @@
+//! What events become.
+
+use std::io::Write;
+
+use heapgauge_model::{Estimator, LockKind, MemoryChange, Origin, SizeBucket, TimedKind, Trust};
+
+use super::*;
+
+fn objects(records: &Records) -> f64 {
+    records.allocations.iter().map(|record| record.objects.sum).sum()
+}
+
+#[test]
+fn a_chunk_gives_its_instance_its_samples_and_no_secret() {
+    let (batches, _) = import(&busy_chunk(START_NS));
+    let [Batch { name, instance, records }] = &batches[..] else { panic!("{batches:?}") };
+    assert!(matches!(name.origin, Origin::Chunk(_)) && name.last && name.sequence == 0);
+    assert_eq!(instance.id, "jvm-42-1704067195000");
+    assert_eq!(instance.labels, BTreeMap::from([("jvm_version".into(), "17.0.15".into())]));
+    assert!(!format!("{batches:?}").contains("hunter2"));
+
+    let [record] = &records.allocations[..] else { panic!("{records:?}") };
+    let frames = record.stack.frames().iter().map(|frame| (frame.function.as_str(), frame.line));
+    assert_eq!(frames.collect::<Vec<_>>(), [("a.Cart.add", 7), ("a.Main.main", 7)]);
+    assert_eq!(
+        (record.class.as_str(), record.thread.as_str(), record.samples),
+        ("byte[]", "main", 19)
+    );
+    assert_eq!(record.bytes.sum.round(), 1_199_900.0, "the thread's counter gives the bytes");
+    let span = records.spans[0];
+    assert_eq!((span.start_ns, span.end_ns - START_NS), (START_NS, SECOND as i64));
+    assert_eq!((span.duty_cycle, span.monitor_threshold_ns), (1.0, Some(20 * MS)));
+}
+
+#[test]
+fn a_chunk_is_the_same_alone_among_others_and_gzipped() {
+    let chunks = [START_NS, START_NS + SECOND as i64].map(busy_chunk);
+    let apart: Vec<_> = chunks.iter().flat_map(|chunk| import(chunk).0).collect();
+    assert_eq!(import(&chunks.concat()), (apart.clone(), None));
+    assert_eq!(apart[0].instance, apart[1].instance);
+    assert_ne!(apart[0].name, apart[1].name);
+
+    let members = chunks.map(|chunk| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        encoder.write_all(&chunk).unwrap();
+        encoder.finish().unwrap()
+    });
+    assert_eq!(import(&members.concat()), (apart, None));
+    let (batches, message) = import(&members.concat()[..members[0].len() + 99]);
+    assert_eq!(batches.len(), 1);
+    assert!(message.unwrap().ends_with("cut short: its gzip stream ends early"));
+}
+
+#[test]
+fn chunks_that_name_no_jvm_are_one_instance_while_they_touch() {
+    let chunks =
+        [0, 1, 9].map(|second| Writer::new(START_NS + second * SECOND as i64).finish(SECOND));
+    let (batches, _) = import(&chunks.concat());
+    assert_eq!(batches[0].instance.id, batches[1].instance.id);
+    assert_ne!(batches[1].instance.id, batches[2].instance.id);
+    assert_eq!(batches[0].records.spans[0].duty_cycle, 0.0);
+}
+
+#[test]
+fn fields_are_found_by_name_in_any_order_and_under_old_names() {
+    let usual = records(Writer::new(START_NS).pause(5, 7, 1));
+    let mut moved = Writer::with_change(
+        "jdk.GCPhasePause startTime:long duration:long gcId:int name:java.lang.String",
+        "com.oracle.jdk.GCPhasePause novel:[]long name:java.lang.String gcId:int duration:long startTime:long",
+    );
+    moved.event("GCPhasePause", &[N(2), N(1 << 63), N(9), S("GC Pause"), N(1), N(7), N(5)]);
+    assert_eq!(records(&mut moved), usual);
+    assert_eq!((usual.timed[0].start_ns, usual.timed[0].duration_ns), (START_NS + 5, 7));
+}
+
+#[test]
+fn each_stop_is_recorded_once() {
+    let mut writer = Writer::new(START_NS);
+    writer.event("SafepointBegin", &[N(90), N(9), N(1)]).operation(100, 50, "G1CollectFull", 1);
+    writer.event("GCHeapSummary", &[N(110), N(3), S("Before GC"), N(0), N(900), N(800)]);
+    writer.event("GCHeapSummary", &[N(140), N(3), S("After GC"), N(0), N(900), N(300)]);
+    writer.pause(110, 30, 3).cycle(105, 40, 3, 30);
+    writer
+        .operation(200, 1000, "HeapDumper", 2)
+        .pause(210, 100, 4)
+        .operation(2000, 5, "ZMarkEnd", 3);
+    let timed = records(&mut writer).timed;
+    let stops = timed.iter().map(|event| (event.kind, event.name.as_str(), event.duration_ns));
+    assert_eq!(
+        stops.collect::<Vec<_>>(),
+        [
+            (TimedKind::Safepoint, "HeapDumper", 900),
+            (TimedKind::Pause, "GC Pause", 30),
+            (TimedKind::Pause, "GC Pause", 100),
+            (TimedKind::Cycle, "G1New", 40),
+        ]
+    );
+    assert_eq!(
+        (timed[1].time_to_safepoint_ns, &timed[1].cause),
+        (Some(9), &Some("System.gc()".into()))
+    );
+    assert_eq!(timed[3].memory, Some(MemoryChange { before_bytes: 800, after_bytes: 300 }));
+}
+
+#[test]
+fn cycles_stand_in_for_pauses_only_where_those_were_not_recorded() {
+    let without = records(Writer::new(START_NS).cycle(0, 900, 1, 30));
+    assert_eq!((without.timed[0].kind, without.timed[0].duration_ns), (TimedKind::Pause, 30));
+    assert!(without.spans[0].pauses_from_cycles);
+
+    let mut writer = Writer::new(START_NS);
+    let with = records(writer.setting(0, "GCPhasePause", "enabled", "true").cycle(0, 900, 1, 30));
+    assert_eq!((with.timed.len(), with.spans[0].pauses_from_cycles), (1, false));
+}
+
+#[test]
+fn parking_is_a_lock_wait_only_on_a_lock() {
+    for (class, kind) in [
+        (S("java/util/concurrent/locks/ReentrantLock$NonfairSync"), LockKind::Park),
+        (S("java/util/concurrent/locks/StampedLock"), LockKind::Park),
+        (
+            S("java/util/concurrent/locks/AbstractQueuedSynchronizer$ConditionObject"),
+            LockKind::Idle,
+        ),
+        (S("java/util/concurrent/ForkJoinPool"), LockKind::Idle),
+        (N(0), LockKind::Idle),
+    ] {
+        let locks = records(Writer::new(START_NS).event("ThreadPark", &[N(1), N(2), class])).locks;
+        assert_eq!((locks[0].kind, locks[0].thread.as_str()), (kind, "unknown"));
+    }
+}
+
+#[test]
+fn the_recorders_own_losses_are_passed_on() {
+    let losses = records(Writer::new(START_NS).event("DataLoss", &[N(5), N(8192)])).losses;
+    assert_eq!((losses[0].start_ns, losses[0].bytes), (START_NS + 5, 8192));
+}
+
+fn sampled(writer: &mut Writer) -> &mut Writer {
+    for (time, class, weight) in [(1, "a/Cart", 8 << 30), (2, "a/Cart", 4800), (3, "[B", 1000)] {
+        writer.event(
+            "ObjectAllocationSample",
+            &[N(time), S("main"), S("a/B.c"), S(class), N(weight)],
+        );
+    }
+    writer.event("NewPLAB", &[N(4), S("a/Cart"), N(48)]).event("NewPLAB", &[N(4), S("[B"), N(24)])
+}
+
+#[test]
+fn object_samples_give_bytes_and_count_only_classes_of_a_known_size() {
+    let mut allocations = records(sampled(&mut Writer::new(START_NS))).allocations;
+    allocations.sort_by_key(|record| record.samples);
+    let rows = allocations.iter().map(|r| (r.size, r.samples, r.bytes.sum, r.objects.sum));
+    assert_eq!(
+        rows.collect::<Vec<_>>(),
+        [(SizeBucket::UNKNOWN, 1, 1000.0, 0.0), (SizeBucket::of(48), 2, 4800.0, 100.0)]
+    );
+    let both = records(sampled(&mut Writer::new(START_NS)).refill(5, "main", 24, 4096)).allocations;
+    assert_eq!(both.iter().map(|record| record.estimator).collect::<Vec<_>>(), [Estimator::Tlab]);
+}
+
+#[test]
+fn async_profilers_modes_are_told_apart() {
+    for (interval, events, expected) in [
+        // Random sampling: 1 / (1 - exp(-size / interval)) for each.
+        ("0", [(100, 1000), (2000, 2000)], 10.508 + 1.157),
+        // Every overflow: the second is drawn from the first's TLAB, and its own is half full.
+        ("0", [(24, 10_600), (100, 8676)], 2.0 + (9950.0 + 4000.0) / 100.0),
+        // Thinned: the larger of the TLAB and the interval, over the size.
+        ("5000", [(100, 1000), (100, 8000)], 50.0 + 80.0),
+    ] {
+        let mut writer = Writer::new(START_NS);
+        writer.event("ActiveRecording", &[S("async-profiler 4.1")]);
+        writer.setting(0, "InNewTLAB", "alloc", interval);
+        for ((size, tlab), time) in events.into_iter().zip(1..) {
+            writer.refill(time, "main", size, tlab);
+        }
+        let records = records(&mut writer);
+        assert!(
+            (objects(&records) - expected).abs() < 0.01,
+            "{} for {events:?}",
+            objects(&records)
+        );
+        assert_eq!(records.allocations[0].estimator, Estimator::AsyncProfiler);
+    }
+}
+
+#[test]
+fn virtual_threads_are_weighed_by_their_carriers_tlabs() {
+    let mut writer = Writer::new(START_NS);
+    for buffer in 0..2 {
+        for (carrier, (size, tlab)) in [(24, 24_600), (1000, 101_576)].into_iter().enumerate() {
+            for event in 0..100 {
+                let time = buffer * 10_000 + event * 100 + carrier as u64;
+                writer.refill(time, &format!("v{time}"), size, tlab);
+            }
+        }
+    }
+    for record in records(&mut writer).allocations {
+        let expected = if record.size == SizeBucket::of(24) { 200_000.0 } else { 20_000.0 };
+        assert!((record.objects.sum / expected - 1.0).abs() < 0.01, "{record:?}");
+        assert_eq!((record.thread.as_str(), record.trust), ("(virtual threads)", Trust::empty()));
+    }
+}

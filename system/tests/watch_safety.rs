@@ -1,0 +1,205 @@
+//! The agent does no harm to what it watches, or to what it cannot.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use heapgauge_system::jvm::{Jdk, Jvm, number};
+use heapgauge_system::{Running, Server, eventually, run};
+use rustix::process::Signal;
+
+fn watch(server: &Server, pid: u32) -> Command {
+    let mut command = server.agent("watch");
+    command.args(["--pid", &pid.to_string()]);
+    command
+}
+
+/// A JVM that got a stray SIGQUIT has died or printed a thread dump.
+#[track_caller]
+fn assert_unharmed(jvm: &mut Jvm) {
+    jvm.ask("1");
+    assert!(jvm.output().lines().all(|line| line == "{}"), "{}", jvm.output());
+    assert_eq!(fs::read_dir(jvm.folder()).unwrap().count(), 0, "its folder must stay empty");
+    for name in [".attach_pid{}", ".heapgauge-watch-{}.jfc"] {
+        assert!(!Path::new("/tmp").join(name.replace("{}", &jvm.id().to_string())).exists());
+    }
+}
+
+fn stop(mut agent: Running) -> String {
+    agent.signal(Signal::TERM);
+    agent.finish().exited(0).stderr
+}
+
+#[test]
+fn a_process_that_is_no_jvm_is_refused_and_lives() {
+    let server = Server::start();
+    let mut sleep = Running::start(Command::new("sleep").arg("600"));
+    let stderr = run(&mut watch(&server, sleep.id())).exited(1).stderr;
+    assert!(stderr.contains("it is not a HotSpot JVM"), "{stderr}");
+    assert!(!sleep.has_ended());
+    let stderr = run(&mut watch(&server, i32::MAX as u32)).exited(1).stderr;
+    assert!(stderr.contains("there is no such process"), "{stderr}");
+}
+
+#[test]
+fn a_jvm_with_attach_disabled_is_told_what_to_change() {
+    let server = Server::start();
+    for (jdk, counters) in Jdk::both().iter().flat_map(|jdk| [(jdk, '+'), (jdk, '-')]) {
+        let mut jvm =
+            jdk.start(&format!("-XX:+DisableAttachMechanism -XX:{counters}UsePerfData Churn"));
+        let stderr = run(&mut watch(&server, jvm.id())).exited(1).stderr;
+        assert!(stderr.contains("without -XX:+DisableAttachMechanism"), "{stderr}");
+        assert_unharmed(&mut jvm);
+    }
+}
+
+#[test]
+fn a_jvm_without_signal_handlers_is_watched_by_its_socket_or_not_at_all() {
+    let server = Server::start();
+    for jdk in Jdk::both() {
+        let mut jvm = jdk.start("-Xrs Churn");
+        stop(jvm.watch(&server, &format!("xrs-{}", jdk.release), ""));
+        fs::remove_file(format!("/tmp/.java_pid{}", jvm.id())).unwrap();
+        let stderr = run(&mut watch(&server, jvm.id())).exited(1).stderr;
+        assert!(stderr.contains("does not handle SIGQUIT (-Xrs)"), "{stderr}");
+        assert_unharmed(&mut jvm);
+    }
+}
+
+/// The agent is already looking when a script becomes the JVM, so it sees its first milliseconds.
+#[test]
+fn a_jvm_that_is_just_starting_gets_watched() {
+    let server = Server::start();
+    for (jdk, counters) in Jdk::both().iter().flat_map(|jdk| [(jdk, '+'), (jdk, '-')]) {
+        let java = jdk.java(&format!("-XX:{counters}UsePerfData Churn"));
+        let mut script = Command::new("sh");
+        script
+            .args(["-c", "sleep 0.3; exec \"$@\"", "sh"])
+            .arg(java.get_program())
+            .args(java.get_args());
+        let mut jvm = Jvm::start(&mut script);
+        stop(jvm.watch(&server, &format!("new-{}-{}", jdk.release, counters as u8), ""));
+        assert_unharmed(&mut jvm);
+    }
+}
+
+#[test]
+fn a_killed_agents_recordings_end_by_themselves_and_the_users_go_on() {
+    let server = Server::start();
+    let jdks = Jdk::both();
+    let jvms = jdks.each_ref().map(|jdk| {
+        let jvm = jdk.start("-Xlog:jfr+startup=off -XX:StartFlightRecording=name=mine Churn");
+        let service = format!("leased-{}", jdk.release);
+        let mut agent = jvm.watch(&server, &service, "--lease 10s");
+        eventually("the lease has been renewed", || {
+            let observed =
+                number(&server.get(&format!("gc/pauses?service={service}"))["observed_ns"]);
+            (observed > 11e9).then_some(())
+        });
+        agent.signal(Signal::KILL);
+        agent.finish();
+        assert!(jdk.jcmd(&jvm, "JFR.check").contains("heapgauge"));
+        jvm
+    });
+    for (jdk, mut jvm) in jdks.iter().zip(jvms) {
+        let left = eventually("our recordings have ended", || {
+            Some(jdk.jcmd(&jvm, "JFR.check")).filter(|recordings| !recordings.contains("heapgauge"))
+        });
+        assert!(left.contains("name=mine") && left.contains("(running)"), "{left}");
+        // The agent may have been killed with a settings file in hand.
+        let _ = fs::remove_file(format!("/tmp/.heapgauge-watch-{}.jfc", jvm.id()));
+        assert_unharmed(&mut jvm);
+    }
+}
+
+#[test]
+fn an_agent_that_stops_takes_its_recordings_along_and_a_second_waits_its_turn() {
+    let (server, jdk) = (Server::start(), Jdk::new(17));
+    let mut jvm = jdk.start("Churn");
+    let first = jvm.watch(&server, "first", "");
+    let second = Running::start(&mut watch(&server, jvm.id()));
+    eventually("it waits", || second.stderr().contains("another heapgauge agent").then_some(()));
+    stop(second);
+    stop(first);
+    assert!(jdk.jcmd(&jvm, "JFR.check").contains("No available recordings"));
+    assert_eq!(server.get("instances?service=first")["instances"][0]["end_reason"], "detached");
+    assert_unharmed(&mut jvm);
+}
+
+#[test]
+fn a_frozen_jvm_is_not_signalled_and_is_watched_again_when_it_thaws() {
+    let server = Server::start();
+    let mut jvm = Jdk::new(25).start("Churn");
+    jvm.ask("1");
+    jvm.signal(Signal::STOP);
+    let agent = Running::start(&mut watch(&server, jvm.id()));
+    eventually("it waits", || agent.stderr().contains("the JVM is stopped").then_some(()));
+    jvm.signal(Signal::CONT);
+    eventually("it watches", || agent.stderr().contains("watching").then_some(()));
+
+    jvm.signal(Signal::STOP);
+    eventually("it notices", || agent.stderr().contains("does not answer").then_some(()));
+    jvm.signal(Signal::CONT);
+    jvm.ask("1");
+    eventually("events flow again", || {
+        (server.get("safepoints?service=Churn").to_string().contains("ThreadDump")).then_some(())
+    });
+    stop(agent);
+    assert_unharmed(&mut jvm);
+}
+
+#[test]
+fn no_secret_leaves_the_jvm() {
+    const MARKER: &str = "s3cr3t-9f2c41d7";
+    for jdk in Jdk::both() {
+        let mut server = Server::start();
+        // The user's recording puts the environment, properties and arguments in every chunk.
+        let mut java = jdk.java(&format!(
+            "-Dpassword={MARKER} -XX:ErrorFile=/tmp/{MARKER}.log \
+             -XX:StartFlightRecording=settings=profile,name={MARKER} Churn --token={MARKER}"
+        ));
+        let mut jvm = Jvm::start(java.env("API_KEY", MARKER).env("ZONE", "north"));
+        jvm.ask("1");
+        let server_log = server.stop(Signal::TERM).stderr;
+        let flags =
+            "--trim-interval 1s --label-from-env zone=ZONE --log-level trace --flush-timeout 1s";
+        let agent = Running::start(watch(&server, jvm.id()).args(flags.split(' ')));
+        let state = server.folder().join("state");
+        eventually("batches are spooled", || (files(&state).len() > 2).then_some(()));
+        jvm.ask("200");
+        jvm.finish();
+        let mut seen = vec![server_log, agent.finish().exited(1).stderr];
+        seen.extend(files(&state));
+        assert!(seen.iter().any(|text| text.contains("Churn.main")), "the spool must be decoded");
+
+        server.restart();
+        seen.push(run(&mut server.agent("flush")).exited(0).stderr);
+        for route in ["instances", "counters", "safepoints", "events?kind=attach", "flamegraph"] {
+            seen.push(server.get(route).to_string());
+        }
+        assert!(seen.iter().any(|text| text.contains(r#""zone":"north""#)));
+        seen.push(server.stop(Signal::TERM).stderr);
+        seen.extend(files(server.folder()));
+        assert!(seen.iter().all(|text| !text.contains(MARKER)));
+    }
+}
+
+/// Every file under a folder as text, followed by whatever zstd frames it holds.
+fn files(folder: &Path) -> Vec<String> {
+    let mut texts = Vec::new();
+    for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        let Ok(bytes) = fs::read(&path) else {
+            texts.extend(files(&path));
+            continue;
+        };
+        let mut content = bytes.clone();
+        for start in (0..bytes.len()).filter(|&at| bytes[at..].starts_with(b"\x28\xb5\x2f\xfd")) {
+            let mut frame = zstd::Decoder::with_buffer(&bytes[start..]).unwrap().single_frame();
+            let _ = std::io::copy(&mut frame, &mut content);
+        }
+        texts.push(String::from_utf8_lossy(&content).into_owned());
+    }
+    texts
+}
