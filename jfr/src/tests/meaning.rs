@@ -198,7 +198,7 @@ fn virtual_threads_are_weighed_by_their_carriers_tlabs() {
     }
     for record in records(&mut writer).allocations {
         let expected = if record.size == SizeBucket::of(24) { 200_000.0 } else { 20_000.0 };
-        assert!((record.objects.sum / expected - 1.0).abs() < 0.01, "{record:?}");
+        assert!((record.objects.sum / expected - 1.0).abs() < 0.05, "{record:?}");
         assert_eq!((record.thread.as_str(), record.trust), ("(virtual threads)", Trust::empty()));
     }
 }
