@@ -79,7 +79,7 @@ pub(crate) async fn summarize(
     let exact = coverage.has_exact_counts();
     let rows_are_exact = exact && !matches!(group_by, GroupBy::Line | GroupBy::Thread);
     let row = |(key, mut sums): (String, AllocationSums)| {
-        sums.bound_if_unsampled(&total);
+        sums.allow_for_unsampled(&total);
         AllocationRow { allocated: sums.finish(seconds(&key), rows_are_exact), key }
     };
     let mut rows: Vec<_> = sums.into_iter().map(row).collect();

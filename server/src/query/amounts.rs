@@ -1,6 +1,6 @@
 //! Sums allocation records, and judges how far the sums can be trusted.
 
-use heapgauge_model::{Interval, SizeBucket, Total, Trust};
+use heapgauge_model::{Estimate, Interval, SizeBucket, Total, Trust};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -97,6 +97,8 @@ pub(super) struct AllocationSums {
     doubted: [[f64; 2]; 3],
     exact_objects: u64,
     exact_bytes: u64,
+    smallest_exact_size: Option<f64>,
+    lightest_sample_bytes: Option<f64>,
 }
 
 impl AllocationSums {
@@ -104,6 +106,7 @@ impl AllocationSums {
     pub(super) fn add(&mut self, record: &StoredAllocation) {
         self.samples = self.samples.saturating_add(record.samples);
         self.bytes.add(&record.bytes, record.estimator);
+        lower(&mut self.lightest_sample_bytes, Some(record.bytes.next_weight));
         let sized = record.size != SizeBucket::UNKNOWN;
         if sized {
             self.has_sized = true;
@@ -124,16 +127,18 @@ impl AllocationSums {
     pub(super) fn add_exact(&mut self, count: &StoredExact) {
         self.exact_objects = self.exact_objects.saturating_add(count.objects);
         self.exact_bytes = self.exact_bytes.saturating_add(count.bytes);
+        let size = (count.objects > 0 && count.bytes > 0)
+            .then(|| count.bytes as f64 / count.objects as f64);
+        lower(&mut self.smallest_exact_size, size);
     }
 
-    /// Gives a row that is known only from its true count the upper bound of having no sample:
-    /// one of its objects could have weighed as many bytes as any in `total`.
-    pub(super) fn bound_if_unsampled(&mut self, total: &Self) {
-        if !self.has_sized && !self.has_unsized && self.exact_bytes > 0 {
-            let bytes = total.bytes.estimate.next_weight;
-            self.bytes.estimate.next_weight = bytes;
-            self.objects.estimate.next_weight =
-                bytes * self.exact_objects as f64 / self.exact_bytes as f64;
+    /// Allows for the smallest objects that the row is known to hold, which may have no sample at
+    /// all. A sample of one would have stood for as many bytes as the lightest in `total`.
+    pub(super) fn allow_for_unsampled(&mut self, total: &Self) {
+        if let Some((size, bytes)) = self.smallest_exact_size.zip(total.lightest_sample_bytes) {
+            let unsampled = Estimate { next_weight: bytes, ..Estimate::default() };
+            self.bytes.estimate.merge(&unsampled);
+            self.objects.estimate.merge(&unsampled.scaled(size.recip()));
         }
     }
 
@@ -207,7 +212,13 @@ impl Merge for AllocationSums {
         }
         self.exact_objects = self.exact_objects.saturating_add(other.exact_objects);
         self.exact_bytes = self.exact_bytes.saturating_add(other.exact_bytes);
+        lower(&mut self.smallest_exact_size, other.smallest_exact_size);
+        lower(&mut self.lightest_sample_bytes, other.lightest_sample_bytes);
     }
+}
+
+fn lower(lowest: &mut Option<f64>, value: Option<f64>) {
+    *lowest = lowest.iter().copied().chain(value).reduce(f64::min);
 }
 
 impl Allocated {

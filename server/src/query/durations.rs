@@ -135,7 +135,7 @@ pub(crate) async fn summarize(
     let mut table = Table::new(subject, group_by);
     while let Some(instance) = scan.next().await? {
         coverage.add(&mut scan, &instance, group_by.group_of(&instance), |_| {}).await?;
-        table.add(&mut scan, &instance).await?;
+        subject.for_each(&mut scan, &instance, |event| table.add(&instance, event)).await?;
     }
     table.finish(&mut scan, &coverage, limit).await
 }
@@ -152,17 +152,19 @@ impl<'a> Table<'a> {
         Self { subject, group_by, groups: Groups::default() }
     }
 
-    pub(super) async fn add(&mut self, scan: &mut Scan<'_>, instance: &Instance) -> Result<()> {
+    /// Adds an event if it is of this table's subject, so that one reading can feed several tables.
+    pub(super) fn add(&mut self, instance: &Instance, event: Event<'_>) {
         let Self { subject, group_by, groups } = self;
-        let group = group_by.group_of(instance);
-        let event = |event: Event<'_>| {
-            event.add_to(match (group, event) {
-                (Some(group), _) => groups.by_text(group),
-                (None, Event::Timed(event)) => groups.by_text(event_key(group_by, event)),
-                (None, Event::Lock(wait)) => groups.by_key(instance, lock_key(group_by, wait)),
-            });
-        };
-        subject.for_each(scan, instance, event).await
+        if let (Subject::Locks(kinds), Event::Lock(wait)) = (*subject, event)
+            && !kinds.contains(&wait.kind)
+        {
+            return;
+        }
+        event.add_to(match (group_by.group_of(instance), event) {
+            (Some(group), _) => groups.by_text(group),
+            (None, Event::Timed(event)) => groups.by_text(event_key(group_by, event)),
+            (None, Event::Lock(wait)) => groups.by_key(instance, lock_key(group_by, wait)),
+        });
     }
 
     pub(super) async fn finish(

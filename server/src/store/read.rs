@@ -87,9 +87,6 @@ impl Snapshot {
         range: &Range<i64>,
         mut visit: impl FnMut(LossRow),
     ) -> Result<()> {
-        if (instance.lost_batches, instance.dropped_events, instance.dropped_bytes) == (0, 0, 0) {
-            return Ok(());
-        }
         let select = "SELECT * FROM losses
                       WHERE service_id = $1 AND instance_id = $2 AND end_ns >= $3 AND start_ns < $4";
         let values = values![instance.service_id, instance.instance_id, range.start, range.end];

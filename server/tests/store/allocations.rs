@@ -217,3 +217,38 @@ fn missing_cut_and_very_deep_stacks_keep_their_weight() {
     let folded = format!("truncated{} 102400\nunknown 102400\n", ";a_b_".repeat(2048));
     assert_eq!(server.text("flamegraph?format=folded"), folded);
 }
+
+#[test]
+fn an_interval_allows_for_small_objects_that_were_counted_but_never_sampled() {
+    let server = Harness::with([batch("a", 0..5, |records| {
+        records.spans[0].exact_counts = true;
+        let (objects, bytes) = (Estimate::certain(100.0), Estimate::certain(1e8));
+        let bytes = Estimate { next_weight: 1e6, ..bytes };
+        records.allocations.push(Allocation {
+            objects,
+            bytes,
+            ..allocation(0, "report", "byte[]", 1 << 20, 100)
+        });
+        records.allocations.push(allocation(0, "other", "Item", 16, 10));
+        for (class, size) in [("byte[]", 1 << 20), ("Item", 16)] {
+            let (site, class, bytes, size) =
+                ("report".into(), class.into(), size * 100, SizeBucket::of(size));
+            records.exact.push(ExactCount {
+                time_ns: at(0),
+                site,
+                class,
+                size,
+                objects: 100,
+                bytes,
+            });
+        }
+    })]);
+    let site = &server.get("allocations")["rows"][1];
+    assert_eq!(
+        pick(&json!([site]), "objects.estimate exact_objects warnings"),
+        json!([[100.0, 200, ["few_samples"]]])
+    );
+    assert!(site["objects"]["high"].as_f64().unwrap() > 200.0, "{site}");
+    let class = &server.get("allocations?group_by=class")["rows"][1];
+    assert!(class["objects"]["high"].as_f64().unwrap() < 101.0, "{class}");
+}

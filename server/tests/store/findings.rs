@@ -47,7 +47,7 @@ fn without_sizes_a_hotspot_is_in_bytes_and_the_advice_says_how_to_record_them() 
 fn aliased_or_lost_data_is_a_warning_and_names_no_hotspot() {
     let aliased = sites(&[8000], |record| Allocation { trust: Trust::ALIASING, ..record });
     let lossy =
-        batch("a", 0..5, |records| records.losses.push(loss(LossReason::BufferFull, 1..2, 9)));
+        batch("a", 0..5, |records| records.losses.push(loss(LossReason::Unobserved, 1..2, 0)));
     for batch in [aliased, lossy] {
         assert_eq!(codes(batch), json!([["untrusted_data", "warning"]]));
     }

@@ -8,7 +8,7 @@ use heapgauge_model::{EndReason, LockKind, TimedKind};
 use super::trend::{Trend, after_warm_up};
 use crate::query::counters::{self, Point, SeriesKey};
 use crate::query::coverage::Coverage;
-use crate::query::durations::{DurationRow, Durations, LOCK_WAITS, Subject, Table};
+use crate::query::durations::{DurationRow, Durations, Event, LOCK_WAITS, Subject, Table};
 use crate::query::scan::{Instance, Scan};
 use crate::query::{GroupBy, Result, Summary};
 
@@ -64,17 +64,31 @@ impl Facts {
             judged: after_warm_up(row.started_ns, seen),
             ..Self::default()
         };
-        for (events, subject, group_by) in [
-            (&mut facts.pauses, Subject::Timed(TimedKind::Pause), GroupBy::Name),
-            (&mut facts.safepoints, Subject::Timed(TimedKind::Safepoint), GroupBy::Name),
-            (&mut facts.stalls, Subject::Timed(TimedKind::Stall), GroupBy::Name),
-            (&mut facts.trims, Subject::Timed(TimedKind::Trim), GroupBy::Name),
-            (&mut facts.waits_by_class, Subject::Locks(LOCK_WAITS), GroupBy::Class),
-            (&mut facts.waits_by_site, Subject::Locks(LOCK_WAITS), GroupBy::Site),
-            (&mut facts.cancellations, Subject::Locks(&[LockKind::Cancellation]), GroupBy::Class),
+        for (events, kind) in [
+            (&mut facts.pauses, TimedKind::Pause),
+            (&mut facts.safepoints, TimedKind::Safepoint),
+            (&mut facts.stalls, TimedKind::Stall),
+            (&mut facts.trims, TimedKind::Trim),
         ] {
-            let mut table = Table::new(subject, &group_by);
-            table.add(scan, instance).await?;
+            let mut table = Table::new(Subject::Timed(kind), &GroupBy::Name);
+            Subject::Timed(kind)
+                .for_each(scan, instance, |event| table.add(instance, event))
+                .await?;
+            *events = table.finish(scan, &coverage, usize::MAX).await?.into();
+        }
+
+        let (waits, cancellations) =
+            (Subject::Locks(LOCK_WAITS), Subject::Locks(&[LockKind::Cancellation]));
+        let mut tables = [
+            (&mut facts.waits_by_class, Table::new(waits, &GroupBy::Class)),
+            (&mut facts.waits_by_site, Table::new(waits, &GroupBy::Site)),
+            (&mut facts.cancellations, Table::new(cancellations, &GroupBy::Class)),
+        ];
+        let all = Subject::Locks(&[LockKind::Monitor, LockKind::Park, LockKind::Cancellation]);
+        let add =
+            |event: Event<'_>| tables.iter_mut().for_each(|(_, table)| table.add(instance, event));
+        all.for_each(scan, instance, add).await?;
+        for (events, table) in tables {
             *events = table.finish(scan, &coverage, usize::MAX).await?.into();
         }
 
