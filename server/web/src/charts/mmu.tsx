@@ -37,7 +37,7 @@ export function MmuCurve({ rows }: { rows: MmuRow[] }) {
   return (
     <Plot
       label="Minimum mutator utilisation by length of window"
-      height={240}
+      height={200}
       data={[xs, rows.map((row) => row.utilisation)]}
       options={{
         padding: [10, 20, 0, 0],

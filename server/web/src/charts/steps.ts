@@ -1,4 +1,4 @@
-import type { Point, TimeSeries } from "../api/types";
+import type { Measure, Point, TimeSeries } from "../api/types";
 import type { Range } from "../state/range";
 
 /** One step of a time axis. In a gap, nobody observed it. */
@@ -44,3 +44,8 @@ export const levels = (points: Point[]): Value[] =>
 
 export const longest = (points: Point[]): Value[] =>
   points.map(({ detail }) => detail?.max_ns ?? null);
+
+/** Objects give way to bytes where any sizes are unknown. Each point of an answer holds both. */
+export function knownMeasure(answer: TimeSeries | undefined, wanted: Measure): Measure {
+  return answer?.warnings.some(({ code }) => code === "sizes_unknown") ? "bytes" : wanted;
+}

@@ -43,7 +43,7 @@ export function overTime({
     axes: [
       axis({
         size: 24,
-        space: 96,
+        space: labelRoom(range),
         values: (_plot, times, _axis, _space, spacing) =>
           times.map((time) => tick(time, spacing, zone())),
       }),
@@ -62,6 +62,11 @@ export function overTime({
     bands,
     hooks: { setSelect: [zoom], drawClear: [hatch(gaps)], draw: [painter(paint)] },
   } satisfies Partial<uPlot.Options>;
+}
+
+/** Labels are longer where they carry milliseconds or a date. */
+function labelRoom({ from, to }: Range): number {
+  return to - from < 20_000 || to - from > 12 * 3600_000 ? 96 : 66;
 }
 
 function hatch(gaps: Range[]) {

@@ -42,6 +42,9 @@ interface Props {
   idle?: string;
 }
 
+/** More lines than this would hide the chart. */
+const MOST_RULED_MARKS = 16;
+
 const POWERS_OF_TWO = Array.from({ length: 56 }, (_, power) => 2 ** power);
 
 export function TimeChart(props: Props) {
@@ -168,7 +171,7 @@ function annotate(plot: uPlot, context: CanvasRenderingContext2D, marks: Mark[],
   for (const mark of marks) {
     const x = Math.min(plot.valToPos(mark.time, "x", true), plot.bbox.left + plot.bbox.width - px);
     context.fillStyle = `${colour(mark.colour)}66`;
-    context.fillRect(Math.round(x), top, px, height);
+    if (marks.length <= MOST_RULED_MARKS) context.fillRect(Math.round(x), top, px, height);
     context.fillStyle = colour(mark.colour);
     context.fill(new Path2D(`M${x - 3.5 * px} ${top}h${8 * px}l${-4 * px} ${6 * px}z`));
   }

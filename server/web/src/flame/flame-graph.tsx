@@ -1,5 +1,6 @@
 import flamegraph from "d3-flame-graph";
 import { select } from "d3-selection";
+import "d3-transition";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { useWidth } from "../charts/plot";
@@ -8,13 +9,15 @@ import { Link } from "../parts/link";
 import { Facts, splitPackage } from "../parts/text";
 import { hideTooltip, showTooltip } from "../parts/tooltip";
 import { go, param } from "../state/url";
-import { search, visibleCells, widthOf, type Cell, type Frame, type Matches } from "./tree";
+import { findFrame, isRest, visibleCells, type Cell } from "./cells";
+import { search, widestFirst, widthOf, type Frame, type Matches } from "./tree";
 
 const ROW_PX = 20;
 const THINNEST_PX = 3;
+const LABELLED_PX = 35;
 
 /** Each frame is five elements, and the browser's cost follows their number. */
-const MOST_FRAMES = 600;
+const MOST_FRAMES = 1200;
 
 interface Props {
   frames: Frame[];
@@ -30,18 +33,12 @@ export function FlameGraph({ frames, fill, facts, children }: Props) {
   const width = useWidth(holder);
   const [zoom, text] = [param("zoom"), param("search")];
   const root = frames[0]!;
-  const focus =
-    useMemo(() => frames.find(({ id }) => id === parseInt(zoom ?? "", 36)), [frames, zoom]) ?? root;
+  const focus = useMemo(() => (zoom ? findFrame(frames, zoom) : undefined), [frames, zoom]) ?? root;
   const matches = useMemo(() => (text ? search(frames, text) : undefined), [frames, text]);
 
   useLayoutEffect(() => {
     if (!holder.current || width === 0) return;
-    const cells = visibleCells(
-      focus,
-      THINNEST_PX / width,
-      MOST_FRAMES,
-      (name) => splitPackage(name)[1],
-    );
+    const cells = visibleCells(focus, THINNEST_PX / width, MOST_FRAMES);
     const chart = flamegraph<Cell>()
       .width(width)
       .cellHeight(ROW_PX)
@@ -51,6 +48,7 @@ export function FlameGraph({ frames, fill, facts, children }: Props) {
       .setColorMapper(({ data }) => fill(data.frame));
     holder.current.replaceChildren();
     chart(select(holder.current).datum(cells));
+    finishDrawing(holder.current);
   }, [focus, width, fill]);
 
   useLayoutEffect(() => {
@@ -61,7 +59,7 @@ export function FlameGraph({ frames, fill, facts, children }: Props) {
 
   const zoomTo = (frame: Frame | undefined) => {
     hideTooltip();
-    if (frame && frame !== focus) go({ zoom: frame === root ? undefined : frame.id.toString(36) });
+    if (frame && frame !== focus) go({ zoom: frame === root ? undefined : frame.id });
   };
   const hover = (event: MouseEvent) => {
     const frame = frameUnder(event);
@@ -135,6 +133,26 @@ export function FlameSearch() {
   );
 }
 
+/** The library grows new frames over 250 ms whatever it is told, and a refresh would replay that. */
+function finishDrawing(holder: HTMLElement): void {
+  const groups = select(holder).selectAll<SVGGElement, { data: Cell }>(".frame");
+  const widths = groups.nodes().map((group) => Number(group.getAttribute("width")));
+  groups.classed("rest", ({ data }) => isRest(data.frame));
+  groups
+    .select("rect")
+    .interrupt()
+    .attr("width", (_, i) => widths[i]!);
+  groups
+    .select("div")
+    .interrupt()
+    .text(({ data }) => splitPackage(data.name)[1]);
+  // An unseen label still costs a layout.
+  groups
+    .select("foreignObject")
+    .filter((_, i) => widths[i]! < LABELLED_PX)
+    .remove();
+}
+
 function frameUnder({ target }: MouseEvent): Frame | undefined {
   const group = (target as Element).closest(".frame");
   return group ? select<Element, { data: Cell }>(group).datum().data.frame : undefined;
@@ -142,13 +160,15 @@ function frameUnder({ target }: MouseEvent): Frame | undefined {
 
 /** Callers stay lit, to lead the way to matches that are too thin to draw. */
 function standing({ frame }: Cell, matches: Matches): string {
+  const leads = (child: Frame) => matches.frames.has(child) || matches.callers.has(child);
+  if (isRest(frame)) return frame.children.some(leads) ? "caller" : "miss";
   return matches.frames.has(frame) ? "match" : matches.callers.has(frame) ? "caller" : "miss";
 }
 
 function neighbour(frame: Frame, key: string): Frame | undefined {
   const siblings = frame.parent?.children ?? [];
   if (key === "ArrowUp") return frame.parent;
-  if (key === "ArrowDown") return frame.children.toSorted((a, b) => widthOf(b) - widthOf(a))[0];
+  if (key === "ArrowDown") return widestFirst(frame.children)[0];
   if (key === "ArrowLeft") return siblings[siblings.indexOf(frame) - 1];
   return key === "ArrowRight" ? siblings[siblings.indexOf(frame) + 1] : undefined;
 }

@@ -5,8 +5,8 @@ import { splitPackage } from "../parts/text";
 import { FlameGraph } from "./flame-graph";
 import { buildFrames, hash, type Frame } from "./tree";
 
-const HUES = [18, 32, 44, 88, 152, 178, 200, 218, 252, 342];
-const NOT_THE_APPLICATION = /^(javax?|jdk|sun)\.|^(total|other|truncated|unknown)$/;
+const HUES = [12, 24, 36, 46, 150, 175, 198, 214, 232];
+const NOT_THE_APPLICATION = /^(javax?|jdk|sun)\.|^\+ |^(total|other|truncated|unknown)$/;
 
 /** The flame graph of one selection. */
 export function Profile({ answer }: { answer: FlameAnswer }) {

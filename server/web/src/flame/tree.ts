@@ -5,7 +5,7 @@ import type { FlameNode } from "../api/types";
 export interface Frame {
   name: string;
   /** A hash of the path, which names the frame in a link and across refreshes. */
-  id: number;
+  id: string;
   parent?: Frame;
   children: Frame[];
   /** Its value in the selection, and in the baseline of a diff. */
@@ -13,17 +13,11 @@ export interface Frame {
   base: number;
 }
 
-/** A frame as d3-flame-graph takes it. */
-export interface Cell {
-  name: string;
-  value: number;
-  children: Cell[];
-  frame: Frame;
-  fade: boolean;
-}
-
 /** Both sides count, so that code which has gone is as visible as code which is new. */
 export const widthOf = (frame: Frame): number => frame.value + frame.base;
+
+export const widestFirst = (frames: Frame[]): Frame[] =>
+  frames.toSorted((a, b) => widthOf(b) - widthOf(a));
 
 /** Merges the selection's nodes and a baseline's into one tree, scaling each side. */
 export function buildFrames(
@@ -38,7 +32,14 @@ export function buildFrames(
       const siblings = byName.get(parent) ?? new Map<string, Frame>();
       let frame = siblings.get(name);
       if (!frame) {
-        frame = { name, id: hash(name, parent?.id), parent, children: [], value: 0, base: 0 };
+        frame = {
+          name,
+          id: hash(`${parent?.id} ${name}`).toString(36),
+          parent,
+          children: [],
+          value: 0,
+          base: 0,
+        };
         byName.set(parent, siblings.set(name, frame));
         parent?.children.push(frame);
         frames.push(frame);
@@ -48,37 +49,6 @@ export function buildFrames(
     }
   }
   return frames;
-}
-
-/**
- * What to draw when zoomed to `focus`: its callers, and the widest frames under it. They are at
- * least `leastShare` of its width, and at most `most`, so the cost does not grow with the tree.
- */
-export function visibleCells(
-  focus: Frame,
-  leastShare: number,
-  most: number,
-  label: (name: string) => string,
-): Cell {
-  const candidates = [focus];
-  for (const frame of candidates) {
-    for (const child of frame.children) {
-      if (widthOf(child) >= widthOf(focus) * leastShare) candidates.push(child);
-    }
-  }
-  // The sort is stable, so a parent stays ahead of a child that is as wide.
-  const kept = new Set(candidates.toSorted((a, b) => widthOf(b) - widthOf(a)).slice(0, most));
-  const cell = (frame: Frame, children: Cell[], fade: boolean): Cell => {
-    return { name: label(frame.name), value: widthOf(fade ? focus : frame), children, frame, fade };
-  };
-  const cells = new Map<Frame | undefined, Cell>();
-  for (const frame of candidates.filter((frame) => frame === focus || kept.has(frame))) {
-    cells.set(frame, cell(frame, [], false));
-    cells.get(frame.parent)?.children.push(cells.get(frame)!);
-  }
-  let top = cells.get(focus)!;
-  for (let caller = focus.parent; caller; caller = caller.parent) top = cell(caller, [top], true);
-  return top;
 }
 
 export interface Matches {
@@ -112,8 +82,8 @@ export function search(frames: Frame[], text: string): Matches {
 }
 
 /** FNV-1a. */
-export function hash(text: string, seed = 0x811c9dc5): number {
-  let state = Math.imul(seed ^ text.length, 0x01000193);
+export function hash(text: string): number {
+  let state = 0x811c9dc5;
   for (let i = 0; i < text.length; i++) state = Math.imul(state ^ text.charCodeAt(i), 0x01000193);
   return state >>> 0;
 }

@@ -75,11 +75,8 @@ export function tick(time: number, spacing: number, zone: Zone): string {
 }
 
 export function ago(time: number, now: number): string {
-  if (now - time > 30 * MS.d)
-    return `${Math.round((now - time) / MS.d).toLocaleString("en-US")} d ago`;
-  return now - time < 1000
-    ? "just now"
-    : `${duration((now - time) * 1e6).replace(/\.\d+/, "")} ago`;
+  const [largestUnit] = /^[\d,]+ \w+/.exec(duration(Math.floor((now - time) / 1000) * 1e9)) ?? [];
+  return largestUnit ? `${largestUnit} ago` : "just now";
 }
 
 /** As in `CET` or `GMT+5:30`, at the given time. */

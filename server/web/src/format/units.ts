@@ -13,17 +13,29 @@ const TIMES: Scale = [
   [1e3, " µs"],
   [1e6, " ms"],
   [1e9, " s"],
-  [60e9, " min"],
-  [3600e9, " h"],
-  [86_400e9, " d"],
 ];
+/** Each unit of a long duration in seconds, with the next smaller one. */
+const LONG_TIMES = [
+  [86_400, "d", 3600, "h"],
+  [3600, "h", 60, "min"],
+  [60, "min", 1, "s"],
+] as const;
 
 export const UNKNOWN = "–";
 
 export const count: Unit = (value) => scaled(value, COUNTS);
 export const bytes: Unit = (value) => scaled(value, BYTES);
-export const duration: Unit = (ns) => (ns === 0 ? "0" : scaled(ns, TIMES));
+
 export const whole: Unit = (value) => Math.round(value).toLocaleString("en-US");
+
+export const duration: Unit = (ns) => {
+  const seconds = Math.round(ns / 1e9);
+  const long = LONG_TIMES.find(([size]) => seconds >= size);
+  if (!long) return ns === 0 ? "0" : scaled(ns, TIMES);
+  const [size, name, partSize, partName] = long;
+  const part = Math.floor((seconds % size) / partSize);
+  return `${whole(Math.floor(seconds / size))} ${name}${part ? ` ${part} ${partName}` : ""}`;
+};
 
 export const percent: Unit = (share) =>
   share > 0 && share < 1e-5 ? "<0.001%" : `${digits(share * 100, share < 0.01 ? 2 : 3)}%`;
@@ -57,6 +69,7 @@ export function named(name: string): { label: string; unit: Unit } {
   const words = (text: string) => text.replaceAll("_", " ");
   const [, stem, suffix] = /^(.+?)_(bytes_per_second|per_second|bytes|ns)$/.exec(name) ?? [];
   if (name === "bytes_per_second") return { label: "bytes", unit: perSecond(bytes) };
+  if (name === "per_second") return { label: "rate", unit: perSecond(count) };
   if (stem && suffix === "ns") return { label: words(stem), unit: duration };
   if (stem && suffix === "bytes") return { label: words(stem), unit: bytes };
   if (stem) return { label: words(stem), unit: perSecond(suffix === "per_second" ? count : bytes) };

@@ -19,6 +19,7 @@ interface Props {
   groups: readonly [string, ...string[]];
   empty: string;
   brief?: boolean;
+  class?: string;
 }
 
 /** Counts and percentiles of one kind of event, by a group of the reader's choice. */

@@ -21,16 +21,20 @@ interface Props<T> {
 /** A titled answer, with its warnings. A slow or failed query never looks like an empty one. */
 export function Panel<T>({ title, hint, query, actions, brief, children, ...rest }: Props<T>) {
   const warnings = warningsOf(query.data);
+  // Only a flame graph warns of cut stacks, so no other panel explains them.
+  const shortened = warnings.filter(({ code }) => brief && code !== "truncated_stacks");
   return (
     <section class={`panel ${rest.class ?? ""}`} aria-label={title}>
       <header>
         <h2>{title}</h2>
         {hint && <span class="hint">{hint}</span>}
-        {brief && warnings.map((warning) => <WarningBadge key={warning.code} {...warning} />)}
+        {shortened.map((warning) => (
+          <WarningBadge key={warning.code} {...warning} />
+        ))}
         {actions && <div class="actions">{actions}</div>}
       </header>
       <Answered query={query}>{children}</Answered>
-      {!brief && <Warnings warnings={warnings} />}
+      <Warnings warnings={warnings.filter((warning) => !shortened.includes(warning))} />
     </section>
   );
 }

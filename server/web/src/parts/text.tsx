@@ -10,9 +10,12 @@ export function Badge(props: { tone: Tone; title?: string; children: ComponentCh
   );
 }
 
-/** The server's sentences, which put commands and flags between backticks. */
+/** The server's sentences, with flags and anything between backticks set as code. */
 export function Prose({ text }: { text: string }) {
-  return <>{text.split("`").map((part, i) => (i % 2 ? <code key={i}>{part}</code> : part))}</>;
+  const parts = text.split(/(`[^`]+`|(?<=^| )-(?:-[a-z]|X)\S*[\w>])/);
+  return (
+    <>{parts.map((part, i) => (i % 2 ? <code key={i}>{part.replaceAll("`", "")}</code> : part))}</>
+  );
 }
 
 /** A class or method, with its package set back. The package is the first to be cut short. */

@@ -1,11 +1,11 @@
-import { useContext } from "preact/hooks";
+import { useContext, useRef } from "preact/hooks";
 import { useUnscoped } from "../api/query";
 import { Link } from "../parts/link";
 import { Answered, Failure } from "../parts/panel";
 import { Empty } from "../parts/text";
 import { rangeParams, resolve, roundStep, storedRange, type Range } from "../state/range";
 import { useRefresh } from "../state/refresh";
-import { InScope, Refresh, selection } from "../state/scope";
+import { InScope, Refresh, selection, type Selection } from "../state/scope";
 import { useTheme } from "../state/theme";
 import { param, useAddress } from "../state/url";
 import { useShortcuts } from "./shortcuts";
@@ -30,9 +30,9 @@ export function App() {
 
 /** Settles the range once, so that every panel asks about the same one. */
 function Page() {
-  const { now } = useContext(Refresh);
   const selected = selection();
-  const query = useUnscoped("services", { ...selected, limit: 10_000 });
+  const { query, refresh } = useServices(selected);
+  const { now } = refresh;
   const services = query.data?.services ?? [];
   const range = attempt(() =>
     resolve({ from: param("from"), to: param("to") }, storedRange(services), now),
@@ -60,9 +60,11 @@ function Page() {
     };
     return (
       <InScope.Provider value={scope}>
-        <div class={`view ${name}`}>
-          <Body />
-        </div>
+        <Refresh.Provider value={refresh}>
+          <div class={`view ${name}`}>
+            <Body />
+          </div>
+        </Refresh.Provider>
       </InScope.Provider>
     );
   };
@@ -74,6 +76,19 @@ function Page() {
       </main>
     </div>
   );
+}
+
+/**
+ * The selection's services, and the last round that they were answered in. The range depends on
+ * them, so panels that did not wait for them would ask everything twice.
+ */
+function useServices(selected: Selection) {
+  const query = useUnscoped("services", { ...selected, limit: 10_000 });
+  const asked = { key: JSON.stringify(selected), refresh: useContext(Refresh) };
+  const answered = useRef(asked);
+  if (!query.loading) answered.current = asked;
+  const { key, refresh } = answered.current;
+  return { query: key === asked.key ? query : { loading: true }, refresh };
 }
 
 function NoMatch() {

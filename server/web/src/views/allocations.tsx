@@ -124,12 +124,12 @@ function Totals({ answer }: { answer: Allocations }) {
         {fleet}, over {duration(observed_ns)} observed
       </Stat>
       <Stat label="Samples" value={whole(total.samples)}>
-        {estimators.join(", ").replaceAll("_", " ")}; on {known(duty_cycle, percent)} of the time
+        {estimators.join(", ").replaceAll("_", " ")}, over {known(duty_cycle, percent)} of the time
       </Stat>
       {exact !== null && objects && (
         <Stat label="Exact count" value={count(exact)}>
-          {objects.low <= exact && exact <= objects.high ? "inside" : "outside"} the interval of the
-          estimate, {count(objects.estimate)}
+          {objects.low <= exact && exact <= objects.high ? "inside" : "outside"}{" "}
+          {count(objects.low)} to {count(objects.high)}
         </Stat>
       )}
     </div>

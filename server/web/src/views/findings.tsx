@@ -37,7 +37,7 @@ function Card({ finding }: { finding: Finding }) {
         <b>{service}</b>
         <span class="muted">
           {instance}
-          {instances > 1 && `, the worst of ${plural(instances, "instance")}`}
+          {instances > 1 && (instance ? ", the worst of " : "") + plural(instances, "instance")}
         </span>
       </header>
       <h3>

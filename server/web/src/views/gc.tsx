@@ -46,16 +46,16 @@ export function GcView() {
       </Panel>
       <DurationPanel
         title="Pause percentiles"
+        class="wide"
         route="gc/pauses"
         name="pauses"
         groups={["name", "cause", "service", "instance"]}
         empty={NO_PAUSES}
         brief
       />
-      <CyclesPanel />
       <Panel
         title="Minimum mutator utilisation"
-        hint="the least time left to the application, by window"
+        hint="by window length"
         class="narrow"
         query={useQuery("gc/mmu")}
         brief
@@ -68,6 +68,7 @@ export function GcView() {
           )
         }
       </Panel>
+      <CyclesPanel />
       <DurationPanel
         title="Cycles"
         hint="whole collections; they contain their pauses"
@@ -121,7 +122,7 @@ function CyclesPanel() {
     ? `of ${instance}, the busiest instance; click one to zoom`
     : "click one to zoom";
   return (
-    <Panel title="Collections" hint={hint} class="wide" query={all(busiest, listed)} brief>
+    <Panel title="Collections" hint={hint} query={all(busiest, listed)} brief>
       {([, { events, next_cursor }]) =>
         events.some(({ kind }) => kind === "cycle") ? (
           <>

@@ -1,7 +1,7 @@
 // The charts over time that several views share.
 import { all, useQuery, useSeries } from "../api/query";
 import type { Measure, TimeSeries } from "../api/types";
-import { levels, longest, pointsOf, stepsOf } from "../charts/steps";
+import { knownMeasure, levels, longest, pointsOf, stepsOf } from "../charts/steps";
 import { TimeChart, type Mark, type Trace } from "../charts/time-chart";
 import { bytes, duration, MEASURES, percent, perSecond } from "../format/units";
 import { describeKind } from "../parts/events";
@@ -33,10 +33,8 @@ export function AllocationLane({
   brief,
   ...lane
 }: LaneProps & { measure: Measure; brief?: boolean }) {
-  // Each point holds both measures, so one query serves either.
   const query = useSeries(["bytes"]);
-  const unsized = query.data?.[0]?.warnings.some(({ code }) => code === "sizes_unknown");
-  const shown = unsized ? "bytes" : measure;
+  const shown = knownMeasure(query.data?.[0], measure);
   return (
     <Panel
       title="Allocation rate"
@@ -91,9 +89,10 @@ export function LongestLane({
             values: longest(pointsOf(answer)),
           };
         });
-        const shown = [toSafepoint(answers), ...traces].filter(({ values }) =>
-          values.some(Boolean),
-        );
+        // The lower bars are drawn last, so that they are not hidden.
+        const sum = ({ values }: Trace) =>
+          values.reduce<number>((sum, value) => sum + (value ?? 0), 0);
+        const shown = [toSafepoint(answers), ...traces].filter(sum).sort((a, b) => sum(b) - sum(a));
         return (
           <TimeChart
             {...lane}

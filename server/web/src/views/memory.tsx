@@ -52,6 +52,7 @@ export function MemoryView() {
       <MemoryLane title="Managed heap" gauges={HEAP} />
       <Panel
         title="Gauges and counters"
+        hint="counters that did not rise are left out"
         class="wide"
         query={counters}
         actions={<CsvLink route="counters" params={{}} />}
@@ -127,7 +128,9 @@ function Readings({ counters }: { counters: Counter[] }) {
     row.kind === "gauge" && known(row[field], named(row.name).unit);
   return (
     <Table
-      rows={counters.toSorted((a, b) => b.kind.localeCompare(a.kind))}
+      rows={counters
+        .filter(({ increase }) => increase !== 0)
+        .toSorted((a, b) => b.kind.localeCompare(a.kind))}
       columns={[
         {
           title: "Name",

@@ -1,9 +1,20 @@
 import { useContext } from "preact/hooks";
 import { all, useQuery, useSeries } from "../api/query";
-import type { Service } from "../api/types";
-import { longest, stepsOf } from "../charts/steps";
+import type { Point, Service, TimeSeries } from "../api/types";
+import { knownMeasure, longest, stepsOf, type Value } from "../charts/steps";
 import { TimeChart, type Trace } from "../charts/time-chart";
-import { bytes, count, duration, known, percent, perSecond, UNKNOWN, whole } from "../format/units";
+import {
+  bytes,
+  count,
+  duration,
+  known,
+  MEASURES,
+  percent,
+  perSecond,
+  UNKNOWN,
+  whole,
+  type Unit,
+} from "../format/units";
 import { Ago, isRecent, Lost } from "../parts/health";
 import { Link } from "../parts/link";
 import { Panel } from "../parts/panel";
@@ -16,50 +27,64 @@ import { Findings } from "./findings";
 const COLOURS = ["blue", "orange", "teal", "purple", "green", "pink", "yellow", "red", "grey"];
 
 export function Overview() {
+  const { filter, range } = useScope();
+  const group = filter.service ? "instance" : "service";
+  const params = { group_by: group, limit: COLOURS.length, step: roundStep(range, 60) };
+  const [allocated, pauses] = [useSeries(["bytes"], params), useSeries(["gc_pauses"], params)];
+  const measure = knownMeasure(allocated.data?.[0], "objects");
+  const rates = (points: Point[]) =>
+    points.map(({ detail }) => detail?.[measure]?.per_second ?? null);
   return (
     <>
-      <Trend title="Bytes allocated" metric="bytes" />
-      <Trend title="Longest GC pause" metric="gc_pauses" />
+      <Panel
+        title="Allocation rate"
+        hint={`${measure} a second, by ${group}`}
+        class="half"
+        query={allocated}
+        brief
+      >
+        {([answer]) => (
+          <Trend
+            answer={answer!}
+            values={rates}
+            unit={perSecond(MEASURES[measure])}
+            binary={measure === "bytes"}
+          />
+        )}
+      </Panel>
+      <Panel title="Longest GC pause" hint={`by ${group}`} class="half" query={pauses} brief>
+        {([answer]) => <Trend answer={answer!} values={longest} unit={duration} />}
+      </Panel>
       <Services />
       <Findings />
     </>
   );
 }
 
-function Trend({ title, metric }: { title: string; metric: "bytes" | "gc_pauses" }) {
-  const { filter, range } = useScope();
-  const group = filter.service ? "instance" : "service";
-  const query = useSeries([metric], {
-    group_by: group,
-    limit: COLOURS.length,
-    step: roundStep(range, 60),
+interface TrendProps {
+  answer: TimeSeries;
+  values: (points: Point[]) => Value[];
+  unit: Unit;
+  binary?: boolean;
+}
+
+function Trend({ answer, values, ...scale }: TrendProps) {
+  const traces = answer.series.map(({ key, points }, i): Trace => {
+    return { label: key, colour: COLOURS[i]!, shape: "steps", values: values(points) };
   });
-  const isRate = metric === "bytes";
   return (
-    <Panel title={title} hint={`by ${group}`} class="half" query={query} brief>
-      {(answers) => {
-        const { series, omitted_series } = answers[0]!;
-        const traces = series.map(({ key, points }, i): Trace => {
-          const values = isRate ? points.map(({ value }) => value) : longest(points);
-          return { label: key, colour: COLOURS[i]!, shape: "steps", values };
-        });
-        return (
-          <>
-            <TimeChart
-              label={title}
-              steps={stepsOf(answers)}
-              traces={traces}
-              unit={isRate ? perSecond(bytes) : duration}
-              binary={isRate}
-              height={150}
-            />
-            {omitted_series > 0 && (
-              <p class="footnote">The first by name; {whole(omitted_series)} more are left out.</p>
-            )}
-          </>
-        );
-      }}
-    </Panel>
+    <>
+      <TimeChart
+        label={answer.metric}
+        steps={stepsOf([answer])}
+        traces={traces}
+        height={150}
+        {...scale}
+      />
+      {answer.omitted_series > 0 && (
+        <p class="footnote">The first by name; {whole(answer.omitted_series)} more are left out.</p>
+      )}
+    </>
   );
 }
 
@@ -68,7 +93,7 @@ function Services() {
   const byService = { group_by: "service", limit: 10_000 };
   const query = all(
     // Services outside the range are listed too, or an old recording could not be found.
-    useQuery("services", { from: undefined, to: undefined, limit: rowLimit("service_rows", 25) }),
+    useQuery("services", { from: undefined, to: undefined, limit: rowLimit("service_rows", 12) }),
     useQuery("allocations", byService),
     useQuery("gc/pauses", byService),
     useQuery("locks", byService),

@@ -51,7 +51,7 @@ export function Timeline() {
     }),
   ];
   const picked = pickedStep();
-  const lane = { picked, height: 124 };
+  const lane = { picked, height: 140 };
   return (
     <>
       <div class="lanes">
@@ -72,7 +72,7 @@ export function Timeline() {
           kinds={{ gc_stalls: "stall", lock_wait: "monitor", lock_cancellations: "cancellation" }}
         />
         <ThrottlingLane {...lane} />
-        <MemoryLane {...lane} title="Memory" gauges={MEMORY_GAUGES} marks={marks} height={160} />
+        <MemoryLane {...lane} title="Memory" gauges={MEMORY_GAUGES} marks={marks} height={180} />
         <p class="footnote">
           Drag to zoom, and click to list a step's events. Hatching is time that nobody observed.
         </p>

@@ -1,0 +1,171 @@
+import assert from "node:assert/strict";
+import { describe, it } from "node:test";
+import { gapsIn, levels } from "../src/charts/steps.ts";
+import { findFrame, isRest, visibleCells } from "../src/flame/cells.ts";
+import { buildFrames, search } from "../src/flame/tree.ts";
+import { ago, parseTime } from "../src/format/time.ts";
+import { bytes, change, count, duration, named, percent } from "../src/format/units.ts";
+import { health } from "../src/parts/health.tsx";
+import { resolve, roundStep } from "../src/state/range.ts";
+
+process.env.TZ = "Europe/Berlin";
+const NOW = Date.parse("2026-07-01T15:00:00Z");
+
+describe("units", () => {
+  it("are written to three digits", () => {
+    const cases = [
+      [count, 999.6, "1 k"],
+      [count, 1_234_567, "1.23 M"],
+      [bytes, 1010, "1010 B"],
+      [bytes, 1.5 * 2 ** 30, "1.5 GiB"],
+      [duration, 999_700, "1 ms"],
+      [duration, 59.9e9, "1 min"],
+      [duration, 100e9, "1 min 40 s"],
+      [duration, 7199e9, "1 h 59 min"],
+      [percent, 1e-7, "<0.001%"],
+      [change, 0.5, "−50%"],
+      [change, 12, "×12"],
+      [change, null, "∞"],
+      [named("pause_ns").unit, 2e6, "2 ms"],
+      [named("bytes_per_second").unit, 2048, "2 KiB/s"],
+      [named("share_of_rss").unit, 0.25, "25%"],
+      [(time) => ago(time, NOW), NOW - 100_000, "1 min ago"],
+      [(time) => ago(time, NOW), NOW + 5000, "just now"],
+    ];
+    for (const [unit, value, text] of cases) assert.equal(unit(value), text);
+  });
+});
+
+describe("times", () => {
+  it("are read as people type them", () => {
+    const cases = [
+      ["14:03", "2026-07-01T12:03:00Z"],
+      [" 9:03:07.5 ", "2026-07-01T07:03:07.500Z"],
+      ["14:03 UTC", "2026-07-01T14:03:00Z"],
+      ["2026-01-31 14:03", "2026-01-31T13:03:00Z"],
+      ["2026-01-31", "2026-01-30T23:00:00Z"],
+      ["2026-01-31T14:03:00.123456789Z", "2026-01-31T14:03:00.123Z"],
+      ["2026-01-31T14:03:00+05:30", "2026-01-31T08:33:00Z"],
+      ["2026-01-31T14:03:00 05:30", "2026-01-31T08:33:00Z"],
+      ["2026-01-31 14:03 -0800", "2026-01-31T22:03:00Z"],
+      ["NOW - 1.5h", "2026-07-01T13:30:00Z"],
+      ["1700000000", "2023-11-14T22:13:20Z"],
+      ["1700000000250", "2023-11-14T22:13:20.250Z"],
+    ];
+    for (const [typed, time] of cases)
+      assert.equal(parseTime(typed, NOW, "local"), Date.parse(time), typed);
+  });
+
+  it("are refused rather than guessed", () => {
+    for (const typed of [
+      "",
+      "1403",
+      "25:00",
+      "2026-02-30",
+      "01/02/2026",
+      "now-5",
+      "9".repeat(20),
+    ]) {
+      assert.throws(() => parseTime(typed, NOW), /is not a time/, typed);
+    }
+  });
+
+  it("default to the latest 15 minutes that have data", () => {
+    const minutes = (from, to) => ({ from: NOW + from * 60_000, to: NOW + to * 60_000 });
+    assert.deepEqual(resolve({}, minutes(-900, -600), NOW), minutes(-615, -600));
+    assert.deepEqual(resolve({}, minutes(-2, -1), NOW), minutes(-2, -1));
+    assert.deepEqual(resolve({ from: "start" }, minutes(-900, -600), NOW), minutes(-900, -600));
+    assert.deepEqual(resolve({ from: "now-1h", to: "now" }, minutes(-2, -1), NOW), minutes(-60, 0));
+    assert.equal(roundStep(minutes(-15, 0), 240), "5000ms");
+  });
+});
+
+describe("charts", () => {
+  it("break a line at a gap, but not between two readings", () => {
+    const points = [
+      { value: 0, detail: {} },
+      { value: null, detail: {} },
+      { value: null, detail: null },
+    ];
+    assert.deepEqual(levels(points), [0, undefined, null]);
+  });
+
+  it("hatch what no step observed", () => {
+    const steps = [true, false, true, true, false].map((gap, i) => ({ from: i, to: i + 1, gap }));
+    assert.deepEqual(gapsIn({ from: 0, to: 7 }, steps), [
+      { from: 0, to: 1 },
+      { from: 2, to: 4 },
+      { from: 5, to: 7 },
+    ]);
+  });
+});
+
+describe("an instance's health", () => {
+  it("tells silence from an end", () => {
+    const seen = (seconds) => ({
+      source: "live",
+      last_seen: new Date(NOW - seconds * 1000).toISOString(),
+    });
+    assert.deepEqual(health(seen(10), NOW), ["Live", "good"]);
+    assert.deepEqual(health(seen(60), NOW), ["Silent", "warning"]);
+    assert.equal(health({ ...seen(1), end_reason: "oom_killed" }, NOW)[1], "critical");
+  });
+});
+
+describe("flame graphs", () => {
+  const nodes = (...rows) => rows.map(([depth, name, total]) => ({ depth, name, total }));
+  const framesOf = (...rows) => buildFrames(["value", nodes(...rows), 1]);
+
+  it("count a recursive match once", () => {
+    const frames = framesOf(
+      [0, "total", 10],
+      [1, "a.Walk", 6],
+      [2, "a.Walk", 5],
+      [1, "b", 4],
+      [2, "c[]", 1],
+    );
+    assert.equal(search(frames, "walk").share, 0.6);
+    assert.equal(search(frames, "WALK | c[").frames.size, 3);
+  });
+
+  it("keep frames that only one side of a diff has", () => {
+    const frames = buildFrames(
+      ["value", nodes([0, "total", 4], [1, "new", 4]), 1],
+      ["base", nodes([0, "total", 2], [1, "gone", 2]), 10],
+    );
+    assert.deepEqual(
+      frames.map(({ name, value, base }) => [name, value, base]),
+      [
+        ["total", 4, 20],
+        ["new", 4, 0],
+        ["gone", 0, 20],
+      ],
+    );
+  });
+
+  it("account for the frames that they do not draw, and can reach every one", () => {
+    const leaves = Array.from({ length: 5000 }, (_, i) => [1, `leaf${i}`, 1]);
+    const frames = framesOf([0, "total", 5000], ...leaves);
+    const reached = new Set();
+    for (let focus = frames[0]; focus;) {
+      const top = visibleCells(focus, 1 / 400, 100);
+      const { value, children } = top.fade ? top.children[0] : top;
+      assert.ok(children.length <= 151);
+      assert.equal(
+        children.reduce((sum, child) => sum + child.value, 0),
+        value,
+      );
+      const drawn = children.map(({ frame }) => frame);
+      for (const frame of drawn) if (!isRest(frame)) reached.add(frame);
+      const rest = drawn.find(isRest);
+      focus = rest && findFrame(frames, rest.id);
+    }
+    assert.equal(reached.size, 5000);
+  });
+
+  it("take stacks deeper than the call stack", () => {
+    const frames = framesOf(...Array.from({ length: 20_000 }, (_, depth) => [depth, "recurse", 1]));
+    assert.equal(search(frames, "rec").share, 1);
+    assert.equal(visibleCells(frames.at(-1), 0.01, 100).frame, frames[0]);
+  });
+});
