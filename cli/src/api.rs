@@ -63,6 +63,11 @@ impl Api {
         route: &str,
         query: &Query,
     ) -> anyhow::Result<Answer> {
+        serde_json::from_slice(&self.get_bytes(route, query)?)
+            .context("the answer is not a heapgauge server's")
+    }
+
+    pub fn get_bytes(&self, route: &str, query: &Query) -> anyhow::Result<Vec<u8>> {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&query.0).finish();
         let path = format!("/api/v1/{route}?{query}");
         let (status, body) = match self {
@@ -74,7 +79,7 @@ impl Api {
             }
         };
         if status == 200 {
-            return serde_json::from_slice(&body).context("the answer is not a heapgauge server's");
+            return Ok(body);
         }
         Err(match serde_json::from_slice(&body) {
             Ok(Problem { detail, parameter: Some(name) }) => {

@@ -50,7 +50,7 @@ pub fn run(flags: &DemoFlags) -> anyhow::Result<()> {
     let (stop_server, stopped) = oneshot::channel::<()>();
     let serving = runtime.spawn(server.run(async { drop(stopped.await) }));
 
-    page::print(&invitation(&url))?;
+    page::print(invitation(&url))?;
     let simulated = simulate(&fleet::fleet()?, &url, &folder.path().join("spool"), &stop);
     drop(stop_server);
     runtime.block_on(serving)??;

@@ -140,7 +140,7 @@ impl DiffFlags {
         }
         let query =
             base.into_iter().fold(query, |query, (name, value)| query.with(name, value.as_ref()));
-        Ok((Api::Remote(self.current.server.clone()), query))
+        Ok((Api::Remote(self.current.selection.server.clone()), query))
     }
 }
 

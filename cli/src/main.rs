@@ -6,6 +6,7 @@ mod answers;
 mod api;
 mod demo;
 mod diff;
+mod export;
 mod page;
 mod queries;
 mod report;
@@ -48,6 +49,8 @@ enum Command {
     Findings(queries::QueryFlags),
     /// Tell a change in allocation from noise, on a server or between two recordings
     Diff(Box<diff::DiffFlags>),
+    /// Write stacks as pprof or folded text, or a table as CSV
+    Export(export::ExportFlags),
     /// Print a shell's completion script
     Completions { shell: Shell },
 }
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::Locks(flags) => queries::locks(&flags),
         Command::Findings(flags) => queries::findings(&flags),
         Command::Diff(flags) => diff::run(&flags),
+        Command::Export(flags) => export::run(&flags),
         Command::Completions { shell } => completions(shell),
     };
     let own_code = result.as_ref().err().and_then(|error| {
@@ -77,5 +81,5 @@ fn main() -> ExitCode {
 fn completions(shell: Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Flags::command(), "heapgauge", &mut script);
-    page::print(&String::from_utf8(script)?)
+    page::print(script)
 }

@@ -34,8 +34,8 @@ pub struct Card {
 }
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
-pub fn print(text: &str) -> anyhow::Result<()> {
-    match io::stdout().lock().write_all(text.as_bytes()) {
+pub fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    match io::stdout().lock().write_all(output.as_ref()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
@@ -56,5 +56,5 @@ pub fn printable(text: &str) -> String {
 /// Prints an answer as one line of JSON that a terminal can only show.
 pub fn print_json(answer: &serde_json::Value) -> anyhow::Result<()> {
     let escape = |c: char| if is_command(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
-    print(&(answer.to_string().chars().map(escape).collect::<String>() + "\n"))
+    print(answer.to_string().chars().map(escape).collect::<String>() + "\n")
 }

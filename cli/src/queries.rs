@@ -10,7 +10,7 @@ use crate::views;
 
 #[derive(Args)]
 #[command(next_help_heading = "Selection")]
-pub struct QueryFlags {
+pub struct SelectionFlags {
     /// The server to ask
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:4780")]
     pub server: ServerUrl,
@@ -34,7 +34,10 @@ pub struct QueryFlags {
     /// The first moment to leave out
     #[arg(long, value_name = "TIME")]
     to: Option<String>,
+}
 
+#[derive(Args)]
+pub struct QueryFlags {
     /// The most rows to show
     #[arg(long, value_name = "N", default_value_t = 20)]
     pub limit: usize,
@@ -42,6 +45,9 @@ pub struct QueryFlags {
     /// Print the API's answer, and no tables
     #[arg(long)]
     pub json: bool,
+
+    #[command(flatten)]
+    pub selection: SelectionFlags,
 }
 
 #[derive(Args)]
@@ -82,16 +88,38 @@ pub struct LocksFlags {
     query: QueryFlags,
 }
 
-impl QueryFlags {
+impl SelectionFlags {
     pub fn query(&self) -> Query {
-        let filter = Query::default()
+        Query::default()
             .with("service", self.service.as_ref())
             .with("instance", self.instance.as_ref())
-            .with("selector", self.selector.as_ref());
-        filter
+            .with("selector", self.selector.as_ref())
             .with("from", self.from.as_ref())
             .with("to", self.to.as_ref())
-            .and("limit", self.limit)
+    }
+
+    /// What to say if nothing matches. Empty tables for a mistyped name would read as good health.
+    pub fn why_empty(&self, api: &Api) -> anyhow::Result<Option<String>> {
+        if !api.get::<Services>("services", &self.query())?.services.is_empty() {
+            return Ok(None);
+        }
+        let all = api.get::<Services>("services", &Query::default())?.services;
+        let names: Vec<_> = all.iter().map(|service| page::printable(&service.name)).collect();
+        Ok(Some(match names.is_empty() {
+            true => {
+                "The server has no data yet. Run `heapgauge-agent watch`, `import` or `simulate`."
+                    .into()
+            }
+            false => {
+                format!("No data matches. The server has these services: {}.", names.join(", "))
+            }
+        }))
+    }
+}
+
+impl QueryFlags {
+    pub fn query(&self) -> Query {
+        self.selection.query().and("limit", self.limit)
     }
 
     /// Prints the answer of `route` as JSON, or else the sections.
@@ -101,26 +129,17 @@ impl QueryFlags {
         query: &Query,
         sections: impl FnOnce(&Api) -> anyhow::Result<Vec<Section>>,
     ) -> anyhow::Result<()> {
-        let api = Api::Remote(self.server.clone());
+        let api = Api::Remote(self.selection.server.clone());
         if self.json {
             return page::print_json(&api.get(route, query)?);
         }
         let sections = sections(&api)?;
-        // Empty tables for a mistyped name would read as a healthy service.
-        if api.get::<Services>("services", &self.query())?.services.is_empty() {
-            eprintln!("{}", nothing_matches(&api.get("services", &Query::default())?));
+        if let Some(why) = self.selection.why_empty(&api)? {
+            eprintln!("{why}");
             return Ok(());
         }
         text::show(&sections)
     }
-}
-
-fn nothing_matches(all: &Services) -> String {
-    let names: Vec<_> = all.services.iter().map(|service| page::printable(&service.name)).collect();
-    if names.is_empty() {
-        return "The server has no data yet. Run `heapgauge-agent watch --all`, `import` or `simulate`.".into();
-    }
-    format!("No data matches. The server has these services: {}.", names.join(", "))
 }
 
 pub fn top(flags: &TopFlags) -> anyhow::Result<()> {
@@ -202,6 +221,9 @@ pub fn lock_waits(
 pub fn findings(flags: &QueryFlags) -> anyhow::Result<()> {
     let query = flags.query();
     flags.show("findings", &query, |api| {
-        Ok(vec![views::findings::section(&api.get("findings", &query)?, Some(&flags.server))])
+        Ok(vec![views::findings::section(
+            &api.get("findings", &query)?,
+            Some(&flags.selection.server),
+        )])
     })
 }

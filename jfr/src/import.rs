@@ -37,6 +37,12 @@ impl<R: Read + Send> Import<R> {
         Self { source: Some(Source::new(source)), service, labels, previous: None }
     }
 
+    /// Makes it an error to read past so many bytes, counted after any gzip is expanded.
+    pub fn limited_to(mut self, bytes: u64) -> Self {
+        self.source.iter_mut().for_each(|source| source.most_bytes = bytes);
+        self
+    }
+
     fn batches(&mut self, header: &Header, bytes: Vec<u8>) -> Result<Vec<Batch>> {
         let hash = xxh3_128(&bytes);
         let mut recorder = Recorder::default();

@@ -3,8 +3,11 @@
 mod analysis;
 mod csv;
 mod dashboard;
+mod metrics;
 mod params;
 mod problem;
+mod pyroscope;
+mod receive;
 mod recordings;
 mod reply;
 mod routes;
@@ -17,7 +20,7 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use tokio::time::{Instant, timeout};
 use tower::ServiceExt;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -27,10 +30,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::problem::Problem;
+use crate::grafana;
+use crate::query::QUERY_TIME;
 use crate::store::Store;
-
-/// The longest that a query may take.
-const QUERY_TIME: Duration = Duration::from_secs(30);
 
 /// A load balancer gives up on a health check long before [`QUERY_TIME`].
 const READY_TIME: Duration = Duration::from_secs(2);
@@ -52,9 +54,12 @@ pub(crate) fn routes(store: Arc<Store>, grpc: Router) -> Router {
         .nest("/api/v1", routes::api())
         .routes(routes!(healthz))
         .routes(routes!(readyz))
+        .routes(routes!(metrics::metrics))
         .split_for_parts();
     let http = router
         .merge(dashboard::routes())
+        .merge(grafana::routes())
+        .route("/ingest", post(pyroscope::ingest))
         .route("/openapi.json", get(|| async { axum::Json(description) }))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "no such route; /openapi.json lists them")
@@ -77,7 +82,7 @@ pub(crate) fn routes(store: Arc<Store>, grpc: Router) -> Router {
 async fn limit_and_log(request: Request, next: Next) -> Response {
     let (method, path, started) =
         (request.method().clone(), request.uri().path().to_owned(), Instant::now());
-    // An upload takes as long as its sender does, and has limits of its own.
+    // Uploads and Grafana's calls keep limits of their own, and report them in their own way.
     let limit = if method == Method::POST { Duration::MAX } else { QUERY_TIME };
     let mut response = timeout(limit, next.run(request)).await.unwrap_or_else(|_| {
         let detail =

@@ -1,9 +1,10 @@
 //! The gRPC services: ingest, health and reflection.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use heapgauge_model::limits;
+use heapgauge_model::{Origin, limits};
 use heapgauge_proto::v1::ingest_service_server::{IngestService, IngestServiceServer};
 use heapgauge_proto::v1::{self, Outcome, SendRequest, SendResponse};
 use tokio::sync::{Semaphore, mpsc};
@@ -77,7 +78,9 @@ impl IngestService for Ingest {
         let ingest = self.clone();
         // In a task of its own, a commit is never abandoned because the agent went away.
         tokio::spawn(async move {
+            ingest.store.health.open_streams.fetch_add(1, Relaxed);
             ingest.serve(request.into_inner(), answers).await;
+            ingest.store.health.open_streams.fetch_sub(1, Relaxed);
             drop(permit);
         });
         Ok(Response::new(ReceiverStream::new(stream)))
@@ -102,25 +105,38 @@ impl Ingest {
     }
 
     async fn answer(&self, SendRequest { ticket, batch }: SendRequest) -> Answer {
-        let (outcome, reason) = match self.store(batch.unwrap_or_default()).await {
-            Ok(Ingested::Stored) => (Outcome::Stored, String::new()),
-            Ok(Ingested::Duplicate) => (Outcome::Duplicate, String::new()),
+        let (started, health) = (Instant::now(), &self.store.health);
+        let answer =
+            |outcome: Outcome, reason| Ok(SendResponse { ticket, outcome: outcome.into(), reason });
+        let (answer, count) = match self.store(batch.unwrap_or_default()).await {
+            Ok(Ingested::Stored) => {
+                (answer(Outcome::Stored, String::new()), &health.stored_batches)
+            }
+            Ok(Ingested::Duplicate) => {
+                (answer(Outcome::Duplicate, String::new()), &health.duplicate_batches)
+            }
             Err(StoreError::Refused(reason)) => {
                 tracing::warn!(reason, "refused a batch");
-                (Outcome::Refused, reason)
+                (answer(Outcome::Refused, reason), &health.refused_batches)
             }
             Err(error) => {
                 tracing::error!(%error, "cannot store a batch");
-                return Err(Status::unavailable("the server cannot write to its database"));
+                (
+                    Err(Status::unavailable("the server cannot write to its database")),
+                    &health.failed_batches,
+                )
             }
         };
-        Ok(SendResponse { ticket, outcome: outcome.into(), reason })
+        count.fetch_add(1, Relaxed);
+        health.ingest_ns.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
+        answer
     }
 
     async fn store(&self, message: v1::Batch) -> Result<Ingested, StoreError> {
         let batch = heapgauge_proto::decode(message);
         let batch = batch.map_err(|invalid| StoreError::Refused(invalid.to_string()))?;
-        let ingested = self.store.ingest(&batch).await?;
+        let ingested =
+            self.store.ingest(&batch, matches!(batch.name.origin, Origin::Run(_))).await?;
         let (service, instance) = (&batch.instance.service, &batch.instance.id);
         tracing::debug!(service, instance, sequence = batch.name.sequence, ?ingested, "batch");
         Ok(ingested)

@@ -1,16 +1,19 @@
 //! The heapgauge server: ingest, storage, queries and the HTTP API, on one port.
 //!
 //! ```text
-//! ingest (gRPC) -> store (SQL) -> query (answers as plain data) -> http (routes, JSON, CSV)
+//! ingest (gRPC) -> store (SQL) -> query (answers as plain data) -> http, grafana, pprof
 //! ```
 //!
 //! A server keeps no state but caches, so any number of them can share one Postgres database.
 
 #![forbid(unsafe_code)]
 
+mod grafana;
+mod health;
 mod http;
 mod ingest;
 mod local;
+mod pprof;
 mod query;
 mod server;
 mod store;

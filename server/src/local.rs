@@ -9,7 +9,7 @@ use axum::extract::Request;
 use tower::ServiceExt;
 
 use crate::store::Store;
-use crate::upload::upload;
+use crate::upload::{Destination, upload};
 use crate::{DatabaseUrl, http};
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -33,7 +33,14 @@ impl Local {
         recording: impl Read + Send + 'static,
         service: String,
     ) -> Result<(), Error> {
-        Ok(upload(&self.store, recording, service).await.map(drop)?)
+        Ok(upload(
+            &self.store,
+            recording,
+            Destination { service, ..Destination::default() },
+            u64::MAX,
+        )
+        .await
+        .map(drop)?)
     }
 
     /// The status and body that a server would answer with.

@@ -14,13 +14,18 @@ pub(crate) mod findings;
 pub(crate) mod flamegraph;
 mod grouping;
 pub(crate) mod instances;
+pub(crate) mod labels;
 pub(crate) mod mmu;
 mod page;
+pub(crate) mod profile;
 mod scan;
 mod selector;
 pub(crate) mod series;
+pub(crate) mod status;
 mod summary;
 mod time;
+
+use std::time::Duration;
 
 pub(crate) use self::amounts::Measure;
 pub(crate) use self::grouping::GroupBy;
@@ -30,6 +35,9 @@ pub(crate) use self::selector::Selector;
 pub(crate) use self::summary::Summary;
 pub(crate) use self::time::{Length, Time};
 use crate::store::StoreError;
+
+/// The longest that a query may take.
+pub(crate) const QUERY_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum QueryError {

@@ -13,6 +13,7 @@ mod instances;
 mod read;
 mod receipts;
 mod series;
+mod totals;
 mod transaction;
 
 use heapgauge_model::Batch;
@@ -25,7 +26,9 @@ pub(crate) use self::dictionary::Names;
 pub(crate) use self::instances::InstanceRow;
 pub(crate) use self::read::{EventRow, LossRow};
 pub(crate) use self::series::SeriesRow;
+pub(crate) use self::totals::{BOUNDS_NS, Histogram, Totals};
 use self::transaction::Transaction;
+use crate::health::Health;
 
 /// A content hash, as SQL's signed integers hold it.
 pub(crate) type Id = i64;
@@ -33,6 +36,7 @@ pub(crate) type Id = i64;
 pub(crate) struct Store {
     database: Database,
     known: Known,
+    pub health: Health,
 }
 
 /// A view of the store that ingest does not change.
@@ -69,12 +73,18 @@ type Result<T> = std::result::Result<T, StoreError>;
 impl Store {
     /// Connects, and brings the schema up to date.
     pub(crate) async fn open(url: &DatabaseUrl) -> Result<Self> {
-        Ok(Self { database: Database::open(url).await?, known: Known::default() })
+        Ok(Self {
+            database: Database::open(url).await?,
+            known: Known::default(),
+            health: Health::default(),
+        })
     }
 
     /// Stores a batch unless one of its name was stored before. It is durable when this returns.
-    pub(crate) async fn ingest(&self, batch: &Batch) -> Result<Ingested> {
-        ingest::ingest(&self.database, &self.known, batch).await
+    ///
+    /// Only a `live` batch adds to the running totals, where an old recording would look like a spike.
+    pub(crate) async fn ingest(&self, batch: &Batch, live: bool) -> Result<Ingested> {
+        ingest::ingest(&self.database, &self.known, batch, live).await
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {

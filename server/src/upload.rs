@@ -12,6 +12,18 @@ use utoipa::ToSchema;
 use crate::query::Time;
 use crate::store::{Ingested, Store, StoreError};
 
+/// A continuous profiler's upload is live only while it is this fresh.
+const FRESH_NS: i64 = 600_000_000_000;
+
+/// Where a recording goes.
+#[derive(Debug, Default)]
+pub(crate) struct Destination {
+    pub service: String,
+    pub labels: BTreeMap<String, String>,
+    /// Whether it comes from a continuous profiler.
+    pub live: bool,
+}
+
 /// What was stored of a recording.
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Uploaded {
@@ -50,10 +62,11 @@ pub(crate) enum UploadCause {
 pub(crate) async fn upload(
     store: &Store,
     source: impl Read + Send + 'static,
-    service: String,
+    Destination { service, labels, live }: Destination,
+    most_bytes: u64,
 ) -> Result<Uploaded, UploadError> {
     let (sender, mut chunks) = mpsc::channel(1);
-    let mut import = Import::new(source, service.clone(), BTreeMap::new());
+    let mut import = Import::new(source, service.clone(), labels).limited_to(most_bytes);
     let reader = tokio::task::spawn_blocking(move || {
         import.all(|chunk| sender.blocking_send(chunk).is_ok())
     });
@@ -66,7 +79,7 @@ pub(crate) async fn upload(
         to: None,
     };
     while let Some(chunk) = chunks.recv().await {
-        let stored = async { uploaded.store_chunk(store, chunk?).await }.await;
+        let stored = async { uploaded.store_chunk(store, chunk?, live).await }.await;
         stored.map_err(|cause| UploadError { chunks: uploaded.chunks, cause })?;
     }
     // A reader that panicked must not pass for one that reached the end.
@@ -77,16 +90,23 @@ pub(crate) async fn upload(
 }
 
 impl Uploaded {
-    async fn store_chunk(&mut self, store: &Store, batches: Vec<Batch>) -> Result<(), UploadCause> {
+    async fn store_chunk(
+        &mut self,
+        store: &Store,
+        batches: Vec<Batch>,
+        live: bool,
+    ) -> Result<(), UploadCause> {
         // An upload passes the same checks as an agent's batches, all before any is stored.
         let check = |batch| heapgauge_proto::decode(heapgauge_proto::encode(&batch));
         let checked: Result<Vec<_>, _> = batches.into_iter().map(check).collect();
         for batch in checked.map_err(|invalid| StoreError::Refused(invalid.to_string()))? {
-            match store.ingest(&batch).await? {
+            let range = batch.records.time_range();
+            let is_fresh = range.is_some_and(|(first, _)| first > Time::now().0 - FRESH_NS);
+            match store.ingest(&batch, live && is_fresh).await? {
                 Ingested::Stored => self.stored_batches += 1,
                 Ingested::Duplicate => self.duplicate_batches += 1,
             }
-            if let Some((first, last)) = batch.records.time_range() {
+            if let Some((first, last)) = range {
                 self.from = Some(self.from.map_or(Time(first), |from| from.min(Time(first))));
                 self.to = self.to.max(Some(Time(last + 1)));
             }

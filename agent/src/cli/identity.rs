@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use clap::Args;
 use clap::error::ErrorKind;
-use heapgauge_model::{Instance, limits};
-
-/// Leaves room for the labels that sources add.
-const MOST_LABELS: usize = limits::LABELS - 16;
+use heapgauge_model::Instance;
+use heapgauge_model::limits::USER_LABELS;
 
 #[derive(Args)]
 #[command(next_help_heading = "Identity")]
@@ -29,9 +27,9 @@ impl IdentityFlags {
     /// The user's labels. Of two with one name the later wins, and `--label` beats `--labels`.
     pub fn labels(&self) -> BTreeMap<String, String> {
         let labels: BTreeMap<_, _> = self.labels.iter().chain(&self.label).cloned().collect();
-        if labels.len() > MOST_LABELS {
+        if labels.len() > USER_LABELS {
             let message =
-                format!("there are {} labels; the limit is {MOST_LABELS}\n", labels.len());
+                format!("there are {} labels; the limit is {USER_LABELS}\n", labels.len());
             clap::Error::raw(ErrorKind::TooManyValues, message).exit();
         }
         labels

@@ -17,7 +17,7 @@ pub fn show(sections: &[Section]) -> anyhow::Result<()> {
         io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let rendered: Vec<_> =
         sections.iter().map(|section| Text { colour }.section(section)).collect();
-    super::print(&rendered.join("\n"))
+    super::print(rendered.join("\n"))
 }
 
 struct Text {

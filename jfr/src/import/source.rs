@@ -19,6 +19,7 @@ pub(super) struct Source<R> {
     chunks: u64,
     chunk_offset: u64,
     consumed: u64,
+    pub most_bytes: u64,
     /// Whether the last chunk was unfinished, so that bytes it does not vouch for may follow.
     unfinished: bool,
 }
@@ -34,7 +35,14 @@ enum Stream<R> {
 impl<R: Read> Source<R> {
     pub fn new(reader: R) -> Self {
         let stream = Stream::Unread(Some(reader));
-        Self { stream, chunks: 0, chunk_offset: 0, consumed: 0, unfinished: false }
+        Self {
+            stream,
+            chunks: 0,
+            chunk_offset: 0,
+            consumed: 0,
+            most_bytes: u64::MAX,
+            unfinished: false,
+        }
     }
 
     pub fn error(&self, cause: Cause) -> Error {
@@ -81,7 +89,7 @@ impl<R: Read> Source<R> {
         let wanted = length - bytes.len() as u64;
         let read = self.stream.reader()?.take(wanted).read_to_end(bytes).map_err(cause)?;
         self.consumed += read as u64;
-        Ok(())
+        check_limit("the recording's size in bytes", self.consumed, self.most_bytes)
     }
 
     /// Skips what a killed JVM wrote after its last flush. Returns the start of the next header.

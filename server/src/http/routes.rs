@@ -15,18 +15,19 @@ use super::params::{self, Nothing, Params, Selection, Table as Paging, TablePara
 use super::problem::{Failures, Problem};
 use super::reply::Table;
 use super::{analysis, recordings};
+use crate::pprof;
 use crate::query::allocations::Allocations;
 use crate::query::counters::Counters;
 use crate::query::durations::{DurationRow, LOCK_WAITS, Subject};
 use crate::query::events::{Events, Listing, Sort};
-use crate::query::flamegraph::{FlameGraph, FlameMetric};
+use crate::query::flamegraph::{FlameGraph, FlameMetric, MOST_NODES};
 use crate::query::instances::{Instances, Services};
+use crate::query::profile::Profile;
 use crate::query::series::TimeSeries;
 use crate::query::{self, Length, Measure, QueryError, Summary};
 use crate::store::Store;
 
 const USUAL_NODES: usize = 20_000;
-const MOST_NODES: usize = 250_000;
 
 pub(super) type Shared = State<Arc<Store>>;
 pub(super) type Reply = Result<Response, Problem>;
@@ -277,22 +278,35 @@ enum FlameFormat {
     #[default]
     Json,
     Folded,
+    Pprof,
 }
 
 /// Stacks, merged.
 #[utoipa::path(get, path = "/flamegraph", params(Selection, FlameParams), responses(
-    (status = OK, description = "The graph.", content((FlameGraph), (String = "text/plain"))), Failures,
+    (status = OK, description = "The graph.",
+        content((FlameGraph), (String = "text/plain"), ("application/octet-stream"))),
+    Failures,
 ))]
 async fn flamegraph(State(store): Shared, Params(filter, own): Params<FlameParams>) -> Reply {
-    let folded = own.format == Some(FlameFormat::Folded);
-    let limit =
-        params::limit(own.limit, if folded { MOST_NODES } else { USUAL_NODES }, MOST_NODES)?;
-    let graph = query::flamegraph::query(&store, &filter, own.metric, limit).await?;
-    // Folded stacks cannot say what they count.
-    if folded && own.metric.is_some_and(|asked| asked != graph.metric) {
-        return Err(
-            QueryError::parameter("metric", "no object sizes are known; ask for bytes").into()
-        );
+    let format = own.format.unwrap_or_default();
+    let usual = if format == FlameFormat::Json { USUAL_NODES } else { MOST_NODES };
+    let limit = params::limit(own.limit, usual, MOST_NODES)?;
+    if format == FlameFormat::Pprof && own.limit.is_some() {
+        return Err(QueryError::parameter("limit", "a pprof file holds every stack").into());
     }
-    Ok(if folded { graph.folded()?.into_response() } else { Json(graph).into_response() })
+    let profile = Profile::read(&store, &filter, FlameMetric::source(own.metric)).await?;
+    let metric = FlameMetric::choose(own.metric, &profile);
+    Ok(match format {
+        FlameFormat::Json => Json(FlameGraph::new(profile, metric, limit)).into_response(),
+        FlameFormat::Pprof => pprof::encode(&profile, metric).into_response(),
+        // Folded stacks cannot say what they count.
+        FlameFormat::Folded if own.metric.is_some_and(|asked| asked != metric) => {
+            return Err(QueryError::parameter(
+                "metric",
+                "no object sizes are known; ask for bytes",
+            )
+            .into());
+        }
+        FlameFormat::Folded => FlameGraph::new(profile, metric, limit).folded()?.into_response(),
+    })
 }

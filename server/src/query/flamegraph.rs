@@ -4,19 +4,17 @@ mod tree;
 
 use std::fmt::Write;
 
-use heapgauge_model::{SLICE_NS, SizeBucket, Stack};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::tree::{Node, Tree};
-use super::amounts::AllocationSums;
-use super::coverage::{Coverage, Observing, Seconds};
-use super::durations::{Event, LOCK_WAITS, Subject};
-use super::grouping::{Groups, Key, Merge};
-use super::scan::Scan;
+pub(crate) use self::tree::{Node, Tree};
+use super::durations::LOCK_WAITS;
+use super::profile::{Profile, Rounder, Source, Weight};
 use super::summary::{Warning, WarningCode, Window};
-use super::{Filter, QueryError, Result};
-use crate::store::{Store, StoredAllocation, StoredExact};
+use super::{QueryError, Result};
+
+/// The most nodes in a flame graph.
+pub(crate) const MOST_NODES: usize = 250_000;
 
 /// Every folded line repeats its whole path, so the limit on nodes does not bound their size.
 const FOLDED_BYTES: usize = 128 << 20;
@@ -28,6 +26,23 @@ pub(crate) enum FlameMetric {
     Objects,
     Bytes,
     LockWait,
+}
+
+impl FlameMetric {
+    pub(crate) fn source(asked: Option<Self>) -> Source {
+        if asked == Some(Self::LockWait) { Source::Locks(LOCK_WAITS) } else { Source::Allocations }
+    }
+
+    /// Unasked, this is objects, or bytes where any sizes are unknown. Objects give way to bytes
+    /// where no size is known.
+    pub(crate) fn choose(asked: Option<Self>, profile: &Profile) -> Self {
+        let usual = if profile.allocated.sized_share == 1.0 { Self::Objects } else { Self::Bytes };
+        asked.filter(|metric| *metric != Self::Objects || profile.has_counts()).unwrap_or(usual)
+    }
+
+    pub(crate) fn weight(self) -> Weight {
+        if self == Self::Objects { Weight::Count } else { Weight::Amount }
+    }
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -45,99 +60,28 @@ pub(crate) struct FlameGraph {
     pub warnings: Vec<Warning>,
 }
 
-/// A stack's value under each [`FlameMetric`].
-#[derive(Default)]
-struct Widths([f64; 3]);
-
-impl Merge for Widths {
-    fn merge(&mut self, other: &Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(width, more)| *width += more);
-    }
-}
-
-/// Without a metric this gives objects, or bytes where any sizes are unknown. Asked for objects
-/// where no size is known, it gives bytes.
-pub(crate) async fn query(
-    store: &Store,
-    filter: &Filter,
-    metric: Option<FlameMetric>,
-    limit: usize,
-) -> Result<FlameGraph> {
-    let locks = (metric == Some(FlameMetric::LockWait)).then_some(Subject::Locks(LOCK_WAITS));
-    let (resolution_ns, observing) =
-        if locks.is_some() { (1, Observing::Anything) } else { (SLICE_NS, Observing::Allocations) };
-    let mut scan = Scan::open(store, filter, resolution_ns).await?;
-    let mut coverage = Coverage::new(observing);
-    let mut stacks = Groups::<Widths>::default();
-    let mut allocated = AllocationSums::default();
-    while let Some(instance) = scan.next().await? {
-        coverage.add(&mut scan, &instance, None, |_| {}).await?;
-        let mut add =
-            |stack, widths| stacks.by_key(&instance, Key::Stack(stack)).merge(&Widths(widths));
-        if let Some(locks) = locks {
-            let wait = |event: Event<'_>| {
-                if let Event::Lock(wait) = event {
-                    add(wait.stack, [0.0, 0.0, wait.duration_ns as f64]);
-                }
-            };
-            locks.for_each(&mut scan, &instance, wait).await?;
-        } else {
-            let slice = |_, records: &[StoredAllocation], _: &[StoredExact]| {
-                for record in records {
-                    allocated.add(record);
-                    let objects =
-                        if record.size == SizeBucket::UNKNOWN { 0.0 } else { record.objects.sum };
-                    add(record.stack, [objects, record.bytes.sum, 0.0]);
-                }
-            };
-            scan.snapshot.for_each_slice(&instance.row, &scan.range, slice).await?;
-        }
-    }
-
-    let allocated = allocated.finish(Seconds::default(), false);
-    let usual =
-        if allocated.sized_share == 1.0 { FlameMetric::Objects } else { FlameMetric::Bytes };
-    let countable =
-        |metric: &FlameMetric| *metric != FlameMetric::Objects || allocated.objects.is_some();
-    let metric = metric.filter(countable).unwrap_or(usual);
-    let (mut tree, mut truncated) = (Tree::new(), 0.0);
-    let add = |stack: &Stack, widths: &Widths| {
-        let width = widths.0[metric as usize];
-        tree.add(stack, width);
-        truncated += if stack.is_truncated() { width } else { 0.0 };
-    };
-    stacks.for_each_stack(&mut scan.snapshot, add).await?;
-
-    let total = tree.total();
-    let mut warnings = match locks {
-        Some(locks) => locks.warnings(&coverage),
-        None => allocated.explain_warnings().chain(coverage.data_loss()).collect(),
-    };
-    warnings.extend((truncated > 0.0).then(|| truncated_stacks(truncated / total)));
-    let (nodes, omitted_nodes) = tree.into_nodes(limit);
-    let (window, observed_ns) = (scan.window(), coverage.observed.ns);
-    Ok(FlameGraph { window, metric, observed_ns, total, nodes, omitted_nodes, warnings })
-}
-
-fn truncated_stacks(share: f64) -> Warning {
-    WarningCode::TruncatedStacks.saying(format!(
-        "Stacks that hold {:.1}% of the total lack their outermost frames, and stand under \
-         \"truncated\". -XX:FlightRecorderOptions:stackdepth=256 records deeper ones.",
-        share * 100.0
-    ))
-}
-
 impl FlameGraph {
+    pub(crate) fn new(profile: Profile, metric: FlameMetric, limit: usize) -> Self {
+        let tree = Tree::of(&profile, metric.weight());
+        let Profile { window, observed_ns, stacks, mut warnings, .. } = profile;
+        let truncated = stacks.iter().filter(|(stack, _)| stack.is_truncated());
+        let truncated: f64 = truncated.map(|(_, weights)| weights.get(metric.weight())).sum();
+        let total = tree.total();
+        warnings.extend((truncated > 0.0).then(|| truncated_stacks(truncated / total)));
+        let (nodes, omitted_nodes) = tree.into_nodes(limit);
+        Self { window, metric, observed_ns, total, nodes, omitted_nodes, warnings }
+    }
+
     /// One line for each call path: its frames from the root, with `;` between, and its value.
     pub(crate) fn folded(&self) -> Result<String> {
-        let mut text = String::new();
+        let (mut text, mut rounder) = (String::new(), Rounder::default());
         let mut path: Vec<String> = Vec::new();
         for node in self.nodes.iter().skip(1) {
             path.truncate(node.depth - 1);
             // The format has no escapes.
             path.push(node.name.replace(|c: char| c == ';' || c.is_control(), "_"));
-            if node.own >= 0.5 {
-                let _ = writeln!(text, "{} {}", path.join(";"), node.own.round());
+            if let value @ 1.. = rounder.next(node.own) {
+                let _ = writeln!(text, "{} {value}", path.join(";"));
             }
             if text.len() > FOLDED_BYTES {
                 let message = format!(
@@ -149,4 +93,12 @@ impl FlameGraph {
         }
         Ok(text)
     }
+}
+
+fn truncated_stacks(share: f64) -> Warning {
+    WarningCode::TruncatedStacks.saying(format!(
+        "Stacks that hold {:.1}% of the total lack their outermost frames, and stand under \
+         \"truncated\". -XX:FlightRecorderOptions:stackdepth=256 records deeper ones.",
+        share * 100.0
+    ))
 }

@@ -30,13 +30,18 @@ pub(super) struct Instance {
 }
 
 impl Instance {
-    /// A label's value, or nothing. As in Grafana, the service is the label `service_name`.
+    /// A label's value, or nothing. The service and the id are labels too.
     pub(super) fn label(&self, name: &str) -> &str {
         match self.row.labels.0.get(name) {
             Some(value) => value,
             None if name == "service_name" => &self.service,
+            None if name == "instance_id" => &self.row.name,
             None => "",
         }
+    }
+
+    pub(super) fn label_names(&self) -> impl Iterator<Item = &str> {
+        self.row.labels.0.keys().map(String::as_str).chain(["service_name", "instance_id"])
     }
 }
 

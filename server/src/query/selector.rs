@@ -27,6 +27,17 @@ enum Pattern {
 }
 
 impl Selector {
+    /// The conditions on labels that are `chosen`, and the rest.
+    pub(crate) fn partition(self, chosen: impl Fn(&str) -> bool) -> (Self, Self) {
+        let (chosen, rest) = self.0.into_iter().partition(|matcher| chosen(&matcher.label));
+        (Self(chosen), Self(rest))
+    }
+
+    pub(crate) fn and(mut self, other: Self) -> Result<Self, String> {
+        self.0.extend(other.0);
+        if self.0.len() > MOST_MATCHERS { Err(too_many()) } else { Ok(self) }
+    }
+
     pub(crate) fn matches<'a>(&self, value_of: impl Fn(&str) -> &'a str) -> bool {
         self.0.iter().all(|matcher| {
             let value = value_of(&matcher.label);
@@ -49,7 +60,7 @@ impl FromStr for Selector {
         let mut matchers = Vec::new();
         while !parser.at_end() && !parser.rest.starts_with('}') {
             if matchers.len() == MOST_MATCHERS {
-                return Err(format!("the limit is {MOST_MATCHERS} conditions"));
+                return Err(too_many());
             }
             matchers.push(parser.matcher()?);
             if !parser.eat(",") {
@@ -65,6 +76,10 @@ impl FromStr for Selector {
             Err(parser.expected("a comma or the end"))
         }
     }
+}
+
+fn too_many() -> String {
+    format!("the limit is {MOST_MATCHERS} conditions")
 }
 
 struct Parser<'a> {

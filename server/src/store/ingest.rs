@@ -1,6 +1,6 @@
 //! The transaction that stores one batch.
 //!
-//! Rows are locked in one order (receipt, instance, names by id, stacks by id), so that
+//! Rows are locked in one order (receipt, instance, names by id, stacks by id, totals), so that
 //! transactions cannot deadlock.
 
 use std::collections::BTreeMap;
@@ -12,14 +12,20 @@ use super::block::{self, ALLOCATIONS, LOCKS};
 use super::database::Database;
 use super::dictionary::Known;
 use super::transaction::{Transaction, values};
-use super::{Id, Ingested, LossRow, Result, instances, receipts, series};
+use super::{Id, Ingested, LossRow, Result, Totals, instances, receipts, series, totals};
 
-pub(super) async fn ingest(database: &Database, known: &Known, batch: &Batch) -> Result<Ingested> {
+pub(super) async fn ingest(
+    database: &Database,
+    known: &Known,
+    batch: &Batch,
+    live: bool,
+) -> Result<Ingested> {
     let records = &batch.records;
     let service_id = instances::service_id(database, &batch.instance.service).await?;
     // The slow work comes before the transaction, which on SQLite holds up every other.
     let blocks = encode_blocks(records);
     let unknown = known.unknown_in(service_id, records);
+    let totals = live.then(|| Totals::of(records));
 
     let mut tx = database.begin_write().await?;
     let new_sequences = receipts::claim(&mut tx, service_id, batch).await?;
@@ -27,7 +33,7 @@ pub(super) async fn ingest(database: &Database, known: &Known, batch: &Batch) ->
         return Ok(Ingested::Duplicate);
     }
     let losses = losses(batch, &new_sequences);
-    instances::merge(&mut tx, service_id, batch, &losses).await?;
+    instances::merge(&mut tx, service_id, batch, live, &losses).await?;
 
     let instance_id = instances::instance_id(&batch.instance.id);
     let first_id = |table| first_id(batch, table, batch.name.sequence);
@@ -38,6 +44,9 @@ pub(super) async fn ingest(database: &Database, known: &Known, batch: &Batch) ->
     rows.blocks(&blocks, first_id("blocks")).await?;
     series::insert(&mut tx, service_id, instance_id, &records.readings).await?;
     unknown.insert(&mut tx).await?;
+    if let Some(totals) = totals {
+        totals::add(&mut tx, service_id, instance_id, &totals.with_losses(&losses)).await?;
+    }
     tx.commit().await?;
     known.learn(unknown);
     Ok(Ingested::Stored)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use heapgauge_model::{Batch, EndReason, Name, Origin, limits};
+use heapgauge_model::{Batch, EndReason, Name, limits};
 
 use super::database::Database;
 use super::transaction::{Transaction, values};
@@ -72,16 +72,14 @@ pub(super) async fn merge(
     tx: &mut Transaction,
     service_id: Id,
     batch: &Batch,
+    live: bool,
     losses: &[LossRow],
 ) -> Result<()> {
     let instance = &batch.instance;
     let id = instance_id(&instance.id);
     let (first_ns, last_ns) =
         batch.records.time_range().unwrap_or((instance.started_ns, instance.started_ns));
-    let source = match batch.name.origin {
-        Origin::Run(_) => "live",
-        Origin::Chunk(_) => "recording",
-    };
+    let source = if live { "live" } else { "recording" };
     let lock = "INSERT INTO instances (service_id, instance_id, name, source, labels, started_ns,
                     first_seen_ns, last_seen_ns, lost_batches, dropped_events, dropped_bytes)
                 VALUES ($1, $2, $3, $4, '{}', $5, $6, $7, 0, 0, 0)

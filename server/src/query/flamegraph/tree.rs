@@ -3,15 +3,12 @@
 use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
-use heapgauge_model::{Name, Stack};
+use heapgauge_model::{Frame, Name, Stack};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::query::grouping::UNKNOWN;
+use crate::query::profile::{Profile, Weight, frames_to_show};
 use crate::query::summary::TOTAL;
-
-/// Stands in for the outermost frames of a stack that was cut.
-const TRUNCATED: &str = "truncated";
 
 /// Stands in for the children that were left out.
 const OTHER: &str = "other";
@@ -29,7 +26,7 @@ pub(crate) struct Node {
     pub own: f64,
 }
 
-pub(super) struct Tree {
+pub(crate) struct Tree {
     branches: Vec<Branch>,
     index: HashMap<(usize, u64), usize>,
 }
@@ -48,30 +45,31 @@ impl Branch {
 }
 
 impl Tree {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { branches: vec![Branch::new(TOTAL.into())], index: HashMap::default() }
     }
 
-    pub(super) fn total(&self) -> f64 {
+    pub(crate) fn of(profile: &Profile, weight: Weight) -> Self {
+        let mut tree = Self::new();
+        profile.stacks.iter().for_each(|(stack, weights)| tree.add(stack, weights.get(weight)));
+        tree
+    }
+
+    pub(crate) fn total(&self) -> f64 {
         self.branches[0].total
     }
 
-    pub(super) fn add(&mut self, stack: &Stack, value: f64) {
+    pub(crate) fn add(&mut self, stack: &Stack, value: f64) {
         if value <= 0.0 {
             return;
         }
-        let stand_in = match stack.frames() {
-            [] => Some(Name::new(UNKNOWN)),
-            _ => stack.is_truncated().then(|| Name::new(TRUNCATED)),
-        };
         let mut at = 0;
         self.branches[0].total += value;
-        for name in stand_in.iter().chain(stack.frames().iter().rev().map(|frame| &frame.function))
-        {
+        for Frame { function: name, .. } in frames_to_show(stack).rev() {
             let (parent, new) = (at, self.branches.len());
             at = *self.index.entry((parent, name.id())).or_insert(new);
             if at == new {
-                self.branches.push(Branch::new(name.clone()));
+                self.branches.push(Branch::new(name));
                 self.branches[parent].children.push(at);
             }
             self.branches[at].total += value;
@@ -81,7 +79,7 @@ impl Tree {
 
     /// The `limit` largest nodes, depth first and siblings by name, and how many were left out.
     /// Those of one parent become one more node, so that every total still adds up.
-    pub(super) fn into_nodes(self, limit: usize) -> (Vec<Node>, usize) {
+    pub(crate) fn into_nodes(self, limit: usize) -> (Vec<Node>, usize) {
         if self.total() == 0.0 {
             return (Vec::new(), 0);
         }
@@ -128,7 +126,6 @@ impl Tree {
 
 #[cfg(test)]
 mod tests {
-    use heapgauge_model::Frame;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

@@ -1,0 +1,105 @@
+//! `heapgauge export`: files for other tools.
+
+use std::fs;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+
+use crate::api::Api;
+use crate::page;
+use crate::queries::SelectionFlags;
+use crate::serve::bad_usage;
+
+const TABLES: [&str; 13] = [
+    "allocations",
+    "gc/pauses",
+    "gc/cycles",
+    "gc/phases",
+    "gc/stalls",
+    "gc/mmu",
+    "safepoints",
+    "locks",
+    "trims",
+    "counters",
+    "findings",
+    "services",
+    "instances",
+];
+
+/// The most rows that the API gives.
+const ALL_ROWS: usize = 10_000;
+
+#[derive(Args)]
+pub struct ExportFlags {
+    /// pprof or folded for stacks, csv for a table
+    #[arg(long, default_value = "pprof", hide_possible_values = true)]
+    format: Format,
+
+    /// For stacks: what to weigh them by [default: objects, or bytes where sizes are unknown]
+    #[arg(long, value_parser = ["objects", "bytes", "lock_wait"])]
+    metric: Option<String>,
+
+    /// For csv: the table, of up to 10,000 rows [default: allocations]
+    #[arg(long, value_parser = TABLES)]
+    table: Option<String>,
+
+    /// For csv: what its rows are
+    #[arg(long, visible_alias = "by", value_name = "KEY")]
+    group_by: Option<String>,
+
+    /// The file to write [default: standard output]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    selection: SelectionFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Pprof,
+    Folded,
+    Csv,
+}
+
+pub fn run(flags: &ExportFlags) -> anyhow::Result<()> {
+    let to_terminal = flags.output.is_none() && io::stdout().is_terminal();
+    if to_terminal && flags.format == Format::Pprof {
+        bad_usage("a pprof file is not text; name one with --output".into());
+    }
+    if flags.table.is_some() && flags.format != Format::Csv {
+        bad_usage("--table needs --format csv".into());
+    }
+    let query = flags
+        .selection
+        .query()
+        .with("metric", flags.metric.as_ref())
+        .with("group_by", flags.group_by.as_ref());
+    let (route, query) = match flags.format {
+        Format::Pprof => ("flamegraph", query.and("format", "pprof")),
+        Format::Folded => ("flamegraph", query.and("format", "folded")),
+        Format::Csv => (
+            flags.table.as_deref().unwrap_or(TABLES[0]),
+            query.and("format", "csv").and("limit", ALL_ROWS),
+        ),
+    };
+    let api = Api::Remote(flags.selection.server.clone());
+    let file = api.get_bytes(route, &query)?;
+    if let Some(why) = flags.selection.why_empty(&api)? {
+        anyhow::bail!(why);
+    }
+    match &flags.output {
+        Some(path) => {
+            fs::write(path, file).with_context(|| format!("cannot write {}", path.display()))
+        }
+        None if to_terminal => page::print(
+            String::from_utf8_lossy(&file)
+                .lines()
+                .map(|line| page::printable(line) + "\n")
+                .collect::<String>(),
+        ),
+        None => page::print(file),
+    }
+}

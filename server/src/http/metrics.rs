@@ -1,0 +1,185 @@
+//! `/metrics`, in Prometheus's classic text format.
+
+mod exposition;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use serde::Deserialize;
+use tokio::time::timeout;
+use utoipa::IntoParams;
+
+use self::exposition::{Exposition, Labels};
+use super::params::OwnParams;
+use super::problem::Failures;
+use super::routes::{Reply, Shared};
+use crate::health::Health;
+use crate::query::findings::{self, Findings};
+use crate::query::status::{self, Status};
+use crate::query::{Filter, Time};
+
+/// Findings are open while they hold over this much of the latest data.
+const FINDINGS_NS: i64 = 300_000_000_000;
+
+/// Findings read a lot, and must not cost a scrape its usual ten seconds.
+const FINDINGS_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct MetricsParams {
+    /// Gives series for each instance seen in the last 15 minutes, in place of each service.
+    per_instance: Option<bool>,
+}
+
+/// Running totals and present levels, for Prometheus.
+#[utoipa::path(get, path = "/metrics", params(MetricsParams), responses(
+    (status = OK, description = "Text format 0.0.4.", body = String, content_type = "text/plain"), Failures,
+))]
+pub(super) async fn metrics(
+    State(store): Shared,
+    OwnParams(params): OwnParams<MetricsParams>,
+) -> Reply {
+    let now = Time::now();
+    let statuses = status::query(&store, now, params.per_instance.unwrap_or(false)).await?;
+    let mut page = Exposition::default();
+    for ((service, instance), status) in &statuses {
+        let instance = instance.as_deref().map(|id| ("instance_id", id));
+        let labels: Vec<_> = [("service", service.as_str())].into_iter().chain(instance).collect();
+        add_totals(&mut page, &labels, status);
+        add_levels(&mut page, &labels, status);
+    }
+
+    let recent = Filter { from: Some(Time(now.0 - FINDINGS_NS)), ..Filter::default() };
+    let found = timeout(FINDINGS_TIME, findings::query(&store, &recent, usize::MAX))
+        .await
+        .ok()
+        .transpose()?;
+    if let Some(found) = &found {
+        add_findings(&mut page, found, |service| statuses.keys().any(|(live, _)| live == service));
+    }
+    let help = "1 if this scrape ran out of time for heapgauge_findings, and left it out.";
+    page.gauge("server_findings_skipped", help, &[], f64::from(found.is_none()));
+    add_health(&mut page, &store.health);
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.into_text())
+        .into_response())
+}
+
+fn add_totals(page: &mut Exposition, labels: Labels<'_>, Status { totals, .. }: &Status) {
+    for (name, help, value) in [
+        (
+            "allocated_objects_total",
+            "Estimated objects allocated, where their sizes are known.",
+            totals.objects,
+        ),
+        ("allocated_bytes_total", "Estimated bytes allocated.", totals.bytes),
+        (
+            "allocated_unsized_bytes_total",
+            "Estimated bytes whose objects could not be counted.",
+            totals.unsized_bytes,
+        ),
+        ("allocation_samples_total", "The samples behind the estimates.", totals.samples),
+        (
+            "observed_seconds_total",
+            "Time observed, added up over instances.",
+            totals.observed_ns / 1e9,
+        ),
+        (
+            "trim_released_bytes_total",
+            "Memory that trims returned to the system.",
+            totals.trimmed_bytes,
+        ),
+        ("data_losses_total", "Times that data was lost, for any reason.", totals.losses),
+        (
+            "lost_batches_total",
+            "Batches that agents dropped or that were refused.",
+            totals.lost_batches,
+        ),
+        ("dropped_events_total", "Events known to be lost.", totals.dropped_events),
+    ] {
+        page.counter(name, help, labels, value);
+    }
+    let of_kind = |kind| totals.durations.get(kind).copied().unwrap_or_default();
+    for (name, help, kind) in [
+        ("gc_pause_seconds", "Stops of every thread by the collector.", "pause"),
+        ("gc_cycle_seconds", "Whole collections. They contain their pauses.", "cycle"),
+        ("safepoint_seconds", "Stops of every thread for anything but the collector.", "safepoint"),
+        ("allocation_stall_seconds", "Waits for the collector to free memory.", "stall"),
+        ("trim_seconds", "Native heap trims.", "trim"),
+    ] {
+        page.histogram(name, help, labels, &of_kind(kind));
+    }
+    for kind in ["monitor", "park", "cancellation"] {
+        let help = "Waits for locks, above the source's threshold.";
+        page.histogram(
+            "lock_wait_seconds",
+            help,
+            &[labels, &[("kind", kind)]].concat(),
+            &of_kind(kind),
+        );
+    }
+}
+
+fn add_levels(page: &mut Exposition, labels: Labels<'_>, status: &Status) {
+    for (state, count) in [("running", status.running), ("silent", status.silent)] {
+        let help = "Instances that have not ended: running, or silent for 1 to 15 minutes.";
+        page.gauge("instances", help, &[labels, &[("state", state)]].concat(), count as f64);
+    }
+    for (area, bytes) in &status.memory_bytes {
+        let help = "The latest level of memory, added up over running instances.";
+        page.gauge("memory_bytes", help, &[labels, &[("area", area)]].concat(), *bytes);
+    }
+    if let Some(share) = status.memory_limit_share {
+        page.gauge(
+            "memory_limit_ratio",
+            "The fullest container's share of its memory limit.",
+            labels,
+            share,
+        );
+    }
+}
+
+fn add_findings(page: &mut Exposition, found: &Findings, is_live: impl Fn(&str) -> bool) {
+    for finding in found.findings.iter().filter(|finding| is_live(&finding.service)) {
+        let [code, severity] = [
+            serde_json::json!(finding.observation.code),
+            serde_json::json!(finding.observation.severity),
+        ];
+        let [code, severity] = [&code, &severity].map(|name| name.as_str().unwrap_or_default());
+        let labels = [("service", &*finding.service), ("code", code), ("severity", severity)];
+        let help = "Instances that a finding applies to, over the last five minutes.";
+        page.gauge("findings", help, &labels, finding.instances as f64);
+    }
+}
+
+fn add_health(page: &mut Exposition, health: &Health) {
+    let read = |statistic: &AtomicU64| statistic.load(Ordering::Relaxed) as f64;
+    for (outcome, batches) in [
+        ("stored", &health.stored_batches),
+        ("duplicate", &health.duplicate_batches),
+        ("refused", &health.refused_batches),
+        ("failed", &health.failed_batches),
+    ] {
+        page.counter(
+            "server_batches_total",
+            "Batches that this server took from agents.",
+            &[("outcome", outcome)],
+            read(batches),
+        );
+    }
+    page.counter(
+        "server_ingest_seconds_total",
+        "The time that those batches took.",
+        &[],
+        read(&health.ingest_ns) / 1e9,
+    );
+    page.gauge("server_streams", "Open ingest streams.", &[], read(&health.open_streams));
+    page.gauge(
+        "server_build_info",
+        "This server's version.",
+        &[("version", env!("CARGO_PKG_VERSION"))],
+        1.0,
+    );
+}

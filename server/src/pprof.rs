@@ -1,0 +1,86 @@
+//! Writes a profile as a pprof file.
+
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use foldhash::HashMap;
+use heapgauge_model::Frame;
+use prost::Message;
+
+use crate::query::flamegraph::FlameMetric;
+use crate::query::profile::{Profile, Rounder, Weight, frames_to_show};
+
+mod wire {
+    include!(concat!(env!("OUT_DIR"), "/pprof.rs"));
+}
+
+/// Holds both weights where both are known, under the names that Go's own profiles use, and opens
+/// on `metric`. Warnings become comments.
+pub(crate) fn encode(profile: &Profile, metric: FlameMetric) -> Vec<u8> {
+    let [count, amount] = match metric {
+        FlameMetric::LockWait => [("contentions", "count"), ("delay", "nanoseconds")],
+        _ => [("alloc_objects", "count"), ("alloc_space", "bytes")],
+    };
+    let mut file = File::default();
+    file.text("");
+    let mut columns = Vec::new();
+    for (weight, (name, unit)) in [(Weight::Count, count), (Weight::Amount, amount)] {
+        if weight == Weight::Amount || profile.has_counts() {
+            let sample_type = wire::ValueType { r#type: file.text(name), unit: file.text(unit) };
+            file.profile.sample_type.push(sample_type);
+            columns.push((weight, Rounder::default()));
+            if weight == metric.weight() {
+                file.profile.default_sample_type = sample_type.r#type;
+            }
+        }
+    }
+    for (stack, weights) in &profile.stacks {
+        let location_id = frames_to_show(stack).map(|frame| file.location(frame)).collect();
+        let value = columns
+            .iter_mut()
+            .map(|(weight, rounder)| rounder.next(weights.get(*weight)))
+            .collect();
+        file.profile.sample.push(wire::Sample { location_id, value });
+    }
+    file.profile.comment =
+        profile.warnings.iter().map(|warning| file.text(&warning.message)).collect();
+    if let Some((from, to)) = profile.window.from.zip(profile.window.to) {
+        (file.profile.time_nanos, file.profile.duration_nanos) = (from.0, to.0 - from.0);
+    }
+
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+    let written = gzip.write_all(&file.profile.encode_to_vec()).and_then(|()| gzip.finish());
+    written.expect("writing to memory does not fail")
+}
+
+#[derive(Default)]
+struct File {
+    profile: wire::Profile,
+    functions: HashMap<u64, u64>,
+    locations: HashMap<Frame, u64>,
+}
+
+impl File {
+    fn text(&mut self, text: &str) -> i64 {
+        self.profile.string_table.push(text.to_owned());
+        self.profile.string_table.len() as i64 - 1
+    }
+
+    fn location(&mut self, frame: Frame) -> u64 {
+        if let Some(&id) = self.locations.get(&frame) {
+            return id;
+        }
+        let new_id = self.functions.len() as u64 + 1;
+        let function_id = *self.functions.entry(frame.function.id()).or_insert(new_id);
+        if function_id == new_id {
+            let name = self.text(frame.function.as_str());
+            self.profile.function.push(wire::Function { id: function_id, name });
+        }
+        let id = self.locations.len() as u64 + 1;
+        let line = vec![wire::Line { function_id, line: frame.line.into() }];
+        self.profile.location.push(wire::Location { id, line });
+        self.locations.insert(frame, id);
+        id
+    }
+}

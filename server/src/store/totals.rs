@@ -1,0 +1,164 @@
+//! The running totals behind `/metrics`. They are kept at ingest, apart from the data, so that
+//! nothing which happens to the data can make one fall.
+
+use std::collections::BTreeMap;
+
+use heapgauge_model::{LockKind, Records, SizeBucket, TimedKind};
+use serde::{Deserialize, Serialize};
+
+use super::transaction::{Transaction, values};
+use super::{Id, LossRow, Result, Snapshot, StoreError};
+
+/// The upper bounds of the histograms' buckets. They are stored, so they cannot change.
+pub(crate) const BOUNDS_NS: [u64; 14] = [
+    100_000,
+    300_000,
+    1_000_000,
+    3_000_000,
+    10_000_000,
+    20_000_000,
+    50_000_000,
+    100_000_000,
+    200_000_000,
+    500_000_000,
+    1_000_000_000,
+    2_000_000_000,
+    5_000_000_000,
+    10_000_000_000,
+];
+
+/// Stands for all of a service's instances together.
+const WHOLE_SERVICE: Id = 0;
+
+/// Stored as JSON. A field that an older server did not write reads as 0.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Totals {
+    pub objects: f64,
+    pub bytes: f64,
+    /// The part of `bytes` whose objects are not in `objects`.
+    pub unsized_bytes: f64,
+    pub samples: f64,
+    pub observed_ns: f64,
+    pub trimmed_bytes: f64,
+    pub losses: f64,
+    pub lost_batches: f64,
+    pub dropped_events: f64,
+    /// By the kind of timed event or lock wait.
+    pub durations: BTreeMap<String, Histogram>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Histogram {
+    /// One for each of [`BOUNDS_NS`], and one for what is above them. They are not cumulative.
+    pub counts: [u64; BOUNDS_NS.len() + 1],
+    pub sum_ns: f64,
+}
+
+impl Totals {
+    pub(super) fn of(records: &Records) -> Self {
+        let mut totals = Self::default();
+        for record in &records.allocations {
+            totals.samples += record.samples as f64;
+            totals.bytes += record.bytes.sum;
+            match record.size {
+                SizeBucket::UNKNOWN => totals.unsized_bytes += record.bytes.sum,
+                _ => totals.objects += record.objects.sum,
+            }
+        }
+        totals.observed_ns =
+            records.spans.iter().fold(0.0, |sum, span| sum + (span.end_ns - span.start_ns) as f64);
+        let trims = records
+            .timed
+            .iter()
+            .filter(|event| event.kind == TimedKind::Trim)
+            .filter_map(|trim| trim.memory);
+        totals.trimmed_bytes = trims
+            .fold(0.0, |sum, rss| sum + rss.before_bytes.saturating_sub(rss.after_bytes) as f64);
+
+        let timed = records
+            .timed
+            .iter()
+            .filter(|event| !matches!(event.kind, TimedKind::Phase | TimedKind::Attach));
+        let waits = records.locks.iter().filter(|wait| wait.kind != LockKind::Idle);
+        let mut durations = BTreeMap::<&str, Histogram>::new();
+        for (kind, ns) in (timed.map(|event| (event.kind.as_str(), event.duration_ns)))
+            .chain(waits.map(|wait| (wait.kind.as_str(), wait.duration_ns)))
+        {
+            let histogram = durations.entry(kind).or_default();
+            histogram.counts[BOUNDS_NS.partition_point(|bound| *bound < ns)] += 1;
+            histogram.sum_ns += ns as f64;
+        }
+        totals.durations =
+            durations.into_iter().map(|(kind, histogram)| (kind.into(), histogram)).collect();
+        totals
+    }
+
+    pub(super) fn with_losses(mut self, losses: &[LossRow]) -> Self {
+        for loss in losses {
+            self.losses += 1.0;
+            self.lost_batches += loss.batches as f64;
+            self.dropped_events += loss.events as f64;
+        }
+        self
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.objects += other.objects;
+        self.bytes += other.bytes;
+        self.unsized_bytes += other.unsized_bytes;
+        self.samples += other.samples;
+        self.observed_ns += other.observed_ns;
+        self.trimmed_bytes += other.trimmed_bytes;
+        self.losses += other.losses;
+        self.lost_batches += other.lost_batches;
+        self.dropped_events += other.dropped_events;
+        for (kind, more) in &other.durations {
+            let histogram = self.durations.entry(kind.clone()).or_default();
+            histogram.counts.iter_mut().zip(more.counts).for_each(|(count, more)| *count += more);
+            histogram.sum_ns += more.sum_ns;
+        }
+    }
+}
+
+/// Every instance of a service waits on the service's row, so this comes last in a transaction.
+pub(super) async fn add(
+    tx: &mut Transaction,
+    service_id: Id,
+    instance_id: Id,
+    more: &Totals,
+) -> Result<()> {
+    let lock = "INSERT INTO totals (service_id, instance_id, totals) VALUES ($1, $2, '{}')
+                ON CONFLICT (service_id, instance_id) DO UPDATE SET totals = totals.totals RETURNING totals";
+    let update = "UPDATE totals SET totals = $3 WHERE service_id = $1 AND instance_id = $2";
+    for id in [instance_id, WHOLE_SERVICE] {
+        let (stored,): (String,) = tx.fetch_one(lock, &values![service_id, id]).await?;
+        let mut totals = parse(&stored)?;
+        totals.merge(more);
+        tx.execute(update, &values![service_id, id, &*serde_json::json!(totals).to_string()])
+            .await?;
+    }
+    Ok(())
+}
+
+fn parse(json: &str) -> Result<Totals> {
+    serde_json::from_str(json).map_err(StoreError::unreadable)
+}
+
+impl Snapshot {
+    /// The totals of an instance, or of a whole service. `None` if it has never sent live data.
+    pub(crate) async fn totals(
+        &mut self,
+        service_id: Id,
+        instance_id: Option<Id>,
+    ) -> Result<Option<Totals>> {
+        let select = "SELECT totals FROM totals WHERE service_id = $1 AND instance_id = $2";
+        let values = values![service_id, instance_id.unwrap_or(WHOLE_SERVICE)];
+        self.0
+            .fetch_all(select, &values)
+            .await?
+            .pop()
+            .map(|(json,): (String,)| parse(&json))
+            .transpose()
+    }
+}
