@@ -61,6 +61,6 @@ fn run(command: Command) -> anyhow::Result<()> {
         #[cfg(target_os = "linux")]
         Command::Jvms(flags) => cli::watch::list(&flags),
         Command::Import(flags) => cli::import::run(&flags, &stop),
-        Command::Flush(flags) => flags.flush(&flags.start()?),
+        Command::Flush(flags) => flags.flush_whole(&flags.start()?),
     }
 }

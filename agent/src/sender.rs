@@ -122,6 +122,9 @@ impl Link {
         let mut deadline = Instant::now() + ACKNOWLEDGEMENT_TIMEOUT;
         loop {
             let idle = unanswered.is_empty();
+            if let Some(cause) = self.outbox.spool().unreadable().filter(|_| idle) {
+                return Err(Status::internal(cause));
+            }
             let answered = tokio::select! {
                 response = responses.message() => match response? {
                     Some(response) => self.settle(unanswered.pop_front(), &response).map(|()| true)?,

@@ -47,6 +47,7 @@ pub(crate) struct Spool {
     batches: BTreeMap<u64, u64>,
     notices: BTreeMap<u64, Notice>,
     leased: Vec<u64>,
+    unreadable: Option<String>,
     tally: Tally,
 }
 
@@ -57,8 +58,8 @@ impl Spool {
             tracing::info!(batches = batches.len(), "sending what earlier runs left in the spool");
         }
         let used_bytes = batches.values().sum();
-        let (notices, leased, tally) = Default::default();
-        Ok(Self { slot, limit_bytes, used_bytes, batches, notices, leased, tally })
+        let (notices, leased, unreadable, tally) = Default::default();
+        Ok(Self { slot, limit_bytes, used_bytes, batches, notices, leased, unreadable, tally })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -104,18 +105,28 @@ impl Spool {
     /// The newest batch that is not already on its way, or failing that a notice, with its key.
     pub(crate) fn lease_newest(&mut self) -> Option<(u64, v1::Batch)> {
         while let Some(&key) = self.batches.keys().rev().find(|key| !self.leased.contains(key)) {
-            match self.slot.read(key).and_then(|bytes| file::read_batch(&bytes)) {
+            let file = match self.slot.read(key) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    self.put_off(key, &error);
+                    continue;
+                }
+                read => read.unwrap_or_default(),
+            };
+            match file::read_batch(&file) {
                 Ok(Some(batch)) => {
                     self.leased.push(key);
                     return Some((key, batch));
                 }
                 // An earlier agent left only the notice.
-                Ok(None) => self.give_up(key, None),
+                Ok(None) => self.give_up(key, &file, None),
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                    self.put_off(key, &error)
+                }
                 Err(error) => {
-                    tracing::error!(%error, "a spooled batch cannot be read; setting it aside");
+                    tracing::error!(%error, "a spooled batch is damaged; setting it aside");
                     self.tally.lost += 1;
                     self.slot.set_aside(key);
-                    self.give_up(key, Some(LossReason::SpoolDamaged));
+                    self.give_up(key, &file, Some(LossReason::SpoolDamaged));
                 }
             }
         }
@@ -124,9 +135,21 @@ impl Spool {
         Some((key, notice.to_batch()))
     }
 
+    /// Passes over a file that may be whole but cannot be read now, until the leases are released.
+    fn put_off(&mut self, key: u64, error: &io::Error) {
+        self.leased.push(key);
+        self.unreadable = Some(format!("cannot read spool file {key:020}.batch: {error}"));
+    }
+
+    /// Why a file was passed over, if one was.
+    pub(crate) fn unreadable(&self) -> Option<String> {
+        self.unreadable.clone()
+    }
+
     /// Makes everything that a failed stream left unanswered available again.
     pub(crate) fn release_leases(&mut self) {
         self.leased.clear();
+        self.unreadable = None;
     }
 
     pub(crate) fn stored(&mut self, key: u64) {
@@ -144,7 +167,7 @@ impl Spool {
         self.slot.set_aside(key);
         if self.batches.contains_key(&key) {
             self.tally.refused += 1;
-            self.give_up(key, Some(LossReason::Refused));
+            self.give_up(key, &self.slot.read(key).unwrap_or_default(), Some(LossReason::Refused));
         } else {
             self.remove(key);
         }
@@ -158,14 +181,13 @@ impl Spool {
             tracing::warn!("the spool is full; dropping its oldest batches, which count as lost");
         }
         self.tally.lost += 1;
-        self.give_up(key, None);
+        self.give_up(key, &self.slot.read(key).unwrap_or_default(), None);
         true
     }
 
     /// Replaces a batch by its notice, which gives `reason` in place of "the spool was full".
-    fn give_up(&mut self, key: u64, reason: Option<LossReason>) {
-        let notice = self.slot.read(key).and_then(|bytes| file::read_notice(&bytes));
-        let Ok(Some(mut notice)) = notice else { return self.remove(key) };
+    fn give_up(&mut self, key: u64, file: &[u8], reason: Option<LossReason>) {
+        let Ok(Some(mut notice)) = file::read_notice(file) else { return self.remove(key) };
         if let Some(reason) = reason {
             notice.set_reason(reason);
         }

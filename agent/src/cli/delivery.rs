@@ -49,4 +49,12 @@ impl DeliveryFlags {
         ensure!(refused == 0, "the server refused {refused} batch(es), for the reasons above");
         Ok(())
     }
+
+    /// The same, for a command that has no reason to lose anything.
+    pub fn flush_whole(&self, agent: &Agent) -> anyhow::Result<()> {
+        self.flush(agent)?;
+        let lost = agent.flush(Duration::ZERO)?.lost;
+        ensure!(lost == 0, "{lost} spooled batch(es) were damaged, and are lost");
+        Ok(())
+    }
 }

@@ -54,7 +54,7 @@ pub fn run(flags: &ImportFlags, stop: &Stop) -> anyhow::Result<()> {
             }
         }
     }
-    flags.delivery.flush(&importer.agent)?;
+    flags.delivery.flush_whole(&importer.agent)?;
     ensure!(!stop.is_requested(), "interrupted; the same command imports the rest");
     ensure!(failed == 0, "{failed} of {} file(s) were not imported whole", flags.files.len());
     Ok(())

@@ -83,9 +83,8 @@ fn split(file: &[u8]) -> io::Result<(&[u8], &[u8])> {
     let (version, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
     let version = u16::from_le_bytes(*version);
     if version != VERSION {
-        return Err(io::Error::other(format!(
-            "its format is {version}; this agent reads {VERSION}"
-        )));
+        let message = format!("its format is {version}, and this agent reads {VERSION}");
+        return Err(io::Error::new(io::ErrorKind::Unsupported, message));
     }
     let (length, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
     let length = u32::from_le_bytes(*length) as usize;

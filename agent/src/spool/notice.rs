@@ -3,6 +3,8 @@
 use heapgauge_model::{Batch, BatchName, Loss, LossReason, Origin, Records};
 use heapgauge_proto::{encode, v1};
 
+use crate::process::now_ns;
+
 /// Keeps a notice's file, which is rewritten as it grows, to about 30 KiB.
 const MOST_LOSSES: usize = 1024;
 
@@ -18,8 +20,9 @@ impl Notice {
     /// The notice to send if this batch is lost. A batch from a recording has none.
     pub(super) fn for_batch(batch: &Batch) -> Option<Self> {
         let Origin::Run(_) = batch.name.origin else { return None };
-        let (records, started_ns) = (&batch.records, batch.instance.started_ns);
-        let (start_ns, end_ns) = records.time_range().unwrap_or((started_ns, started_ns));
+        let records = &batch.records;
+        let sent_ns = batch.instance.end.map_or_else(now_ns, |end| end.time_ns);
+        let (start_ns, end_ns) = records.time_range().unwrap_or((sent_ns, sent_ns));
         // What the source had already dropped must not be forgotten with the batch that said so.
         let dropped = records.losses.iter().map(|loss| loss.events);
         let events = dropped.fold(records.event_count(), u64::saturating_add);

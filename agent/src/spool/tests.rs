@@ -105,6 +105,24 @@ fn a_damaged_file_does_not_block_the_others() {
 }
 
 #[test]
+fn a_file_that_cannot_be_read_for_now_or_by_this_release_is_kept() {
+    let (root, mut spool) = spool_with(LIVE, 3, u64::MAX);
+    let files = files(root.path().join("0"));
+    let [_, later, locked] = [0, 1, 2].map(|index| fs::read(&files[index]).unwrap());
+    fs::write(&files[1], [b"HGSP\x02", &later[5..]].concat()).unwrap();
+    fs::remove_file(&files[2]).unwrap();
+    fs::create_dir(&files[2]).unwrap();
+    assert_eq!(names(&drain(&mut spool)), [(0, 0)]);
+    assert!(spool.unreadable().unwrap().ends_with("its format is 2, and this agent reads 1"));
+
+    fs::remove_dir(&files[2]).unwrap();
+    fs::write(&files[2], locked).unwrap();
+    spool.release_leases();
+    assert_eq!(names(&drain(&mut spool)), [(2, 0)]);
+    assert_eq!((spool.len(), spool.tally().lost), (1, 0));
+}
+
+#[test]
 fn a_batch_that_cannot_be_written_is_still_reported() {
     let (root, mut spool) = spool_with(LIVE, 0, u64::MAX);
     fs::create_dir(root.path().join("0/draft")).unwrap();
