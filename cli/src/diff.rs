@@ -10,6 +10,7 @@ use crate::answers::{Diff, DiffRow};
 use crate::api::{Api, Query, Recordings};
 use crate::page::{self, text};
 use crate::queries::QueryFlags;
+use crate::serve::bad_usage;
 use crate::views;
 
 /// The most rows that the API gives. The gate judges them all, whatever `--limit` shows.
@@ -23,7 +24,7 @@ pub struct DiffFlags {
     #[arg(value_names = ["BASE", "CURRENT"], num_args = 2, action = clap::ArgAction::Set)]
     files: Option<Vec<PathBuf>>,
 
-    /// share of all allocation, rate a second, or total [default: share; total for recordings or operations]
+    /// share of all allocation, rate a second, or total [default: total for recordings or operations, rate for a gate, otherwise share]
     #[arg(long, value_parser = ["share", "rate", "total"], hide_possible_values = true)]
     compare: Option<String>,
 
@@ -85,12 +86,8 @@ pub struct TooLittleData(String);
 
 pub fn run(flags: &DiffFlags) -> anyhow::Result<()> {
     let (api, query) = flags.sides()?;
-    let is_fixed_work = flags.files.is_some() || flags.operations.is_some();
     let query = query
-        .and(
-            "compare",
-            flags.compare.as_deref().unwrap_or(if is_fixed_work { "total" } else { "share" }),
-        )
+        .and("compare", flags.compare())
         .and("metric", &flags.metric)
         .and("group_by", &flags.group_by)
         .with("warm_up", flags.warm_up.as_ref())
@@ -113,6 +110,19 @@ pub fn run(flags: &DiffFlags) -> anyhow::Result<()> {
 }
 
 impl DiffFlags {
+    fn compare(&self) -> &str {
+        match self.compare.as_deref() {
+            Some("share") if self.total_only => bad_usage(
+                "the total's share never changes; use --total-only with --compare rate or total"
+                    .into(),
+            ),
+            Some(compare) => compare,
+            None if self.files.is_some() || self.operations.is_some() => "total",
+            None if self.fail_above.is_some() => "rate",
+            None => "share",
+        }
+    }
+
     fn sides(&self) -> anyhow::Result<(Api, Query)> {
         let query = self.current.query();
         if let Some([base, current]) = self.files.as_deref() {
@@ -134,7 +144,7 @@ impl DiffFlags {
             ("base_to", base_to),
         ];
         if base.iter().all(|(_, value)| value.is_none()) {
-            crate::serve::bad_usage(
+            bad_usage(
                 "name two recordings, or say how the base differs with a --base-* flag".into(),
             );
         }

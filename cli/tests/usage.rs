@@ -34,6 +34,7 @@ fn a_failure_names_its_cause_and_never_the_password() {
     let any_port = "serve --listen 127.0.0.1:0 --database";
     for (arguments, expected_code, cause) in [
         ("serve --listen 0.0.0.0:0", 2, "pass --no-auth"),
+        ("diff --base-service a --fail-above 1% --total-only --compare share", 2, "never changes"),
         ("serve --listen 4780", 2, "expected HOST:PORT"),
         ("serve --database mysql://u:hunter2@h/d", 2, "expected sqlite://PATH or postgres://"),
         ("serve --database postgres://u:hunter2@h:port/d", 2, "invalid port"),

@@ -20,7 +20,8 @@ pub const USER_LABELS: usize = LABELS - 16;
 /// The most attributes on a reading.
 pub const ATTRIBUTES: usize = 8;
 
-/// The largest encoded batch, before and after decompression: gRPC's usual message limit.
+/// The largest encoded batch, before and after decompression: gRPC's usual message limit. It also
+/// bounds the names of timed events and readings, which are stored in full with each.
 pub const BATCH_BYTES: usize = 4 << 20;
 
 /// The latest time, 2200-01-01. It leaves room to add a duration to a time without overflow.
@@ -31,3 +32,6 @@ pub const DURATION_NS: u64 = 3650 * 86_400 * 1_000_000_000;
 
 /// The largest count, size or id: the largest integer that JSON readers keep exactly.
 pub const COUNT: u64 = 1 << 53;
+
+/// The most records of all kinds in a batch.
+pub const RECORDS: usize = 20_000;

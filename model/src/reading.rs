@@ -44,6 +44,11 @@ impl Reading {
         self.attributes.push((name.into(), value.into()));
         self
     }
+
+    /// Every name in it.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.attributes.iter().flat_map(|(name, value)| [name, value]).chain([&self.name])
+    }
 }
 
 impl ReadingKind {

@@ -40,6 +40,11 @@ impl TimedEvent {
             memory: None,
         }
     }
+
+    /// Every name in it.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        [&self.name].into_iter().chain(&self.cause).chain(&self.thread)
+    }
 }
 
 /// The kinds of [`TimedEvent`].

@@ -22,6 +22,26 @@ pub fn decode(message: v1::Batch) -> Result<Batch, InvalidBatch> {
 }
 
 fn batch(message: v1::Batch) -> Checked<Batch> {
+    let v1::Batch {
+        spans,
+        losses,
+        timed_events,
+        readings,
+        lock_waits,
+        exact_counts,
+        allocations,
+        ..
+    } = &message;
+    let counts = [
+        spans.len(),
+        losses.len(),
+        timed_events.len(),
+        readings.len(),
+        lock_waits.len(),
+        exact_counts.len(),
+        allocations.len(),
+    ];
+    at_most("the number of records", counts.iter().sum(), limits::RECORDS)?;
     let name = batch_name(required("name", message.name)?)?;
     let instance = instance(required("instance", message.instance)?)?;
     let tables = Tables::new(message.names, message.frames, message.stacks)?;
@@ -34,6 +54,17 @@ fn batch(message: v1::Batch) -> Checked<Batch> {
         exact: each("exact_counts", message.exact_counts, |count| tables.exact_count(count))?,
         allocations: each("allocations", message.allocations, |record| tables.allocation(record))?,
     };
+    let in_full = records
+        .timed
+        .iter()
+        .flat_map(TimedEvent::names)
+        .chain(records.readings.iter().flat_map(Reading::names));
+    let bytes = in_full.map(|name| name.as_str().len()).sum();
+    at_most(
+        "the length of the names of all timed events and readings",
+        bytes,
+        limits::BATCH_BYTES,
+    )?;
     if name.lost > 0 {
         check_notice(name, &records)?;
     }

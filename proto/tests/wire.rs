@@ -110,7 +110,15 @@ fn the_model_numbers_its_kinds_as_the_wire_does() {
 #[test]
 fn a_refusal_names_the_field() {
     type Damage = fn(&mut v1::Batch);
-    let cases: [(Damage, &str); 10] = [
+    let cases: [(Damage, &str); 12] = [
+        (
+            |b| b.spans = vec![b.spans[0]; 20_000],
+            "the number of records is 20006; the limit is 20000",
+        ),
+        (
+            |b| (b.names[0], b.timed_events) = ("x".repeat(1024), vec![b.timed_events[0]; 5000]),
+            "the length of the names of all timed events and readings is 5170013; the limit is 4194304",
+        ),
         (|b| b.name = None, "name is missing"),
         (|b| b.instance.as_mut().unwrap().service.clear(), "the service name is empty"),
         (|b| b.names[0] = "x".repeat(1025), "names[0]: its length is 1025; the limit is 1024"),
@@ -173,6 +181,8 @@ fn the_batcher_cuts_the_worst_cases_to_fit_the_limit() {
         batcher.reading(reading);
     }
 
+    (0..5000).for_each(|_| batcher.timed(TimedEvent::new(TimedKind::Pause, name.clone(), 0, 0)));
+
     let parts = batcher.take();
     assert_eq!(parts.iter().map(|part| part.allocations.len()).sum::<usize>(), 30_004);
     for part in parts {
@@ -180,6 +190,7 @@ fn the_batcher_cuts_the_worst_cases_to_fit_the_limit() {
         batch.instance.labels = (0..64).map(|l| (format!("{l:x<200}"), "v".repeat(1024))).collect();
         let request = v1::SendRequest { ticket: u64::MAX, batch: Some(encode(&batch)) };
         assert!(request.encoded_len() <= limits::BATCH_BYTES, "{}", request.encoded_len());
+        assert_eq!(decode(request.batch.unwrap()).err(), None);
     }
 }
 

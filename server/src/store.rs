@@ -19,8 +19,8 @@ mod transaction;
 use heapgauge_model::Batch;
 
 pub(crate) use self::block::{StoredAllocation, StoredExact, StoredLock};
-use self::database::Database;
 pub use self::database::DatabaseUrl;
+use self::database::{Database, Reading};
 use self::dictionary::Known;
 pub(crate) use self::dictionary::Names;
 pub(crate) use self::instances::InstanceRow;
@@ -88,12 +88,16 @@ impl Store {
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot(self.database.begin_read().await?))
+        Ok(Snapshot(self.database.begin_read(Reading::Query).await?))
     }
 
     /// Checks that the database answers.
     pub(crate) async fn ping(&self) -> Result<()> {
-        self.snapshot().await?.0.execute("SELECT 1 FROM services LIMIT 1", &[]).await
+        self.database
+            .begin_read(Reading::Quick)
+            .await?
+            .execute("SELECT 1 FROM services LIMIT 1", &[])
+            .await
     }
 
     pub(crate) async fn close(&self) {

@@ -13,6 +13,7 @@ const PART_BYTES: usize = limits::BATCH_BYTES
     - (limits::LABELS + 2 * limits::ATTRIBUTES + 8) * 2 * limits::NAME_BYTES;
 
 const RECORD_BYTES: usize = 112;
+const _: () = assert!(PART_BYTES / RECORD_BYTES < limits::RECORDS);
 const NAME_OVERHEAD: usize = 4;
 const FRAME_BYTES: usize = 12;
 const INDEX_BYTES: usize = 3;
@@ -28,12 +29,10 @@ pub(super) fn into_parts(records: Records) -> Vec<Records> {
         cutter.room_for([], None).losses.push(loss);
     }
     for event in timed {
-        let names = [&event.name].into_iter().chain(&event.cause).chain(&event.thread);
-        cutter.room_for(names, None).timed.push(event);
+        cutter.room_in_full(event.names()).timed.push(event);
     }
     for reading in readings {
-        let attributes = reading.attributes.iter().flat_map(|(name, value)| [name, value]);
-        cutter.room_for(attributes.chain([&reading.name]), None).readings.push(reading);
+        cutter.room_in_full(reading.names()).readings.push(reading);
     }
     for wait in locks {
         let names = [&wait.class, &wait.thread].into_iter().chain(&wait.owner);
@@ -68,6 +67,14 @@ struct Part {
 }
 
 impl Cutter {
+    /// The part that takes the next record, whose names count in full however often they come.
+    fn room_in_full<'a>(&mut self, names: impl Iterator<Item = &'a Name>) -> &mut Records {
+        self.room_for([], None);
+        self.open.bytes +=
+            names.map(|name| name.as_str().len() + NAME_OVERHEAD + 2 * INDEX_BYTES).sum::<usize>();
+        &mut self.open.records
+    }
+
     /// The part that takes the next record, which uses these names and this stack.
     fn room_for<'a>(
         &mut self,

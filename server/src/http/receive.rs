@@ -26,8 +26,12 @@ const EXPANDED_BYTES: u64 = 8 << 30;
 /// How long a sender may stay silent.
 pub(super) const SILENCE: Duration = Duration::from_secs(30);
 
-/// Each upload holds a few chunks in memory, so only so many run at once. Others wait their turn.
-static UPLOADS: Semaphore = Semaphore::const_new(4);
+/// Each upload holds a few chunks in memory, so only so many run at once.
+const MOST_UPLOADS: usize = 4;
+static UPLOADS: Semaphore = Semaphore::const_new(MOST_UPLOADS);
+
+/// How long an upload waits for its turn: half of what pyroscope-java allows a call.
+const WAIT: Duration = Duration::from_secs(5);
 
 /// Refuses what can be refused before the body is read.
 pub(super) fn check_headers(headers: &HeaderMap) -> Result<(), Problem> {
@@ -51,7 +55,13 @@ pub(super) async fn receive(
     body: impl Stream<Item = io::Result<Bytes>>,
     destination: Destination,
 ) -> Result<Uploaded, Problem> {
-    let turn = UPLOADS.acquire().await;
+    let busy = |_| {
+        Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("the server is at its limit of {MOST_UPLOADS} uploads; try again"),
+        )
+    };
+    let turn = timeout(WAIT, UPLOADS.acquire()).await.map_err(busy)?;
     let (pieces, received) = mpsc::channel(4);
     let source = SyncIoBridge::new(StreamReader::new(ReceiverStream::new(received)));
     // In a task of its own, a chunk is stored whole even if the sender goes away.

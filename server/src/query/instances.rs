@@ -66,7 +66,8 @@ pub(crate) async fn services(store: &Store, filter: &Filter, limit: usize) -> Re
     let mut scan = Scan::open(store, filter, 1).await?;
     let mut by_name = BTreeMap::new();
     while let Some(Instance { service, row }) = scan.next().await? {
-        let (first_seen, last_seen) = (Time(row.first_seen_ns), Time(row.last_seen_ns));
+        let (first_seen, last_seen) =
+            (Time(row.first_seen_ns.min(row.last_seen_ns)), Time(row.last_seen_ns));
         let item = by_name.entry(service.clone()).or_insert(ServiceItem {
             name: service,
             instances: 0,
@@ -100,7 +101,7 @@ pub(crate) async fn instances(
             source: row.source,
             labels: row.labels.0,
             started: Time(row.started_ns),
-            first_seen: Time(row.first_seen_ns),
+            first_seen: Time(row.first_seen_ns.min(row.last_seen_ns)),
             last_seen: Time(row.last_seen_ns),
             ended: row.ended_ns.map(Time),
             end_reason: row.end_reason,

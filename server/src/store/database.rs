@@ -4,9 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection, PgPool, SqlitePool};
+use sqlx::{ConnectOptions, Connection, PgPool, Pool, SqlitePool};
 
 use super::Result;
 use super::transaction::Transaction;
@@ -71,9 +72,20 @@ impl fmt::Display for DatabaseUrl {
 
 /// Writers and readers have pools of their own, so that neither can starve the other.
 pub(super) enum Database {
-    Sqlite { writer: SqlitePool, readers: SqlitePool },
-    Postgres { writers: PgPool, readers: PgPool },
+    Sqlite { writer: SqlitePool, readers: [SqlitePool; 2] },
+    Postgres { writers: PgPool, readers: [PgPool; 2] },
 }
+
+/// Which pool of readers to use.
+#[derive(Clone, Copy)]
+pub(super) enum Reading {
+    Query,
+    /// A look-up for ingest or a health check, which must not wait behind queries.
+    Quick,
+}
+
+/// The connections for each kind of [`Reading`].
+const READERS: [u32; 2] = [8, 2];
 
 impl Database {
     pub(super) async fn open(url: &DatabaseUrl) -> Result<Self> {
@@ -94,7 +106,8 @@ impl Database {
         // SQLite has one writer at a time, and a queue is fairer than its busy handler.
         let writer = pool(1).connect_with(options.clone()).await?;
         heapgauge_migrations::SQLITE.run(&writer).await?;
-        let readers = pool(8).connect_lazy_with(options.pragma("query_only", "on"));
+        let options = options.pragma("query_only", "on");
+        let readers = READERS.map(|size| pool(size).connect_lazy_with(options.clone()));
         Ok(Self::Sqlite { writer, readers })
     }
 
@@ -104,9 +117,13 @@ impl Database {
         let mut connection = options.connect().await?;
         heapgauge_migrations::POSTGRES.run(&mut connection).await?;
         connection.close().await?;
-        let pool = || PgPoolOptions::new().max_connections(8).acquire_timeout(WAIT);
-        let writers = pool().connect_lazy_with(options.clone());
-        Ok(Self::Postgres { writers, readers: pool().connect_lazy_with(options) })
+        let pool = |size| {
+            PgPoolOptions::new()
+                .max_connections(size)
+                .acquire_timeout(WAIT)
+                .connect_lazy_with(options.clone())
+        };
+        Ok(Self::Postgres { writers: pool(8), readers: READERS.map(pool) })
     }
 
     pub(super) async fn begin_write(&self) -> Result<Transaction> {
@@ -121,21 +138,27 @@ impl Database {
         })
     }
 
-    pub(super) async fn begin_read(&self) -> Result<Transaction> {
+    pub(super) async fn begin_read(&self, reading: Reading) -> Result<Transaction> {
         Ok(match self {
-            Self::Sqlite { readers, .. } => Transaction::Sqlite(readers.begin().await?),
+            Self::Sqlite { readers, .. } => {
+                Transaction::Sqlite(readers[reading as usize].begin().await?)
+            }
             Self::Postgres { readers, .. } => {
                 let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-                Transaction::Postgres(readers.begin_with(begin).await?)
+                Transaction::Postgres(readers[reading as usize].begin_with(begin).await?)
             }
         })
     }
 
     pub(super) async fn close(&self) {
         match self {
-            Self::Sqlite { writer, readers } => (readers.close().await, writer.close().await),
-            Self::Postgres { writers, readers } => (readers.close().await, writers.close().await),
-        };
+            Self::Sqlite { writer, readers } => {
+                drop(join_all(readers.iter().chain([writer]).map(Pool::close)).await)
+            }
+            Self::Postgres { writers, readers } => {
+                drop(join_all(readers.iter().chain([writers]).map(Pool::close)).await)
+            }
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use heapgauge_model::{Batch, EndReason, Name, limits};
 
-use super::database::Database;
+use super::database::{Database, Reading};
 use super::transaction::{Transaction, values};
 use super::{Id, LossRow, Result, Snapshot, StoreError};
 
@@ -21,6 +21,7 @@ pub(crate) struct InstanceRow {
     #[sqlx(try_from = "String")]
     pub labels: Labels,
     pub started_ns: i64,
+    /// A nanosecond after `last_seen_ns` while the instance has no data.
     pub first_seen_ns: i64,
     pub last_seen_ns: i64,
     pub ended_ns: Option<i64>,
@@ -55,7 +56,8 @@ pub(super) fn instance_id(name: &str) -> Id {
 /// Finds a service, and creates it if need be. That is a transaction of its own, since the list of
 /// services is the one table that is not distributed by service.
 pub(super) async fn service_id(database: &Database, name: &str) -> Result<Id> {
-    if let Some((id, _)) = Snapshot(database.begin_read().await?).services(Some(name)).await?.pop()
+    if let Some((id, _)) =
+        Snapshot(database.begin_read(Reading::Quick).await?).services(Some(name)).await?.pop()
     {
         return Ok(id);
     }
@@ -77,8 +79,10 @@ pub(super) async fn merge(
 ) -> Result<()> {
     let instance = &batch.instance;
     let id = instance_id(&instance.id);
-    let (first_ns, last_ns) =
-        batch.records.time_range().unwrap_or((instance.started_ns, instance.started_ns));
+    let range = batch.records.time_range();
+    // Until it has data, an instance has an empty range at its end or its start.
+    let moment = instance.end.map_or(instance.started_ns, |end| end.time_ns);
+    let (first_ns, last_ns) = range.unwrap_or((moment + 1, moment));
     let source = if live { "live" } else { "recording" };
     let lock = "INSERT INTO instances (service_id, instance_id, name, source, labels, started_ns,
                     first_seen_ns, last_seen_ns, lost_batches, dropped_events, dropped_bytes)
@@ -96,9 +100,12 @@ pub(super) async fn merge(
         let limit = limits::LABELS;
         return Err(StoreError::Refused(format!("the instance would have over {limit} labels")));
     }
+    (row.first_seen_ns, row.last_seen_ns) = match range {
+        None => (row.first_seen_ns, row.last_seen_ns),
+        Some(range) if row.first_seen_ns > row.last_seen_ns => range,
+        Some((first, last)) => (row.first_seen_ns.min(first), row.last_seen_ns.max(last)),
+    };
     row.started_ns = row.started_ns.min(instance.started_ns);
-    row.first_seen_ns = row.first_seen_ns.min(first_ns);
-    row.last_seen_ns = row.last_seen_ns.max(last_ns);
     if let Some(end) = instance.end.filter(|end| Some(end.time_ns) > row.ended_ns) {
         (row.ended_ns, row.end_reason) = (Some(end.time_ns), Some(end.reason.as_str().into()));
     }

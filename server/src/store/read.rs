@@ -120,19 +120,24 @@ impl Snapshot {
         self.0.for_each(select, &values, |row| Ok(visit(row))).await
     }
 
-    /// Visits the start and end of the pauses and safepoints that began in the range, earliest first.
+    /// Visits the pauses and safepoints that overlap the range, earliest first and cut to start in it.
     pub(crate) async fn for_each_stop(
         &mut self,
         instance: &InstanceRow,
         range: &Range<i64>,
         mut visit: impl FnMut(Range<i64>),
     ) -> Result<()> {
+        // Stops do not overlap, so only the last one before the range can reach into it.
         let select = "SELECT start_ns, start_ns + duration_ns FROM events
                       WHERE service_id = $1 AND instance_id = $2 AND kind IN ('pause', 'safepoint')
-                      AND start_ns >= $3 AND start_ns < $4 ORDER BY start_ns";
+                      AND start_ns < $4 AND start_ns >= coalesce(
+                          (SELECT max(start_ns) FROM events
+                           WHERE service_id = $1 AND instance_id = $2
+                           AND kind IN ('pause', 'safepoint') AND start_ns < $3), $3)
+                      ORDER BY start_ns";
         let values = values![instance.service_id, instance.instance_id, range.start, range.end];
-        let row = |(start_ns, end_ns)| {
-            visit(start_ns..end_ns);
+        let row = |(start_ns, end_ns): (i64, i64)| {
+            visit(start_ns.max(range.start)..end_ns);
             MORE
         };
         self.0.for_each(select, &values, row).await

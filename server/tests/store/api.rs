@@ -83,6 +83,7 @@ fn a_route_names_a_bad_parameter_of_its_own() {
             "operations",
             "above 0",
         ),
+        ("flamegraph?format=pprof&limit=5", "limit", "every stack"),
         ("flamegraph?metric=cpu", "metric", "lock_wait"),
     ] {
         assert_refused(&server, route, parameter, cause);

@@ -129,3 +129,12 @@ fn the_mmu_curve_names_the_worst_window_of_any_instance() {
         .map(|(ms, utilisation, instance)| json!([ms * MS, utilisation, instance]))
     );
 }
+
+#[test]
+fn a_pause_that_began_before_the_range_still_lowers_its_utilisation() {
+    let server = Harness::with([batch("a", 0..60, |records| {
+        records.timed = vec![pause(1, MS), pause(10, 20_000 * MS)]
+    })]);
+    let rows = &server.get("gc/mmu?from=1700000025&to=1700000035")["rows"];
+    assert_eq!(pick(rows, "window_ns utilisation")[12], json!([10_000 * MS, 0.5]));
+}

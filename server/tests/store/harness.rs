@@ -90,13 +90,21 @@ impl Harness {
         };
         let url =
             format!("http://{}{}", self.address, path.chars().map(escape).collect::<String>());
-        let client = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build();
-        let (head, mut body) = client.new_agent().get(url).call().unwrap().into_parts();
+        let (head, mut body) = client().get(url).call().unwrap().into_parts();
         Reply {
             status: head.status.as_u16(),
             headers: head.headers,
             body: body.read_to_string().unwrap(),
         }
+    }
+
+    /// The status, content type and body of the answer.
+    pub fn post(&self, path: &str, content_type: &str, body: &[u8]) -> (u16, String, Vec<u8>) {
+        let request =
+            client().post(format!("http://{}{path}", self.address)).content_type(content_type);
+        let (head, mut body) = request.send(body).unwrap().into_parts();
+        let content_type = head.headers["content-type"].to_str().unwrap().to_owned();
+        (head.status.as_u16(), content_type, body.read_to_vec().unwrap())
     }
 
     #[track_caller]
@@ -121,6 +129,10 @@ impl Harness {
         }
         items.into()
     }
+}
+
+fn client() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent()
 }
 
 async fn create_database(server: &str) -> String {

@@ -94,3 +94,17 @@ fn a_fleet_larger_than_a_page_is_listed_and_summed_whole() {
     assert!(started.as_array().unwrap().is_sorted_by(|a, b| a.as_str() >= b.as_str()));
     assert_eq!(started.as_array().unwrap().len(), 300);
 }
+
+#[test]
+fn a_batch_with_no_records_does_not_stretch_the_time_seen() {
+    let empty = |second| batch("a", second..second, |records| records.spans.clear());
+    let [first, data, last] =
+        [empty(0), batch("a", 900..905, |_| {}), ending(empty(2000), 2000, EndReason::Exited)];
+    for batches in [[&first, &data, &last], [&last, &data, &first], [&last, &first, &data]] {
+        let instances = &Harness::with(batches.map(Batch::clone)).get("instances")["instances"];
+        assert_eq!(
+            pick(instances, "first_seen last_seen"),
+            json!([["2023-11-14T22:28:20Z", "2023-11-14T22:28:25Z"]])
+        );
+    }
+}
