@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { gapsIn, levels } from "../src/charts/steps.ts";
+import { gapsIn, highest, isolated, levels } from "../src/charts/steps.ts";
 import { findFrame, isRest, visibleCells } from "../src/flame/cells.ts";
 import { buildFrames, search } from "../src/flame/tree.ts";
 import { ago, parseTime } from "../src/format/time.ts";
@@ -88,6 +88,15 @@ describe("charts", () => {
       { value: null, detail: null },
     ];
     assert.deepEqual(levels(points), [0, undefined, null]);
+  });
+
+  it("find readings that no line would show", () => {
+    assert.deepEqual(isolated([1, null, 2, undefined, 3, null, undefined, 0, undefined]), [0, 7]);
+  });
+
+  it("scale to every step and interval", () => {
+    assert.equal(highest([{ values: [9, null, 1] }, { values: [2] }]), 9);
+    assert.equal(highest([{ values: [2], interval: { high: [5] } }]), 5);
   });
 
   it("hatch what no step observed", () => {

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before, describe, it } from "node:test";
 import { launch, Tab } from "./harness/browser.js";
-import { recording, Server } from "./harness/product.js";
+import { eventually, recording, Server } from "./harness/product.js";
 import { namedAll } from "./harness/scenarios.js";
 
 const MARKUP = '<img src=x onerror="alert(1)">';
@@ -140,9 +140,9 @@ describe("the page", () => {
       { view: "locks", locks_by: "thread" },
       { view: "allocations", group_by: "class" },
     ];
-    let tab;
+    const tab = await open(t, { service: MARKUP, view: "memory" });
     for (const visit of visits) {
-      tab = await open(t, { service: MARKUP, ...visit });
+      await tab.visit({ service: MARKUP, ...visit });
       assert.ok((await tab.page.locator(".view").first().innerText()).includes(MARKUP), visit.view);
       assert.equal(await tab.page.locator("img").count(), 0, visit.view);
     }
@@ -183,11 +183,14 @@ describe("the page", () => {
 
   it("shows a slow query as slow, and a failed one as failed", async (t) => {
     const tab = await open(t, { service: "g1", view: "instances" });
-    const held = new Promise((resolve) => tab.page.route(/flamegraph/, resolve, { times: 1 }));
+    const held = [];
+    await tab.page.route(/flamegraph/, (route) =>
+      held.push(route) > 1 ? route.continue() : undefined,
+    );
     await tab.page.keyboard.press("3");
     const panel = tab.panel("Flame graph");
     await panel.getByText("Still waiting for the server").waitFor();
-    await (await held).abort();
+    await (await eventually(() => held[0])).abort();
     assert.match(
       await panel.getByRole("alert").innerText(),
       /This query failed. The server did not answer/,

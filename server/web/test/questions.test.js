@@ -79,6 +79,10 @@ describe("the eight questions", () => {
   it("2. tells a release's change from noise", async (t) => {
     const tab = await open(t, { view: "diff" });
     await tab.follow("shop: version 1.9 → 1.10");
+    const rates = await tab.rows("Changes");
+    assert.equal(rates.find(({ site }) => site === "shop.Pricing.discount").verdict, "more");
+    // Rates depend on how busy this machine is, and shares do not.
+    await tab.follow("Share");
     const changed = (await tab.rows("Changes")).filter(({ verdict }) => verdict === "more");
     assert.deepEqual(
       changed.map(({ site }) => site),
@@ -174,9 +178,9 @@ describe("the eight questions", () => {
       /Teller\.transfer/,
     );
 
-    const queue = await open(t, { view: "locks", service: "queue" });
-    assert.equal((await queue.stat("Reservation", "Paying off")).value, "No");
-    assert.equal((await queue.rows("Cancelled reservations"))[0].class, "queue.Message");
+    await tab.visit({ view: "locks", service: "queue" });
+    assert.equal((await tab.stat("Reservation", "Paying off")).value, "No");
+    assert.equal((await tab.rows("Cancelled reservations"))[0].class, "queue.Message");
   });
 
   it("6. explains RSS, and says what a trim would give back", async (t) => {
@@ -252,20 +256,19 @@ describe("the eight questions", () => {
   });
 
   it("fits every view on a phone", async (t) => {
-    const query = { service: "shop", base_selector: 'version="1.9"' };
-    for (const view of [
-      "overview",
-      "timeline",
-      "allocations",
-      "diff",
-      "gc",
-      "locks",
-      "memory",
-      "instances",
-    ]) {
-      const { page } = await open(t, { ...query, view }, { viewport: { width: 375, height: 700 } });
-      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375, view);
-      assert.equal(await page.getByRole("alert").count(), 0, view);
+    const query = { view: "diff", service: "shop", base_selector: 'version="1.9"' };
+    const tab = await open(t, query, { viewport: { width: 375, height: 700 } });
+    const views = await tab.page.getByRole("navigation").getByRole("link").all();
+    assert.equal(views.length, 8);
+    for (const link of [undefined, ...views]) {
+      await link?.click();
+      await tab.settled();
+      assert.equal(
+        await tab.page.evaluate(() => document.documentElement.scrollWidth),
+        375,
+        tab.page.url(),
+      );
+      assert.equal(await tab.page.getByRole("alert").count(), 0, tab.page.url());
     }
   });
 });

@@ -147,7 +147,7 @@ export interface Point {
   observed_ns: number;
   value: number | null;
   /** Null in a gap. Which fields it has depends on the metric. */
-  detail: Partial<DurationRow & AllocationRow> | null;
+  detail: Partial<DurationRow & AllocationRow & Counter> | null;
   histogram?: { max_ns: number; count: number }[];
 }
 

@@ -9,6 +9,14 @@ export interface Step extends Range {
 /** Null is unknown, and breaks a line. Undefined is a step between two readings, and does not. */
 export type Value = number | null | undefined;
 
+export interface Trace {
+  label: string;
+  colour: string;
+  shape: "bars" | "steps" | "line" | "area" | "dashes";
+  values: Value[];
+  interval?: { low: Value[]; high: Value[] };
+}
+
 /** The steps that answers share. There are none if no series matched. */
 export function stepsOf(answers: TimeSeries[]): Step[] {
   const series = answers.flatMap((answer) => answer.series);
@@ -48,4 +56,18 @@ export const longest = (points: Point[]): Value[] =>
 /** Objects give way to bytes where any sizes are unknown. Each point of an answer holds both. */
 export function knownMeasure(answer: TimeSeries | undefined, wanted: Measure): Measure {
   return answer?.warnings.some(({ code }) => code === "sizes_unknown") ? "bytes" : wanted;
+}
+
+export function highest(traces: Trace[]): number {
+  const values = traces.flatMap(({ values, interval }) => [...values, ...(interval?.high ?? [])]);
+  return values.reduce<number>((most, value) => Math.max(most, value ?? 0), 0);
+}
+
+/** The indexes of readings that stand alone between gaps, and so have no line to be part of. */
+export function isolated(values: Value[]): number[] {
+  const given = [...values.entries()].filter(([, value]) => value !== undefined);
+  const isReading = (at: number) => typeof given[at]?.[1] === "number";
+  return given.flatMap(([index], at) =>
+    isReading(at) && !isReading(at - 1) && !isReading(at + 1) ? index : [],
+  );
 }

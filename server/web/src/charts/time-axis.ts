@@ -1,13 +1,15 @@
 import uPlot from "uplot";
 import { tick } from "../format/time";
-import type { Range } from "../state/range";
+import { ROUND_STEPS, type Range } from "../state/range";
 import { zoomTo } from "../state/scope";
 import { colour } from "../state/theme";
 import { zone } from "../state/url";
 import { across, axis, DRAG_PX, painter } from "./plot";
 
 /** The same for every chart, so that their times line up. */
-export const Y_AXIS_PX = 72;
+const Y_AXIS_PX = 72;
+
+const LABEL_STEPS = [...ROUND_STEPS, ...[2, 7, 30, 90, 365, 3650].map((days) => days * 86_400_000)];
 
 interface Parts {
   range: Range;
@@ -44,6 +46,7 @@ export function overTime({
       axis({
         size: 24,
         space: labelRoom(range),
+        incrs: LABEL_STEPS,
         values: (_plot, times, _axis, _space, spacing) =>
           times.map((time) => tick(time, spacing, zone())),
       }),

@@ -9,16 +9,17 @@ import { useScope } from "../state/scope";
 import { colour } from "../state/theme";
 import { go, param, zone } from "../state/url";
 import { across, Plot } from "./plot";
-import { gapsIn, middles, stepAt, type Step, type Value } from "./steps";
+import {
+  gapsIn,
+  highest,
+  isolated,
+  middles,
+  stepAt,
+  type Step,
+  type Trace,
+  type Value,
+} from "./steps";
 import { overTime } from "./time-axis";
-
-export interface Trace {
-  label: string;
-  colour: string;
-  shape: "bars" | "steps" | "line" | "area" | "dashes";
-  values: Value[];
-  interval?: { low: Value[]; high: Value[] };
-}
 
 /** A moment to point out. */
 export interface Mark {
@@ -55,12 +56,13 @@ export function TimeChart(props: Props) {
     setHidden(hidden.includes(name) ? hidden.filter((other) => other !== name) : [...hidden, name]);
   const shown = traces.filter((trace) => !hidden.includes(trace.label));
   const { data, ...drawn } = layers(steps, shown);
-  const flat = !traces.some((trace) => trace.values.some(Boolean));
+  const flat = highest(traces) === 0;
   const options = overTime({
     ...drawn,
     range,
     gaps: gapsIn(range, steps),
-    y: { range: (_plot, _min, max) => [0, max * 1.08 || 1] },
+    // uPlot would scale without the first step, which starts before the axis does.
+    y: { range: () => [0, highest(shown) * 1.08 || 1] },
     yAxis: {
       space: 26,
       grid: { show: !flat, stroke: colour("grid"), width: 1 },
@@ -145,12 +147,14 @@ function layers(steps: Step[], traces: Trace[]) {
       const paths = uPlot.paths.bars!({ align: 1, size: [0.85, Infinity, 1] });
       add(values, { paths, fill: `${stroke}cc`, width: 0 }, false);
     } else {
-      // A reading alone between gaps has no line to be part of.
-      const lone = shape !== "steps" && values.filter((value) => value != null).length < 3;
       const style = {
         stroke,
         width: 1.5,
-        points: { show: lone, fill: stroke },
+        points: {
+          show: false,
+          fill: stroke,
+          filter: () => (shape === "steps" ? null : isolated(values)),
+        },
         ...(shape === "area" && { fill: `${stroke}22` }),
         ...(shape === "dashes" && { dash: [6, 5] }),
       };

@@ -5,7 +5,7 @@ declare module "d3-flame-graph" {
     width(pixels: number): this;
     cellHeight(pixels: number): this;
     inverted(rootOnTop: boolean): this;
-    transitionDuration(ms: number): this;
+
     setColorMapper(colour: (node: { data: Datum }) => string): this;
     setLabelHandler(title: (node: { data: Datum }) => string): this;
   }

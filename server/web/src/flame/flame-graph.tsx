@@ -1,23 +1,15 @@
-import flamegraph from "d3-flame-graph";
 import { select } from "d3-selection";
-import "d3-transition";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { useWidth } from "../charts/plot";
 import { percent, plural } from "../format/units";
 import { Link } from "../parts/link";
-import { Facts, splitPackage } from "../parts/text";
+import { Facts } from "../parts/text";
 import { hideTooltip, showTooltip } from "../parts/tooltip";
 import { go, param } from "../state/url";
-import { findFrame, isRest, visibleCells, type Cell } from "./cells";
+import { findFrame, isRest, type Cell } from "./cells";
+import { draw } from "./draw";
 import { search, widestFirst, widthOf, type Frame, type Matches } from "./tree";
-
-const ROW_PX = 20;
-const THINNEST_PX = 3;
-const LABELLED_PX = 35;
-
-/** Each frame is five elements, and the browser's cost follows their number. */
-const MOST_FRAMES = 1200;
 
 interface Props {
   frames: Frame[];
@@ -37,18 +29,7 @@ export function FlameGraph({ frames, fill, facts, children }: Props) {
   const matches = useMemo(() => (text ? search(frames, text) : undefined), [frames, text]);
 
   useLayoutEffect(() => {
-    if (!holder.current || width === 0) return;
-    const cells = visibleCells(focus, THINNEST_PX / width, MOST_FRAMES);
-    const chart = flamegraph<Cell>()
-      .width(width)
-      .cellHeight(ROW_PX)
-      .inverted(true)
-      .transitionDuration(0)
-      .setLabelHandler(() => "")
-      .setColorMapper(({ data }) => fill(data.frame));
-    holder.current.replaceChildren();
-    chart(select(holder.current).datum(cells));
-    finishDrawing(holder.current);
+    if (width > 0) holder.current?.replaceChildren(draw(focus, width, fill));
   }, [focus, width, fill]);
 
   useLayoutEffect(() => {
@@ -58,7 +39,6 @@ export function FlameGraph({ frames, fill, facts, children }: Props) {
   }, [focus, width, fill, matches]);
 
   const zoomTo = (frame: Frame | undefined) => {
-    hideTooltip();
     if (frame && frame !== focus) go({ zoom: frame === root ? undefined : frame.id });
   };
   const hover = (event: MouseEvent) => {
@@ -131,26 +111,6 @@ export function FlameSearch() {
       onInput={({ currentTarget }) => go({ search: currentTarget.value }, "replaceState")}
     />
   );
-}
-
-/** The library grows new frames over 250 ms whatever it is told, and a refresh would replay that. */
-function finishDrawing(holder: HTMLElement): void {
-  const groups = select(holder).selectAll<SVGGElement, { data: Cell }>(".frame");
-  const widths = groups.nodes().map((group) => Number(group.getAttribute("width")));
-  groups.classed("rest", ({ data }) => isRest(data.frame));
-  groups
-    .select("rect")
-    .interrupt()
-    .attr("width", (_, i) => widths[i]!);
-  groups
-    .select("div")
-    .interrupt()
-    .text(({ data }) => splitPackage(data.name)[1]);
-  // An unseen label still costs a layout.
-  groups
-    .select("foreignObject")
-    .filter((_, i) => widths[i]! < LABELLED_PX)
-    .remove();
 }
 
 function frameUnder({ target }: MouseEvent): Frame | undefined {

@@ -50,7 +50,7 @@ export function Lost(props: {
   return losses.length ? (
     <Badge tone="warning">{losses.join(", ")}</Badge>
   ) : (
-    <span class="muted">none</span>
+    <span class="muted">none counted</span>
   );
 }
 

@@ -7,6 +7,8 @@ const element = Object.assign(document.createElement("div"), {
   hidden: true,
 });
 element.setAttribute("role", "tooltip");
+// What it describes may be gone, without the pointer having left it.
+addEventListener("popstate", hideTooltip);
 
 /** Shows the page's one tooltip beside a point of the viewport, and keeps it on screen. */
 export function showTooltip(x: number, y: number, content: ComponentChildren): void {

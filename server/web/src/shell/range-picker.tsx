@@ -45,12 +45,18 @@ export function RangePicker({ range }: { range?: Range }) {
   const move = (factor: number, shift?: number) => () =>
     range && zoomTo(transform(range, factor, shift));
   const preset = PRESETS.find(([, from, to]) => from === param("from") && to === param("to"));
+  const label = preset?.[1] ? preset[0] : range ? span(range, zone()) : "Time range";
+  // A phone has no room for the date of a range within one day.
+  const dateLength = /^[\d-]+ (?=[^-]*$)/.exec(label)?.[0].length ?? 0;
   return (
     <div class="joined">
       <IconButton icon="earlier" label="Earlier" onClick={move(1, -0.5)} />
       <button class="range" popovertarget="range" title={preset?.[0] ?? "Time range"}>
         <Icon name="clock" />
-        <span>{preset?.[1] ? preset[0] : range ? span(range, zone()) : "Time range"}</span>
+        <span>
+          <span class="date">{label.slice(0, dateLength)}</span>
+          {label.slice(dateLength)}
+        </span>
         <b>{zoneName(today, zone())}</b>
       </button>
       <IconButton icon="later" label="Later" onClick={move(1, 0.5)} />

@@ -8,7 +8,7 @@ export interface Range {
 
 const MINUTE = 60_000;
 const USUAL_LENGTH = 15 * MINUTE;
-const ROUND_STEPS = [
+export const ROUND_STEPS = [
   ...[1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 15_000, 30_000],
   ...[1, 2, 5, 15, 30, 60, 180, 360, 720, 1440].map((minutes) => minutes * MINUTE),
 ];

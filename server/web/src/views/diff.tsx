@@ -4,7 +4,16 @@ import type { Diff, DiffRow } from "../api/types";
 import { Differential } from "../flame/differential";
 import { FlameSearch } from "../flame/flame-graph";
 import { span } from "../format/time";
-import { change, MEASURES, percent, perSecond, whole, type Unit } from "../format/units";
+import {
+  change,
+  MEASURES,
+  percent,
+  perSecond,
+  plural,
+  UNKNOWN,
+  whole,
+  type Unit,
+} from "../format/units";
 import { RowKey } from "../parts/durations";
 import { IntervalBar } from "../parts/interval";
 import { Tabs } from "../parts/link";
@@ -17,7 +26,7 @@ import { choice, param, zone } from "../state/url";
 import { GROUPS, METRICS } from "./allocations";
 import { Baseline, baseSelection } from "./baseline";
 
-const COMPARISONS = ["share", "rate", "total"] as const;
+const COMPARISONS = ["rate", "share", "total"] as const;
 const TONES = { more: "critical", fewer: "good", inconclusive: "neutral" } as const;
 
 export function DiffView() {
@@ -147,19 +156,29 @@ const bounds = ({ ratio }: DiffRow) => `${change(ratio.low)} to ${change(ratio.h
 function Totals({ answer, ranges }: { answer: Diff; ranges: [Range, Range] }) {
   const { total, rows } = answer;
   const unit = unitOf(answer);
+  const shares = answer.compare === "share";
   const tally = (verdict: string) => rows.filter((row) => row.verdict === verdict).length;
   return (
     <div class="stats">
-      <Stat label="Rows that changed" value={`${tally("more")} more, ${tally("fewer")} fewer`}>
+      <Stat label="Rows that changed" value={`${tally("more")} up, ${tally("fewer")} down`}>
         of the {whole(rows.length)} shown
       </Stat>
-      <Stat label="Overall" value={change(total.ratio.estimate)}>
-        <Badge tone={TONES[total.verdict]}>{total.verdict}</Badge> {bounds(total)}
-      </Stat>
-      <Stat label="Baseline" value={unit(total.base)}>
+      {shares ? (
+        <Stat label="Overall" value={UNKNOWN}>
+          shares add up to 100%, so when one rises the others fall
+        </Stat>
+      ) : (
+        <Stat label="Overall" value={change(total.ratio.estimate)}>
+          <Badge tone={TONES[total.verdict]}>{total.verdict}</Badge> {bounds(total)}
+        </Stat>
+      )}
+      <Stat
+        label="Baseline"
+        value={shares ? plural(total.base_samples, "sample") : unit(total.base)}
+      >
         {span(ranges[0], zone())}
       </Stat>
-      <Stat label="Current" value={unit(total.current)}>
+      <Stat label="Current" value={shares ? plural(total.samples, "sample") : unit(total.current)}>
         {span(ranges[1], zone())}
       </Stat>
     </div>

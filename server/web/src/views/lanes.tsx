@@ -1,8 +1,8 @@
 // The charts over time that several views share.
 import { all, useQuery, useSeries } from "../api/query";
 import type { Measure, TimeSeries } from "../api/types";
-import { knownMeasure, levels, longest, pointsOf, stepsOf } from "../charts/steps";
-import { TimeChart, type Mark, type Trace } from "../charts/time-chart";
+import { knownMeasure, levels, longest, pointsOf, stepsOf, type Trace } from "../charts/steps";
+import { TimeChart, type Mark } from "../charts/time-chart";
 import { bytes, duration, MEASURES, percent, perSecond } from "../format/units";
 import { describeKind } from "../parts/events";
 import { Panel } from "../parts/panel";

@@ -92,9 +92,10 @@ export function MemoryView() {
 }
 
 function Levels({ answers, trims }: { answers: TimeSeries[]; trims: DurationRow }) {
+  const alone = useScope().instances === 1;
   const level = (label: string, name: string, note?: string) => {
     const values = pointsOf(answers.find(({ metric }) => metric === name)).flatMap(
-      ({ value }) => value ?? [],
+      ({ value, detail }) => (alone ? detail?.last : value) ?? [],
     );
     const [first = 0, last] = [values[0], values.at(-1)];
     return (
@@ -111,7 +112,7 @@ function Levels({ answers, trims }: { answers: TimeSeries[]; trims: DurationRow 
       {level("Heap committed", "heap_committed_bytes")}
       {level("Heap live", "heap_live_bytes")}
       {level("Native, in use", "native_outstanding_bytes")}
-      {level("Freed but kept", "native_retained_bytes", "the most that a trim can return")}
+      {level("Freed but kept", "native_retained_bytes", "a trim returns at most this")}
       <Stat
         label="Returned by trims"
         value={known(trims.count ? trims.released_bytes : null, bytes)}

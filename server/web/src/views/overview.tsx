@@ -1,8 +1,8 @@
 import { useContext } from "preact/hooks";
 import { all, useQuery, useSeries } from "../api/query";
 import type { Point, Service, TimeSeries } from "../api/types";
-import { knownMeasure, longest, stepsOf, type Value } from "../charts/steps";
-import { TimeChart, type Trace } from "../charts/time-chart";
+import { knownMeasure, longest, stepsOf, type Value, type Trace } from "../charts/steps";
+import { TimeChart } from "../charts/time-chart";
 import {
   bytes,
   count,

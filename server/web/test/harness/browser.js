@@ -23,7 +23,7 @@ export class Tab {
       timezoneId: "UTC",
       ...options,
     });
-    const tab = Object.assign(new Tab(), { page });
+    const tab = Object.assign(new Tab(), { page, server });
     page.setDefaultTimeout(60_000);
     page.on("console", (message) => message.type() === "error" && tab.faults.push(message.text()));
     page.on("pageerror", (error) => tab.faults.push(error.stack));
@@ -36,9 +36,15 @@ export class Tab {
       assert.deepEqual(tab.faults, []);
     });
     await prepare?.(page);
-    await page.goto(`${server.url}/?${new URLSearchParams({ refresh: "off", ...query })}`);
-    await tab.settled();
+    await tab.visit(query);
     return tab;
+  }
+
+  async visit(query) {
+    await this.page.goto(
+      `${this.server.url}/?${new URLSearchParams({ refresh: "off", ...query })}`,
+    );
+    await this.settled();
   }
 
   /** Waits until every panel has its answer. */
