@@ -6,6 +6,7 @@
 //!
 //! - A process is signalled only when it is proven that HotSpot will handle the signal (`jvm`).
 //! - Whatever we start in a JVM ends by itself, and leaves no file.
+//! - We stop recording before the JVM runs out of disk or file descriptors (`room`).
 //! - Of a command line, an environment or a command's reply, only named parts leave memory.
 
 mod approach;
@@ -22,6 +23,7 @@ mod perf_data;
 mod process;
 mod recorder;
 mod refusal;
+mod room;
 mod session;
 mod trim;
 

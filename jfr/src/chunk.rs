@@ -35,8 +35,8 @@ impl Chunk {
         let at = |position: u64| Some(Input(bytes.get(position.checked_sub(offset)? as usize..)?));
         if let Some(input) = at(header.metadata_offset) {
             let metadata = Metadata::parse(input)?;
-            self.types = EventTypes::new(&metadata)?;
             self.pools.describe(&metadata)?;
+            self.types = EventTypes::new(&metadata)?;
         }
         for body in checkpoints(header.checkpoint_offset, at)?.into_iter().rev() {
             self.pools.add(body)?;

@@ -46,6 +46,8 @@ pub(crate) struct Jvm {
     pub version: Option<String>,
     pub collector: Option<&'static str>,
     pub shutdown_ns: Option<i64>,
+    /// What the names of all its recordings start with.
+    pub recording_names: Option<String>,
     pub gauges: HashMap<&'static str, u64>,
 }
 
@@ -124,7 +126,13 @@ impl Recorder {
                     self.allocations.retire_tlabs(stopped_ns);
                 }
             }
-            Recording => self.allocations.recording_named(&event.text(0)),
+            Recording => {
+                let name = event.text(0);
+                self.allocations.recording_named(&name);
+                let common = self.jvm.recording_names.get_or_insert_with(|| name.to_string());
+                let shared = common.chars().zip(name.chars()).take_while(|(a, b)| a == b);
+                *common = shared.map(|(character, _)| character).collect();
+            }
             Jvm => self.jvm.describe(&event),
             Collector => self.jvm.collector = collections::collector(&event.text(0)),
             Shutdown => self.jvm.shutdown_ns = Some(event.time_ns()?),

@@ -41,6 +41,8 @@ pub struct Tail {
     flushed_ns: i64,
     /// Records of windows that had to be closed early, at a gap.
     closed: Vec<Batcher>,
+    /// Whether the repository had chunks that were not read, and may be anyone's.
+    skipped_any: bool,
 }
 
 /// How far a [`Tail`] has come. From here, another gives exactly the records that this has not.
@@ -52,6 +54,8 @@ pub struct Position {
     pub offset: u64,
     /// The end of the last window. Later allocations have not been given, though they were read.
     pub window_end_ns: i64,
+    /// Whether that window was closed by [`Tail::finish`], which gives all that has been read.
+    pub finished: bool,
 }
 
 impl Tail {
@@ -65,6 +69,9 @@ impl Tail {
     /// Chunks that start within `unrecorded_ns` are from recordings with other settings, and are
     /// skipped. Their time is recorded as a loss, as is that of chunks that have been deleted.
     pub fn resume(folder: PathBuf, position: Position, unrecorded_ns: Range<i64>) -> Self {
+        if position.offset == 0 {
+            return Self::new(folder, unrecorded_ns.end);
+        }
         let from_ns = position.window_end_ns.saturating_sub(OVERLAP_NS);
         Self::from_chunks(folder, Some(position), |file| {
             let needed = file.end_ns > from_ns || file.start_ns >= position.chunk_start_ns;
@@ -81,6 +88,7 @@ impl Tail {
         let mut files = repository.new_chunks();
         // The JVM's clock may differ from the caller's, but its newest chunk is the present.
         let newest = files.pop();
+        let skipped_any = !files.iter().all(&wanted);
         let files: VecDeque<_> = files.into_iter().filter(wanted).chain(newest).collect();
         Self {
             repository,
@@ -91,6 +99,7 @@ impl Tail {
             resume,
             flushed_ns: 0,
             closed: Vec::new(),
+            skipped_any,
         }
     }
 
@@ -171,7 +180,7 @@ impl Tail {
         let reached =
             |at: &mut Position| (chunk_start_ns, offset) >= (at.chunk_start_ns, at.offset);
         if let Some(resume) = self.resume.take_if(reached) {
-            self.recorder.close(self.read.window_end_ns, resume.window_end_ns, false);
+            self.recorder.close(self.read.window_end_ns, resume.window_end_ns, resume.finished);
             self.read.window_end_ns = resume.window_end_ns;
             self.closed.clear();
         }
@@ -195,9 +204,20 @@ impl Tail {
             return vec![Batcher::default()];
         }
         let start_ns = self.read.window_end_ns;
+        self.read.finished = last;
         self.read.window_end_ns = end_ns.min(self.flushed_ns).max(start_ns);
         self.closed.push(self.recorder.close(start_ns, self.read.window_end_ns, last));
         std::mem::take(&mut self.closed)
+    }
+
+    /// Deletes the chunks that a dead JVM has left, if every recording that they are part of has a
+    /// name that starts with `prefix`.
+    pub fn delete_chunks_if_all_from(&self, prefix: &str) {
+        let names = self.recorder.jvm.recording_names.as_ref();
+        let ours = names.is_some_and(|common| common.starts_with(prefix));
+        if ours && !self.skipped_any && self.files.len() <= 1 {
+            self.repository.delete_known();
+        }
     }
 
     /// Where to resume. It holds from a call of [`Self::close`] until the next [`Self::read`].

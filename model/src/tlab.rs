@@ -126,7 +126,13 @@ impl Weigher {
     /// Records an overflow of this thread's TLAB.
     #[inline]
     pub fn overflow(&mut self, thread: u64, overflow: Overflow) {
-        self.threads.entry(thread).or_default().events.push(Event::new(overflow));
+        let events = &mut self.threads.entry(thread).or_default().events;
+        // A busy thread's list goes straight to a size that the allocator maps by itself. Pages that
+        // it never reaches cost nothing, while doubling on the heap would leave copies resident.
+        if events.len() == events.capacity() && events.len() >= 1 << 15 {
+            events.reserve(1 << 20);
+        }
+        events.push(Event::new(overflow));
     }
 
     /// Records all the bytes that a thread has allocated since it started. This is optional.
@@ -202,7 +208,7 @@ impl Weigher {
         let (retired, rounds) = (until_end(&self.retirements), until_end(&self.rounds));
         let settlements = self.threads.values_mut().map(|thread| {
             if !thread.events.is_sorted_by_key(|event| event.overflow.time_ns) {
-                thread.events.sort_by_key(|event| event.overflow.time_ns);
+                thread.events.sort_unstable_by_key(|event| event.overflow.time_ns);
             }
             let count = thread.events.partition_point(|e| window.holds(e.overflow.time_ns));
             let waiting = count < thread.events.len();

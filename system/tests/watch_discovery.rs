@@ -1,4 +1,6 @@
-//! Finding JVMs. Each test has a PID namespace of its own, so it sees no one else's. They need root.
+//! Finding JVMs, and watching across namespaces. These tests need root.
+//!
+//! An agent that looks for JVMs does so in a PID namespace of its own, and sees no one else's.
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
@@ -109,4 +111,51 @@ fn another_users_jvm_is_watched_across_namespaces() {
         assert!((450e6..600e6).contains(&number(&total["bytes"]["estimate"])), "{total}");
         assert_eq!(instances(&server, service)[0]["end_reason"], "exited");
     }
+}
+
+/// Flight Recorder aborts a JVM that cannot write its chunk.
+#[test]
+fn recording_stops_while_the_jvms_disk_is_nearly_full() {
+    let server = Server::start();
+    let script = "mount -t tmpfs -o size=64m tmpfs \"$1\" && exec \"$2\" -Djava.io.tmpdir=\"$1\" -cp \"$3\" Churn";
+    let (mut command, disk) = (Command::new("unshare"), tempfile::tempdir().unwrap());
+    command.args(["--mount", "sh", "-c", script, "sh"]).arg(disk.path());
+    let mut jvm = Jvm::start(command.arg(Jdk::new(17).tool("java").get_program()).arg(workloads()));
+    jvm.ask("1");
+    let inside = format!("/proc/{}/root{}", jvm.id(), disk.path().display());
+    let fill = |mebibytes: usize| fs::write(format!("{inside}/filler"), vec![1; mebibytes << 20]);
+
+    fill(30).unwrap();
+    let agent = Running::start(server.agent("watch").args(["--pid", &jvm.id().to_string()]));
+    let logged = |text, times| {
+        eventually(text, || (agent.stderr().matches(text).count() == times).then_some(()))
+    };
+    logged("nearly full", 1);
+    fill(0).unwrap();
+    logged("watching", 1);
+    fill(50).unwrap();
+    logged("nearly full", 2);
+    fill(70).unwrap_err();
+    jvm.ask("3000");
+    fill(0).unwrap();
+    logged("takes commands again", 1);
+    jvm.ask("1");
+    jvm.finish();
+    agent.finish().exited(0);
+    assert_eq!(instances(&server, "Churn")[0]["end_reason"], "exited");
+}
+
+#[test]
+fn agents_with_different_views_of_proc_take_turns() {
+    let server = Server::start();
+    let jvm = Jdk::new(25).start("Churn");
+    let _first = jvm.watch(&server, "first", "");
+    let agent = server.agent("watch");
+    let mut second = Command::new("unshare");
+    second.arg("--mount-proc").arg(agent.get_program()).args(agent.get_args());
+    let second = Running::start(
+        second.args(["--pid", &jvm.id().to_string()]).env("XDG_STATE_HOME", server.folder()),
+    );
+    eventually("it waits", || second.stderr().contains("another heapgauge agent").then_some(()));
+    assert_eq!(Jdk::new(25).jcmd(&jvm, "JFR.check").matches("heapgauge").count(), 2);
 }

@@ -195,6 +195,8 @@ fn time_that_no_agent_recorded_is_a_loss_and_a_kill_is_no_exit() {
     jvm.signal(Signal::KILL);
     second.finish().exited(0);
     assert_eq!(instance(&server, "gap")["end_reason"], "unknown");
+    let repository = fs::read_dir(jvm.folder()).unwrap().next().unwrap().unwrap().path();
+    assert_eq!(fs::read_dir(repository).unwrap().count(), 0, "our chunks are cleared away");
     assert_eq!(warnings(&server.get("gc/pauses?service=gap")), ["data_loss"]);
     assert_eq!(server.get("events?service=gap&kind=attach")["events"].as_array().unwrap().len(), 2);
 }

@@ -1,18 +1,19 @@
 //! The way from a process to a running recording, in the order that keeps the process safe.
 
+use std::fs::File;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use heapgauge_model::{TimedEvent, TimedKind};
 
-use super::Context;
 use super::attach::Attach;
 use super::jvm::Jvm;
 use super::lease::Lease;
-use super::process::Process;
-use super::recorder::{Recorder, TIMEOUT};
+use super::process::{Process, try_lock};
+use super::recorder::{Recorder, RecordingId, TIMEOUT};
 use super::refusal::Refusal;
 use super::session::Session;
+use super::{Context, room};
 use crate::process::now_ns;
 
 /// A process this young may be a script that is about to become a JVM.
@@ -41,24 +42,44 @@ pub(super) fn watch(
     };
     let options = context.options;
     let mut recorder = Recorder::new(attach, version, options.lock_threshold);
-    let Some((id, start_ns, end_ns)) = attempts.until_done(|| {
-        let _turn = context.turnstile.wait(context).ok_or(Refusal::Starting)?;
-        let start_ns = now_ns();
-        Ok((recorder.start_lease(options.lease, true)?, start_ns, now_ns()))
-    })?
-    else {
-        return Ok(());
-    };
-    let took_ns = (end_ns - start_ns).max(0) as u64;
-    let attached = TimedEvent::new(TimedKind::Attach, "JFR.start".into(), start_ns, took_ns);
-    if let Some(repository) = attempts.until_done(|| recorder.repository())? {
-        let lease = Lease::new(recorder, id, start_ns, options.lease);
+    let mut repository = None;
+    let start = || start(&mut recorder, &mut repository, context);
+    if let (Some((id, attached)), Some(repository)) = (attempts.until_done(start)?, repository) {
+        let lease = Lease::new(recorder, id, attached.start_ns, options.lease);
         Session::new(lease, repository, attached, context)?.run();
-    } else if !process.has_ended() {
-        // The agent is stopping. If this fails too, the lease ends by itself.
-        let _ = recorder.stop(id);
     }
     Ok(())
+}
+
+/// Starts the first lease, and opens and locks the repository. If that has been found before, it
+/// is locked first, so that waiting for another agent costs the JVM nothing.
+///
+/// Agents with different `/proc` mounts do not see each other's claims, but do see this lock.
+fn start(
+    recorder: &mut Recorder,
+    repository: &mut Option<File>,
+    context: &Context,
+) -> Result<(RecordingId, TimedEvent), Refusal> {
+    let jvm = recorder.attach.jvm();
+    let usable = |folder: &File| {
+        try_lock(folder).then_some(()).ok_or(Refusal::AlreadyWatched)?;
+        room::check(jvm.process, folder, true)
+    };
+    match repository {
+        Some(folder) => usable(folder)?,
+        None => room::check(jvm.process, &jvm.temporary_folder()?, true)?,
+    }
+    let turn = context.turnstile.wait(context).ok_or(Refusal::Starting)?;
+    let start_ns = now_ns();
+    let id = recorder.start_lease(context.options.lease, true)?;
+    let took_ns = (now_ns() - start_ns).max(0) as u64;
+    drop(turn);
+    if let Err(refusal) = recorder.repository().and_then(|found| usable(repository.insert(found))) {
+        // If this fails too, the lease ends by itself.
+        let _ = recorder.stop(id);
+        return Err(refusal);
+    }
+    Ok((id, TimedEvent::new(TimedKind::Attach, "JFR.start".into(), start_ns, took_ns)))
 }
 
 struct Attempts<'a> {

@@ -95,8 +95,9 @@ impl<'a> Attach<'a> {
             if self.trigger.is_none() {
                 self.jvm.check_signal()?;
                 let name = format!(".attach_pid{}", self.jvm.own_pid);
-                self.trigger = Some(self.create(&name, "")?);
-                self.jvm.process.send_sigquit()?;
+                let trigger = self.create(&name, "")?;
+                self.jvm.process.send_sigquit().map_err(|_| self.no_access())?;
+                self.trigger = Some(trigger);
             }
             if self.jvm.process.wait(Duration::from_millis(10)) {
                 return Err(Refusal::Ended);
@@ -127,9 +128,13 @@ impl<'a> Attach<'a> {
             Ok(_) => Err(Refusal::ForeignSocket),
             Err(Errno::NOENT | Errno::CONNREFUSED) => Ok(None),
             Err(Errno::AGAIN) => Err(Refusal::NoAnswer),
-            Err(Errno::ACCESS) => Err(Refusal::NoAccess { uid: self.jvm.owner.0.into() }),
+            Err(Errno::ACCESS) => Err(self.no_access()),
             Err(error) => Err(Refusal::Io(error.into())),
         }
+    }
+
+    fn no_access(&self) -> Refusal {
+        Refusal::NoAccess { uid: self.jvm.owner.0 }
     }
 
     /// Makes a file in the JVM's `/tmp`, owned by the JVM's user as HotSpot requires.

@@ -47,7 +47,7 @@ pub(super) struct Budget {
     plan_ns: (i64, i64),
     /// The usage at the start of the slice, when the rate was last measured, and when sampling
     /// last started.
-    at_slice: Usage,
+    at_slice: Option<Usage>,
     at_rate: Usage,
     at_start: Usage,
     /// The longest that the next plan may be.
@@ -66,7 +66,7 @@ impl Budget {
             debt: 0.0,
             slice_ns: slice_start(now_ns),
             plan_ns: (now_ns - slice_start(now_ns), length_ns),
-            at_slice: Usage::default(),
+            at_slice: None,
             at_rate: Usage::default(),
             at_start: Usage::default(),
             caution_ns,
@@ -75,13 +75,15 @@ impl Budget {
 
     /// Whether to sample now, and until when that holds unless the usage says otherwise.
     pub fn decide(&mut self, now_ns: i64, usage: Usage, sampling: bool) -> (bool, i64) {
+        // What an earlier agent left to be read was on its budget.
+        self.at_slice.get_or_insert(usage);
         if slice_start(now_ns) != self.slice_ns {
             self.plan(slice_start(now_ns), usage);
         }
         if !sampling {
             self.at_start = usage;
         }
-        let spent = usage.events + usage.unflushed_events - self.at_start.events;
+        let spent = (usage.events + usage.unflushed_events).saturating_sub(self.at_start.events);
         if sampling && spent as f64 > 1.1 * self.events_per_slice {
             self.plan_ns.1 = 0;
         }
@@ -100,7 +102,7 @@ impl Budget {
 
     fn plan(&mut self, slice_ns: i64, usage: Usage) {
         let allowed = self.events_per_slice;
-        let spent = (usage.events - self.at_slice.events) as f64;
+        let spent = (usage.events - self.at_slice.unwrap_or(usage).events) as f64;
         self.debt = (self.debt + spent - allowed).clamp(-allowed, 60.0 * allowed);
         let sampled = usage.sampled.saturating_sub(self.at_rate.sampled).as_secs_f64();
         if sampled * 1e9 >= SHORTEST_NS / 2.0 {
@@ -120,7 +122,7 @@ impl Budget {
         }
         let length_ns = (length_ns.min(self.caution_ns) as i64).min(SLICE_NS);
         self.plan_ns = (self.random.random_range(0..SLICE_NS), length_ns);
-        (self.slice_ns, self.at_slice, self.at_start) = (slice_ns, usage, usage);
+        (self.slice_ns, self.at_slice, self.at_start) = (slice_ns, Some(usage), usage);
     }
 }
 

@@ -25,7 +25,7 @@ pub(super) fn instance(jvm: &Jvm, version: &str, options: &Options) -> Instance 
     let found = [
         ("main", main.clone()),
         ("jvm_version", Some(version.to_owned())),
-        ("host", Some(host.clone())),
+        ("host", Some(host)),
         ("container", container(&cgroups).map(str::to_owned)),
         ("pod", cgroups.contains("kubepods").then(|| pod(process)).flatten()),
     ];
@@ -47,7 +47,7 @@ pub(super) fn instance(jvm: &Jvm, version: &str, options: &Options) -> Instance 
     });
     Instance {
         service,
-        id: format!("{host}-{}-{:08x}", process.pid, lifetime(process) as u32),
+        id: format!("jvm-{}-{:016x}", process.pid, lifetime(process)),
         labels,
         started_ns: now_ns() - process.age().as_nanos() as i64,
         end: None,

@@ -55,6 +55,8 @@ struct Entry {
     /// The latest window's batches, each an encoded protocol `Batch`.
     #[prost(bytes = "vec", repeated, tag = "9")]
     batches: Vec<Vec<u8>>,
+    #[prost(bool, tag = "10")]
+    finished: bool,
 }
 
 impl Journal {
@@ -68,8 +70,8 @@ impl Journal {
         let path = folder(agent).join(format!("{name:016x}"));
         let resume = Entry::read(&path).map(|entry| {
             entry.decoded().for_each(|batch| agent.spool_live(&batch));
-            let Entry { chunk_start_ns, offset, window_end_ns, recording_end_ns, .. } = entry;
-            (Position { chunk_start_ns, offset, window_end_ns }, recording_end_ns)
+            let Entry { chunk_start_ns, offset, window_end_ns, finished, .. } = entry;
+            (Position { chunk_start_ns, offset, window_end_ns, finished }, entry.recording_end_ns)
         });
         let (pid, start_ticks) = (process.pid, process.start_ticks);
         let entry = Entry {
@@ -89,12 +91,13 @@ impl Journal {
     pub fn send(&mut self, windows: Vec<Batcher>, position: Position, recording_end_ns: i64) {
         let batches: Vec<_> =
             windows.into_iter().flat_map(|mut batcher| self.run.name(&mut batcher)).collect();
-        let Position { chunk_start_ns, offset, window_end_ns } = position;
+        let Position { chunk_start_ns, offset, window_end_ns, finished } = position;
         let encoded = batches.iter().map(|batch| heapgauge_proto::encode(batch).encode_to_vec());
         let entry = Entry {
             chunk_start_ns,
             offset,
             window_end_ns,
+            finished,
             recording_end_ns,
             batches: encoded.collect(),
             ..self.entry

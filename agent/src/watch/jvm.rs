@@ -14,6 +14,7 @@ use rustix::fs::OFlags;
 use super::perf_data::{Counters, PerfData};
 use super::process::{Fields, Process, within};
 use super::refusal::Refusal;
+use super::room;
 
 /// SIGQUIT's bit in a mask of signals.
 const SIGQUIT: u64 = 1 << 2;
@@ -43,7 +44,7 @@ impl<'a> Jvm<'a> {
         let maps = match process.read("maps") {
             _ if process.has_ended() => return Err(Refusal::Ended),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                return Err(Refusal::NoAccess { uid: owner.0.into() });
+                return Err(Refusal::NoAccess { uid: owner.0 });
             }
             maps => maps?,
         };
@@ -76,6 +77,7 @@ impl<'a> Jvm<'a> {
     /// Whether attaching should work, judged without contacting the JVM.
     pub fn check(&self) -> Result<(), Refusal> {
         self.check_started()?;
+        room::check(self.process, &self.temporary_folder()?, true)?;
         let tmp = self.tmp()?;
         if within(&tmp, &self.socket_name()).exists() {
             return Ok(());
@@ -90,14 +92,14 @@ impl<'a> Jvm<'a> {
         let counters = self.counters();
         let started = match counters.number("sun.rt.createVmEndTime") {
             Some(time) => time > 0,
-            None => self.process.age() > START_UP,
+            None => self.age() > START_UP,
         };
         if !started {
             return Err(Refusal::Starting);
         }
         let disabled = match counters.text("sun.rt.jvmCapabilities") {
             Some(capabilities) => capabilities.starts_with('0'),
-            None => self.has_option("-XX:+DisableAttachMechanism"),
+            None => self.option("-XX:+DisableAttachMechanism").is_some(),
         };
         if disabled {
             return Err(Refusal::AttachDisabled);
@@ -114,10 +116,10 @@ impl<'a> Jvm<'a> {
             return Err(Refusal::Embedded);
         }
         // This thread starts after the handler is installed, and not at all under -Xrs.
-        let dispatches = self.process.has_thread("Signal Dispatch");
+        let dispatches = self.process.thread_age("Signal Dispatch").is_some();
         let status = self.process.status()?;
         if !dispatches || !catches_sigquit(&status) {
-            let early = self.perf_data.is_none() && self.process.age() < 10 * START_UP;
+            let early = self.perf_data.is_none() && self.age() < 10 * START_UP;
             return Err(if early { Refusal::Starting } else { Refusal::NoSignalHandler });
         }
         // A signal that is handled late, with the trigger file gone, prints a thread dump.
@@ -127,10 +129,33 @@ impl<'a> Jvm<'a> {
         }
     }
 
-    fn has_option(&self, option: &str) -> bool {
-        let variables = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"];
-        let sources = variables.into_iter().filter_map(|name| self.process.variable(name));
-        sources.chain(self.process.read("cmdline")).any(|text| text.contains(option))
+    /// The folder that Flight Recorder will make its repository in, as far as the options show.
+    pub fn temporary_folder(&self) -> Result<File, Refusal> {
+        let named = self.option("-Djava.io.tmpdir=").filter(|path| path.starts_with('/'));
+        let opened = named.map(|path| self.process.open_in_root(path.as_ref(), OFlags::DIRECTORY));
+        opened.and_then(Result::ok).map_or_else(|| self.tmp(), Ok)
+    }
+
+    /// The process may be much older, as a script or while it touched its heap.
+    fn age(&self) -> Duration {
+        self.process.thread_age("VM Thread").unwrap_or_default()
+    }
+
+    /// The rest of the last option that starts so.
+    fn option(&self, start: &str) -> Option<String> {
+        let variable = |name| self.process.variable(name).unwrap_or_default().replace(' ', "\0");
+        let arguments = self.process.read("cmdline").unwrap_or_default();
+        let sources = [
+            variable("JAVA_TOOL_OPTIONS"),
+            variable("JDK_JAVA_OPTIONS"),
+            arguments,
+            variable("_JAVA_OPTIONS"),
+        ];
+        sources
+            .join("\0")
+            .rsplit('\0')
+            .find_map(|option| option.strip_prefix(start))
+            .map(str::to_owned)
     }
 }
 

@@ -89,6 +89,19 @@ impl<'a> Lease<'a> {
         }
     }
 
+    /// Stops recording until the next [`Self::renew`].
+    pub fn suspend(&mut self, tail: &mut Tail) -> Result<(), Refusal> {
+        if !self.has_lapsed() {
+            self.stop_all(tail, &[])?;
+            (self.current.end_ns, self.sampling) = (now_ns(), None);
+        }
+        Ok(())
+    }
+
+    pub fn has_lapsed(&self) -> bool {
+        self.current.end_ns <= now_ns()
+    }
+
     /// Makes a JVM that does not flush finish its chunk, so that it can be read.
     pub fn force_flush(&mut self, tail: &mut Tail) -> Result<(), Refusal> {
         tail.expect_own_safepoints(now_ns(), now_ns() + 2 * SECOND_NS);

@@ -35,10 +35,8 @@ impl Process {
         let handle = rustix::process::pidfd_open(id, PidfdFlags::empty())?;
         let mut process = Self { pid, start_ticks: 0, folder, handle };
         // That the folder still answers proves that both handles are on the same process.
-        let stat = process.read("stat")?;
-        let after_name = stat.rsplit(')').next().unwrap_or_default();
-        let start_ticks = after_name.split_whitespace().nth(19).and_then(|text| text.parse().ok());
-        process.start_ticks = start_ticks.ok_or(io::ErrorKind::InvalidData)?;
+        process.start_ticks =
+            start_ticks(&process.read("stat")?).ok_or(io::ErrorKind::InvalidData)?;
         Ok(process)
     }
 
@@ -69,17 +67,16 @@ impl Process {
         entries.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
     }
 
-    /// Whether any of its threads has this name, as far as the kernel keeps it.
-    pub fn has_thread(&self, name: &str) -> bool {
-        let tasks = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
-        let mut names = tasks.filter_map(|task| read_text(&task.path().join("comm")).ok());
-        names.any(|found| found.trim_end() == name)
+    /// The age of its thread of this name, as far as the kernel keeps names, if there is one.
+    pub fn thread_age(&self, name: &str) -> Option<Duration> {
+        let tasks = fs::read_dir(self.path("task")).ok()?.flatten();
+        let mut stats = tasks.filter_map(|task| read_text(&task.path().join("stat")).ok());
+        let name = format!(" ({name}) ");
+        start_ticks(&stats.find(|stat| stat.contains(&name))?).map(age)
     }
 
     pub fn age(&self) -> Duration {
-        let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
-        let tick_ms = self.start_ticks * 1000 / rustix::param::clock_ticks_per_second();
-        now.saturating_sub(Duration::from_millis(tick_ms))
+        age(self.start_ticks)
     }
 
     /// Sleeps until the process ends or `timeout` passes, and says whether it has. A zombie has.
@@ -100,8 +97,23 @@ impl Process {
 
     /// Marks the process as watched until this handle is dropped, unless another agent has.
     pub fn claim(&self) -> bool {
-        !matches!(self.folder.try_lock(), Err(fs::TryLockError::WouldBlock))
+        try_lock(&self.folder)
     }
+}
+
+/// Whether nobody else holds a lock on it. A file system that has no locks is no obstacle.
+pub(super) fn try_lock(file: &File) -> bool {
+    !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
+}
+
+fn start_ticks(stat: &str) -> Option<u64> {
+    stat.rsplit(')').next()?.split_whitespace().nth(19)?.parse().ok()
+}
+
+fn age(start_ticks: u64) -> Duration {
+    let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
+    let start_ms = start_ticks * 1000 / rustix::param::clock_ticks_per_second();
+    now.saturating_sub(Duration::from_millis(start_ms))
 }
 
 /// A path to something in an open folder.

@@ -22,7 +22,7 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// How the names of our recordings begin, and so how an earlier agent's are recognised.
-const NAME_PREFIX: &str = "heapgauge-watch-";
+pub(super) const NAME_PREFIX: &str = "heapgauge-watch-";
 
 /// An event, with its settings beside `enabled`.
 type Event<'a> = (&'a str, &'a [(&'a str, &'a str)]);
@@ -69,7 +69,8 @@ impl<'a> Recorder<'a> {
     pub fn start_lease(&mut self, duration: Duration, first: bool) -> Result<RecordingId, Refusal> {
         let threshold = self.lock_threshold.clone();
         let locks = [STACK, ("threshold", threshold.as_str())];
-        let events: [Event; 18] = [
+        let events: [Event; 19] = [
+            ("ActiveRecording", &[]),
             ("ActiveSetting", &[]),
             ("DataLoss", &[]),
             ("Shutdown", &[]),
@@ -112,7 +113,7 @@ impl<'a> Recorder<'a> {
         let file = format!(".{NAME_PREFIX}{}.jfc", self.attach.jvm().own_pid);
         let _settings = self.attach.create(&file, &configuration(events))?;
         let command = format!(
-            "JFR.start name={name} settings=/tmp/{file} disk=true maxsize=32m duration={}s \
+            "JFR.start name={name} settings=/tmp/{file} disk=true maxsize=12m duration={}s \
              filename=/dev/null",
             duration.as_secs_f64().ceil()
         );

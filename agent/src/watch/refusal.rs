@@ -15,7 +15,7 @@ pub(super) enum Refusal {
         "it belongs to user {uid}, or is closed to other processes; run the agent as that user, or \
          as root with CAP_SYS_PTRACE"
     )]
-    NoAccess { uid: u64 },
+    NoAccess { uid: u32 },
     #[error("the JVM is still starting")]
     Starting,
     #[error("the JVM is stopped; it can be watched once it is continued")]
@@ -50,6 +50,16 @@ pub(super) enum Refusal {
     NoRecorder,
     #[error("the JVM would not start a recording: {0}")]
     Recording(String),
+    #[error(
+        "the JVM's temporary folder is nearly full, and a recording that cannot write aborts the \
+         JVM; give it {needed_mib} MiB of free space"
+    )]
+    DiskFull { needed_mib: u64 },
+    #[error(
+        "the JVM is near its limit of {limit} open files, and a recording that cannot open one \
+         aborts the JVM; raise the limit"
+    )]
+    NoDescriptors { limit: u64 },
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -59,5 +69,6 @@ impl Refusal {
     pub fn may_pass(&self) -> bool {
         use Refusal::*;
         matches!(self, Starting | Stopped | NoSocket | NoAnswer | AlreadyWatched | Io(_))
+            || matches!(self, DiskFull { .. } | NoDescriptors { .. })
     }
 }

@@ -10,10 +10,11 @@ use super::budget::{Budget, Usage};
 use super::journal::Journal;
 use super::lease::Lease;
 use super::memory::Memory;
-use super::process::{Process, within};
+use super::process::{Process, try_lock, within};
+use super::recorder::NAME_PREFIX;
 use super::refusal::Refusal;
 use super::trim::Trimmer;
-use super::{Context, identity};
+use super::{Context, identity, room};
 use crate::process::now_ns;
 
 /// How often the chunk is looked at. A look that finds nothing costs two small reads.
@@ -24,6 +25,8 @@ const FIRST_WINDOW_NS: i64 = 500_000_000;
 
 /// How long after a slice we wait for the flush that completes it. They come every second.
 const FLUSH_WAIT_NS: i64 = 2_500_000_000;
+
+const ROOM_CHECK: Duration = Duration::from_millis(900);
 
 /// How long a JVM is left alone after a command has failed.
 const RETRY: Duration = Duration::from_secs(2);
@@ -46,6 +49,7 @@ pub(super) struct Session<'a> {
     /// Events of our own making, for the next batch.
     own_events: Vec<TimedEvent>,
     window_end_ns: i64,
+    room_check_due: Instant,
     /// Set while commands fail: when to try the next.
     retry_at: Option<Instant>,
 }
@@ -82,6 +86,7 @@ impl<'a> Session<'a> {
             trimmer: Trimmer::new(options.trim_interval),
             own_events: vec![attached],
             window_end_ns: now_ns() + FIRST_WINDOW_NS,
+            room_check_due: Instant::now(),
             retry_at: None,
         })
     }
@@ -132,6 +137,15 @@ impl<'a> Session<'a> {
     }
 
     fn command(&mut self) -> Result<i64, Refusal> {
+        if Instant::now() >= self.room_check_due {
+            if let Err(refusal) =
+                room::check(self.process, &self.repository, self.lease.has_lapsed())
+            {
+                self.lease.suspend(&mut self.tail)?;
+                return Err(refusal);
+            }
+            self.room_check_due = Instant::now() + ROOM_CHECK;
+        }
         let (events, sampled) = self.tail.allocation_sampling();
         let unflushed = Some(self.tail.unflushed_bytes()).filter(|&bytes| bytes > BUFFER_BYTES);
         let usage =
@@ -141,7 +155,8 @@ impl<'a> Session<'a> {
             true => self.lease.sample(&mut self.tail, until_ns, self.budget.is_continuous())?,
             false => self.lease.stop_sampling(&mut self.tail)?,
         }
-        if self.lease.renew(&mut self.tail)? && now_ns() - self.tail.flushed_ns() > 3 * SLICE_NS {
+        let quiet = !self.lease.has_lapsed() && now_ns() - self.tail.flushed_ns() > 3 * SLICE_NS;
+        if self.lease.renew(&mut self.tail)? && quiet {
             self.find_repository_again()?;
         }
         if let Some(trim) = self.trimmer.trim_if_due(&mut self.lease.recorder.attach) {
@@ -164,6 +179,7 @@ impl<'a> Session<'a> {
         let windows = self.tail.close(i64::MAX);
         self.send(windows, self.lease.end_ns());
         self.repository = self.lease.recorder.repository()?;
+        try_lock(&self.repository);
         let (folder, unrecorded_ns) =
             (within(&self.repository, ""), self.tail.flushed_ns()..now_ns());
         self.tail = Tail::resume(folder, self.tail.position(), unrecorded_ns);
@@ -221,6 +237,8 @@ impl<'a> Session<'a> {
         };
         let mut windows = self.tail.finish();
         windows.push(last_readings);
+        // A JVM that is killed leaves its chunks, and a crash loop would fill its disk with ours.
+        self.tail.delete_chunks_if_all_from(NAME_PREFIX);
         self.finish(windows, reason);
         self.journal.remove();
     }

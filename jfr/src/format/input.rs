@@ -22,7 +22,7 @@ pub(crate) enum RawString<'a> {
 
 impl<'a> Input<'a> {
     /// Seven bits a byte, low bits first; a ninth byte gives all eight of its own.
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self) -> Result<u64> {
         let mut value = 0;
         for (index, &byte) in self.0.iter().enumerate().take(9) {

@@ -20,6 +20,7 @@ const FIELDS: u64 = 1024;
 pub(crate) struct Layout {
     steps: Vec<Step>,
     sources: [Source; SLOTS + 1],
+    pub(super) fields: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +62,7 @@ impl Layout {
         let mut steps = Vec::new();
         // A type with no fields, such as a string, is its own first slot.
         compiler.value(type_id, 0, &wanted, 0, &mut steps)?;
-        Ok(Self { steps, sources: compiler.sources })
+        Ok(Self { steps, sources: compiler.sources, fields: compiler.fields })
     }
 
     /// Stops after the last wanted field, for a value whose end is known without reading to it.

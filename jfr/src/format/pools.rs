@@ -14,8 +14,8 @@ use super::{Input, Layout, Metadata, Values};
 use crate::error::{Result, check_limit, damaged};
 use crate::names;
 
-/// The most types that one chunk may describe. The JDK has about 350.
-const TYPES: u64 = 20_000;
+/// The most types and fields in one chunk, with nested ones written out. The JDK has about 2,000.
+const TYPES_AND_FIELDS: u64 = 200_000;
 
 /// The constant pools of one chunk.
 #[derive(Debug, Default)]
@@ -67,10 +67,10 @@ struct ThreadEntry {
 impl Pools {
     /// Learns how each pool is written. Later metadata in a chunk only adds to the earlier.
     pub fn describe(&mut self, metadata: &Metadata) -> Result<()> {
-        check_limit("the number of types", metadata.types().count() as u64, TYPES)?;
+        let mut described = 0;
         for (id, name) in metadata.types() {
-            let short_name = name.trim_start_matches("jdk.types.").trim_start_matches("jfr.types.");
-            let (pool, wanted): (_, &[_]) = match short_name {
+            let short_name = name.strip_prefix("jdk.types.").or(name.strip_prefix("jfr.types."));
+            let (pool, wanted): (_, &[_]) = match short_name.unwrap_or(name) {
                 "java.lang.String" => (Pool::Text, &[]),
                 "Symbol" => (Pool::Text, &["string"]),
                 "GCName" => (Pool::Text, &["name"]),
@@ -86,6 +86,8 @@ impl Pools {
                 _ => (Pool::Unwanted, &[]),
             };
             let layout = Layout::new(metadata, id, wanted)?;
+            described += 1 + layout.fields;
+            check_limit("the number of types and fields", described, TYPES_AND_FIELDS)?;
             if let (Pool::Stack, Source::Array(frame_type)) = (pool, layout.source(1)) {
                 self.frame_layout = Layout::new(metadata, frame_type, &["method", "lineNumber"])?;
             }

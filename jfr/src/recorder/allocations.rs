@@ -124,12 +124,12 @@ impl Allocations {
             (std::mem::take(&mut self.samples), std::mem::take(&mut self.profiled));
         let estimator =
             if profiled.is_empty() { Estimator::Tlab } else { Estimator::AsyncProfiler };
-        let mut any = false;
+        let (mut sums, mut any) = (sites.sums(estimator, batcher), false);
         let mut record = |thread, overflow: Overflow, samples, objects: Estimate, trust| {
             let Overflow { time_ns, size, site, .. } = overflow;
             let (size, bytes) = (SizeBucket::of(size), objects.scaled(size as f64));
             let sample = Weighted { time_ns, thread, site, size, samples, objects, bytes, trust };
-            sites.record(&sample, estimator, batcher);
+            sums.add(sample);
             any |= samples > 0;
         };
         let mode = async_profiler::Mode::of(&profiled, settings.profiler_interval_bytes);
@@ -148,6 +148,7 @@ impl Allocations {
                 weighed.trust,
             );
         });
+        sums.finish();
         // HotSpot draws its samples from the TLAB events, so both together would count twice.
         any || samples.close(sites, batcher)
     }

@@ -69,8 +69,12 @@ impl ObjectSamples {
 
     /// Records the samples, and says whether there were any.
     pub fn close(mut self, sites: &Sites, batcher: &mut Batcher) -> bool {
+        if self.samples.is_empty() {
+            return false;
+        }
         let mut samples = std::mem::take(&mut self.samples);
         samples.sort_by_key(|sample| (sample.thread, sample.time_ns));
+        let mut sums = sites.sums(Estimator::ObjectSample, batcher);
         for run in samples.chunk_by_mut(|a, b| a.thread == b.thread) {
             run[0].bytes = self.first_weight(run);
             let (sum, squares) = run.iter().fold((0.0, 0.0), |(sum, squares), sample| {
@@ -86,10 +90,11 @@ impl ObjectSamples {
                 let (samples, trust) = (1, Trust::empty());
                 let sample =
                     Weighted { time_ns, thread, site, size, samples, objects, bytes, trust };
-                sites.record(&sample, Estimator::ObjectSample, batcher);
+                sums.add(sample);
             }
         }
-        !samples.is_empty()
+        sums.finish();
+        true
     }
 
     /// A thread's first weight can cover its whole life. It counts only as far as the byte counter

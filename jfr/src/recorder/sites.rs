@@ -1,9 +1,9 @@
 //! Resolves stacks, classes and threads once, and keeps them for samples that await a weight.
 
-use std::collections::hash_map::Entry;
-
 use foldhash::HashMap;
-use heapgauge_model::{Batcher, Estimate, Estimator, Name, Sample, SizeBucket, Stack, Trust};
+use heapgauge_model::{
+    Batcher, Estimate, Estimator, Name, Sample, SizeBucket, Stack, Trust, slice_start,
+};
 
 use crate::format::Pools;
 
@@ -14,13 +14,16 @@ pub(super) struct Sites {
     stacks_by_key: HashMap<u64, Stack>,
     sites_by_key: HashMap<(u64, u64), u32>,
     threads_by_key: HashMap<u64, Name>,
-    /// Each entry has the last window that used it.
-    sites: HashMap<u32, (Stack, Name, u32)>,
+    /// A site's number is its index. Each entry here and below has the last window that used it.
+    sites: Vec<Option<(Stack, Name, u32)>>,
     threads: HashMap<u64, (Name, u32)>,
+    numbers: HashMap<(u64, u64), u32>,
+    free_numbers: Vec<u32>,
     window: u32,
 }
 
-/// A sample with its weights.
+/// One or more samples with their weights.
+#[derive(Clone, Copy)]
 pub(super) struct Weighted {
     pub time_ns: i64,
     pub thread: u64,
@@ -30,6 +33,15 @@ pub(super) struct Weighted {
     pub objects: Estimate,
     pub bytes: Estimate,
     pub trust: Trust,
+}
+
+/// Adds up each site's run of like samples in a small table, on the way to the batcher. Looking
+/// every sample up in the batcher's own large one took most of an import's time.
+pub(super) struct Sums<'a> {
+    sites: &'a Sites,
+    estimator: Estimator,
+    batcher: &'a mut Batcher,
+    by_site: Vec<Option<Weighted>>,
 }
 
 impl Sites {
@@ -47,7 +59,7 @@ impl Sites {
         self.threads.insert(thread, (name, self.window));
     }
 
-    /// The number of a stack and a class. It comes from their content, so it is stable.
+    /// The number of a stack and a class. It stays the same for as long as the site is in use.
     #[inline]
     pub fn site(&mut self, stack_key: u64, class_key: u64, pools: &mut Pools) -> u32 {
         match self.sites_by_key.get(&(stack_key, class_key)) {
@@ -60,45 +72,26 @@ impl Sites {
         let stack = self.stack(stack_key, pools);
         let class = Some(pools.class(class_key)).filter(|class| !class.as_str().is_empty());
         let class = class.unwrap_or_else(|| Name::new("unknown"));
-        let mut site = (stack.id() ^ class.id()) as u32;
-        loop {
-            match self.sites.entry(site) {
-                Entry::Occupied(entry) if (&entry.get().0, &entry.get().1) != (&stack, &class) => {
-                    site = site.wrapping_add(1);
-                }
-                entry => {
-                    let known = entry.or_insert((stack, class, 0));
-                    known.2 = self.window;
-                    // One copy of a stack is enough, however often it is resolved.
-                    self.stacks_by_key.insert(stack_key, known.0.clone());
-                    break;
-                }
-            }
-        }
+        let site = *self.numbers.entry((stack.id(), class.id())).or_insert_with(|| {
+            self.free_numbers.pop().unwrap_or_else(|| {
+                self.sites.push(None);
+                self.sites.len() as u32 - 1
+            })
+        });
+        let known = self.sites[site as usize].get_or_insert((stack, class, 0));
+        known.2 = self.window;
+        // One copy of a stack is enough, however often it is resolved.
+        self.stacks_by_key.insert(stack_key, known.0.clone());
         self.sites_by_key.insert((stack_key, class_key), site);
         site
     }
 
     pub fn class(&self, site: u32) -> Option<&Name> {
-        self.sites.get(&site).map(|(_, class, _)| class)
+        self.sites[site as usize].as_ref().map(|(_, class, _)| class)
     }
 
-    #[inline]
-    pub fn record(&self, sample: &Weighted, estimator: Estimator, batcher: &mut Batcher) {
-        let &Weighted { time_ns, size, objects, bytes, trust, .. } = sample;
-        let mut record = |stack, class, thread| {
-            let sum =
-                Sample { time_ns, stack, class, thread, size, objects, bytes, estimator, trust };
-            batcher.samples(sample.samples, &sum);
-        };
-        let unknown;
-        match (self.sites.get(&sample.site), self.threads.get(&sample.thread)) {
-            (Some((stack, class, _)), Some((thread, _))) => record(stack, class, thread),
-            _ => {
-                unknown = (Stack::default(), Name::new("unknown"));
-                record(&unknown.0, &unknown.1, &unknown.1);
-            }
-        }
+    pub fn sums<'a>(&'a self, estimator: Estimator, batcher: &'a mut Batcher) -> Sums<'a> {
+        Sums { sites: self, estimator, batcher, by_site: vec![None; self.sites.len()] }
     }
 
     pub fn forget_keys(&mut self) {
@@ -110,11 +103,59 @@ impl Sites {
     /// Drops what no waiting sample can need. Time passes only in windows that had samples.
     pub fn next_window(&mut self, had_samples: bool) {
         self.forget_keys();
-        if had_samples {
-            let oldest = self.window.saturating_sub(1);
-            self.sites.retain(|_, &mut (_, _, used)| used >= oldest);
-            self.threads.retain(|_, &mut (_, used)| used >= oldest);
-            self.window += 1;
+        if !had_samples {
+            return;
         }
+        let oldest = self.window.saturating_sub(1);
+        for (site, number) in self.sites.iter_mut().zip(0..) {
+            if let Some((stack, class, _)) = site.take_if(|&mut (_, _, used)| used < oldest) {
+                self.numbers.remove(&(stack.id(), class.id()));
+                self.free_numbers.push(number);
+            }
+        }
+        self.threads.retain(|_, &mut (_, used)| used >= oldest);
+        self.window += 1;
+    }
+}
+
+impl Sums<'_> {
+    #[inline]
+    pub fn add(&mut self, sample: Weighted) {
+        let sample = Weighted { time_ns: slice_start(sample.time_ns), ..sample };
+        let key = |sum: &Weighted| (sum.time_ns, sum.thread, sum.size);
+        match &mut self.by_site[sample.site as usize] {
+            Some(sum) if key(sum) == key(&sample) => {
+                sum.samples += sample.samples;
+                sum.objects.merge(&sample.objects);
+                sum.bytes.merge(&sample.bytes);
+                sum.trust |= sample.trust;
+            }
+            other => {
+                if let Some(sum) = other.replace(sample) {
+                    self.record(sum);
+                }
+            }
+        }
+    }
+
+    pub fn finish(mut self) {
+        std::mem::take(&mut self.by_site).into_iter().flatten().for_each(|sum| self.record(sum));
+    }
+
+    fn record(&mut self, sum: Weighted) {
+        let (Weighted { time_ns, size, objects, bytes, trust, .. }, estimator) =
+            (sum, self.estimator);
+        let unknown;
+        let (stack, class, thread) =
+            match (&self.sites.sites[sum.site as usize], self.sites.threads.get(&sum.thread)) {
+                (Some((stack, class, _)), Some((thread, _))) => (stack, class, thread),
+                _ => {
+                    unknown = (Stack::default(), Name::new("unknown"));
+                    (&unknown.0, &unknown.1, &unknown.1)
+                }
+            };
+        let sample =
+            Sample { time_ns, stack, class, thread, size, objects, bytes, estimator, trust };
+        self.batcher.samples(sum.samples, &sample);
     }
 }

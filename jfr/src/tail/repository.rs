@@ -49,6 +49,12 @@ impl Repository {
         chunks.sort_by_key(|chunk| chunk.start_ns);
         chunks
     }
+
+    pub fn delete_known(&self) {
+        for stem in &self.known {
+            let _ = fs::remove_file(self.folder.join(stem).with_added_extension("jfr"));
+        }
+    }
 }
 
 impl ChunkFile {

@@ -216,6 +216,45 @@ fn a_chunk_is_held_before_it_has_a_header_and_one_that_never_gets_one_blocks_not
 }
 
 #[test]
+fn what_finishing_gave_is_not_given_again_and_an_unread_position_is_a_fresh_start() {
+    let (mut jvm, mut given) = (FakeJvm::new(), Given::default());
+    let mut first = jvm.tail();
+    let unread = first.position();
+    jvm.writer.operation(5 * MS, 1, "ZMarkStart", 4);
+    jvm.run(2);
+    first.read().unwrap();
+    assert_eq!(first.finish().remove(0).take_uncut().timed.len(), 3);
+    jvm.rotate();
+    jvm.run(1);
+    let resume = |position| Tail::resume(jvm.folder.path().into(), position, at(99)..at(2));
+    let mut second = resume(first.position());
+    second.read().unwrap();
+    assert_eq!(second.finish().remove(0).take_uncut().timed.len(), 1);
+
+    let mut fresh = resume(unread);
+    fresh.read().unwrap();
+    given.add(fresh.finish());
+    assert_eq!((given.pauses, given.lost_seconds), (vec![3], vec![]));
+}
+
+#[test]
+fn chunks_are_deleted_only_if_every_recording_was_ours() {
+    for (names, deleted) in
+        [(&["ours-1", "ours-2"][..], true), (&["ours-1", "mine"], false), (&[], false)]
+    {
+        let mut jvm = FakeJvm::new();
+        for name in names {
+            jvm.writer.event("ActiveRecording", &[S(name)]);
+        }
+        jvm.run(1);
+        let mut tail = jvm.tail();
+        tail.read().unwrap();
+        tail.delete_chunks_if_all_from("ours-");
+        assert_eq!(!jvm.path(0).exists(), deleted, "{names:?}");
+    }
+}
+
+#[test]
 fn our_safepoints_are_labelled_and_a_cycle_that_is_cut_off_keeps_its_pauses() {
     let mut jvm = FakeJvm::new();
     let mut tail = jvm.tail();

@@ -57,7 +57,7 @@ impl Ledger {
         self.readings.sort_unstable();
         // A thread that an earlier round left out had not started, so it counts from zero.
         if let Some(&(first_ns, _)) = self.readings.first()
-            && let Some(&round_ns) = rounds.iter().rfind(|&&round_ns| round_ns < first_ns)
+            && let Some(&round_ns) = rounds[..rounds.partition_point(|&ns| ns < first_ns)].last()
         {
             self.readings.insert(0, (round_ns, 0));
         }
