@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { gapsIn, highest, isolated, levels } from "../src/charts/steps.ts";
+import { gapsIn, highest, isolated, levels, rates } from "../src/charts/steps.ts";
 import { findFrame, isRest, visibleCells } from "../src/flame/cells.ts";
 import { buildFrames, search } from "../src/flame/tree.ts";
 import { ago, parseTime } from "../src/format/time.ts";
@@ -97,6 +97,18 @@ describe("charts", () => {
   it("scale to every step and interval", () => {
     assert.equal(highest([{ values: [9, null, 1] }, { values: [2] }]), 9);
     assert.equal(highest([{ values: [2], interval: { high: [5] } }]), 5);
+  });
+
+  it("show idleness as zero, but not a moment too short to hold a sample", () => {
+    const point = (observed_ns, samples) => ({
+      observed_ns,
+      detail: { samples, bytes: { estimate: samples * 10 } },
+    });
+    assert.deepEqual(rates([point(5e9, 0), point(1e7, 0), point(1e8, 2)], "bytes", "estimate"), [
+      0,
+      null,
+      200,
+    ]);
   });
 
   it("hatch what no step observed", () => {

@@ -71,3 +71,19 @@ export function isolated(values: Value[]): number[] {
     isReading(at) && !isReading(at - 1) && !isReading(at + 1) ? index : [],
   );
 }
+
+/** A moment of observation, as at the edge of live data, is too short for no samples to mean idle. */
+const SLIVER_NS = 500e6;
+
+/** One bound of the allocation rate of one instance, step by step. */
+export function rates(
+  points: Point[],
+  measure: Measure,
+  bound: "low" | "estimate" | "high",
+): Value[] {
+  return points.map(({ detail, observed_ns }) => {
+    const amount = detail?.[measure];
+    const telling = observed_ns >= (detail?.samples ? 1 : SLIVER_NS);
+    return amount && telling ? amount[bound] / (observed_ns / 1e9) : null;
+  });
+}

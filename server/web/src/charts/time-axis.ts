@@ -40,7 +40,7 @@ export function overTime({
   return {
     ms: 1,
     tzDate: (time) => (zone() === "utc" ? uPlot.tzDate(new Date(time), "Etc/UTC") : new Date(time)),
-    padding: [8, 12, 0, 0],
+    padding: [8, 26, 0, 0],
     scales: { x: { time: true, range: () => [range.from, range.to] }, y },
     axes: [
       axis({

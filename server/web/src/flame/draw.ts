@@ -26,7 +26,7 @@ export function draw(focus: Frame, width: number, fill: (frame: Frame) => string
   const groups = select(holder).selectAll<SVGGElement, { data: Cell }>(".frame");
   // The library always grows new frames from nothing, and each refresh would replay that.
   groups.selectAll("rect, div").interrupt();
-  // Its labels are HTML inside SVG, which is several times slower to lay out than text.
+  // Its labels are HTML inside SVG, which is slower to lay out than text.
   groups.selectAll("foreignObject, title").remove();
   groups.each(function ({ data }) {
     const [group, pixels] = [select(this), Number(this.getAttribute("width"))];

@@ -1,7 +1,15 @@
 // The charts over time that several views share.
 import { all, useQuery, useSeries } from "../api/query";
 import type { Measure, TimeSeries } from "../api/types";
-import { knownMeasure, levels, longest, pointsOf, stepsOf, type Trace } from "../charts/steps";
+import {
+  knownMeasure,
+  levels,
+  longest,
+  pointsOf,
+  rates,
+  stepsOf,
+  type Trace,
+} from "../charts/steps";
 import { TimeChart, type Mark } from "../charts/time-chart";
 import { bytes, duration, MEASURES, percent, perSecond } from "../format/units";
 import { describeKind } from "../parts/events";
@@ -44,17 +52,13 @@ export function AllocationLane({
       brief={brief}
     >
       {(answers) => {
-        const rates = (bound: "low" | "estimate" | "high") =>
-          pointsOf(answers[0]).map(({ detail, observed_ns }) => {
-            const amount = detail?.[shown];
-            return amount && observed_ns ? amount[bound] / (observed_ns / 1e9) : null;
-          });
+        const points = pointsOf(answers[0]);
         const trace: Trace = {
           label: `${shown === "bytes" ? "Bytes" : "Objects"}, with 95% interval`,
           colour: "blue",
           shape: "steps",
-          values: rates("estimate"),
-          interval: { low: rates("low"), high: rates("high") },
+          values: rates(points, shown, "estimate"),
+          interval: { low: rates(points, shown, "low"), high: rates(points, shown, "high") },
         };
         return (
           <TimeChart

@@ -1,7 +1,7 @@
 import { useContext } from "preact/hooks";
 import { all, useQuery, useSeries } from "../api/query";
 import type { Point, Service, TimeSeries } from "../api/types";
-import { knownMeasure, longest, stepsOf, type Value, type Trace } from "../charts/steps";
+import { knownMeasure, longest, rates, stepsOf, type Value, type Trace } from "../charts/steps";
 import { TimeChart } from "../charts/time-chart";
 import {
   bytes,
@@ -32,8 +32,7 @@ export function Overview() {
   const params = { group_by: group, limit: COLOURS.length, step: roundStep(range, 60) };
   const [allocated, pauses] = [useSeries(["bytes"], params), useSeries(["gc_pauses"], params)];
   const measure = knownMeasure(allocated.data?.[0], "objects");
-  const rates = (points: Point[]) =>
-    points.map(({ detail }) => detail?.[measure]?.per_second ?? null);
+
   return (
     <>
       <Panel
@@ -46,7 +45,7 @@ export function Overview() {
         {([answer]) => (
           <Trend
             answer={answer!}
-            values={rates}
+            values={(points) => rates(points, measure, "estimate")}
             unit={perSecond(MEASURES[measure])}
             binary={measure === "bytes"}
           />
