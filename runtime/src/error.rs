@@ -42,6 +42,9 @@ pub enum Error {
         /// Its size.
         bytes: u64,
     },
+    /// A scenario's threads never finished the work that was being measured.
+    #[error("the scenario's threads deadlocked; have them take locks in the same order")]
+    Deadlock,
     /// The heap filled up where a program cannot carry on without the object.
     #[error(transparent)]
     HeapFull(#[from] HeapFull),

@@ -24,7 +24,7 @@ const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(250);
 pub struct Runtime {
     shared: Arc<Shared>,
     observer: Mutex<Observer>,
-    services: Vec<JoinHandle<()>>,
+    services: Mutex<Vec<JoinHandle<()>>>,
 }
 
 /// Everything that a runtime's threads have in common.
@@ -63,7 +63,7 @@ impl Runtime {
             events,
         });
         let observer = Mutex::new(Observer::new(&shared, inbox));
-        let mut runtime = Self { shared, observer, services: Vec::new() };
+        let runtime = Self { shared, observer, services: Mutex::default() };
         runtime.start_services()?;
         Ok(runtime)
     }
@@ -131,10 +131,19 @@ impl Runtime {
     }
 
     /// Lets running cycles end, records what is left, and returns the final counters.
-    pub fn finish(mut self, batcher: &mut Batcher) -> Totals {
+    pub fn finish(self, batcher: &mut Batcher) -> Totals {
+        self.finish_shared(batcher)
+    }
+
+    /// For a runtime that deadlocked threads will never let go of.
+    pub(crate) fn finish_shared(&self, batcher: &mut Batcher) -> Totals {
         self.stop_services();
         self.observer.lock().drain(&self.shared, batcher, true);
         self.totals()
+    }
+
+    pub(crate) fn blocked_threads(&self) -> usize {
+        self.shared.monitors.blocked_threads()
     }
 
     pub(crate) fn objects_by_site(&self, sites: &[Site]) -> Vec<u64> {
@@ -142,7 +151,7 @@ impl Runtime {
         sites.iter().map(|site| counts.objects[site.header.site()]).collect()
     }
 
-    fn start_services(&mut self) -> Result<(), Error> {
+    fn start_services(&self) -> Result<(), Error> {
         let config = self.shared.config.clone();
         if config.collection {
             self.start("gc-old", |context| gc::collect_forever(context, Generation::Old))?;
@@ -152,22 +161,22 @@ impl Runtime {
         if let Some(interval) = config.trim_interval {
             let shared = self.shared.clone();
             let trim = move || shared.trimmer.run(interval, &shared.stop, &shared.events);
-            self.services.push(spawn_vital("trimmer", trim)?);
+            self.services.lock().push(spawn_vital("trimmer", trim)?);
         }
         Ok(())
     }
 
-    fn start(&mut self, name: &str, service: fn(Context)) -> Result<(), Error> {
+    fn start(&self, name: &str, service: fn(Context)) -> Result<(), Error> {
         let context = Context::join(&self.shared, name, Role::Service)?;
-        self.services.push(spawn_vital(name, move || service(context))?);
+        self.services.lock().push(spawn_vital(name, move || service(context))?);
         Ok(())
     }
 
-    fn stop_services(&mut self) {
+    fn stop_services(&self) {
         self.shared.stop.raise();
         self.shared.gc.control.close();
         // They abort rather than panic, so there is no failure to pass on.
-        self.services.drain(..).for_each(|service| _ = service.join());
+        self.services.lock().drain(..).for_each(|service| _ = service.join());
     }
 }
 

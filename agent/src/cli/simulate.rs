@@ -61,6 +61,9 @@ pub fn run(flags: &SimulateFlags, stop: &Stop) -> anyhow::Result<()> {
     let agent = flags.delivery.start()?;
     tracing::info!(service = simulate.service, seed = simulate.options.seed, "simulating");
     let totals = simulate.run(&agent, stop)?;
+    if totals.blocked_threads > 0 {
+        tracing::warn!(threads = totals.blocked_threads, "the scenario's threads deadlocked");
+    }
     // The counters are true whether or not the server got the events.
     let flushed = flags.delivery.flush(&agent);
     if flags.json {

@@ -19,6 +19,8 @@ mod mark_queue;
 mod marker;
 mod relocation_set;
 mod selection;
+#[cfg(test)]
+mod tests;
 mod verify;
 mod view;
 mod weak;

@@ -80,6 +80,17 @@ impl Monitors {
         self.0.lock().monitors[index].clone()
     }
 
+    /// How many threads are waiting for a monitor that is held, all at one moment.
+    pub fn blocked_threads(&self) -> usize {
+        let monitors: Vec<_> = self.0.lock().monitors.iter().flatten().cloned().collect();
+        let holdings: Vec<_> = monitors.iter().map(|monitor| monitor.holding.lock()).collect();
+        holdings
+            .iter()
+            .filter(|holding| holding.owner.is_some())
+            .map(|holding| holding.waiters as usize)
+            .sum()
+    }
+
     /// Turns the monitors that nobody has used since the last call back into thin locks.
     pub fn deflate_idle(&self, context: &mut Context) {
         let shared = context.shared.clone();

@@ -108,8 +108,10 @@ impl Tlab {
     }
 }
 
+/// The cap is no power of two. Arrays of round sizes would often fill such a buffer exactly, and the
+/// small object that came next would be sampled far too often.
 fn size_for(heap: &Heap, words_per_cycle: f64) -> usize {
-    ((words_per_cycle / REFILLS_PER_CYCLE) as usize).clamp(MIN_WORDS, heap.page_words() / 2)
+    ((words_per_cycle / REFILLS_PER_CYCLE) as usize).min(heap.page_words() / 3).max(MIN_WORDS)
 }
 
 #[cfg(test)]
@@ -121,7 +123,7 @@ mod tests {
         let heap = Heap::new(64 << 20, 256 << 10).unwrap();
         let mut tlab = Tlab::new(&heap);
         for (words, expected) in
-            [(50_000, 1000), (0, MIN_WORDS), (500_000, 10_000), (1 << 30, 16_384)]
+            [(50_000, 1000), (0, MIN_WORDS), (500_000, 10_000), (1 << 30, 10_922)]
         {
             for _ in 0..40 {
                 tlab.words_this_cycle = 2 * words;

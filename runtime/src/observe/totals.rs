@@ -33,6 +33,8 @@ pub struct Totals {
     pub lock_waits: u64,
     /// Lock reservations that were cancelled.
     pub lock_cancellations: u64,
+    /// Threads that are waiting for a lock. At the end of a run, they are deadlocked.
+    pub blocked_threads: u64,
     /// Trims of the native heap.
     pub trims: u64,
     /// Events that were dropped because nobody drained them in time.
@@ -56,6 +58,7 @@ impl Totals {
             peak_heap_bytes: heap.bytes_of_pages(heap.pages.usage().peak),
             lock_waits: counts[LockWaits],
             lock_cancellations: counts[Cancellations],
+            blocked_threads: shared.monitors.blocked_threads() as u64,
             trims: shared.trimmer.trims.load(Relaxed),
             dropped_events: shared.events.dropped(),
         }

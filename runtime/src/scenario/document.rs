@@ -31,7 +31,13 @@ impl<'t> Document<'t> {
             let line = document.line_at(error.span().map_or(0, |span| span.start));
             let source = text.lines().nth(line as usize - 1).unwrap_or_default();
             let key = source.split_once('=').map(|(key, _)| key.trim_matches([' ', '\t', '{']));
-            ScenarioError::new(line, key.unwrap_or_default(), error.message())
+            // Text that was pasted from a web page or a word processor looks right and is not.
+            let problem = match source.chars().find(|character| "\u{a0}“”‘’".contains(*character))
+            {
+                Some(found) => format!("expected plain spaces and quotes, found {found:?}"),
+                None => error.message().into(),
+            };
+            ScenarioError::new(line, key.unwrap_or_default().trim(), problem)
         })?;
         document.root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
         Ok(document)
@@ -178,6 +184,7 @@ impl<'d> Node<'d> {
                 .ok()
                 .map(|number| number as f64),
             DeValue::Float(float) => float.as_str().parse().ok(),
+            DeValue::String(text) => text.trim().parse().ok(),
             _ => None,
         }
     }

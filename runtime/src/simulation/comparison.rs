@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::worker::{Pace, Report, Worker};
 use super::{Options, Simulation};
-use crate::{CensusRow, Config, Error, Sampler, Scenario, SiteReport};
+use crate::{CensusRow, Config, Error, Runtime, Sampler, Scenario, SiteReport, Totals};
 
 /// Each technique runs this often, and a site's time is the least of them.
 const PASSES: usize = 3;
@@ -78,7 +78,7 @@ pub fn compare(
     sleep(duration);
     simulation.workers.image.stop.raise();
     let (runtime, work) = simulation.join();
-    let bytes = runtime.finish(&mut Batcher::default()).bytes_allocated;
+    let bytes = finish(&runtime, &mut Batcher::default())?.bytes_allocated;
     if bytes > MAX_CENSUS_BYTES {
         let (bytes, limit) = (ByteSize(bytes), ByteSize(MAX_CENSUS_BYTES));
         let expected = format!("shorter: the work allocates {bytes}, and a census holds {limit}");
@@ -187,7 +187,7 @@ impl Pass {
         let (step_ns, objects) = (step_ns.collect(), runtime.objects_by_site(&sites));
         let census = (!config.collection).then(|| runtime.census()).transpose()?;
         let mut batcher = Batcher::default();
-        runtime.finish(&mut batcher);
+        finish(&runtime, &mut batcher)?;
         Ok(Self { records: batcher.take_uncut(), census, objects, step_ns })
     }
 
@@ -209,6 +209,12 @@ impl Pass {
         }
         (samples, count.interval(samples as f64), trust)
     }
+}
+
+fn finish(runtime: &Runtime, batcher: &mut Batcher) -> Result<Totals, Error> {
+    Some(runtime.finish_shared(batcher))
+        .filter(|totals| totals.blocked_threads == 0)
+        .ok_or(Error::Deadlock)
 }
 
 fn fill_shares(rows: &mut [ComparisonRow]) {

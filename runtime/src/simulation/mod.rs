@@ -6,10 +6,9 @@ mod image;
 mod interpreter;
 mod registers;
 mod worker;
+mod workers;
 
-use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use heapgauge_model::Batcher;
@@ -20,6 +19,7 @@ pub use self::comparison::{ComparisonRow, Technique, compare};
 use self::image::Image;
 use self::interpreter::Interpreter;
 use self::worker::{Pace, Report, Worker};
+use self::workers::Workers;
 use crate::{Config, Error, Reservation, Runtime, Sampler, Scenario, Totals};
 
 /// How to run a scenario. Each `None` leaves a setting as the scenario has it.
@@ -66,7 +66,6 @@ impl Options {
 /// A scenario whose threads are running. Dropping it stops them.
 pub struct Simulation {
     workers: Workers,
-    runtime: Arc<Runtime>,
 }
 
 impl Simulation {
@@ -77,13 +76,13 @@ impl Simulation {
 
     /// Records everything that has happened since the last call. Call it about once a second.
     pub fn drain(&mut self, batcher: &mut Batcher) {
-        self.runtime.drain(batcher);
+        self.workers.runtime.drain(batcher);
     }
 
     /// Stops the threads, records what is left, and returns the runtime's own counters.
     pub fn finish(self, batcher: &mut Batcher) -> Totals {
         self.workers.image.stop.raise();
-        self.join().0.finish(batcher)
+        self.join().0.finish_shared(batcher)
     }
 
     /// `adjust` may change what each thread, by its number, is to do.
@@ -103,7 +102,7 @@ impl Simulation {
                 Interpreter::new(&image, &scope, seeds.random()).run(&mut scope, setup)
             })??;
         }
-        let mut workers = Workers { image, threads: Vec::new() };
+        let mut workers = Workers { runtime, image, threads: Vec::new() };
         for group in &scenario.0.threads {
             for number in 1..=group.count {
                 let name = if group.count == 1 {
@@ -118,52 +117,13 @@ impl Simulation {
                     seed: seeds.random(),
                     times_sites: false,
                 };
-                workers.spawn(&runtime, name, adjust(workers.threads.len(), worker))?;
+                workers.spawn(name, adjust(workers.threads.len(), worker))?;
             }
         }
-        Ok(Self { workers, runtime })
+        Ok(Self { workers })
     }
 
-    /// Waits for the threads to end.
-    fn join(self) -> (Runtime, Vec<Report>) {
-        let Self { mut workers, runtime } = self;
-        let threads = std::mem::take(&mut workers.threads).into_iter();
-        let reports = threads
-            .filter_map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)).ok());
-        let reports = reports.collect();
-        (Arc::into_inner(runtime).expect("only the workers shared the runtime"), reports)
-    }
-}
-
-struct Workers {
-    image: Arc<Image>,
-    threads: Vec<JoinHandle<Result<Report, Error>>>,
-}
-
-impl Workers {
-    /// Returns once the thread has attached, or with the reason that it could not.
-    fn spawn(&mut self, runtime: &Arc<Runtime>, name: String, worker: Worker) -> Result<(), Error> {
-        let (runtime, image) = (runtime.clone(), self.image.clone());
-        let (attached, has_attached) = std::sync::mpsc::channel();
-        let builder = thread::Builder::new().name(name.replace('\0', ""));
-        let thread = builder.spawn(move || {
-            runtime.attach(&name, |mutator| {
-                let _ = attached.send(());
-                worker.run(&image, &mut mutator.scope())
-            })
-        });
-        let thread = thread.map_err(Error::Thread)?;
-        if has_attached.recv().is_err() {
-            return thread.join().unwrap_or_else(|panic| resume_unwind(panic)).map(drop);
-        }
-        self.threads.push(thread);
-        Ok(())
-    }
-}
-
-impl Drop for Workers {
-    fn drop(&mut self) {
-        self.image.stop.raise();
-        self.threads.drain(..).for_each(|thread| _ = thread.join());
+    fn join(mut self) -> (Arc<Runtime>, Vec<Report>) {
+        (self.workers.runtime.clone(), self.workers.join())
     }
 }

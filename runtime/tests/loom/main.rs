@@ -1,4 +1,4 @@
-//! Every interleaving of the runtime's small protocols, under the C11 memory model.
+//! The interleavings of the runtime's small protocols, explored by loom.
 //!
 //! The modules below are the crate's own source files. Only `sync` is replaced.
 
@@ -29,7 +29,7 @@ use self::sync::Ordering::Relaxed;
 use self::sync::{AtomicBool, AtomicU64};
 use self::word::{LockWord, State, ThreadId};
 
-/// Runs two threads on fresh state in every possible order, and checks each outcome.
+/// Runs two threads on fresh state in each order that loom finds, and checks each outcome.
 fn race<S: 'static, A: 'static, B: 'static>(
     state: fn() -> S,
     first: fn(&S) -> A,
@@ -42,6 +42,15 @@ fn race<S: 'static, A: 'static, B: 'static>(
         let first = thread::spawn(move || first(&shared));
         let second = second(&state);
         check(&state, first.join().unwrap(), second);
+    });
+    // loom prunes orders by each atomic's latest access alone, so what it finds depends on which
+    // thread it starts with.
+    loom::model(move || {
+        let state = Arc::new(state());
+        let shared = state.clone();
+        let second = thread::spawn(move || second(&shared));
+        let first = first(&state);
+        check(&state, first, second.join().unwrap());
     });
 }
 

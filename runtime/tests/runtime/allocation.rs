@@ -21,12 +21,13 @@ fn allocate(mutator: &mut Mutator<'_>, site: Site, count: u64) {
 
 #[test]
 fn an_object_that_does_not_fit_goes_outside_unless_the_buffer_is_nearly_used() {
-    // The first buffer has its first object and room for 128 KiB more, and may waste 2 KiB.
-    for (free_kib, outside, refills) in [(8, 1, 1), (1, 0, 2)] {
+    // The first buffer has its first object and room for 85 KiB and 336 bytes more. It may waste
+    // a 64th of that.
+    for (free_kib, outside, refills) in [(2, 1, 1), (1, 0, 2)] {
         let runtime = uncollected(true);
         let (small, big) = (site(&runtime, "small", 1024), site(&runtime, "big", 16 << 10));
         let counters = runtime.attach("main", |mutator| {
-            allocate(mutator, small, 1 + 128 - free_kib);
+            allocate(mutator, small, 1 + 85 - free_kib);
             allocate(mutator, big, 1);
             Counters::of(&runtime)
         });
@@ -35,7 +36,7 @@ fn an_object_that_does_not_fit_goes_outside_unless_the_buffer_is_nearly_used() {
             (counters["outside_tlab_allocations"], counters["tlab_refills"]),
             (outside, refills)
         );
-        assert_eq!(counters["tlab_waste_bytes"], (refills - 1) * 1024);
+        assert_eq!(counters["tlab_waste_bytes"], (refills - 1) * (1024 + 336));
     }
 }
 

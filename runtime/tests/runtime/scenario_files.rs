@@ -55,6 +55,7 @@ fn a_file_means_the_same_however_it_was_saved_or_spelled() {
         format!("\u{feff}{}", GOOD.replace('\n', "\r\n")),
         GOOD.replace("  {", "\t{").replace('\n', "  \n").trim_end().into(),
         GOOD.replace("\"64B\"", "64"),
+        GOOD.replace("version = 1", "version = '1'").replace("0.5", "'0.5'"),
         GOOD.replace("\"64B\"", "' 57 b '"),
         GOOD.replace("slots = 8", "slots = 1e3").replace("100", "1_000.5").replace("\"1s\"", "0"),
     ] {
@@ -81,6 +82,12 @@ fn a_bad_file_gets_its_line_its_key_and_what_was_expected() {
             "\"lots\"",
             "line 5, `heap`: expected a size from \"4.0 MiB\" to \"16.0 GiB\", found \"lots\"",
         ),
+        (
+            "heap = ",
+            "heap =\u{a0}",
+            "line 5, `heap`: expected plain spaces and quotes, found '\\u{a0}'",
+        ),
+        ("\"16MiB\"", "“16MiB”", "line 5, `heap`: expected plain spaces and quotes, found '“'"),
         (
             "heap =",
             "haep =",

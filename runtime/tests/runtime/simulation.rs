@@ -136,3 +136,30 @@ fn a_scenario_that_fills_its_heap_carries_on_and_one_that_never_ends_can_be_stop
         series(records, "heap_full_errors").last() >= Some(&4.0)
     });
 }
+
+#[test]
+fn a_scenario_that_deadlocks_still_finishes_and_says_so() {
+    let text = "
+        version = 1
+        name = 'deadlock'
+        setup = 'start'
+        classes.Fork = {}
+        globals = { left = {}, right = {} }
+        threads = [{ name = 'a', run = 'dine' }, { name = 'b', run = 'dine' }]
+        functions.start.steps = [
+            { new = 'Fork', to = 'x' }, { store = 'x', to = 'left' },
+            { new = 'Fork', to = 'x' }, { store = 'x', to = 'right' },
+        ]
+        functions.dine.steps = [
+            { load = 'left', to = 'x' }, { load = 'right', to = 'y' },
+            { chance = 0.5, then = [{ load = 'right', to = 'x' }, { load = 'left', to = 'y' }] },
+            { lock = 'x', steps = [{ work = 100000 }, { lock = 'y', steps = [] }] },
+        ]";
+    let scenario = Scenario::parse(text).unwrap();
+    let deadlocks = (0..1000).any(|_| {
+        let simulation = Simulation::start(&scenario, &Options::default()).unwrap();
+        sleep(Duration::from_millis(100));
+        simulation.finish(&mut Batcher::default()).blocked_threads == 2
+    });
+    assert!(deadlocks);
+}
