@@ -1,5 +1,5 @@
-# Postgres, the server and a simulated agent. After `docker compose up --build`, the API is at
-# http://127.0.0.1:4780. Nothing else is published.
+# The whole system. After `docker compose up --build`, heapgauge is at http://127.0.0.1:4780,
+# Grafana at http://127.0.0.1:3000 and Prometheus at http://127.0.0.1:9090.
 
 name: heapgauge
 
@@ -55,6 +55,72 @@ services:
     depends_on:
       - server
 
+  catalogue:
+    image: eclipse-temurin:21.0.8_9-jdk
+    restart: unless-stopped
+    # The agent's user, so that the agent needs no capability.
+    user: "10001:10001"
+    working_dir: /app
+    command: [java, -Xmx128m, Catalogue.java]
+    mem_limit: 512m
+    volumes:
+      - ./deploy/example:/app:ro
+
+  catalogue-agent:
+    <<: *heapgauge
+    command: [heapgauge-agent, watch, --all]
+    user: "10001:10001"
+    pid: service:catalogue
+    cap_drop: [ALL]
+    environment:
+      HEAPGAUGE_SERVER: http://server:4780
+      HEAPGAUGE_SERVICE: catalogue
+      HEAPGAUGE_TRIM_INTERVAL: 1m
+    stop_grace_period: 35s
+    volumes:
+      - spool:/var/lib/heapgauge
+    depends_on:
+      - catalogue
+      - server
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+    healthcheck:
+      test: [CMD, wget, --quiet, --spider, http://127.0.0.1:9090/-/ready]
+      interval: 5s
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    restart: unless-stopped
+    environment:
+      HEAPGAUGE_URL: http://server:4780
+      PROMETHEUS_URL: http://prometheus:9090
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fleet.json
+    ports:
+      - 127.0.0.1:3000:3000
+    volumes:
+      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
+    depends_on:
+      prometheus:
+        condition: service_healthy
+      server:
+        condition: service_healthy
+    healthcheck:
+      test: [CMD, wget, --quiet, --spider, http://127.0.0.1:3000/api/health]
+      interval: 5s
+      start_period: 60s
+
 volumes:
+  grafana:
   postgres:
+  prometheus:
   spool:

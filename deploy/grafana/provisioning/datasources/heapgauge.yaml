@@ -1,0 +1,17 @@
+# The dashboards find these by uid.
+apiVersion: 1
+datasources:
+  - name: heapgauge profiles
+    uid: heapgauge-profiles
+    type: grafana-pyroscope-datasource
+    access: proxy
+    url: $HEAPGAUGE_URL
+    jsonData:
+      minStep: 5s
+  - name: heapgauge metrics
+    uid: heapgauge-prometheus
+    type: prometheus
+    access: proxy
+    url: $PROMETHEUS_URL
+    jsonData:
+      timeInterval: 15s

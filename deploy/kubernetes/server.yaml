@@ -1,0 +1,48 @@
+# The server, on a Postgres database whose URL is in the secret `heapgauge`:
+#   kubectl create secret generic heapgauge --from-literal=database=postgres://...
+# Any pod that can reach the service may read and write, so limit that with a NetworkPolicy.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: heapgauge
+spec:
+  replicas: 1
+  selector:
+    matchLabels: { app: heapgauge }
+  template:
+    metadata:
+      labels: { app: heapgauge }
+    spec:
+      automountServiceAccountToken: false
+      containers:
+        - name: server
+          image: heapgauge:0.1.0
+          command: [heapgauge, serve, --listen, "0.0.0.0:4780", --no-auth, --log-format, json]
+          env:
+            - name: HEAPGAUGE_DATABASE
+              valueFrom:
+                secretKeyRef: { name: heapgauge, key: database }
+          ports:
+            - { name: http, containerPort: 4780 }
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            timeoutSeconds: 3
+          resources:
+            requests: { cpu: 250m, memory: 256Mi }
+          securityContext:
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: heapgauge
+spec:
+  selector: { app: heapgauge }
+  ports:
+    - { name: http, port: 4780, targetPort: http }
