@@ -99,7 +99,7 @@ fn reservation_churns_unless_it_still_pays_off() {
         ((1000, 1e9), Some(Info)),
     ];
     check(Code::ReservationChurn, &cases, |facts, (count, reserved)| {
-        facts.cancellations = events(count, 0);
+        facts.cancellations = events(count, 1);
         read(facts, "lock_acquisitions:reserved", |_| reserved);
     });
 }

@@ -10,6 +10,9 @@ const NEVER: f64 = f64::INFINITY;
 /// A share of less time than this is mostly chance.
 const SHORTEST_SECONDS: f64 = 1.0;
 
+/// What a reserved acquisition saves: about one atomic instruction.
+const SAVED_NS: f64 = 10.0;
+
 pub(super) fn long_pauses(facts: &Facts) -> Option<Observation> {
     let by_gc = facts.pauses.all.max_ns >= facts.safepoints.all.max_ns;
     let (stops, what) =
@@ -125,7 +128,8 @@ pub(super) fn reservation_churn(facts: &Facts) -> Option<Observation> {
     let per_second = cancellations.per_second.filter(|_| cancellations.count >= 100)?;
     let count = cancellations.count as f64;
     let reserved = facts.increase("lock_acquisitions:reserved");
-    let pays_off = reserved.is_some_and(|reserved| reserved / count >= 100_000.0);
+    let pays_off =
+        reserved.is_some_and(|reserved| reserved * SAVED_NS > cancellations.sum_ns as f64);
     let figures =
         [("count", count), ("per_second", per_second), ("sum_ns", cancellations.sum_ns as f64)];
     let saved =
