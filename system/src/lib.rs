@@ -9,5 +9,5 @@ pub mod jvm;
 mod process;
 mod server;
 
-pub use process::{Finished, Running, binary, eventually, run};
-pub use server::{Server, http_get};
+pub use process::{Finished, Running, binary, eventually, public_recording, run, source, tool};
+pub use server::{Server, http_get, http_post};

@@ -1,6 +1,7 @@
 //! Child processes that cannot outlive the test that started them.
 
 use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -24,6 +25,24 @@ pub fn binary(name: &str) -> Command {
         command.env_remove(name);
     }
     command
+}
+
+/// A command for one of the other projects' programs that `.ci/run` installs.
+pub fn tool(name: &str) -> Command {
+    let folder = env::var("HEAPGAUGE_TEST_TOOLS").expect("HEAPGAUGE_TEST_TOOLS names their folder");
+    Command::new(Path::new(&folder).join(name))
+}
+
+/// A path from the root of the repository.
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// One of the public recordings.
+pub fn public_recording(name: &str) -> PathBuf {
+    let folder = env::var("HEAPGAUGE_TEST_RECORDINGS")
+        .expect("HEAPGAUGE_TEST_RECORDINGS names their folder");
+    Path::new(&folder).join(name)
 }
 
 /// Runs a command to its end.

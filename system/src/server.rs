@@ -95,9 +95,25 @@ impl Server {
 /// The status and body at a URL.
 #[track_caller]
 pub fn http_get(url: &str) -> (u16, String) {
-    let client = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build();
-    let mut response =
-        client.new_agent().get(url).call().unwrap_or_else(|error| panic!("{url}: {error}"));
+    read(url, client().get(url).call())
+}
+
+/// The status and body of the answer to a POST with one header.
+#[track_caller]
+pub fn http_post(url: &str, (name, value): (&str, &str), body: &[u8]) -> (u16, String) {
+    read(url, client().post(url).header(name, value).send(body))
+}
+
+fn client() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent()
+}
+
+#[track_caller]
+fn read(
+    url: &str,
+    response: Result<ureq::http::Response<ureq::Body>, ureq::Error>,
+) -> (u16, String) {
+    let mut response = response.unwrap_or_else(|error| panic!("{url}: {error}"));
     let body = response.body_mut().with_config().limit(u64::MAX).read_to_string();
     (response.status().as_u16(), body.expect("the body is text"))
 }

@@ -2,22 +2,17 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as its body does")]
 
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::fs;
+use std::path::Path;
 
 use heapgauge_system::jvm::{EQUAL_BYTES, Jdk, TLAB_EVENTS};
-use heapgauge_system::{Server, binary, eventually, run};
+use heapgauge_system::{Server, binary, eventually, http_post, public_recording, run};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 fn record(jdk: &Jdk, to: &Path, settings: &str, workload: &str) {
     let recording = format!("-XX:StartFlightRecording=filename={},{settings}", to.display());
     run(&mut jdk.java(&format!("-Xmx256m -XX:+UseG1GC {recording} {workload}"))).exited(0);
-}
-
-fn public_recording(name: &str) -> PathBuf {
-    Path::new(&env::var("HEAPGAUGE_TEST_RECORDINGS").expect("it names the public recordings"))
-        .join(name)
 }
 
 fn serious_findings(server: &Server, service: &str) -> Vec<Value> {
@@ -31,14 +26,12 @@ fn serious_findings(server: &Server, service: &str) -> Vec<Value> {
 }
 
 fn upload(server: &Server, query: &str, site: &str, body: &[u8]) -> (u16, Value) {
-    let client =
-        ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
-    let request = client.post(format!("{}/api/v1/recordings?{query}", server.url()));
-    let mut response = request.header("sec-fetch-site", site).send(body).unwrap();
-    (
-        response.status().as_u16(),
-        serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap(),
-    )
+    let (status, answer) = http_post(
+        &format!("{}/api/v1/recordings?{query}", server.url()),
+        ("sec-fetch-site", site),
+        body,
+    );
+    (status, serde_json::from_str(&answer).unwrap())
 }
 
 #[test]

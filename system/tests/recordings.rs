@@ -3,17 +3,12 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use heapgauge_system::jvm::{COLLECTORS, Jdk, TLAB_EVENTS, number, warnings};
-use heapgauge_system::{Finished, Server, eventually, run};
+use heapgauge_system::{Finished, Server, eventually, public_recording, run};
 use rustix::process::Signal;
 use serde_json::Value;
-
-fn public(file: &str) -> PathBuf {
-    let folder = std::env::var_os("HEAPGAUGE_TEST_RECORDINGS");
-    Path::new(&folder.expect("set HEAPGAUGE_TEST_RECORDINGS to the public recordings")).join(file)
-}
 
 fn import(server: &Server, service: &str, files: &[&Path]) -> Finished {
     run(server.agent("import").args(["--service", service]).args(files))
@@ -58,13 +53,13 @@ fn oracle(file: &Path) -> Value {
 fn public_recordings_agree_with_their_manifest_however_often_they_are_imported() {
     let server = Server::start();
     let manifest: Value =
-        serde_json::from_slice(&fs::read(public("manifest.json")).unwrap()).unwrap();
+        serde_json::from_slice(&fs::read(public_recording("manifest.json")).unwrap()).unwrap();
     let entries = manifest["files"].as_array().unwrap();
     assert!(!entries.is_empty());
     for entry in entries {
         let file = entry["file"].as_str().unwrap();
         for _ in 0..2 {
-            import(&server, file, &[&public(file)]).exited(0);
+            import(&server, file, &[&public_recording(file)]).exited(0);
             assert_agrees(&server, file, &entry["expected"]);
         }
     }
@@ -136,12 +131,12 @@ fn bad_files_are_named_and_all_that_is_whole_is_imported() {
         fs::write(server.folder().join(name), bytes).unwrap();
         server.folder().join(name)
     };
-    let two_chunks = fs::read(public("jdk15-g1-2chunks.jfr")).unwrap();
+    let two_chunks = fs::read(public_recording("jdk15-g1-2chunks.jfr")).unwrap();
     let files = [
         write("notes.jfr", b"not a recording"),
         write("old.jfr", b"FLR\0\0\0\0\x09 and so on"),
         write("cut.jfr", &two_chunks[..two_chunks.len() - 100]),
-        public("cms-full-gc.jfr"),
+        public_recording("cms-full-gc.jfr"),
     ];
     let stderr = import(&server, "mixed", &files.each_ref().map(|file| &**file)).exited(1).stderr;
     for expected in [
@@ -154,7 +149,8 @@ fn bad_files_are_named_and_all_that_is_whole_is_imported() {
         assert!(stderr.contains(expected), "{expected:?} is not in {stderr}");
     }
     let first_size = u64::from_be_bytes(two_chunks[8..16].try_into().unwrap()) as usize;
-    let whole = [write("first.jfr", &two_chunks[..first_size]), public("cms-full-gc.jfr")];
+    let whole =
+        [write("first.jfr", &two_chunks[..first_size]), public_recording("cms-full-gc.jfr")];
     let cycles = whole.map(|file| number(&oracle(&file)["counts"]["jdk.GarbageCollection"]));
     assert_eq!(server.get("gc/cycles?service=mixed")["total"]["count"], cycles[0] + cycles[1]);
 }
