@@ -207,9 +207,7 @@ impl Weigher {
         let until_end = |times: &[i64]| times.partition_point(|&time| window.holds(time));
         let (retired, rounds) = (until_end(&self.retirements), until_end(&self.rounds));
         let settlements = self.threads.values_mut().map(|thread| {
-            if !thread.events.is_sorted_by_key(|event| event.overflow.time_ns) {
-                thread.events.sort_unstable_by_key(|event| event.overflow.time_ns);
-            }
+            sort_by_time(&mut thread.events);
             let count = thread.events.partition_point(|e| window.holds(e.overflow.time_ns));
             let waiting = count < thread.events.len();
             let events = &mut thread.events[..count];
@@ -247,5 +245,27 @@ impl Settlement {
     fn next_weight(&self, size: u64) -> f64 {
         let weight = (self.next_bytes / size.max(1) as f64).max(1.0) * self.time_scale;
         if weight > 1.0 { weight } else { 0.0 }
+    }
+}
+
+/// Events come in long sorted runs, a few of them early or late. Those are moved into place, which
+/// needs no scratch memory; input that is shuffled more than that gets a full sort.
+fn sort_by_time(events: &mut [Event]) {
+    let time = |event: &Event| event.overflow.time_ns;
+    let (mut sorted, mut moves_left) = (1, 2 * events.len());
+    while sorted < events.len() {
+        if time(&events[sorted - 1]) <= time(&events[sorted]) {
+            sorted += 1;
+            continue;
+        }
+        let place = events[..sorted].partition_point(|event| time(event) <= time(&events[sorted]));
+        let fits =
+            |pair: &&[Event]| (time(&pair[0])..time(&events[place])).contains(&time(&pair[1]));
+        let run = 1 + events[sorted..].windows(2).take_while(fits).count();
+        let Some(left) = moves_left.checked_sub(sorted + run - place) else {
+            return events.sort_unstable_by_key(time);
+        };
+        events[place..sorted + run].rotate_right(run);
+        (sorted, moves_left) = (sorted + run, left);
     }
 }

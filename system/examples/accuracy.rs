@@ -29,7 +29,7 @@ const CASES: [(&str, &str, &str, &str, u64); 8] = [
     ("part-time-random", "-XX:TLABSize=64k -XX:-ResizeTLAB", "", "--max-events 6000", 30),
     (
         "part-time-phases",
-        "-XX:TLABSize=64k -XX:-ResizeTLAB",
+        "-Xmx1g -XX:TLABSize=64k -XX:-ResizeTLAB",
         "order=bursts deck=1000",
         "--max-events 6000",
         30,

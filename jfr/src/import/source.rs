@@ -8,8 +8,9 @@ use crate::error::{Cause, Result, check_limit, damaged};
 use crate::format::Header;
 use crate::{CHUNK_BYTES, Error};
 
-/// How much of a header's size is believed before the bytes have been seen.
-const USUAL_CHUNK_BYTES: u64 = 32 << 20;
+/// The allocator maps a buffer this large by itself. Only the pages that a chunk fills are resident,
+/// and they go back to the system before the chunk's records are made.
+const MAPPED_BYTES: usize = 33 << 20;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -90,7 +91,9 @@ impl<R: Read> Source<R> {
     /// Reads until there are `length` bytes or no more. Memory follows what is really there.
     fn fill(&mut self, bytes: &mut Vec<u8>, length: u64) -> Result<()> {
         let wanted = length - bytes.len() as u64;
-        bytes.reserve_exact(wanted.min(USUAL_CHUNK_BYTES) as usize);
+        if wanted > 1 << 20 {
+            bytes.reserve_exact(MAPPED_BYTES);
+        }
         let read = self.stream.reader()?.take(wanted).read_to_end(bytes).map_err(cause)?;
         self.consumed += read as u64;
         check_limit("the recording's size in bytes", self.consumed, self.most_bytes)

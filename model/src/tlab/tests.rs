@@ -291,3 +291,20 @@ fn any_input_gives_finite_weights_of_at_least_one() {
     }
     assert!(weighed_count > 40_000);
 }
+
+#[test]
+fn runs_in_any_order_are_sorted() {
+    let mut random = SmallRng::seed_from_u64(9);
+    for swaps in 0..200 {
+        let mut times: Vec<i64> = (0..300).collect();
+        for _ in 0..swaps / 10 {
+            let (start, length) = (random.random_range(0..250), random.random_range(1..50));
+            times[start..start + length].rotate_left(random.random_range(0..length));
+        }
+        let event =
+            |&time_ns: &i64| Event::new(Overflow { time_ns, size: 1, tlab_size: 0, site: 0 });
+        let mut events: Vec<_> = times.iter().map(event).collect();
+        sort_by_time(&mut events);
+        assert!(events.iter().map(|event| event.overflow.time_ns).eq(0..300));
+    }
+}
