@@ -192,6 +192,6 @@ fn schemathesis_finds_no_mismatch_with_the_description() {
         .args(["run", &format!("{}/openapi.json", server.url())]);
     // A schema cannot say which strings are times or selectors, so valid-looking input may be refused.
     schemathesis.args(["--checks", "all", "--exclude-checks", "positive_data_acceptance"]);
-    run(schemathesis.args(["--phases", "fuzzing", "--max-examples", "10", "--seed", "1"]))
+    run(schemathesis.args(["--phases", "coverage,fuzzing", "--max-examples", "20", "--seed", "1"]))
         .exited(0);
 }

@@ -1,7 +1,7 @@
 //! Query parameters. The structs that declare them also describe them in `/openapi.json`, and
 //! decide which names a route takes.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::str::FromStr;
 
@@ -9,6 +9,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::problem::Problem;
@@ -104,31 +105,39 @@ impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for TableP
     }
 }
 
-fn names<P: IntoParams>() -> Vec<String> {
-    P::into_params(|| None).into_iter().map(|parameter| parameter.name).collect()
+/// Each parameter's name, and whether its value is free text.
+fn names<P: IntoParams>() -> Vec<(String, bool)> {
+    let is_text = |schema: Value| schema["type"] == "string" && schema["enum"].is_null();
+    let parameters = P::into_params(|| None).into_iter();
+    parameters.map(|parameter| (parameter.name, is_text(json!(parameter.schema)))).collect()
 }
 
-/// A query string whose names are all known, and whose values are trimmed and not empty.
+/// A query string whose names are all known, and whose free text is trimmed and not empty.
 struct QueryString(String);
 
 impl QueryString {
-    fn new(parts: &Parts, known: &[String]) -> Result<Self> {
-        let mut values = BTreeMap::new();
+    fn new(parts: &Parts, known: &[(String, bool)]) -> Result<Self> {
+        let mut seen = BTreeSet::new();
+        let mut kept = form_urlencoded::Serializer::new(String::new());
         for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or("").as_bytes()) {
-            let problem = if !known.iter().any(|known| *known == name) {
-                format!("unknown parameter; this route takes {}", known.join(", "))
-            } else if value.contains('\0') {
-                "it holds a NUL character".into()
-            } else if values.insert(name.clone(), value.trim().to_owned()).is_some() {
-                "it is given twice".into()
-            } else {
-                continue;
+            let refuse = |problem: &str| Err(QueryError::parameter(&*name, problem));
+            match known.iter().find(|(known, _)| *known == name) {
+                None => {
+                    let names: Vec<_> = known.iter().map(|(name, _)| name.as_str()).collect();
+                    return refuse(&format!(
+                        "unknown parameter; this route takes {}",
+                        names.join(", ")
+                    ));
+                }
+                Some(_) if value.contains('\0') => return refuse("it holds a NUL character"),
+                Some(_) if !seen.insert(name.clone()) => return refuse("it is given twice"),
+                // Forms and dashboard variables send empty text to mean "any".
+                Some((_, true)) if value.trim().is_empty() => continue,
+                Some((_, true)) => kept.append_pair(&name, value.trim()),
+                Some((_, false)) => kept.append_pair(&name, &value),
             };
-            return Err(QueryError::parameter(name, problem));
         }
-        // Forms and dashboard variables send an empty value to mean "any".
-        let given = values.into_iter().filter(|(_, value)| !value.is_empty());
-        Ok(Self(form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish()))
+        Ok(Self(kept.finish()))
     }
 
     fn read<P: DeserializeOwned>(&self) -> Result<P> {

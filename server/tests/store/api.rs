@@ -48,6 +48,7 @@ fn every_route_names_a_bad_common_parameter() {
             ("limit=-1", "limit", "digit"),
             ("limit=99999999", "limit", "from 1 to"),
             ("format=xml", "format", "json"),
+            ("format=", "format", "json"),
         ] {
             assert_refused(&server, &format!("{route}?{query}"), parameter, cause);
         }
