@@ -30,6 +30,8 @@ pub struct Config {
     pub server: ServerUrl,
     /// Sent to the server as a bearer token.
     pub token: Option<String>,
+    /// A PEM file of the authorities to trust for an `https` server, in place of the system's.
+    pub tls_ca: Option<PathBuf>,
     /// The spool's folder, which agents can share. The default is one for each server under the
     /// user's state folder, so that leftovers never go to another server.
     pub spool: Option<PathBuf>,
@@ -40,7 +42,7 @@ pub struct Config {
 impl Config {
     /// The defaults for this server.
     pub fn new(server: ServerUrl) -> Self {
-        Self { server, token: None, spool: None, spool_limit_bytes: 256 << 20 }
+        Self { server, token: None, tls_ca: None, spool: None, spool_limit_bytes: 256 << 20 }
     }
 }
 
@@ -55,6 +57,8 @@ pub enum Error {
     Spool { path: PathBuf, source: io::Error },
     #[error("the token can hold only printable ASCII characters")]
     Token,
+    #[error("cannot set up TLS: {0}")]
+    Tls(String),
     #[error("cannot start the sending thread")]
     Thread(#[source] io::Error),
     #[error(

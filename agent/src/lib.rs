@@ -8,6 +8,8 @@
 
 mod agent;
 mod backoff;
+#[doc(hidden)]
+pub mod connection;
 mod outbox;
 #[doc(hidden)]
 pub mod process;

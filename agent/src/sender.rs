@@ -10,14 +10,15 @@ use heapgauge_proto::v1::ingest_service_client::IngestServiceClient;
 use heapgauge_proto::v1::{Outcome, SendRequest, SendResponse};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_rustls::rustls::RootCertStore;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::codec::CompressionEncoding;
 use tonic::metadata::AsciiMetadataValue;
-use tonic::transport::Endpoint;
-use tonic::{Request, Status};
+use tonic::transport::{ClientTlsConfig, Endpoint};
+use tonic::{Code, Request, Status};
 
 use crate::outbox::Outbox;
-use crate::{Config, Error, ServerUrl, backoff};
+use crate::{Config, Error, ServerUrl, backoff, connection};
 
 /// How many batches may await acknowledgement. A slow server leaves the rest on disk.
 const WINDOW: usize = 3;
@@ -38,7 +39,8 @@ pub(crate) struct Sender {
 impl Sender {
     pub(crate) fn start(config: &Config, outbox: Arc<Outbox>) -> Result<Self, Error> {
         let authorization = config.token.as_deref().map(bearer).transpose()?;
-        let link = Link { server: config.server.clone(), authorization, outbox, failures: 0 };
+        let (server, endpoint) = (config.server.clone(), endpoint(config)?);
+        let link = Link { server, endpoint, authorization, outbox, failures: 0 };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Error::Thread)?;
         let (stop, stopped) = oneshot::channel();
@@ -65,6 +67,22 @@ impl Drop for Sender {
     }
 }
 
+fn endpoint(config: &Config) -> Result<Endpoint, Error> {
+    let endpoint = Endpoint::from(config.server.uri().clone())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_INTERVAL);
+    let Some(authorities) = connection::authorities(config)? else { return Ok(endpoint) };
+    let mut trusted = RootCertStore::empty();
+    trusted.add_parsable_certificates(authorities);
+    // An IPv6 address is in brackets in a URL, and without them in a certificate.
+    let host = config.server.uri().host().unwrap_or_default().trim_matches(['[', ']']);
+    let tls = ClientTlsConfig::new().trust_anchors(trusted.roots).domain_name(host);
+    endpoint
+        .tls_config(tls.timeout(CONNECT_TIMEOUT))
+        .map_err(|error| Error::Tls(root_cause(&Status::from_error(error.into()))))
+}
+
 fn bearer(token: &str) -> Result<AsciiMetadataValue, Error> {
     let header = format!("Bearer {}", token.trim());
     let mut value: AsciiMetadataValue = header.parse().map_err(|_| Error::Token)?;
@@ -74,6 +92,7 @@ fn bearer(token: &str) -> Result<AsciiMetadataValue, Error> {
 
 struct Link {
     server: ServerUrl,
+    endpoint: Endpoint,
     authorization: Option<AsciiMetadataValue>,
     outbox: Arc<Outbox>,
     /// Streams that have ended since the last acknowledgement.
@@ -88,8 +107,14 @@ impl Link {
             }
             if let Err(status) = self.stream().await {
                 let cause = root_cause(&status);
+                let news = match status.code() {
+                    Code::Unauthenticated | Code::PermissionDenied => {
+                        "refused, so check --token; spooling until it is accepted"
+                    }
+                    _ => "cannot send; spooling until it answers",
+                };
                 if self.outbox.set_failure(Some(&cause)) {
-                    tracing::warn!(server = %self.server, cause, "cannot send; spooling until it answers");
+                    tracing::warn!(server = %self.server, cause, "{news}");
                 }
             }
             self.outbox.spool().release_leases();
@@ -100,11 +125,8 @@ impl Link {
 
     /// Runs one stream until it fails, or the server ends it with nothing left unanswered.
     async fn stream(&mut self) -> Result<(), Status> {
-        let endpoint = Endpoint::from(self.server.uri().clone())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .http2_keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PING_INTERVAL);
-        let channel = endpoint.connect().await.map_err(|error| Status::from_error(error.into()))?;
+        let channel =
+            self.endpoint.connect().await.map_err(|error| Status::from_error(error.into()))?;
         let mut client =
             IngestServiceClient::new(channel).send_compressed(CompressionEncoding::Zstd);
 

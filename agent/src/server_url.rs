@@ -14,6 +14,10 @@ impl ServerUrl {
         &self.0
     }
 
+    pub(crate) fn is_https(&self) -> bool {
+        self.0.scheme_str() == Some("https")
+    }
+
     /// The host and port in a form that can name a folder.
     pub(crate) fn folder_name(&self) -> String {
         let authority = self.0.authority().map_or("", |authority| authority.as_str());
@@ -30,8 +34,8 @@ impl FromStr for ServerUrl {
         let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
         let uri: Uri = url.parse().map_err(|error| expected(&format!("{error}")))?;
         let authority = uri.authority().map_or("", |authority| authority.as_str());
-        if uri.scheme_str() != Some("http") {
-            Err(expected("only http is supported"))
+        if !matches!(uri.scheme_str(), Some("http" | "https")) {
+            Err(expected("only http and https are supported"))
         } else if authority.contains('@') {
             Err(expected("a user name or password does not belong in the address"))
         } else if uri.host().is_none_or(str::is_empty) {

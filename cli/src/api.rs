@@ -2,21 +2,18 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use heapgauge_agent::ServerUrl;
 use heapgauge_server::{DatabaseUrl, Local};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-/// A little longer than a server allows a query.
-const TIMEOUT: Duration = Duration::from_secs(40);
+use crate::remote::Remote;
 
 pub enum Api {
-    Remote(ServerUrl),
+    Remote(Remote),
     Local(Recordings),
 }
 
@@ -71,12 +68,11 @@ impl Api {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&query.0).finish();
         let path = format!("/api/v1/{route}?{query}");
         let (status, body) = match self {
-            Self::Remote(server) => fetch(&format!("{server}{path}")).with_context(|| {
-                format!("cannot reach {server}; start it with `heapgauge serve`, or name another with --server")
-            })?,
-            Self::Local(recordings) => {
-                recordings.runtime.block_on(recordings.local.get(&path)).map_err(|error| anyhow!(error))?
-            }
+            Self::Remote(server) => server.get(&path)?,
+            Self::Local(recordings) => recordings
+                .runtime
+                .block_on(recordings.local.get(&path))
+                .map_err(|error| anyhow!(error))?,
         };
         if status == 200 {
             return Ok(body);
@@ -86,17 +82,11 @@ impl Api {
                 let cause = detail.strip_prefix(&format!("{name}:")).unwrap_or(&detail).to_owned();
                 BadFlag { flag: name.replace('_', "-"), cause }.into()
             }
+            Ok(Problem { detail, .. }) if status == 401 => anyhow!("{detail}, as --token"),
             Ok(Problem { detail, .. }) => anyhow!("the server answered {status}: {detail}"),
             Err(_) => anyhow!("the server answered {status}"),
         })
     }
-}
-
-fn fetch(url: &str) -> Result<(u16, Vec<u8>), ureq::Error> {
-    let client = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
-    let (head, body) =
-        client.timeout_global(Some(TIMEOUT)).build().new_agent().get(url).call()?.into_parts();
-    Ok((head.status.as_u16(), body.into_with_config().limit(256 << 20).read_to_vec()?))
 }
 
 impl Recordings {

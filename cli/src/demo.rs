@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 
 use crate::page;
-use crate::serve::ListenFlags;
+use crate::serve::{self, ListenFlags};
 
 const QUERIES: [(&str, &str); 5] = [
     (
@@ -45,7 +45,7 @@ pub fn run(flags: &DemoFlags) -> anyhow::Result<()> {
     let folder = tempfile::Builder::new().prefix("heapgauge-demo-").tempdir()?;
     let runtime = Runtime::new()?;
     let database = DatabaseUrl::sqlite(&folder.path().join("heapgauge.db"));
-    let server = runtime.block_on(flags.listen.bind(database))?;
+    let server = runtime.block_on(serve::bind(flags.listen.config(database)))?;
     let url = format!("http://{}", reachable(server.address()));
     let (stop_server, stopped) = oneshot::channel::<()>();
     let serving = runtime.spawn(server.run(async { drop(stopped.await) }));

@@ -150,7 +150,7 @@ impl DiffFlags {
         }
         let query =
             base.into_iter().fold(query, |query, (name, value)| query.with(name, value.as_ref()));
-        Ok((Api::Remote(self.current.selection.server.clone()), query))
+        Ok((self.current.selection.api()?, query))
     }
 }
 

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 
-use crate::api::Api;
 use crate::page;
 use crate::queries::SelectionFlags;
 use crate::serve::bad_usage;
@@ -85,7 +84,7 @@ pub fn run(flags: &ExportFlags) -> anyhow::Result<()> {
             query.and("format", "csv").and("limit", ALL_ROWS),
         ),
     };
-    let api = Api::Remote(flags.selection.server.clone());
+    let api = flags.selection.api()?;
     let file = api.get_bytes(route, &query)?;
     if let Some(why) = flags.selection.why_empty(&api)? {
         anyhow::bail!(why);

@@ -9,6 +9,7 @@ mod diff;
 mod export;
 mod page;
 mod queries;
+mod remote;
 mod report;
 mod serve;
 mod views;

@@ -1,19 +1,19 @@
 //! `heapgauge top`, `pauses`, `locks` and `findings`.
 
 use clap::Args;
-use heapgauge_agent::ServerUrl;
+use heapgauge_agent::connection::ConnectionFlags;
 
 use crate::answers::{DurationRow, Services, Summary};
 use crate::api::{Api, Query};
 use crate::page::{self, Section, text};
+use crate::remote::Remote;
 use crate::views;
 
 #[derive(Args)]
 #[command(next_help_heading = "Selection")]
 pub struct SelectionFlags {
-    /// The server to ask
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:4780")]
-    pub server: ServerUrl,
+    #[command(flatten)]
+    connection: ConnectionFlags,
 
     /// Only this service
     #[arg(long, value_name = "NAME")]
@@ -89,6 +89,10 @@ pub struct LocksFlags {
 }
 
 impl SelectionFlags {
+    pub fn api(&self) -> anyhow::Result<Api> {
+        Ok(Api::Remote(Remote::new(&self.connection.config()?)?))
+    }
+
     pub fn query(&self) -> Query {
         Query::default()
             .with("service", self.service.as_ref())
@@ -129,7 +133,7 @@ impl QueryFlags {
         query: &Query,
         sections: impl FnOnce(&Api) -> anyhow::Result<Vec<Section>>,
     ) -> anyhow::Result<()> {
-        let api = Api::Remote(self.selection.server.clone());
+        let api = self.selection.api()?;
         if self.json {
             return page::print_json(&api.get(route, query)?);
         }
@@ -223,7 +227,7 @@ pub fn findings(flags: &QueryFlags) -> anyhow::Result<()> {
     flags.show("findings", &query, |api| {
         Ok(vec![views::findings::section(
             &api.get("findings", &query)?,
-            Some(&flags.selection.server),
+            Some(&flags.selection.connection.server),
         )])
     })
 }

@@ -1,11 +1,14 @@
 //! `heapgauge serve`.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::Args;
 use clap::error::ErrorKind;
+use heapgauge_agent::connection::{token, tokens_in};
 use heapgauge_agent::process::on_termination;
-use heapgauge_server::{Config, DatabaseUrl, Server, StartError};
+use heapgauge_server::{Config, DatabaseUrl, Server, StartError, TlsFiles};
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 
@@ -17,6 +20,37 @@ pub struct ServeFlags {
     /// Where to store events: sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE
     #[arg(long, value_name = "URL", default_value = "sqlite://heapgauge.db")]
     database: String,
+
+    #[command(flatten)]
+    access: AccessFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Access")]
+struct AccessFlags {
+    /// A token that opens gRPC ingest and uploads; repeat it to accept several
+    #[arg(long, value_name = "TOKEN")]
+    ingest_token: Vec<String>,
+
+    /// A file of ingest tokens, one on each line
+    #[arg(long, value_name = "FILE")]
+    ingest_token_file: Vec<PathBuf>,
+
+    /// A token that opens queries, /metrics and Grafana's routes; repeat it to accept several
+    #[arg(long, value_name = "TOKEN")]
+    read_token: Vec<String>,
+
+    /// A file of read tokens, one on each line
+    #[arg(long, value_name = "FILE")]
+    read_token_file: Vec<PathBuf>,
+
+    /// The certificate chain, in PEM form. The port then speaks only TLS
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, in PEM form
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -25,7 +59,7 @@ pub struct ListenFlags {
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:4780", value_parser = address)]
     listen: SocketAddr,
 
-    /// Allow listening beyond loopback, where anyone who can connect may read and write
+    /// Allow listening beyond loopback with no tokens, so that anyone may read and write
     #[arg(long)]
     no_auth: bool,
 }
@@ -34,23 +68,57 @@ pub fn run(flags: &ServeFlags) -> anyhow::Result<()> {
     // Parsed here, since clap would print a bad value with its password.
     let database =
         flags.database.parse().unwrap_or_else(|cause| bad_usage(format!("--database: {cause}")));
+    let mut config = flags.listen.config(database);
+    flags.access.apply(&mut config).unwrap_or_else(|error| bad_usage(format!("{error:#}")));
     let (stop, stopped) = oneshot::channel::<()>();
     on_termination(move || drop(stop))?;
     Runtime::new()?.block_on(async {
-        let server = flags.listen.bind(database).await?;
+        let server = bind(config).await?;
         Ok(server.run(async { drop(stopped.await) }).await?)
     })
 }
 
+pub async fn bind(config: Config) -> anyhow::Result<Server> {
+    match Server::bind(config).await {
+        Err(error @ StartError::Exposed(_)) => bad_usage(error.to_string()),
+        bound => Ok(bound?),
+    }
+}
+
 impl ListenFlags {
-    pub async fn bind(&self, database: DatabaseUrl) -> anyhow::Result<Server> {
+    pub fn config(&self, database: DatabaseUrl) -> Config {
         let mut config = Config::new(self.listen, database);
         config.no_auth = self.no_auth;
-        match Server::bind(config).await {
-            Err(error @ StartError::Exposed(_)) => bad_usage(error.to_string()),
-            bound => Ok(bound?),
-        }
+        config
     }
+}
+
+impl AccessFlags {
+    fn apply(&self, config: &mut Config) -> anyhow::Result<()> {
+        config.ingest_tokens =
+            tokens("--ingest-token", &self.ingest_token, &self.ingest_token_file)?;
+        config.read_tokens = tokens("--read-token", &self.read_token, &self.read_token_file)?;
+        match (config.ingest_tokens.is_empty(), config.read_tokens.is_empty()) {
+            (true, true) => {}
+            _ if config.no_auth => anyhow::bail!("--no-auth cannot be used with tokens"),
+            (true, false) => tracing::warn!("with no --ingest-token, nobody can send data"),
+            (false, true) => tracing::warn!("with no --read-token, nobody can query"),
+            (false, false) => {}
+        }
+        let files = self.tls_cert.clone().zip(self.tls_key.clone());
+        config.tls = files.map(|(certificate, key)| TlsFiles { certificate, key });
+        Ok(())
+    }
+}
+
+/// Checked here, since clap would print a bad token.
+fn tokens(flag: &'static str, typed: &[String], files: &[PathBuf]) -> anyhow::Result<Vec<String>> {
+    let mut tokens: Vec<_> =
+        typed.iter().map(|text| token(text).context(flag)).collect::<Result<_, _>>()?;
+    for file in files {
+        tokens.extend(tokens_in(file)?);
+    }
+    Ok(tokens)
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

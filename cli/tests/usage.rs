@@ -35,6 +35,13 @@ fn a_failure_names_its_cause_and_never_the_password() {
     for (arguments, expected_code, cause) in [
         ("serve --listen 0.0.0.0:0", 2, "pass --no-auth"),
         ("diff --base-service a --fail-above 1% --total-only --compare share", 2, "never changes"),
+        ("serve --no-auth --read-token hunter2", 2, "--no-auth cannot be used with tokens"),
+        ("serve --ingest-token=", 2, "--ingest-token: the token is empty"),
+        ("serve --read-token hunter2é", 2, "only printable ASCII"),
+        ("serve --read-token-file none", 2, "cannot read none"),
+        ("serve --tls-cert none", 2, "--tls-key"),
+        ("serve --tls-cert /dev/null --tls-key none", 1, "/dev/null holds no certificate"),
+        ("top --tls-ca none", 1, "starts with https://"),
         ("serve --listen 4780", 2, "expected HOST:PORT"),
         ("serve --database mysql://u:hunter2@h/d", 2, "expected sqlite://PATH or postgres://"),
         ("serve --database postgres://u:hunter2@h:port/d", 2, "invalid port"),

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Path, Request, State};
-use axum::response::Response;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use heapgauge_model::limits;
 
@@ -34,8 +35,18 @@ const MILLISECOND: i64 = 1_000_000;
 
 type Result<T> = std::result::Result<T, Failure>;
 
+pub(crate) const PREFIX: &str = "/querier.v1.QuerierService/";
+
 pub(crate) fn routes() -> Router<Arc<Store>> {
-    Router::new().route("/querier.v1.QuerierService/{method}", post(dispatch))
+    Router::new().route(&format!("{PREFIX}{{method}}"), post(dispatch))
+}
+
+/// A 401 or a 403, as Connect spells it.
+pub(crate) fn refusal(status: StatusCode, cause: String) -> Response {
+    let is_unknown = status == StatusCode::UNAUTHORIZED;
+    if is_unknown { Code::Unauthenticated } else { Code::PermissionDenied }
+        .because(cause)
+        .into_response()
 }
 
 async fn dispatch(

@@ -29,7 +29,7 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use self::problem::Problem;
+pub(crate) use self::problem::Problem;
 use crate::grafana;
 use crate::query::QUERY_TIME;
 use crate::store::Store;
@@ -72,11 +72,13 @@ pub(crate) fn routes(store: Arc<Store>, grpc: Router) -> Router {
         .layer(middleware::from_fn(limit_and_log))
         .layer(CompressionLayer::new());
     Router::new().fallback_service(tower::service_fn(move |request: Request| {
-        let content_type = request.headers().get(header::CONTENT_TYPE);
-        let is_grpc =
-            content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"));
-        if is_grpc { grpc.clone() } else { http.clone() }.oneshot(request)
+        if is_grpc(&request) { grpc.clone() } else { http.clone() }.oneshot(request)
     }))
+}
+
+pub(crate) fn is_grpc(request: &Request) -> bool {
+    let content_type = request.headers().get(header::CONTENT_TYPE);
+    content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
 }
 
 async fn limit_and_log(request: Request, next: Next) -> Response {

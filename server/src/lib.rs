@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
 mod grafana;
 mod health;
 mod http;
@@ -17,9 +18,11 @@ mod pprof;
 mod query;
 mod server;
 mod store;
+mod tls;
 mod upload;
 
 #[doc(hidden)]
 pub use local::Local;
 pub use server::{Config, Server, StartError};
 pub use store::DatabaseUrl;
+pub use tls::TlsFiles;

@@ -6,12 +6,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::middleware;
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
+use crate::access::{self, Access};
 use crate::store::Store;
-use crate::{DatabaseUrl, http, ingest};
+use crate::tls::TlsListener;
+use crate::{DatabaseUrl, TlsFiles, http, ingest};
 
 /// How long requests under way may take to finish once a shutdown begins.
 const GRACE: Duration = Duration::from_secs(10);
@@ -24,14 +28,22 @@ pub struct Config {
     pub listen: SocketAddr,
     /// The database, whose schema is created or upgraded at the start.
     pub database: DatabaseUrl,
-    /// Allows listening beyond loopback, where anyone who can connect may read and write.
+    /// Each of these opens gRPC ingest and uploads. With any token of either kind, only health
+    /// checks and the dashboard's files stay open.
+    pub ingest_tokens: Vec<String>,
+    /// Each of these opens the queries.
+    pub read_tokens: Vec<String>,
+    /// Allows listening beyond loopback with no tokens, where anyone may read and write.
     pub no_auth: bool,
+    /// Makes the port speak only TLS.
+    pub tls: Option<TlsFiles>,
 }
 
 impl Config {
     /// The defaults for everything else.
     pub fn new(listen: SocketAddr, database: DatabaseUrl) -> Self {
-        Self { listen, database, no_auth: false }
+        let (ingest_tokens, read_tokens) = Default::default();
+        Self { listen, database, ingest_tokens, read_tokens, no_auth: false, tls: None }
     }
 }
 
@@ -42,9 +54,11 @@ impl Config {
 pub enum StartError {
     #[error(
         "{0} can be reached from other machines, and anyone who reaches it could read and write; \
-         pass --no-auth to allow that, or listen on 127.0.0.1"
+         give `serve` an --ingest-token and a --read-token, or pass --no-auth to allow that"
     )]
     Exposed(SocketAddr),
+    #[error("cannot set up TLS: {0}")]
+    Tls(String),
     #[error("cannot listen on {address}; choose another address with --listen")]
     Listen { address: SocketAddr, source: io::Error },
     #[error("cannot open {database}: {cause}")]
@@ -56,15 +70,19 @@ pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     store: Arc<Store>,
+    access: Arc<Access>,
+    tls: Option<TlsAcceptor>,
 }
 
 impl Server {
     /// Binds the port and opens the database.
     pub async fn bind(config: Config) -> Result<Self, StartError> {
-        let Config { listen, database, no_auth } = config;
-        if !listen.ip().to_canonical().is_loopback() && !no_auth {
+        let access = Arc::new(Access::new(&config));
+        let Config { listen, database, tls, .. } = config;
+        if access.trusts_loopback() && !listen.ip().to_canonical().is_loopback() {
             return Err(StartError::Exposed(listen));
         }
+        let tls = tls.as_ref().map(TlsFiles::acceptor).transpose().map_err(StartError::Tls)?;
         let cannot_listen = |source| StartError::Listen { address: listen, source };
         let listener = TcpListener::bind(listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
@@ -72,8 +90,8 @@ impl Server {
             database: database.to_string(),
             cause: cause.into(),
         })?;
-        tracing::info!(%address, %database, "listening");
-        Ok(Self { listener, address, store: Arc::new(store) })
+        tracing::info!(%address, %database, tls = tls.is_some(), "listening");
+        Ok(Self { listener, address, store: Arc::new(store), access, tls })
     }
 
     /// The address that it listens on.
@@ -85,12 +103,19 @@ impl Server {
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> io::Result<()> {
         let stopping = CancellationToken::new();
         let grpc = ingest::routes(self.store.clone(), stopping.clone()).await;
-        let routes = http::routes(self.store.clone(), grpc);
+        let routes = http::routes(self.store.clone(), grpc)
+            .layer(middleware::from_fn_with_state(self.access, access::guard));
         // Acknowledgements are small, and Nagle's algorithm would hold each one back.
         let listener = self.listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         let serve = async {
             let stopped = stopping.clone().cancelled_owned();
-            axum::serve(listener, routes).with_graceful_shutdown(stopped).await?;
+            match self.tls {
+                Some(acceptor) => {
+                    let listener = TlsListener::new(listener, acceptor);
+                    axum::serve(listener, routes).with_graceful_shutdown(stopped).await?;
+                }
+                None => axum::serve(listener, routes).with_graceful_shutdown(stopped).await?,
+            }
             self.store.close().await;
             Ok(())
         };

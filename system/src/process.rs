@@ -101,6 +101,14 @@ impl Running {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    /// Waits for `label` in its log, and returns the text up to the next space or quote.
+    pub fn logged(&mut self, label: &str) -> String {
+        eventually(&format!("it logs {label}"), || {
+            assert!(!self.has_ended(), "it ended");
+            Some(self.stderr().split_once(label)?.1.split_once([' ', '"', '\n'])?.0.to_owned())
+        })
+    }
+
     /// Whether it has ended.
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().expect("it is our child").is_some()

@@ -5,20 +5,16 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::Args;
-use heapgauge_agent::{Agent, Config, ServerUrl, Tally};
+use heapgauge_agent::connection::ConnectionFlags;
+use heapgauge_agent::{Agent, Tally};
 
 use super::values;
 
 #[derive(Args)]
 #[command(next_help_heading = "Delivery")]
 pub struct DeliveryFlags {
-    /// The server to send to
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:4780")]
-    server: ServerUrl,
-
-    /// A bearer token to send
-    #[arg(long)]
-    token: Option<String>,
+    #[command(flatten)]
+    connection: ConnectionFlags,
 
     /// Where batches wait until they are acknowledged [default: ~/.local/state/heapgauge/SERVER]
     #[arg(long, value_name = "DIR")]
@@ -35,8 +31,7 @@ pub struct DeliveryFlags {
 
 impl DeliveryFlags {
     pub fn start(&self) -> anyhow::Result<Agent> {
-        let mut config = Config::new(self.server.clone());
-        config.token = self.token.clone();
+        let mut config = self.connection.config()?;
         config.spool = self.spool.clone();
         config.spool_limit_bytes = self.spool_limit;
         Ok(Agent::start(config)?)

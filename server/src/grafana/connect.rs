@@ -88,6 +88,8 @@ fn overdue(limit: Duration) -> Failure {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Code {
     InvalidArgument,
+    Unauthenticated,
+    PermissionDenied,
     ResourceExhausted,
     Unimplemented,
     Unavailable,
@@ -98,6 +100,8 @@ impl Code {
     pub(super) fn because(self, message: impl Into<String>) -> Failure {
         let status = match self {
             Self::InvalidArgument => StatusCode::BAD_REQUEST,
+            Self::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Self::PermissionDenied => StatusCode::FORBIDDEN,
             Self::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
             Self::Unimplemented => StatusCode::NOT_IMPLEMENTED,
             Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,

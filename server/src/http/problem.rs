@@ -11,7 +11,7 @@ use crate::store::StoreError;
 
 /// An RFC 9457 problem.
 #[derive(Debug, Serialize, ToSchema)]
-pub(super) struct Problem {
+pub(crate) struct Problem {
     /// Always `about:blank`: the status says what kind of problem it is.
     r#type: &'static str,
     title: &'static str,
@@ -39,7 +39,7 @@ pub(super) enum Failures {
 }
 
 impl Problem {
-    pub(super) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+    pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         Self {
             r#type: "about:blank",
             title: status.canonical_reason().unwrap_or_default(),

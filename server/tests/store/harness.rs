@@ -4,6 +4,7 @@ use std::env;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use axum::http::Request;
 use heapgauge_model::Batch;
 use heapgauge_proto::v1::ingest_service_client::IngestServiceClient;
 use heapgauge_proto::v1::{Outcome, SendRequest, SendResponse};
@@ -30,12 +31,16 @@ pub struct Reply {
 
 impl Harness {
     pub fn start() -> Self {
+        Self::configured(|_| {})
+    }
+
+    pub fn configured(configure: impl FnOnce(&mut Config)) -> Self {
         let folder = TempDir::new().unwrap();
         let database = match env::var("HEAPGAUGE_TEST_POSTGRES") {
             Ok(server) => Runtime::new().unwrap().block_on(create_database(&server)),
             Err(_) => format!("sqlite://{}/test.db", folder.path().display()),
         };
-        Self { _folder: Some(folder), ..Self::on(database) }
+        Self { _folder: Some(folder), ..Self::on(database, configure) }
     }
 
     /// A server that holds these batches.
@@ -47,12 +52,13 @@ impl Harness {
 
     /// Another server on the same database.
     pub fn replica(&self) -> Self {
-        Self::on(self.database.clone())
+        Self::on(self.database.clone(), |_| {})
     }
 
-    fn on(database: String) -> Self {
+    fn on(database: String, configure: impl FnOnce(&mut Config)) -> Self {
         let runtime = Runtime::new().unwrap();
-        let config = Config::new("127.0.0.1:0".parse().unwrap(), database.parse().unwrap());
+        let mut config = Config::new("127.0.0.1:0".parse().unwrap(), database.parse().unwrap());
+        configure(&mut config);
         let server = runtime.block_on(Server::bind(config)).unwrap();
         let address = server.address();
         runtime.spawn(server.run(std::future::pending()));
@@ -88,9 +94,16 @@ impl Harness {
             ' ' | '"' | '{' | '}' => format!("%{:02X}", c as u8),
             c => c.to_string(),
         };
-        let url =
-            format!("http://{}{}", self.address, path.chars().map(escape).collect::<String>());
-        let (head, mut body) = client().get(url).call().unwrap().into_parts();
+        self.call("GET", &path.chars().map(escape).collect::<String>(), &[])
+    }
+
+    /// A request with no body.
+    pub fn call(&self, method: &str, path: &str, headers: &[(&str, &str)]) -> Reply {
+        let request =
+            Request::builder().method(method).uri(format!("http://{}{path}", self.address));
+        let request =
+            headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+        let (head, mut body) = client().run(request.body(()).unwrap()).unwrap().into_parts();
         Reply {
             status: head.status.as_u16(),
             headers: head.headers,

@@ -1,0 +1,125 @@
+//! Who may do what. Every request passes through here before it reaches a route.
+
+mod origin;
+mod tokens;
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use tonic::Status;
+
+use self::tokens::{Presented, Tokens};
+use crate::http::{self, Problem};
+use crate::{Config, grafana};
+
+pub(crate) struct Access {
+    ingest: Tokens,
+    read: Tokens,
+    /// Nothing but being on this machine protects the data.
+    trusts_loopback: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Right {
+    Ingest,
+    Read,
+}
+
+enum Refusal {
+    /// The caller has not shown who it is.
+    Unknown(String),
+    Forbidden(String),
+}
+
+impl Access {
+    pub(crate) fn new(config: &Config) -> Self {
+        let (ingest, read) = (Tokens::new(&config.ingest_tokens), Tokens::new(&config.read_tokens));
+        let trusts_loopback = ingest.is_empty() && read.is_empty() && !config.no_auth;
+        Self { ingest, read, trusts_loopback }
+    }
+
+    pub(crate) fn trusts_loopback(&self) -> bool {
+        self.trusts_loopback
+    }
+
+    fn check(&self, request: &Request) -> Result<(), Refusal> {
+        let Some(right) = Right::needed_for(request) else { return Ok(()) };
+        if origin::is_from_another_site(request) {
+            return Err(Refusal::Forbidden("a page from another origin may not call this".into()));
+        }
+        if self.trusts_loopback && origin::may_be_rebound(request) {
+            return Err(Refusal::Forbidden(
+                "without tokens the server answers only to localhost or an IP address; to use \
+                 another name, start it with tokens or --no-auth"
+                    .into(),
+            ));
+        }
+        if self.ingest.is_empty() && self.read.is_empty() {
+            return Ok(());
+        }
+        let (fitting, other, flag) = match right {
+            Right::Ingest => (&self.ingest, &self.read, "--ingest-token"),
+            Right::Read => (&self.read, &self.ingest, "--read-token"),
+        };
+        let refusal = |cause| format!("{cause}; this needs the server's {flag}");
+        match Presented::from_headers(request.headers()) {
+            Some(token) if fitting.hold(&token) => Ok(()),
+            Some(token) if other.hold(&token) => {
+                Err(Refusal::Forbidden(refusal("the token is of the wrong kind")))
+            }
+            Some(_) => Err(Refusal::Unknown(refusal("the token is not known"))),
+            None => Err(Refusal::Unknown(refusal("no token was sent"))),
+        }
+    }
+}
+
+impl Right {
+    /// `None` for the routes that are open to anyone. A route that is not named here is closed.
+    fn needed_for(request: &Request) -> Option<Self> {
+        match request.uri().path() {
+            path if http::is_grpc(request) => {
+                (!path.starts_with("/grpc.health.v1.Health/")).then_some(Self::Ingest)
+            }
+            "/healthz" | "/readyz" | "/" | "/app.js" | "/app.css"
+                if matches!(*request.method(), Method::GET | Method::HEAD) =>
+            {
+                None
+            }
+            "/ingest" | "/api/v1/recordings" => Some(Self::Ingest),
+            _ => Some(Self::Read),
+        }
+    }
+}
+
+/// Middleware that passes a request on, or refuses it in the caller's own protocol.
+pub(crate) async fn guard(
+    State(access): State<Arc<Access>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (status, code, cause) = match access.check(&request) {
+        Ok(()) => return next.run(request).await,
+        Err(Refusal::Unknown(cause)) => {
+            (StatusCode::UNAUTHORIZED, tonic::Code::Unauthenticated, cause)
+        }
+        Err(Refusal::Forbidden(cause)) => {
+            (StatusCode::FORBIDDEN, tonic::Code::PermissionDenied, cause)
+        }
+    };
+    let path = request.uri().path();
+    tracing::debug!(path, cause, "refused a request");
+    if http::is_grpc(&request) {
+        return Status::new(code, cause).into_http();
+    }
+    let mut response = match path.starts_with(grafana::PREFIX) {
+        true => grafana::refusal(status, cause),
+        false => Problem::new(status, cause).into_response(),
+    };
+    // A Basic challenge would put the browser's own dialog over the dashboard's.
+    let challenge = HeaderValue::from_static("Bearer realm=\"heapgauge\"");
+    response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+    response
+}
