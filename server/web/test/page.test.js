@@ -54,6 +54,35 @@ describe("the page", () => {
     await page.getByRole("link", { name: "arrival" }).waitFor();
   });
 
+  it("asks for the read token, and for the ingest token to import", async (t) => {
+    const guarded = await Server.start("--read-token=reader", "--ingest-token=writer");
+    const tab = await Tab.open(t, browser, guarded, { view: "allocations" });
+    t.after(() => guarded.stop());
+    const { page } = tab;
+    const signIn = async (token) => {
+      await page.getByLabel("Read token").fill(token);
+      await page.getByRole("button", { name: "Sign in" }).click();
+    };
+    await signIn("writer");
+    await page.getByText("it may not read").waitFor();
+    await signIn(" reader ");
+    await page.getByText("No data yet").waitFor();
+
+    const dialog = await drop(tab, "shop.jfr", readFileSync(recording("jdk9-v10-g1.jfr")));
+    await dialog.getByLabel("Ingest token").fill("writer");
+    await dialog.getByRole("button", { name: "Import" }).click();
+    await dialog.getByRole("button", { name: "Open" }).click();
+    await tab.visit({ view: "gc" });
+    const saved = page.waitForEvent("download");
+    await page.getByRole("link", { name: "CSV" }).first().click();
+    assert.match(readFileSync(await (await saved).path(), "utf8"), /^key,/);
+
+    await page.getByRole("button", { name: "Sign out" }).click();
+    await page.getByLabel("Read token").waitFor();
+    tab.expectRefusal("401");
+    tab.expectRefusal("403");
+  });
+
   it("zooms by dragging, and keeps the view in the address", async (t) => {
     const [from, to] = ["2021-12-27T13:32:40Z", "2021-12-27T13:34:00Z"];
     const tab = await open(t, { view: "timeline", service: "big", from, to });

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
-import { apiUrl, type Params } from "../api/client";
+import { useState } from "preact/hooks";
+import { apiUrl, download, type Params } from "../api/client";
 import { plural } from "../format/units";
 import { useScope } from "../state/scope";
 import { param } from "../state/url";
@@ -66,9 +67,15 @@ export function MoreRows(props: { name: string; shown: number; omitted: number |
 
 export function CsvLink({ route, params }: { route: string; params: Params }) {
   const url = apiUrl(route, { ...useScope().filter, ...params, limit: MOST_ROWS, format: "csv" });
+  const [failure, setFailure] = useState<Error>();
+  const save = (event: Event) => {
+    event.preventDefault();
+    setFailure(undefined);
+    download(url, `${route.replace("/", "-")}.csv`).catch(setFailure);
+  };
   return (
-    <a class="button quiet" href={url} download={`${route.replace("/", "-")}.csv`}>
-      <Icon name="download" /> CSV
+    <a class="button quiet" href={url} title={failure?.message} onClick={save}>
+      <Icon name="download" /> {failure ? "CSV failed" : "CSV"}
     </a>
   );
 }

@@ -7,9 +7,11 @@ import { rangeParams, resolve, roundStep, storedRange, type Range } from "../sta
 import { useRefresh } from "../state/refresh";
 import { InScope, Refresh, selection, type Selection } from "../state/scope";
 import { useTheme } from "../state/theme";
+import { useRefusal } from "../state/token";
 import { param, useAddress } from "../state/url";
 import { useShortcuts } from "./shortcuts";
 import { Sidebar } from "./sidebar";
+import { SignIn } from "./sign-in";
 import { Toolbar } from "./toolbar";
 import { currentView } from "./views";
 import { Welcome } from "./welcome";
@@ -19,11 +21,12 @@ const STEPS = 240;
 export function App() {
   useTheme();
   const refresh = useRefresh(useAddress());
+  const refusal = useRefusal();
   document.title = [currentView().title, param("service"), "heapgauge"].filter(Boolean).join(" · ");
   return (
     <Refresh.Provider value={refresh}>
       <Sidebar />
-      <Page />
+      {refusal ? <SignIn cause={refusal} /> : <Page />}
     </Refresh.Provider>
   );
 }

@@ -1,6 +1,7 @@
 import { Icon } from "../parts/icon";
 import { Link } from "../parts/link";
 import { theme } from "../state/theme";
+import { readToken, setReadToken } from "../state/token";
 import { ShortcutHelp, toggleTheme } from "./shortcuts";
 import { Upload } from "./upload";
 import { currentView, VIEWS } from "./views";
@@ -32,6 +33,11 @@ export function Sidebar() {
           <Icon name="theme" /> <span>{theme() === "dark" ? "Light" : "Dark"} theme</span>
         </button>
         <ShortcutHelp />
+        {readToken() && (
+          <button onClick={() => setReadToken(null)}>
+            <Icon name="locks" /> <span>Sign out</span>
+          </button>
+        )}
       </div>
     </aside>
   );

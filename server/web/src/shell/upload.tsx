@@ -5,6 +5,7 @@ import { bytes, plural } from "../format/units";
 import { Icon } from "../parts/icon";
 import { Failure } from "../parts/panel";
 import { Refresh } from "../state/scope";
+import { readToken, TOKEN_PATTERN } from "../state/token";
 import { go } from "../state/url";
 
 /** Imports recordings that are chosen, or dropped anywhere on the page. */
@@ -51,6 +52,7 @@ function Import({ file, onClose }: { file: File; onClose: () => void }) {
   const { again } = useContext(Refresh);
   const dialog = useRef<HTMLDialogElement>(null);
   const [service, setService] = useState(file.name.replace(/(\.jfr)?(\.gz)?$/i, ""));
+  const [token, setToken] = useState("");
   const [progress, setProgress] = useState<number>();
   const [outcome, setOutcome] = useState<Imported | Error>();
   useLayoutEffect(() => dialog.current?.showModal(), []);
@@ -70,7 +72,7 @@ function Import({ file, onClose }: { file: File; onClose: () => void }) {
     }
     setOutcome(undefined);
     setProgress(0);
-    void upload(file, service.trim(), setProgress)
+    void upload(file, service.trim(), token.trim(), setProgress)
       .then(setOutcome, setOutcome)
       .finally(() => {
         setProgress(undefined);
@@ -93,6 +95,17 @@ function Import({ file, onClose }: { file: File; onClose: () => void }) {
             onInput={(event) => setService(event.currentTarget.value)}
           />
         </label>
+        {readToken() && !done && (
+          <label>
+            Ingest token
+            <input
+              type="password"
+              required
+              pattern={TOKEN_PATTERN}
+              onInput={(event) => setToken(event.currentTarget.value)}
+            />
+          </label>
+        )}
         {progress !== undefined && <progress aria-label="Sent" value={progress} />}
         {outcome instanceof Error && (
           <Failure title="The import stopped." message={outcome.message} />

@@ -26,13 +26,14 @@ export class Server {
   #folder = mkdtempSync(join(tmpdir(), "heapgauge-web-"));
   #children = [];
 
-  static async start() {
+  static async start(...flags) {
     const server = new Server();
     const database = `sqlite://${join(server.#folder, "data.db")}`;
     const child = server.spawn(existing(join(BIN_DIR, "heapgauge")), [
       "serve",
       "--listen=127.0.0.1:0",
       `--database=${database}`,
+      ...flags,
     ]);
     const [, address] = await eventually(() => {
       if (child.exitCode !== null) throw new Error(`the server exited: ${child.log}`);
