@@ -1,5 +1,6 @@
 # The whole system. After `docker compose up --build`, heapgauge is at http://127.0.0.1:4780,
-# Grafana at http://127.0.0.1:3000 and Prometheus at http://127.0.0.1:9090.
+# Grafana at http://127.0.0.1:3000 and Prometheus at http://127.0.0.1:9090. The dashboard asks
+# for the read token, which is `example-read` unless you set READ_TOKEN.
 
 name: heapgauge
 
@@ -29,7 +30,8 @@ services:
     command: [heapgauge, serve]
     environment:
       HEAPGAUGE_LISTEN: 0.0.0.0:4780
-      HEAPGAUGE_NO_AUTH: "true"
+      HEAPGAUGE_INGEST_TOKEN: &ingest-token ${INGEST_TOKEN:-example-ingest}
+      HEAPGAUGE_READ_TOKEN: &read-token ${READ_TOKEN:-example-read}
       HEAPGAUGE_DATABASE: postgres://heapgauge@postgres/heapgauge
       PGPASSWORD: ${POSTGRES_PASSWORD:-heapgauge}
     ports:
@@ -46,6 +48,7 @@ services:
     command: [heapgauge-agent, simulate]
     environment:
       HEAPGAUGE_SERVER: http://server:4780
+      HEAPGAUGE_TOKEN: *ingest-token
       HEAPGAUGE_SERVICE: shop
       HEAPGAUGE_SCENARIO: mixed
     # Longer than the agent's 30 s flush.
@@ -74,6 +77,7 @@ services:
     cap_drop: [ALL]
     environment:
       HEAPGAUGE_SERVER: http://server:4780
+      HEAPGAUGE_TOKEN: *ingest-token
       HEAPGAUGE_SERVICE: catalogue
       HEAPGAUGE_TRIM_INTERVAL: 1m
     stop_grace_period: 35s
@@ -91,6 +95,9 @@ services:
     volumes:
       - ./deploy/prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
+    configs:
+      - source: read-token
+        target: /run/secrets/heapgauge-read-token
     healthcheck:
       test: [CMD, wget, --quiet, --spider, http://127.0.0.1:9090/-/ready]
       interval: 5s
@@ -100,6 +107,7 @@ services:
     restart: unless-stopped
     environment:
       HEAPGAUGE_URL: http://server:4780
+      HEAPGAUGE_READ_TOKEN: *read-token
       PROMETHEUS_URL: http://prometheus:9090
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fleet.json
@@ -118,6 +126,10 @@ services:
       test: [CMD, wget, --quiet, --spider, http://127.0.0.1:3000/api/health]
       interval: 5s
       start_period: 60s
+
+configs:
+  read-token:
+    content: *read-token
 
 volumes:
   grafana:

@@ -21,6 +21,9 @@ spec:
           command: [heapgauge-agent, watch, --all, --spool, /spool, --label, "node=$(NODE)"]
           env:
             - { name: HEAPGAUGE_SERVER, value: "http://heapgauge:4780" }
+            - name: HEAPGAUGE_TOKEN
+              valueFrom:
+                secretKeyRef: { name: heapgauge, key: ingest-token }
             - name: NODE
               valueFrom:
                 fieldRef: { fieldPath: spec.nodeName }

@@ -1,6 +1,7 @@
-# The server, on a Postgres database whose URL is in the secret `heapgauge`:
-#   kubectl create secret generic heapgauge --from-literal=database=postgres://...
-# Any pod that can reach the service may read and write, so limit that with a NetworkPolicy.
+# The server, on Postgres. The database's URL and the tokens are in the secret `heapgauge`:
+#   kubectl create secret generic heapgauge --from-literal=database=postgres://... \
+#     --from-literal=ingest-token=... --from-literal=read-token=...
+# Agents in another namespace need a secret of that name with only the ingest token.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,11 +18,17 @@ spec:
       containers:
         - name: server
           image: heapgauge:0.1.0
-          command: [heapgauge, serve, --listen, "0.0.0.0:4780", --no-auth, --log-format, json]
+          command: [heapgauge, serve, --listen, "0.0.0.0:4780", --log-format, json]
           env:
             - name: HEAPGAUGE_DATABASE
               valueFrom:
                 secretKeyRef: { name: heapgauge, key: database }
+            - name: HEAPGAUGE_INGEST_TOKEN
+              valueFrom:
+                secretKeyRef: { name: heapgauge, key: ingest-token }
+            - name: HEAPGAUGE_READ_TOKEN
+              valueFrom:
+                secretKeyRef: { name: heapgauge, key: read-token }
           ports:
             - { name: http, containerPort: 4780 }
           livenessProbe:

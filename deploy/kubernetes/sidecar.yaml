@@ -25,6 +25,9 @@ spec:
           command: [heapgauge-agent, watch, --all, --spool, /spool]
           env:
             - { name: HEAPGAUGE_SERVER, value: "http://heapgauge:4780" }
+            - name: HEAPGAUGE_TOKEN
+              valueFrom:
+                secretKeyRef: { name: heapgauge, key: ingest-token }
             - { name: HEAPGAUGE_SERVICE, value: shop }
           volumeMounts:
             - { name: spool, mountPath: /spool }

@@ -8,5 +8,7 @@ rule_files:
 scrape_configs:
   # Every server gives the whole fleet's figures, so scrape one address, not each replica.
   - job_name: heapgauge
+    authorization:
+      credentials_file: /run/secrets/heapgauge-read-token
     static_configs:
       - targets: ["server:4780"]

@@ -22,9 +22,9 @@ mod name;
 mod ratio;
 mod reading;
 mod stack;
-mod total;
 mod timed;
 pub mod tlab;
+mod total;
 
 pub use allocation::{
     Allocation, Estimator, ExactCount, SLICE_NS, Sample, SizeBucket, Trust, slice_start,
@@ -39,5 +39,5 @@ pub use name::Name;
 pub use ratio::Measured;
 pub use reading::{Reading, ReadingKind};
 pub use stack::{Frame, Stack};
-pub use total::Total;
 pub use timed::{MemoryChange, TimedEvent, TimedKind};
+pub use total::Total;

@@ -13,15 +13,6 @@ use heapgauge_system::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// The text after `label` in a process's log, up to the next space or quote.
-fn logged(process: &mut Running, label: &str) -> String {
-    eventually(&format!("it logs {label}"), || {
-        assert!(!process.has_ended());
-        let log = process.stderr();
-        Some(log.split_once(label)?.1.split_once([' ', '"', '\n'])?.0.to_owned())
-    })
-}
-
 fn files(folder: &str) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(source(folder)).unwrap().map(|entry| entry.unwrap().path())
 }
@@ -30,9 +21,10 @@ fn start_prometheus(folder: &Path, server: &str) -> (Running, String) {
     let config = fs::read_to_string(source("deploy/prometheus/prometheus.yml")).unwrap();
     fs::write(
         folder.join("prometheus.yml"),
-        config.replace("server:4780", server).replace("15s", "3s"),
+        config.replace("server:4780", server).replace("15s", "3s").replace("/run/secrets/", ""),
     )
     .unwrap();
+    fs::write(folder.join("heapgauge-read-token"), "unused").unwrap();
     fs::copy(source("deploy/prometheus/alerts.yml"), folder.join("alerts.yml")).unwrap();
     let mut command = Command::new("prometheus");
     command.args([
@@ -41,7 +33,7 @@ fn start_prometheus(folder: &Path, server: &str) -> (Running, String) {
         "--web.listen-address=127.0.0.1:0",
     ]);
     let mut prometheus = Running::start(command.current_dir(folder));
-    let address = logged(&mut prometheus, r#"msg="Listening on" address="#);
+    let address = prometheus.logged(r#"msg="Listening on" address="#);
     (prometheus, format!("http://{address}"))
 }
 
@@ -86,7 +78,7 @@ fn prometheus_scrapes_the_demo_and_every_query_of_every_dashboard_gets_data() {
     let mut demo = Running::start(
         binary("heapgauge").args(["demo", "--listen", "127.0.0.1:0"]).env("TMPDIR", folder.path()),
     );
-    let address = logged(&mut demo, "address=");
+    let address = demo.logged("address=");
     let server = format!("http://{address}");
     let (_prometheus, prometheus) = start_prometheus(folder.path(), &address);
     // The built-in runtime has no java.util.concurrent locks.
@@ -198,7 +190,7 @@ fn the_compose_files_own_commands_run_against_postgres() {
         )
     };
     let mut server = start("server", binary(&words("server")[0]), "");
-    let address = logged(&mut server, "address=");
+    let address = server.logged("address=");
     assert!(server.stderr().contains(&database));
     let _agent = start("agent", binary(&words("agent")[0]), &address);
 
@@ -222,10 +214,14 @@ fn the_compose_files_own_commands_run_against_postgres() {
     let _catalogue = start("catalogue-agent", shared, &address);
 
     assert_eq!(http_get(&format!("http://{address}/readyz")).0, 200);
+    assert_eq!(http_get(&format!("http://{address}/metrics")).0, 401);
+    let token = services["grafana"]["environment"]["HEAPGAUGE_READ_TOKEN"].as_str().unwrap();
     for (service, site) in [("shop", "shop.Pricing.quote"), ("catalogue", "Catalogue.refresh")] {
-        let url = format!("http://{address}/api/v1/flamegraph?format=folded&service={service}");
+        let mut export = binary("heapgauge");
+        export.args(["export", "--format", "folded", "--service", service]);
+        export.args(["--server", &address, "--token", token]);
         eventually(&format!("{service} has samples"), || {
-            http_get(&url).1.contains(site).then_some(())
+            run(&mut export).stdout.contains(site).then_some(())
         });
     }
 }

@@ -6,6 +6,10 @@ datasources:
     type: grafana-pyroscope-datasource
     access: proxy
     url: $HEAPGAUGE_URL
+    basicAuth: true
+    basicAuthUser: grafana
+    secureJsonData:
+      basicAuthPassword: $HEAPGAUGE_READ_TOKEN
     jsonData:
       minStep: 5s
   - name: heapgauge metrics
