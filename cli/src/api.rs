@@ -82,7 +82,9 @@ impl Api {
                 let cause = detail.strip_prefix(&format!("{name}:")).unwrap_or(&detail).to_owned();
                 BadFlag { flag: name.replace('_', "-"), cause }.into()
             }
-            Ok(Problem { detail, .. }) if status == 401 => anyhow!("{detail}, as --token"),
+            Ok(Problem { detail, .. }) if status == 401 => {
+                anyhow!("{detail}; pass it with --token")
+            }
             Ok(Problem { detail, .. }) => anyhow!("the server answered {status}: {detail}"),
             Err(_) => anyhow!("the server answered {status}"),
         })

@@ -4,5 +4,478 @@ var nl,Ee,bc,Om,sr,yc,vc,xc,Ba,Zo,io,kc,Ya,Ua,Wa,Mc,Xo={},el=[],zm=/acit|ex(?:s|
 `)}),u(Ce,{to:{view:"timeline",service:r,instance:i,...c},children:"Show this moment"})]})}function Cu({event:e}){let t=(n,r)=>n?r(n):void 0;return u(sn,{facts:[["Began",Dn(Date.parse(e.time),ye())],["Took",fe(e.duration_ns)],["Cause",e.cause],["Cycle",e.cycle_id],["Time to safepoint",t(e.time_to_safepoint_ns,fe)],["Thread",e.thread],["Held by",e.owner],["Site",e.site],["Before",t(e.before_bytes,Oe)],["After",t(e.after_bytes,Oe)],["Lost batches",t(e.lost_batches,ot)],["Dropped events",t(e.dropped_events,ot)],["Dropped bytes",t(e.dropped_bytes,Oe)]]})}var qb=72,Vb=[...is,...[2,7,30,90,365,3650].map(e=>e*864e5)];function Yi({range:e,gaps:t=[],y:n,yAxis:r,series:i=[{paths:()=>null,points:{show:!1}}],bands:o,paint:l}){let a=c=>{let{left:s,width:h}=c.select;h<Rl||fr({from:c.posToVal(s,"x"),to:c.posToVal(s+h,"x")})};return{ms:1,tzDate:c=>ye()==="utc"?et.tzDate(new Date(c),"Etc/UTC"):new Date(c),padding:[8,26,0,0],scales:{x:{time:!0,range:()=>[e.from,e.to]},y:n},axes:[Ei({size:24,space:Bb(e),incrs:Vb,values:(c,s,h,d,p)=>s.map(g=>Wc(g,p,ye()))}),Ei({size:qb,...r})],cursor:{y:!1,points:{show:!1},drag:{setScale:!1,dist:Rl},sync:{key:"time",filters:{pub:c=>c==="mousemove"||c==="mouseleave"}}},series:[{},...i],bands:o,hooks:{setSelect:[a],drawClear:[Ub(t)],draw:[js(l)]}}}function Bb({from:e,to:t}){return t-e<2e4||t-e>12*36e5?96:66}function Ub(e){return js((t,n)=>{let{left:r,top:i,width:o,height:l}=t.bbox;n.beginPath();for(let{from:a,to:c}of e){let[s,h]=yr(t,a,c);n.rect(s,i,h,l)}n.clip(),n.beginPath();for(let a=r-l;a<r+o;a+=7*devicePixelRatio)n.moveTo(a,i+l),n.lineTo(a+l,i);n.strokeStyle=xt("border"),n.lineWidth=devicePixelRatio,n.stroke()})}var Wb=16,Gb=Array.from({length:56},(e,t)=>2**t);function Yr(e){let{label:t,steps:n,traces:r,unit:i,marks:o=[],picked:l,height:a=170}=e,{range:c}=$e(),[s,h]=Ne([]),d=E=>h(s.includes(E)?s.filter(T=>T!==E):[...s,E]),p=r.filter(E=>!s.includes(E.label)),{data:g,...b}=Yb(n,p),w=Eu(r)===0,x=Yi({...b,range:c,gaps:fa(c,n),y:{range:()=>[0,Eu(p)*1.08||1]},yAxis:{space:26,grid:{show:!w,stroke:xt("grid"),width:1},values:(E,T)=>T.map(F=>w?"":i(F)),...(e.binary??i===Oe)&&{incrs:Gb}},paint:(E,T)=>Kb(E,T,o,l)}),A=E=>{let T=Bi(n,E);return u(jb,{step:n[T],index:T,traces:p,marks:o,unit:i})},M=[...new Map(o.map(E=>[E.label,E])).values()];return u("div",{class:"chart",children:[u(gr,{label:t,height:w?64:a,options:x,data:g,explain:A,onPick:E=>Pu(n[Bi(n,E)]),stops:pa(n)}),w&&u("p",{class:"idle",children:n.some(({gap:E})=>!E)?e.idle??"None in this range":"No data in this range"}),u("div",{class:"legend",children:[!w&&r.map(({label:E,colour:T})=>u("button",{"aria-pressed":!s.includes(E),onClick:()=>d(E),children:[u(Wi,{colour:T})," ",E]},E)),M.map(({label:E,colour:T})=>u("span",{children:[u("span",{style:{color:`var(--${T})`},children:"\u25BE"})," ",E]},E))]})]})}function Pu(e){if(!e)return;let{from:t,to:n}=lt(e);Ke({...ne("view")!=="timeline"&&{view:"timeline"},events_from:t,events_to:n})}function Yb(e,t){let n=[[...e.map(({from:l})=>l),e.at(-1)?.to??0]],r=[],i=[],o=(l,a,c)=>{n.push([...e.map((h,d)=>l[d]),c?l.at(-1):void 0]);let s=c&&{paths:et.paths.stepped({align:1,alignGaps:1})};r.push({points:{show:!1},...s,...a})};for(let{shape:l,values:a,interval:c,colour:s}of t){let h=xt(s);if(c&&(o(c.high,{stroke:h,width:0},!0),o(c.low,{stroke:h,width:0},!0),i.push({series:[r.length-1,r.length],fill:`${h}38`})),l==="bars"){let d=et.paths.bars({align:1,size:[.85,1/0,1]});o(a,{paths:d,fill:`${h}cc`,width:0},!1)}else{let d={stroke:h,width:1.5,points:{show:!1,fill:h,filter:()=>l==="steps"?null:gd(a)},...l==="area"&&{fill:`${h}22`},...l==="dashes"&&{dash:[6,5]}};o(a,d,l==="steps")}}return r.length===0&&o([],{},!1),{data:n,series:r,bands:i}}function Kb(e,t,n,r){let[{top:i,height:o},l]=[e.bbox,devicePixelRatio];if(r){let[a,c]=yr(e,r.from,r.to);t.fillStyle=`${xt("text")}26`,t.fillRect(a,i,c,o)}for(let a of n){let c=Math.min(e.valToPos(a.time,"x",!0),e.bbox.left+e.bbox.width-l);t.fillStyle=`${xt(a.colour)}66`,n.length<=Wb&&t.fillRect(Math.round(c),i,l,o),t.fillStyle=xt(a.colour),t.fill(new Path2D(`M${c-3.5*l} ${i}h${8*l}l${-4*l} ${6*l}z`))}}function jb(e){let{step:t,index:n,unit:r}=e;if(!t)return u(j,{children:"Not observed"});let i=({values:l,interval:a})=>{let[c,s]=[a?.low[n],a?.high[n]],h=s?` (${Te(c,r)} to ${r(s)})`:"";return Te(l[n],r)+h},o=e.marks.filter(({time:l})=>t.from<=l&&l<t.to);return u(j,{children:[u("h3",{children:wn(t,ye())}),t.gap?"Not observed":u(sn,{facts:e.traces.map(l=>[l.label,i(l)])}),o.length>0&&u("p",{children:[...new Set(o.map(({label:l})=>l))].join(", ")})]})}var yd="container_cpu_throttled_ns",_d=[["rss_bytes","RSS","purple"],["heap_used_bytes","Heap used","blue","area"],["heap_live_bytes","Heap live","teal"],["container_memory_bytes","Container","pink"],["container_memory_limit_bytes","Memory limit","red","dashes"]];function ma({measure:e,brief:t,...n}){let r=Yt(["bytes"]),i=da(r.data?.[0],e);return u(pe,{title:"Allocation rate",hint:`${i} a second for one instance`,class:"lane",query:r,brief:t,children:o=>{let l=Ht(o[0]),a={label:`${i==="bytes"?"Bytes":"Objects"}, with 95% interval`,colour:"blue",shape:"steps",values:Ui(l,i,"estimate"),interval:{low:Ui(l,i,"low"),high:Ui(l,i,"high")}};return u(Yr,{...n,label:"Allocation rate",steps:tr(o),traces:[a],unit:St(Nt[i]),binary:i==="bytes",idle:"No allocation samples in this range"})}})}function Oo({title:e,kinds:t,...n}){let r=Yt(Object.keys(t));return u(pe,{title:e,hint:"the longest in each step",class:"lane",query:r,children:i=>{let o=i.map(c=>({...wr(t[c.metric]),shape:"bars",values:ha(Ht(c))})),l=({values:c})=>c.reduce((s,h)=>s+(h??0),0),a=[Zb(i),...o].filter(l).sort((c,s)=>l(s)-l(c));return u(Yr,{...n,label:e,steps:tr(i),traces:a,unit:fe})}})}function Zb(e){return{label:"Time to safepoint",colour:"grey",shape:"bars",values:Ht(e[0]).map((n,r)=>Math.max(...e.map(i=>Ht(i)[r]?.detail?.max_time_to_safepoint_ns??0)))}}function wd(e){let t=he("counters",{name:yd}),n=!!t.data?.counters.length,r=Lt(t,Yt(n?[yd]:[]));return!n&&!r.error?null:u(pe,{title:"CPU throttling",hint:"time held back by the container's quota",class:"lane",query:r,children:([,i])=>{let l={label:"Throttled",colour:"yellow",shape:"bars",values:Au(Ht(i[0])).map(a=>a&&a/1e9)};return u(Yr,{...e,label:"CPU throttling",steps:tr(i),traces:[l],unit:ze})}})}function zo({gauges:e,title:t,marks:n=[],...r}){let{instances:i}=$e(),o=Lt(Yt(e.map(([a])=>a)),Yt(["trims"])),l=i>1?"the mean of the instances":void 0;return u(pe,{title:t,hint:l,class:"lane",query:o,children:([a,[c]])=>{let s=e.flatMap(([d,p,g,b="line"])=>{let w=Au(Ht(a.find(({metric:x})=>x===d)));return w.some(x=>x!=null)?[{label:p,colour:g,shape:b,values:w}]:[]}),h=Ht(c).filter(({detail:d})=>d?.count).map(({time:d})=>({...wr("trim"),time:Date.parse(d)}));return u(Yr,{...r,label:t,steps:tr([...a,c]),traces:s,unit:Oe,marks:[...h,...n],idle:"No memory readings in this range"})}})}var ga=["site","line","class","size","thread"],Fo=["objects","bytes"],Ru="No allocations were sampled in this range.";function vd(){let e=st("metric",Fo),t=[...ga,"instance"],n=st("group_by",t),r={group_by:n,sort:e},i=he("allocations",{...r,limit:$n("rows",10)}),o=he("flamegraph",{metric:e==="bytes"?e:void 0}),l=(i.data?.total.sized_share??1)===1,a=l?e:"bytes",c=l&&u(Kt,{name:"metric",label:"Count",options:Fo,value:a}),s=u(j,{children:[u(Kt,{name:"group_by",label:"Group by",options:t,value:n}),u(qn,{route:"allocations",params:r})]});return u(j,{children:[u(pe,{title:"Allocated",hint:"for one instance, with 95% intervals",query:i,actions:c,children:h=>bd(h)?u(Gr,{summary:h,children:Ru}):u(Qb,{answer:h})}),u(pe,{title:"Top allocators",hint:`by ${a}`,query:i,actions:s,brief:!0,children:h=>bd(h)?u(Gr,{summary:h,children:Ru}):u(j,{children:[u(Jb,{answer:h,measure:a,group:n}),u(Hn,{name:"rows",shown:h.rows.length,omitted:h.omitted_rows})]})}),u(pe,{title:"Flame graph",hint:`by ${o.data?.metric??a}`,query:o,actions:u(qi,{}),brief:!0,children:h=>h.total?u(ua,{answer:h}):u(Gr,{summary:h,children:Ru})}),u(ma,{measure:a,brief:!0})]})}var bd=({rows:e})=>e.length===0;function Qb({answer:e}){let{total:t,observed_ns:n,duty_cycle:r,estimators:i}=e,{objects:o,exact_objects:l}=t,a=(s,h)=>{let[d,p]=[t[h],Nt[h]],g=h==="objects"&&t.sized_share<1&&`, for ${ze(t.sized_share)} of the bytes`;return u(He,{label:s,value:Te(d?.per_second,St(p)),children:[d?Nu(d,h):"sizes were not recorded",d&&g]})},c=o?.fleet_per_second&&t.sized_share===1?"objects":"bytes";return u("div",{class:"stats",children:[a("Objects","objects"),a("Bytes","bytes"),u(He,{label:"All instances",value:Te(t[c]?.fleet_per_second,St(Nt[c])),children:[c,", over ",fe(n)," observed"]}),u(He,{label:"Samples",value:ot(t.samples),children:[i.join(", ").replaceAll("_"," "),", over ",Te(r,ze)," of the time"]}),l!==null&&o&&u(He,{label:"Exact count",value:Rt(l),children:[o.low<=l&&l<=o.high?"inside":"outside"," ",Rt(o.low)," to ",Rt(o.high)]})]})}function xd({estimate:e,per_second:t},n=1/0){return t&&e?t/e:1/n}function Nu(e,t,n){let r=i=>Nt[t](i*xd(e,n));return`${r(e.low)} to ${r(e.high)}`}function Jb({answer:e,measure:t,group:n}){let{rows:r,total:i}=e,o=e.observed_ns/1e9,[l,a]=[Nt[t],t==="objects"?"bytes":"objects"],c=w=>w[t]??w.bytes,s=(w,x)=>x*xd(c(w),o),h=w=>{let x=w[`exact_${t}`];return x===null?void 0:s(w,x)},d=Math.max(...r.map(w=>Math.max(s(w,c(w).high),h(w)??0))),p=w=>{let[x,A]=[c(w),h(w)],M=E=>s(w,E)/(d||1);return u(Vi,{low:M(x.low),estimate:M(x.estimate),high:M(x.high),exact:A&&A/d,label:Nu(x,t,o)})},g=w=>u("span",{class:"keyed",children:[u(Io,{group:n,name:w.key}),w.warnings.filter(x=>x!=="sizes_unknown").map(x=>u(fl,{code:x},x))]}),b=({objects:w,bytes:x,sized_share:A})=>w?.estimate?Oe(x.estimate*A/w.estimate):Cr;return u(fn,{rows:r,columns:[{title:n,kind:"name",cell:g},{title:`${t}/s`,cell:w=>u("b",{children:Te(c(w).per_second,l)})},{title:"95% interval",kind:"figure",cell:p},{title:"Bounds",cell:w=>u("span",{class:"muted",children:Nu(c(w),t,o)})},r.some(w=>h(w)!==void 0)&&{title:"Exact",hint:"The true rate, counted by the runtime. It is the dot on the bar.",cell:w=>Te(h(w),l)},{title:"Share",hint:`Of all ${t}, corrected for the sampler's bias towards large objects`,cell:w=>u("b",{children:ze(c(w).estimate/(c(i).estimate||1))})},{title:"Raw share",hint:"Of the samples, which is what an uncorrected profiler shows",cell:w=>ze(w.samples/(i.samples||1))},{title:"Samples",cell:w=>ot(w.samples)},i.objects!==null&&{title:`${a}/s`,cell:w=>Te(w[a]?.per_second,Nt[a])},i.objects!==null&&{title:"Mean size",cell:b}]})}function kd({base:e,current:t,compare:n,unit:r}){let i=_n(()=>{let l=({total:a,observed_ns:c})=>1/{share:a,rate:c/1e9,total:1}[n];return Nl(["value",t.nodes,l(t)],["base",e.nodes,l(e)])},[e,t,n]);return u(sa,{frames:i,fill:Xb,facts:l=>[["Baseline",r(l.base)],["Current",r(l.value)],["Change",l.base?Pr(l.value/l.base):"new"]],children:u("div",{class:"legend",children:[u("span",{children:["Half or less ",u("i",{class:"ramp change"})," double or more"]}),u("span",{children:"Width is both sides together. Colour is the raw change, noise and warm-up included; the table has the verdicts."})]})})}function Xb({value:e,base:t}){let n=Math.log2(e/t),r=Math.round(Math.min(Math.abs(n),1)*100);return`color-mix(in srgb, var(--frame-${n>0?"more":"fewer"}) ${r}%, var(--frame))`}function nr({name:e,label:t,placeholder:n,write:r=String,read:i=String}){let o=Mt(null),l=ne(e),a=l?r(l):"";return rt(()=>{o.current&&(o.current.value=a)},[a]),u("label",{class:"field text",children:[u("span",{children:t}),u("input",{ref:o,placeholder:n,spellcheck:!1,onChange:({currentTarget:s})=>{try{Ke({[e]:s.value.trim()&&i(s.value.trim())})}catch(h){s.setCustomValidity(h.message),s.reportValidity()}},onInput:({currentTarget:s})=>s.setCustomValidity("")})]})}function $o({name:e,label:t,none:n,options:r,also:i}){let o=ne(e)??"",l=o&&!r.includes(o)?[o,...r]:r;return u("label",{class:"field",children:[u("span",{children:t}),u("select",{id:e,value:o,onChange:({currentTarget:a})=>Ke({...i,[e]:a.value}),children:[u("option",{value:"",children:n}),l.map(a=>u("option",{value:a,children:a},a))]})]})}function ya(e){let t=an("services",{limit:1e4}).data?.services??[];return u($o,{...e,label:"Service",options:t.map(({name:n})=>n)})}var Md=["base_service","base_instance","base_selector","base_from","base_to"],Sd=Object.fromEntries(Md.map(e=>[e,void 0]));function Td(){if(!Md.some(ne))return;let{service:e,instance:t,selector:n}=sl();return{service:ne("base_service")??e,instance:ne("base_instance")??t,selector:ne("base_selector")??n}}function Ad(){let{range:e,filter:t}=$e(),n=an("instances",{service:t.service,limit:500}),r={write:l=>Kc(l,ye()),read:l=>al(l,ye(),e.to)},i=(l,a)=>{let{from:c,to:s}=lt(l);return{...Sd,base_from:c,base_to:s,...lt(a)}},o=l=>[...ev(l),["First half \u2192 second half",i(cr(e,.5,-.25),cr(e,.5,.25))],["The range before \u2192 this one",i(cr(e,1,-1),e)]];return u("section",{class:"panel baseline","aria-label":"Baseline",children:[u("header",{children:[u("h2",{children:"Baseline"}),u("span",{class:"hint",children:"what to compare the selection above with; an empty field is the same as there"})]}),u("div",{class:"fields",children:[u(ya,{name:"base_service",none:"The same",also:{instance:void 0}}),u(nr,{name:"base_selector",label:"Labels",placeholder:'version="1.4"'}),u(nr,{name:"base_from",label:"From",placeholder:"now-2h",...r}),u(nr,{name:"base_to",label:"To",placeholder:"now-1h",...r}),u(nr,{name:"warm_up",label:"Skip warm-up",placeholder:"30s"})]}),u(Wn,{query:n,children:({instances:l})=>u("div",{class:"fields",children:[u("span",{class:"muted",children:"Or compare"}),o(l).map(([a,c])=>u(Ce,{class:"button",to:c,children:a},a))]})})]})}function ev(e){let t=new Map;for(let{service:r,labels:i}of e)for(let[o,l]of Object.entries(i)){let a=JSON.stringify([r,o]);t.set(a,{service:r,name:o,seen:(t.get(a)?.seen??new Set).add(l)})}let n=({name:r})=>Number(/version|release|build|commit/.test(r));return[...t.values()].filter(({seen:r})=>r.size>1).sort((r,i)=>n(i)-n(r)).slice(0,4).map(({service:r,name:i,seen:o})=>{let[l,a]=[...o].slice(0,2).sort((h,d)=>h.localeCompare(d,"en",{numeric:!0})),[c,s]=[l,a].map(h=>`${i}=${JSON.stringify(h)}`);return[`${r}: ${i} ${l} \u2192 ${a}`,{...Sd,service:r,instance:void 0,base_selector:c,selector:s}]})}var Ed=["rate","share","total"],Lu={more:"critical",fewer:"good",inconclusive:"neutral"};function Cd(){let e=Td();return u(j,{children:[u(Ad,{}),e&&u(tv,{base:e})]})}function tv({base:e}){let{now:t}=Ye(je),r=ne("base_from")??ne("base_to")?{from:ne("base_from"),to:ne("base_to")}:{from:ne("from"),to:ne("to")};return u(Wn,{query:an("services",{...e,limit:1e4}),children:({services:i})=>{if(i.length===0)return u(Xe,{children:"No instance matches the baseline."});try{return u(nv,{base:e,range:hi(r,ll(i),t)})}catch(o){return u(Gn,{title:"The baseline has a bad range.",message:o.message})}}})}function nv({base:e,range:t}){let n=$e(),[r,i,o]=[st("compare",Ed),st("metric",Fo),st("group_by",ga)],l={...e,...lt(t)},a=Object.entries(l).map(([b,w])=>[`base_${b}`,w]),c={...Object.fromEntries(a),compare:r,metric:i,group_by:o,warm_up:ne("warm_up")},s=he("allocations/diff",{...c,limit:$n("rows",10)}),h={metric:s.data?.metric??i},d=Lt(an("flamegraph",{...l,...h}),he("flamegraph",h),s),p=u(j,{children:[u(Kt,{name:"metric",label:"Count",options:Fo,value:h.metric}),u(Kt,{name:"compare",label:"Compare",options:Ed,value:r})]}),g=u(j,{children:[u(Kt,{name:"group_by",label:"Group by",options:ga,value:o}),u(qn,{route:"allocations/diff",params:c})]});return u("div",{class:"view",children:[u(pe,{title:"Verdict",hint:"allows for sampling error, variation, and the number of rows tested",query:s,actions:p,children:b=>u(rv,{answer:b,ranges:[t,n.range]})}),u(pe,{title:"Changes",hint:`in ${r} of ${h.metric}`,query:s,actions:g,brief:!0,children:b=>b.rows.length===0?u(Xe,{children:"Neither side has allocation samples."}):u(j,{children:[u(iv,{answer:b,group:o}),u(Hn,{name:"rows",shown:b.rows.length,omitted:b.omitted_rows})]})}),u(pe,{title:"Differential flame graph",query:d,actions:u(qi,{}),brief:!0,children:([b,w,x])=>b.total&&w.total?u(kd,{base:b,current:w,compare:x.compare,unit:Iu(x)}):u(Xe,{children:["The ",b.total?"current selection":"baseline"," has no allocation samples."]})})]})}function Iu({compare:e,metric:t}){return{share:ze,rate:St(Nt[t]),total:Nt[t]}[e]}var Du=({ratio:e})=>`${Pr(e.low)} to ${Pr(e.high)}`;function rv({answer:e,ranges:t}){let{total:n,rows:r}=e,i=Iu(e),o=e.compare==="share",l=a=>r.filter(c=>c.verdict===a).length;return u("div",{class:"stats",children:[u(He,{label:"Rows that changed",value:`${l("more")} up, ${l("fewer")} down`,children:["of the ",ot(r.length)," shown"]}),o?u(He,{label:"Overall",value:Cr,children:"shares add up to 100%, so when one rises the others fall"}):u(He,{label:"Overall",value:Pr(n.ratio.estimate),children:[u(Dt,{tone:Lu[n.verdict],children:n.verdict})," ",Du(n)]}),u(He,{label:"Baseline",value:o?Fe(n.base_samples,"sample"):i(n.base),children:wn(t[0],ye())}),u(He,{label:"Current",value:o?Fe(n.samples,"sample"):i(n.current),children:wn(t[1],ye())})]})}function iv({answer:e,group:t}){let n=Iu(e),r=o=>Math.min(Math.max(.5+Math.log2(o??1/0)/4,0),1),i=o=>u(Vi,{origin:.5,low:r(o.ratio.low),estimate:r(o.ratio.estimate),high:r(o.ratio.high),tone:Lu[o.verdict],label:Du(o)});return u(fn,{rows:e.rows,columns:[{title:t,kind:"name",cell:({key:o})=>u(Io,{group:t,name:o})},{title:"Verdict",kind:"text",cell:({verdict:o})=>u(Dt,{tone:Lu[o],children:o})},{title:"Change",cell:({ratio:o,base:l})=>u("b",{children:l?Pr(o.estimate):"new"})},{title:"Interval",hint:"From a quarter to four times; the line is no change",kind:"figure",cell:i},{title:"Bounds",cell:o=>u("span",{class:"muted",children:Du(o)})},{title:"Baseline",cell:o=>n(o.base)},{title:"Current",cell:o=>n(o.current)},{title:"Samples",cell:o=>`${ot(o.base_samples)} \u2192 ${ot(o.samples)}`}]})}var ov=34,Pd={cycle:[.12,.4],phase:[.3,1],pause:[.05,1]};function Rd({events:e}){let{range:t}=$e(),n=e.filter(({kind:g})=>g==="cycle"),r=[...new Set(n.map(({name:g})=>g))].sort(),i=new Map(n.map(({cycle_id:g,name:b})=>[g,r.indexOf(b)])),o=Object.entries(Pd).flatMap(([g,[b,w]])=>e.flatMap(x=>{let A=g==="cycle"?r.indexOf(x.name):i.get(x.cycle_id);if(x.kind!==g||A===void 0)return[];let M=lv(x.time);return{event:x,row:A,inset:b,opacity:w,from:M,to:M+x.duration_ns/1e6}})),l=(t.to-t.from)/400,a=new Set(n.filter(g=>g.duration_ns/1e6>4*l).map(g=>g.cycle_id)),c=o.filter(({event:g})=>g.kind==="cycle"||a.has(g.cycle_id)),s=(g,b)=>{let w=c.filter(A=>A.row===Math.floor(b)),x=A=>w.findLast(({from:M,to:E})=>M-A<=g&&g<=E+A);return(x(l/4)??x(l*2))?.event},h=Yi({range:t,y:{range:()=>[0,r.length],dir:-1},yAxis:{size:Math.min(Math.max(...r.map(({length:g})=>g*6.5+12),72),150),splits:()=>r.map((g,b)=>b+.5),values:()=>r,grid:{show:!1}},paint:(g,b)=>{let w=new Map(Object.keys(Pd).map(x=>[x,xt(wr(x).colour)]));for(let{event:x,row:A,inset:M,opacity:E,from:T,to:F}of c){let[P,te]=yr(g,T,F),[X,re]=[A+M,A+1-M].map(U=>g.valToPos(U,"y",!0));b.fillStyle=w.get(x.kind),b.globalAlpha=a.has(x.cycle_id)?E:.8,b.fillRect(P,X,te,re-X)}}}),d=(g,b)=>{let w=s(g,b);return w&&u(j,{children:[u("h3",{children:w.name}),u(Cu,{event:w})]})},p=(g,b)=>{let w=s(g,b),x=w&&n.find(({cycle_id:A})=>A===w.cycle_id);x&&fr(mi(x.time,x.duration_ns,1))};return u(j,{children:[u(gr,{label:`Collections over time: ${r.join(", ")}`,height:r.length*ov+32,options:h,data:[[t.from,t.to],[0,0]],explain:d,onPick:p}),u("div",{class:"legend",children:[u("span",{children:[u(Wi,{colour:"blue"})," Cycle, with its concurrent phases inside"]}),u("span",{children:[u(Wi,{colour:"red"})," Pause"]})]})]})}function lv(e){return Date.parse(e)+ +`0.${/\.\d{3}(\d+)/.exec(e)?.[1]??0}`}function Nd({answer:e}){let{range:t}=$e(),n=tr([e]),r=Ht(e).flatMap(({histogram:d=[]},p)=>d.map(({max_ns:g,count:b})=>({step:p,top:Math.log2(g),count:b}))),i=r.map(({top:d})=>d),[o,l]=[Math.min(...i)-2,Math.max(...i)+1],a=Math.max(...r.map(({count:d})=>d)),c=Array.from({length:13},(d,p)=>Math.log2(10**p)),s=Yi({range:t,gaps:fa(t,n),y:{range:()=>[o,l]},yAxis:{splits:()=>c.filter(d=>o<=d&&d<=l),values:(d,p)=>p.map(g=>fe(2**g))},paint:(d,p)=>{p.fillStyle=xt("red");for(let{step:g,top:b,count:w}of r){let[x,A]=yr(d,n[g].from,n[g].to),[M,E]=[b,b-1].map(T=>Math.round(d.valToPos(T,"y",!0)));p.globalAlpha=.35+.65*Math.log(w)/Math.log(Math.max(a,2)),p.fillRect(x,M,A-1,E-M-1)}}}),h=(d,p)=>{let[g,b]=[Bi(n,d),Math.ceil(p)],w=n[g];if(!w||w.gap)return"Not observed";let x=r.find(A=>A.step===g&&A.top===b)?.count??0;return u(j,{children:[u("h3",{children:wn(w,ye())}),Fe(x,"pause")," of ",fe(2**(b-1))," to ",fe(2**b)]})};return u(j,{children:[u(gr,{label:`Heatmap of ${Fe(r.reduce((d,{count:p})=>d+p,0),"pause")}`,height:220,options:s,data:[[t.from,t.to],[o,l]],explain:h,onPick:d=>Pu(n[Bi(n,d)]),stops:pa(n)}),u("div",{class:"legend",children:u("span",{children:["1 ",u("i",{class:"ramp heat"})," ",Fe(a,"pause")," in"," ",fe(e.resolution_ms*1e6)]})})]})}function Ld({rows:e}){let t=e.map(l=>Math.log10(l.window_ns)),n=l=>{let a=t.map(c=>Math.abs(c-l));return e[a.indexOf(Math.min(...a))]},r=l=>{let a=n(l);return u(j,{children:[u("h3",{children:["The worst ",fe(a.window_ns)]}),u(sn,{facts:[["Left to the application",ze(a.utilisation)],["Began",Dn(Date.parse(a.start),ye())],["Instance",a.instance]]})]})},i=l=>{let{service:a,instance:c,start:s,window_ns:h}=n(l);Ke({view:"timeline",service:a,instance:c,...lt(mi(s,h))})},o=xt("blue");return u(gr,{label:"Minimum mutator utilisation by length of window",height:200,data:[t,e.map(l=>l.utilisation)],options:{padding:[10,20,0,0],scales:{x:{time:!1},y:{range:[0,1]}},cursor:{y:!1,drag:{x:!1}},axes:[Ei({size:24,incrs:[1,2,3],values:(l,a)=>a.map(c=>fe(10**c))}),Ei({size:46,incrs:[.25],values:(l,a)=>a.map(ze)})],series:[{},{stroke:o,fill:`${o}22`,width:1.5,points:{size:5,fill:o}}]},explain:r,onPick:i,stops:t})}var Ou="No GC pauses in this range.",zu=5e3;function Dd(){let{range:e}=$e(),t=he("gc/pauses",{limit:1}),n=Yt(["gc_pauses"],{step:di(e,80)}),r=he("events",{kind:"pause",sort:"duration",limit:5});return u(j,{children:[u(pe,{title:"GC pauses",hint:"every thread stopped by the collector",query:t,children:i=>u("div",{class:"stats",children:u(ca,{noun:"Pauses",summary:i})})}),u(pe,{title:"Pause heatmap",class:"wide",query:n,brief:!0,children:([i])=>i&&Ht(i).some(({histogram:o})=>o?.length)?u(Nd,{answer:i}):u(Xe,{children:Ou})}),u(pe,{title:"Worst pauses",class:"narrow",query:r,children:({events:i})=>i.length?u(Gi,{events:i}):u(Xe,{children:Ou})}),u(er,{title:"Pause percentiles",class:"wide",route:"gc/pauses",name:"pauses",groups:["name","cause","service","instance"],empty:Ou,brief:!0}),u(pe,{title:"Minimum mutator utilisation",hint:"by window length",class:"narrow",query:he("gc/mmu"),brief:!0,children:({rows:i})=>i.length?u(Ld,{rows:i}):u(Xe,{children:"Nothing was observed in this range."})}),u(av,{}),u(er,{title:"Cycles",hint:"whole collections; they contain their pauses",route:"gc/cycles",name:"cycles",groups:["name","cause","instance"],empty:"No collections in this range.",brief:!0}),u(er,{title:"Concurrent phases",hint:"beside the application",route:"gc/phases",name:"phases",groups:["name","instance"],empty:"No concurrent phases in this range.",brief:!0}),u(er,{title:"Allocation stalls",hint:"one thread waiting for free memory",route:"gc/stalls",name:"stalls",groups:["name","thread","instance"],empty:"No stalls were recorded in this range.",brief:!0}),u(er,{title:"Other safepoints",hint:"every thread stopped, but not for GC",route:"safepoints",name:"safepoints",groups:["name","instance"],empty:"No other safepoints were recorded in this range.",brief:!0})]})}function av(){let e=he("gc/cycles",{group_by:"instance",limit:1}),t=e.data?.rows[0]?.key,n=he("events",{instance:t,kind:"cycle,phase,pause",limit:t?zu:1}),r=e.data?.omitted_rows?`of ${t}, the busiest instance; click one to zoom`:"click one to zoom";return u(pe,{title:"Collections",hint:r,query:Lt(e,n),brief:!0,children:([,{events:i,next_cursor:o}])=>i.some(({kind:l})=>l==="cycle")?u(j,{children:[u(Rd,{events:i}),o&&i.length===zu&&u("p",{class:"footnote",children:["Drawn up to ",Dn(Date.parse(i.at(-1).time),ye()),", the first"," ",ot(zu)," events. Zoom in for the rest."]})]}):u(Xe,{children:"No collection began in this range."})})}var sv=3e4,uv={exited:["Exited","neutral"],oom_killed:["Killed: out of memory","critical"],detached:["Agent detached","neutral"]};function Fu(e,t){return e.source==="recording"?["Recording","info"]:e.end_reason?uv[e.end_reason]??["Ended, cause unknown","warning"]:$u(e.last_seen,t)?["Live","good"]:["Silent","warning"]}var $u=(e,t)=>t-Date.parse(e)<sv;function _a({instance:e}){let[t,n]=Fu(e,Ye(je).now);return u(Dt,{tone:n,children:t})}function wa({time:e}){let{now:t}=Ye(je);return u("time",{dateTime:e,title:ur(Date.parse(e),ye()),children:Gc(Date.parse(e),t)})}function Ki(e){let t=[e.lost_batches&&Fe(e.lost_batches,"batch","batches"),e.dropped_events&&Fe(e.dropped_events,"event"),e.dropped_bytes&&Oe(e.dropped_bytes)].filter(Boolean);return t.length?u(Dt,{tone:"warning",children:t.join(", ")}):u("span",{class:"muted",children:"none counted"})}function ji({labels:e}){return u("span",{class:"labels",children:Object.entries(e).map(([t,n])=>u("span",{children:[u("span",{class:"muted",children:[t,"="]}),n]},t))})}function Id(){let e=ne("from")??ne("to"),t=e?{}:{from:void 0,to:void 0},n=ne("cursor"),r=he("instances",{...t,cursor:n,limit:50});return u(pe,{title:"Instances",hint:`one for each process lifetime, latest first, ${e?"in this range":"at any time"}`,query:r,actions:u(qn,{route:"instances",params:t}),children:({instances:o,next_cursor:l})=>u(j,{children:[o.length?u(cv,{instances:o}):u(Xe,{children:"No instance was seen in this range."}),u("p",{class:"footnote",children:[n&&u(Ce,{to:{cursor:void 0},children:"Back to the latest"})," ",l&&u(Ce,{to:{cursor:l},children:"Older instances"})]})]})})}function cv({instances:e}){let t=({service:i,id:o})=>({view:"timeline",service:i,instance:o}),n=i=>Date.parse(i.ended??i.last_seen);return u(fn,{rows:e,columns:[{title:"Service",kind:"text",cell:({service:i})=>u("b",{children:i})},{title:"Instance",kind:"name",cell:i=>u(j,{children:[u(Ce,{to:t(i),children:i.id}),u(ji,{labels:i.labels})]})},{title:"Health",kind:"text",cell:i=>u(_a,{instance:i})},{title:"Started",cell:({started:i})=>ur(Date.parse(i),ye())},{title:"Ran for",cell:i=>fe((n(i)-Date.parse(i.started))*1e6)},{title:"Last seen",cell:({last_seen:i})=>u(wa,{time:i})},{title:"Lost data",cell:i=>u(Ki,{...i})},{title:"Timeline",cell:i=>{let o=Math.max(n(i)-6e4,Date.parse(i.first_seen));return u(Ce,{to:{...t(i),...lt({from:o,to:n(i)+1e3})},children:"Last minute"})}}]})}var Fd=["class","site","line","thread","instance"],Od="No lock waits were recorded in this range.",zd=10;function $d(){let e=he("flamegraph",{metric:"lock_wait"});return u(j,{children:[u(pe,{title:"Lock waits",hint:"threads wait side by side, so the total can pass 100%",query:he("locks",{limit:1}),children:t=>u("div",{class:"stats",children:u(ca,{noun:"Waits",summary:t})})}),u(er,{title:"Costliest locks",route:"locks",name:"locks",groups:Fd,empty:Od,brief:!0}),u(pe,{title:"Where threads waited",hint:"by time",query:e,actions:u(qi,{}),brief:!0,children:t=>t.total?u(ua,{answer:t}):u(Gr,{summary:t,children:Od})}),u(Oo,{title:"Waits over time",kinds:{lock_wait:"monitor",lock_cancellations:"cancellation"}}),u(fv,{})]})}function fv(){let e={kind:"cancellation"},t=Lt(he("counters",{name:"lock_acquisitions"}),he("locks",{...e,limit:1})),n=t.data?.[1].total.count;return!t.error&&!t.data?.[0].counters.length&&!n?null:u(j,{children:[u(pe,{title:"Reservation",hint:"a reserved lock needs no atomic instruction, until another thread wants it",query:t,brief:!0,children:([{counters:r},{total:i}])=>u(pv,{counters:r,cancelled:i})}),!!n&&u(er,{title:"Cancelled reservations",route:"locks",params:e,name:"cancellations",groups:Fd,empty:"None.",brief:!0})]})}function pv({counters:e,cancelled:t}){let n=c=>c.reduce((s,{increase:h})=>s+(h??0),0),[r,i]=[n(e),n(e.filter(({attributes:c})=>c.kind==="reserved"))],o=i*zd,l=e.length>0,a=!l||i===0&&t.count===0?void 0:o>t.sum_ns?"Yes":"No";return u("div",{class:"stats",children:[u(He,{label:"Paying off",value:a??"\u2013",children:a?u(Dt,{tone:a==="Yes"?"good":"warning",children:a==="Yes"?"saves more than it costs":"costs more than it saves"}):l?"nothing was reserved":"this runtime does not count acquisitions"}),u(He,{label:"Reserved acquisitions",value:Te(l?i:null,Rt),children:r>0&&`${ze(i/r)} of all`}),u(He,{label:"Saved, about",value:Te(l?o:null,fe),children:["assuming ",zd," ns each"]}),u(He,{label:"Cancellations",value:Rt(t.count),children:[Te(t.per_second,Rt)," a second"]}),u(He,{label:"Lost to cancellations",value:fe(t.sum_ns),children:"measured"})]})}var Hd=[["rss_bytes","RSS","purple"],["heap_committed_bytes","Heap committed","blue"],["native_outstanding_bytes","Native, in use","teal"],["native_retained_bytes","Native, freed but kept","orange","area"],["container_memory_bytes","Container","pink"],["container_memory_limit_bytes","Memory limit","red","dashes"]],qd=[["heap_used_bytes","Used","blue","area"],["heap_live_bytes","Live","teal"],["heap_max_bytes","Maximum","grey","dashes"]],hv=[["metaspace_committed_bytes","Metaspace","yellow"],["direct_buffer_bytes","Direct buffers","green"],["unexplained_bytes","Unexplained","grey"]];function Vd(){let{instances:e}=$e(),t=he("counters",{limit:500}),n=Lt(Yt([...Hd,...qd].map(([o])=>o)),he("trims",{limit:1})),r=hv.filter(([o])=>t.data?.counters.some(l=>l.name===o)),i=`at the end of the range${e>1?", as the mean of the instances":""}`;return u(j,{children:[u(pe,{title:"Where the memory is",hint:i,query:n,children:([o,l])=>u(dv,{answers:o,trims:l.total})}),u(zo,{title:"Process",gauges:[...Hd,...r],height:240}),u(zo,{title:"Managed heap",gauges:qd}),u(pe,{title:"Gauges and counters",hint:"counters that did not rise are left out",class:"wide",query:t,actions:u(qn,{route:"counters",params:{}}),brief:!0,children:({counters:o,omitted_rows:l})=>u(j,{children:[o.length?u(mv,{counters:o}):u(Xe,{children:"No readings in this range."}),l>0&&u("p",{class:"footnote",children:[Fe(l,"more row")," are in the CSV."]})]})}),u(pe,{title:"Trims",hint:"longest first",class:"narrow",query:he("events",{kind:"trim",sort:"duration",limit:10}),children:({events:o})=>o.length?u(Gi,{events:o}):u(Xe,{children:["No trims in this range. The agent's ",u("code",{children:"--trim-interval 30s"})," turns them on."]})})]})}function dv({answers:e,trims:t}){let n=$e().instances===1,r=(i,o,l)=>{let a=Ht(e.find(({metric:h})=>h===o)).flatMap(({value:h,detail:d})=>(n?d?.last:h)??[]),[c=0,s]=[a[0],a.at(-1)];return u(He,{label:i,value:Te(s,Oe),children:s===void 0?"not measured":l??`${ao(s-c,Oe)} over the range`})};return u("div",{class:"stats",children:[r("RSS","rss_bytes"),r("Heap committed","heap_committed_bytes"),r("Heap live","heap_live_bytes"),r("Native, in use","native_outstanding_bytes"),r("Freed but kept","native_retained_bytes","a trim returns at most this"),u(He,{label:"Returned by trims",value:Te(t.count?t.released_bytes:null,Oe),children:[Fe(t.count,"trim"),t.count>0&&`, worst ${fe(t.max_ns)}`]})]})}function mv({counters:e}){let t=n=>r=>r.kind==="gauge"&&Te(r[n],fi(r.name).unit);return u(fn,{rows:e.filter(({increase:n})=>n!==0).toSorted((n,r)=>r.kind.localeCompare(n.kind)),columns:[{title:"Name",kind:"name",cell:({name:n,attributes:r})=>u("span",{class:"keyed",children:[n," ",u(ji,{labels:r})]})},{title:"Last",cell:t("last")},{title:"Least",cell:t("min")},{title:"Most",cell:t("max")},{title:"Increase",cell:n=>n.kind==="counter"&&Te(n.increase,fi(n.name).unit)},{title:"Rate",cell:n=>n.kind==="counter"&&Te(n.per_second,St(fi(n.name).unit))}]})}function Bd(){return u(pe,{title:"Findings",hint:"worst first",query:he("findings"),children:({findings:e})=>e.length===0?u(Xe,{children:"No rule found anything in this range."}):u("div",{class:"findings",children:e.map((t,n)=>u(gv,{finding:t},n))})})}function gv({finding:e}){let{severity:t,title:n,service:r,instance:i,instances:o,evidence:l,advice:a,code:c,link:s}=e,h=Object.fromEntries(new URLSearchParams(s.slice(s.indexOf("?")))),d=Object.entries(l).map(([p,g])=>{let{label:b,unit:w}=fi(p);return[b,w(g)]});return u("article",{class:`finding ${t}`,"aria-label":`${c} in ${r}`,children:[u("header",{children:[u(Dt,{tone:t,children:t}),u("b",{children:r}),u("span",{class:"muted",children:[i,o>1&&(i?", the worst of ":"")+Fe(o,"instance")]})]}),u("h3",{children:u(Ce,{to:{instance:void 0,...h},children:u(Rr,{text:n})})}),u(sn,{facts:d}),u("p",{children:u(Rr,{text:a})})]})}var Wd=["blue","orange","teal","purple","green","pink","yellow","red","grey"];function Gd(){let{filter:e,range:t}=$e(),n=e.service?"instance":"service",r={group_by:n,limit:Wd.length,step:di(t,60)},[i,o]=[Yt(["bytes"],r),Yt(["gc_pauses"],r)],l=da(i.data?.[0],"objects");return u(j,{children:[u(pe,{title:"Allocation rate",hint:`${l} a second, by ${n}`,class:"half",query:i,brief:!0,children:([a])=>u(Ud,{answer:a,values:c=>Ui(c,l,"estimate"),unit:St(Nt[l]),binary:l==="bytes"})}),u(pe,{title:"Longest GC pause",hint:`by ${n}`,class:"half",query:o,brief:!0,children:([a])=>u(Ud,{answer:a,values:ha,unit:fe})}),u(yv,{}),u(Bd,{})]})}function Ud({answer:e,values:t,...n}){let r=e.series.map(({key:i,points:o},l)=>({label:i,colour:Wd[l],shape:"steps",values:t(o)}));return u(j,{children:[u(Yr,{label:e.metric,steps:tr([e]),traces:r,height:150,...n}),e.omitted_series>0&&u("p",{class:"footnote",children:["The first by name; ",ot(e.omitted_series)," more are left out."]})]})}function yv(){let{now:e}=Ye(je),t={group_by:"service",limit:1e4},n=Lt(he("services",{from:void 0,to:void 0,limit:$n("service_rows",12)}),he("allocations",t),he("gc/pauses",t),he("locks",t));return u(pe,{title:"Services",hint:"rates are for one instance",query:n,brief:!0,children:([{services:r,omitted_rows:i},o,l,a])=>{let c=({rows:d},{name:p})=>d.find(({key:g})=>g===p);return u(j,{children:[u(fn,{rows:r,columns:[{title:"Service",kind:"name",cell:({name:d})=>u(Ce,{to:{view:"timeline",service:d},children:d})},{title:"Health",kind:"text",cell:({last_seen:d})=>$u(d,e)?u(Dt,{tone:"good",children:"Reporting"}):u(Dt,{tone:"neutral",children:"Not reporting"})},{title:"Last seen",cell:d=>u(wa,{time:d.last_seen})},{title:"Instances",cell:({name:d,instances:p})=>u(Ce,{to:{view:"instances",service:d},children:ot(p)})},{title:"Objects/s",cell:d=>{let p=c(o,d),{per_second:g,low:b,high:w,estimate:x}=p?.objects??{};return p&&p.sized_share<1?u("span",{class:"muted",children:"sizes unknown"}):!g||!x?Cr:u(j,{children:[u("b",{children:Rt(g)})," ",u("small",{children:["\xB1",ze(Number(((w-b)/2/x).toPrecision(2)))]})]})}},{title:"Bytes/s",cell:d=>Te(c(o,d)?.bytes.per_second,Oe)},{title:"P99 pause",cell:d=>Te(c(l,d)?.p99_ns,fe)},{title:"Worst pause",cell:d=>Te(c(l,d)?.max_ns,fe)},{title:"Lock wait",hint:"Time that threads waited, in each second",cell:d=>Te(c(a,d)?.time_share,p=>`${fe(p*1e9)}/s`)},{title:"Lost data",cell:d=>u(Ki,{...d})}]}),u(Hn,{name:"service_rows",shown:r.length,omitted:i})]})}})}var Yd=["pause","safepoint","stall","monitor","park","cancellation","trim","attach","loss"],_v=["cycle","phase"],Kd=["duration","time"];function jd(){let{now:e}=Ye(je),{filter:t,range:n}=$e(),r=Lt(he("instances",t.instance?{from:void 0,to:void 0}:{limit:500}),he("events",{kind:"attach,loss",limit:500})),[{instances:i=[]}={},{events:o=[]}={}]=r.data??[],l=[...o.map(({kind:s,time:h})=>({...wr(s),time:Date.parse(h)})),...i.flatMap(s=>{let[h,d]=Fu(s,e),p=Date.parse(s.ended??"");return n.from<=p&&p<=n.to+5e3?{time:p,label:h,colour:d==="critical"?"red":"grey"}:[]})],a=wv(),c={picked:a,height:140};return u(j,{children:[u("div",{class:"lanes",children:[(t.instance||r.error)&&u(Wn,{query:r,children:()=>i[0]&&u(bv,{instance:i[0]})}),u(ma,{...c,measure:"objects",marks:l}),u(Oo,{...c,title:"Every thread stopped",kinds:{gc_pauses:"pause",safepoints:"safepoint"}}),u(Oo,{...c,title:"One thread waited",kinds:{gc_stalls:"stall",lock_wait:"monitor",lock_cancellations:"cancellation"}}),u(wd,{...c}),u(zo,{...c,title:"Memory",gauges:_d,marks:l,height:180}),u("p",{class:"footnote",children:"Drag to zoom, and click to list a step's events. Hatching is time that nobody observed."})]}),u(vv,{picked:a})]})}function wv(){let[e,t]=[Date.parse(ne("events_from")??""),Date.parse(ne("events_to")??"")];return e<t?{from:e,to:t}:void 0}function bv({instance:e}){return u("section",{class:"panel about","aria-label":"Instance",children:[u("b",{children:e.id}),u(_a,{instance:e}),u("span",{children:[e.ended?"at":"last seen"," ",ur(Date.parse(e.ended??e.last_seen),ye())]}),u("span",{children:["Lost data: ",u(Ki,{...e})]}),u(ji,{labels:e.labels})]})}function vv({picked:e}){let t=st("sort",Kd),n=he("events",{...e&&lt(e),kind:ne("kind")??Yd.join(),min_duration:ne("min_duration"),sort:t,limit:$n("event_rows",25)}),r=u(j,{children:[u(Kt,{name:"sort",label:"Sort by",options:Kd,value:t}),u("div",{class:"filters",children:[u($o,{name:"kind",label:"Kind",none:"Any delay",options:[...Yd,..._v]}),u(nr,{name:"min_duration",label:"Over",placeholder:"10ms"})]})]});return u(pe,{title:"Events",class:"side",query:n,actions:r,children:({events:i,next_cursor:o})=>u(j,{children:[e&&u("p",{class:"picked",children:[wn(e,ye())," ",u(Ce,{to:{events_from:void 0,events_to:void 0},children:"Whole range"})]}),i.length?u(Gi,{events:i}):u(Xe,{children:"No such events began here."}),u(Hn,{name:"event_rows",shown:i.length,omitted:o!==null})]})})}var Zi=[{name:"overview",title:"Overview",Body:Gd},{name:"timeline",title:"Timeline",Body:jd},{name:"allocations",title:"Allocations",Body:vd},{name:"diff",title:"Diff",Body:Cd},{name:"gc",title:"GC",Body:Dd},{name:"locks",title:"Locks",Body:$d},{name:"memory",title:"Memory",Body:Vd},{name:"instances",title:"Instances",Body:Id}];function Kr(){return Zi.find(({name:e})=>e===ne("view")?.toLowerCase())??Zi[0]}var xv=[["1 to 8","Go to a view"],["s","Choose a service"],["t","Type a time range"],["[ ]","Move earlier or later"],["- +","Zoom out or in"],["/","Search the flame graph"],["r","Refresh"],["d","Dark or light"],["\u2190 \u2192 Enter","On a chart: move along it, and list a step's events"],["\u2190 \u2191 \u2193 \u2192 Esc","On a flame graph: move the zoom, and reset it"]],Hu=()=>Ke({theme:ho()==="dark"?"light":"dark"},"replaceState");function Zd(e){let{again:t}=Ye(je);rt(()=>{let n=l=>document.querySelector(l),r=(l,a)=>()=>e&&fr(cr(e,l,a)),i={...Object.fromEntries(Zi.map(({name:l},a)=>[a+1,()=>Ke({view:l})])),"[":r(1,-.5),"]":r(1,.5),"-":r(2),"+":r(.5),"=":r(.5),"/":()=>n("input[type=search]")?.focus(),"?":()=>n("#keys")?.togglePopover(),s:()=>n("#service")?.focus(),t:()=>n("#range")?.togglePopover(),r:t,d:Hu},o=l=>{let a=l.target.closest("input, select, dialog"),c=i[l.key];!c||a||l.ctrlKey||l.metaKey||(l.preventDefault(),c())};return addEventListener("keydown",o),()=>removeEventListener("keydown",o)})}function Qd(){return u(j,{children:[u("button",{popovertarget:"keys",children:[u(Tt,{name:"keys"})," ",u("span",{children:"Keys"})]}),u("div",{id:"keys",class:"sheet",popover:"auto",children:[u("h2",{children:"Keys"}),u(sn,{facts:xv})]})]})}function Jd(){let[e,t]=Ne([]),[n,r]=Ne(!1),i=Mt(null),o=a=>{let c=[...a??[]];t(s=>[...s,...c])};return rt(()=>{document.ondragover=a=>{a.dataTransfer?.types.includes("Files")&&(a.preventDefault(),r(!0))},document.ondragleave=({relatedTarget:a})=>a??r(!1),document.ondrop=a=>{a.dataTransfer?.files.length&&a.preventDefault(),r(!1),o(a.dataTransfer?.files)}},[]),u(j,{children:[u("button",{onClick:()=>i.current?.click(),children:[u(Tt,{name:"upload"})," ",u("span",{children:"Import a recording"})]}),u("input",{type:"file",accept:".jfr,.gz",multiple:!0,hidden:!0,ref:i,onChange:({currentTarget:a})=>{o(a.files),a.value=""}}),n&&u("div",{class:"drop",children:"Drop a .jfr file to import it"}),e[0]&&u(kv,{file:e[0],onClose:()=>t(e.slice(1))},e[0])]})}function kv({file:e,onClose:t}){let{again:n}=Ye(je),r=Mt(null),[i,o]=Ne(e.name.replace(/(\.jfr)?(\.gz)?$/i,"")),[l,a]=Ne(""),[c,s]=Ne(),[h,d]=Ne();rt(()=>r.current?.showModal(),[]);let p=h instanceof Error?void 0:h;return u("dialog",{class:"sheet",ref:r,onClose:t,"aria-label":"Import a recording",children:u("form",{onSubmit:b=>{if(b.preventDefault(),p){let w={instance:void 0,selector:void 0};return Ke({view:"overview",service:p.service,from:p.from??void 0,to:p.to??void 0,...w}),t()}d(void 0),s(0),rf(e,i.trim(),l.trim(),s).then(d,d).finally(()=>{s(void 0),n()})},children:[u("h2",{children:"Import a recording"}),u("p",{children:[e.name," ",u("span",{class:"muted",children:Oe(e.size)})]}),u("label",{children:["Store it under the service",u("input",{required:!0,value:i,disabled:!!p,onInput:b=>o(b.currentTarget.value)})]}),pr()&&!p&&u("label",{children:["Ingest token",u("input",{type:"password",required:!0,pattern:ul,onInput:b=>a(b.currentTarget.value)})]}),c!==void 0&&u("progress",{"aria-label":"Sent",value:c}),h instanceof Error&&u(Gn,{title:"The import stopped.",message:h.message}),p&&u("p",{role:"status",children:["Read ",Fe(p.chunks,"chunk"),"."," ",p.stored_batches===0&&p.duplicate_batches>0&&"It was already stored, and counts once."]}),u("footer",{children:[u("button",{type:"button",onClick:t,children:"Close"}),u("button",{class:"primary",disabled:c!==void 0,children:p?"Open":"Import"})]})]})})}var Mv={service:void 0,instance:void 0,selector:void 0,from:void 0,to:void 0};function Xd(){return u("aside",{class:"sidebar",children:[u(Ce,{class:"brand",to:{view:void 0,...Mv},children:[u(Tt,{name:"gauge"})," heapgauge"]}),u("nav",{"aria-label":"Views",children:Zi.map(({name:e,title:t},n)=>u(Ce,{to:{view:e},current:e===Kr().name,children:[u(Tt,{name:e})," ",t," ",u("kbd",{"aria-hidden":"true",children:n+1})]},e))}),u("div",{class:"tools",children:[u(Jd,{}),u("button",{onClick:Hu,children:[u(Tt,{name:"theme"})," ",u("span",{children:[ho()==="dark"?"Light":"Dark"," theme"]})]}),u(Qd,{}),pr()&&u("button",{onClick:()=>cl(null),children:[u(Tt,{name:"locks"})," ",u("span",{children:"Sign out"})]})]})]})}function em({cause:e}){let t=Mt(null);return rt(()=>t.current?.focus(),[]),u("div",{class:"page",children:u("main",{children:u("form",{class:"panel welcome",onSubmit:r=>{r.preventDefault(),cl(t.current?.value.trim()??null)},children:[u("h2",{children:"This server needs a token"}),u("p",{class:"muted",children:"It stays in this browser until you sign out."}),pr()&&u(Gn,{title:"That token was refused:",message:e}),u("label",{class:"field text",children:[u("span",{children:"Read token"}),u("input",{ref:t,type:"password",required:!0,pattern:ul})]}),u("p",{children:u("button",{class:"primary",children:"Sign in"})})]})})})}var tm=[["Latest data"],["Last 5 minutes","now-5m","now"],["Last hour","now-1h","now"],["Last 6 hours","now-6h","now"],["Last 24 hours","now-24h","now"],["Last 7 days","now-7d","now"],["All stored","start"]];function nm({range:e}){let t=Mt(null),[n,r]=Ne(),i=e?.to??Date.now(),o=g=>t.current?.elements.namedItem(g),l=()=>{for(let g of["from","to"]){let b=/^now/i.test(ne(g)??"");o(g).value=b||!e?ne(g)??"":Dn(e[g],ye())}r(void 0)},a=(g,b)=>{t.current?.hidePopover(),Ke({from:g,to:b,events_from:void 0,events_to:void 0})},c=g=>{g.preventDefault();try{let[b,w]=["from","to"].map(x=>al(o(x).value,ye(),i));hi({from:b,to:w},e,Date.now()),a(b,w)}catch(b){r(b.message)}},s=(g,b)=>()=>e&&fr(cr(e,g,b)),h=tm.find(([,g,b])=>g===ne("from")&&b===ne("to")),d=h?.[1]?h[0]:e?wn(e,ye()):"Time range",p=/^[\d-]+ (?=[^-]*$)/.exec(d)?.[0].length??0;return u("div",{class:"joined",children:[u(yi,{icon:"earlier",label:"Earlier",onClick:s(1,-.5)}),u("button",{class:"range",popovertarget:"range",title:h?.[0]??"Time range",children:[u(Tt,{name:"clock"}),u("span",{children:[u("span",{class:"date",children:d.slice(0,p)}),d.slice(p)]}),u("b",{children:Yc(i,ye())})]}),u(yi,{icon:"later",label:"Later",onClick:s(1,.5)}),u(yi,{icon:"out",label:"Zoom out",onClick:s(2)}),u("form",{id:"range",class:"sheet",popover:"auto",ref:t,onBeforeToggle:l,onSubmit:c,children:[u("div",{class:"typed",children:[u("label",{children:["From"," ",u("input",{name:"from",autofocus:!0,autocomplete:"off",onFocus:g=>g.currentTarget.select()})]}),u("label",{children:["To ",u("input",{name:"to",autocomplete:"off"})]}),n?u("small",{class:"problem",role:"alert",children:n}):u("small",{children:"14:03, 2026-01-31 14:03 or now-15m"}),u("button",{class:"primary",children:"Apply"}),u("div",{onClick:l,children:u(Kt,{name:"tz",label:"Time zone",options:["local","utc"],value:ye()})})]}),u("div",{class:"presets",children:tm.map(([g,b,w])=>u("button",{type:"button","aria-pressed":g===h?.[0],onClick:()=>a(b,w),children:g},g))})]})]})}function rm({range:e}){let{again:t}=Ye(je),n=an("instances",{service:ne("service")}).data?.instances??[],r=st("refresh",fo);return u("header",{class:"toolbar",children:[u("h1",{children:Kr().title}),u(ya,{name:"service",none:"All",also:{instance:void 0,zoom:void 0}}),u($o,{name:"instance",label:"Instance",none:"All",options:n.map(({id:i})=>i)}),u(nr,{name:"selector",label:"Labels",placeholder:'region="eu"'}),u("div",{class:"time",children:[u(nm,{range:e}),u("div",{class:"joined",children:[u(yi,{icon:"refresh",label:"Refresh",onClick:t}),u("select",{"aria-label":"Live refresh",title:pl()?"Refreshing":"Refresh runs while the range ends at the present",class:pl()?"live":"muted",value:r,onChange:({currentTarget:i})=>Ke({refresh:i.value},"replaceState"),children:fo.toSorted((i,o)=>(parseInt(i)||0)-(parseInt(o)||0)).map(i=>u("option",{children:i},i))})]})]})]})}var Sv=[["Watch the JVMs on a machine","watch --all"],["Import a flight recording, or drop it on this page","import app.jfr"],["Try it on the built-in runtime","simulate"]];function im(){return u("section",{class:"panel welcome",children:[u("h2",{children:"No data yet"}),u("p",{class:"muted",children:"Start an agent, and this page fills within seconds."}),Sv.map(([e,t])=>u("div",{children:[u("h3",{children:e}),u("pre",{children:["heapgauge-agent ",t," --server ",location.origin]})]},t))]})}var Tv=240;function om(){cf();let e=uf(jc()),t=Qc();return document.title=[Kr().title,ne("service"),"heapgauge"].filter(Boolean).join(" \xB7 "),u(je.Provider,{value:e,children:[u(Xd,{}),t?u(em,{cause:t}):u(Av,{})]})}function Av(){let e=sl(),{query:t,refresh:n}=Ev(e),{now:r}=n,i=t.data?.services??[],o=Pv(()=>hi({from:ne("from"),to:ne("to")},ll(i),r)),l=o instanceof Error?void 0:o;Zd(l);let{Body:a,name:c}=Kr();return u("div",{class:"page",children:[u(rm,{range:l}),u("main",{children:u(Wn,{query:t,children:()=>{if(o instanceof Error)return u(Gn,{title:"The address has a bad range.",message:o.message,children:u(Ce,{class:"button",to:{from:void 0,to:void 0},children:"Show the latest data"})});if(i.length===0)return Object.values(e).some(Boolean)?u(Cv,{}):u(im,{});let h={range:o,filter:{...e,...lt(o)},step:di(o,Tv),instances:i.reduce((d,p)=>d+p.instances,0)};return u(ls.Provider,{value:h,children:u(je.Provider,{value:n,children:u("div",{class:`view ${c}`,children:u(a,{})})})})}})})]})}function Ev(e){let t=an("services",{...e,limit:1e4}),n={key:JSON.stringify(e),refresh:Ye(je)},r=Mt(n);t.loading||(r.current=n);let{key:i,refresh:o}=r.current;return{query:i===n.key?t:{loading:!0},refresh:o}}function Cv(){return u(Xe,{children:["No instance matches this service, instance and labels."," ",u(Ce,{to:{service:void 0,instance:void 0,selector:void 0},children:"Show all services"})]})}function Pv(e){try{return e()}catch(t){return t}}il(u(om,{}),document.body);
 /*! Bundled libraries
 
+== d3-array 3.2.5 ==
 
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== d3-color 3.1.1 ==
+
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== d3-dispatch 3.0.2 ==
+
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== d3-ease 3.0.2 ==
+
+Copyright 2010-2026 Mike Bostock
+Copyright 2001 Robert Penner
+All rights reserved.
+
+Redistribution and use in source and binary forms, with or without modification,
+are permitted provided that the following conditions are met:
+
+* Redistributions of source code must retain the above copyright notice, this
+  list of conditions and the following disclaimer.
+
+* Redistributions in binary form must reproduce the above copyright notice,
+  this list of conditions and the following disclaimer in the documentation
+  and/or other materials provided with the distribution.
+
+* Neither the name of the author nor the names of contributors may be used to
+  endorse or promote products derived from this software without specific prior
+  written permission.
+
+THIS SOFTWARE IS PROVIDED BY THE COPYRIGHT HOLDERS AND CONTRIBUTORS "AS IS" AND
+ANY EXPRESS OR IMPLIED WARRANTIES, INCLUDING, BUT NOT LIMITED TO, THE IMPLIED
+WARRANTIES OF MERCHANTABILITY AND FITNESS FOR A PARTICULAR PURPOSE ARE
+DISCLAIMED. IN NO EVENT SHALL THE COPYRIGHT OWNER OR CONTRIBUTORS BE LIABLE FOR
+ANY DIRECT, INDIRECT, INCIDENTAL, SPECIAL, EXEMPLARY, OR CONSEQUENTIAL DAMAGES
+(INCLUDING, BUT NOT LIMITED TO, PROCUREMENT OF SUBSTITUTE GOODS OR SERVICES;
+LOSS OF USE, DATA, OR PROFITS; OR BUSINESS INTERRUPTION) HOWEVER CAUSED AND ON
+ANY THEORY OF LIABILITY, WHETHER IN CONTRACT, STRICT LIABILITY, OR TORT
+(INCLUDING NEGLIGENCE OR OTHERWISE) ARISING IN ANY WAY OUT OF THE USE OF THIS
+SOFTWARE, EVEN IF ADVISED OF THE POSSIBILITY OF SUCH DAMAGE.
+
+== d3-flame-graph 5.0.0 ==
+
+Apache License
+                           Version 2.0, January 2004
+                        http://www.apache.org/licenses/
+
+   TERMS AND CONDITIONS FOR USE, REPRODUCTION, AND DISTRIBUTION
+
+   1. Definitions.
+
+      "License" shall mean the terms and conditions for use, reproduction,
+      and distribution as defined by Sections 1 through 9 of this document.
+
+      "Licensor" shall mean the copyright owner or entity authorized by
+      the copyright owner that is granting the License.
+
+      "Legal Entity" shall mean the union of the acting entity and all
+      other entities that control, are controlled by, or are under common
+      control with that entity. For the purposes of this definition,
+      "control" means (i) the power, direct or indirect, to cause the
+      direction or management of such entity, whether by contract or
+      otherwise, or (ii) ownership of fifty percent (50%) or more of the
+      outstanding shares, or (iii) beneficial ownership of such entity.
+
+      "You" (or "Your") shall mean an individual or Legal Entity
+      exercising permissions granted by this License.
+
+      "Source" form shall mean the preferred form for making modifications,
+      including but not limited to software source code, documentation
+      source, and configuration files.
+
+      "Object" form shall mean any form resulting from mechanical
+      transformation or translation of a Source form, including but
+      not limited to compiled object code, generated documentation,
+      and conversions to other media types.
+
+      "Work" shall mean the work of authorship, whether in Source or
+      Object form, made available under the License, as indicated by a
+      copyright notice that is included in or attached to the work
+      (an example is provided in the Appendix below).
+
+      "Derivative Works" shall mean any work, whether in Source or Object
+      form, that is based on (or derived from) the Work and for which the
+      editorial revisions, annotations, elaborations, or other modifications
+      represent, as a whole, an original work of authorship. For the purposes
+      of this License, Derivative Works shall not include works that remain
+      separable from, or merely link (or bind by name) to the interfaces of,
+      the Work and Derivative Works thereof.
+
+      "Contribution" shall mean any work of authorship, including
+      the original version of the Work and any modifications or additions
+      to that Work or Derivative Works thereof, that is intentionally
+      submitted to Licensor for inclusion in the Work by the copyright owner
+      or by an individual or Legal Entity authorized to submit on behalf of
+      the copyright owner. For the purposes of this definition, "submitted"
+      means any form of electronic, verbal, or written communication sent
+      to the Licensor or its representatives, including but not limited to
+      communication on electronic mailing lists, source code control systems,
+      and issue tracking systems that are managed by, or on behalf of, the
+      Licensor for the purpose of discussing and improving the Work, but
+      excluding communication that is conspicuously marked or otherwise
+      designated in writing by the copyright owner as "Not a Contribution."
+
+      "Contributor" shall mean Licensor and any individual or Legal Entity
+      on behalf of whom a Contribution has been received by Licensor and
+      subsequently incorporated within the Work.
+
+   2. Grant of Copyright License. Subject to the terms and conditions of
+      this License, each Contributor hereby grants to You a perpetual,
+      worldwide, non-exclusive, no-charge, royalty-free, irrevocable
+      copyright license to reproduce, prepare Derivative Works of,
+      publicly display, publicly perform, sublicense, and distribute the
+      Work and such Derivative Works in Source or Object form.
+
+   3. Grant of Patent License. Subject to the terms and conditions of
+      this License, each Contributor hereby grants to You a perpetual,
+      worldwide, non-exclusive, no-charge, royalty-free, irrevocable
+      (except as stated in this section) patent license to make, have made,
+      use, offer to sell, sell, import, and otherwise transfer the Work,
+      where such license applies only to those patent claims licensable
+      by such Contributor that are necessarily infringed by their
+      Contribution(s) alone or by combination of their Contribution(s)
+      with the Work to which such Contribution(s) was submitted. If You
+      institute patent litigation against any entity (including a
+      cross-claim or counterclaim in a lawsuit) alleging that the Work
+      or a Contribution incorporated within the Work constitutes direct
+      or contributory patent infringement, then any patent licenses
+      granted to You under this License for that Work shall terminate
+      as of the date such litigation is filed.
+
+   4. Redistribution. You may reproduce and distribute copies of the
+      Work or Derivative Works thereof in any medium, with or without
+      modifications, and in Source or Object form, provided that You
+      meet the following conditions:
+
+      (a) You must give any other recipients of the Work or
+          Derivative Works a copy of this License; and
+
+      (b) You must cause any modified files to carry prominent notices
+          stating that You changed the files; and
+
+      (c) You must retain, in the Source form of any Derivative Works
+          that You distribute, all copyright, patent, trademark, and
+          attribution notices from the Source form of the Work,
+          excluding those notices that do not pertain to any part of
+          the Derivative Works; and
+
+      (d) If the Work includes a "NOTICE" text file as part of its
+          distribution, then any Derivative Works that You distribute must
+          include a readable copy of the attribution notices contained
+          within such NOTICE file, excluding those notices that do not
+          pertain to any part of the Derivative Works, in at least one
+          of the following places: within a NOTICE text file distributed
+          as part of the Derivative Works; within the Source form or
+          documentation, if provided along with the Derivative Works; or,
+          within a display generated by the Derivative Works, if and
+          wherever such third-party notices normally appear. The contents
+          of the NOTICE file are for informational purposes only and
+          do not modify the License. You may add Your own attribution
+          notices within Derivative Works that You distribute, alongside
+          or as an addendum to the NOTICE text from the Work, provided
+          that such additional attribution notices cannot be construed
+          as modifying the License.
+
+      You may add Your own copyright statement to Your modifications and
+      may provide additional or different license terms and conditions
+      for use, reproduction, or distribution of Your modifications, or
+      for any such Derivative Works as a whole, provided Your use,
+      reproduction, and distribution of the Work otherwise complies with
+      the conditions stated in this License.
+
+   5. Submission of Contributions. Unless You explicitly state otherwise,
+      any Contribution intentionally submitted for inclusion in the Work
+      by You to the Licensor shall be under the terms and conditions of
+      this License, without any additional terms or conditions.
+      Notwithstanding the above, nothing herein shall supersede or modify
+      the terms of any separate license agreement you may have executed
+      with Licensor regarding such Contributions.
+
+   6. Trademarks. This License does not grant permission to use the trade
+      names, trademarks, service marks, or product names of the Licensor,
+      except as required for reasonable and customary use in describing the
+      origin of the Work and reproducing the content of the NOTICE file.
+
+   7. Disclaimer of Warranty. Unless required by applicable law or
+      agreed to in writing, Licensor provides the Work (and each
+      Contributor provides its Contributions) on an "AS IS" BASIS,
+      WITHOUT WARRANTIES OR CONDITIONS OF ANY KIND, either express or
+      implied, including, without limitation, any warranties or conditions
+      of TITLE, NON-INFRINGEMENT, MERCHANTABILITY, or FITNESS FOR A
+      PARTICULAR PURPOSE. You are solely responsible for determining the
+      appropriateness of using or redistributing the Work and assume any
+      risks associated with Your exercise of permissions under this License.
+
+   8. Limitation of Liability. In no event and under no legal theory,
+      whether in tort (including negligence), contract, or otherwise,
+      unless required by applicable law (such as deliberate and grossly
+      negligent acts) or agreed to in writing, shall any Contributor be
+      liable to You for damages, including any direct, indirect, special,
+      incidental, or consequential damages of any character arising as a
+      result of this License or out of the use or inability to use the
+      Work (including but not limited to damages for loss of goodwill,
+      work stoppage, computer failure or malfunction, or any and all
+      other commercial damages or losses), even if such Contributor
+      has been advised of the possibility of such damages.
+
+   9. Accepting Warranty or Additional Liability. While redistributing
+      the Work or Derivative Works thereof, You may choose to offer,
+      and charge a fee for, acceptance of support, warranty, indemnity,
+      or other liability obligations and/or rights consistent with this
+      License. However, in accepting such obligations, You may act only
+      on Your own behalf and on Your sole responsibility, not on behalf
+      of any other Contributor, and only if You agree to indemnify,
+      defend, and hold each Contributor harmless for any liability
+      incurred by, or claims asserted against, such Contributor by reason
+      of your accepting any such warranty or additional liability.
+
+   END OF TERMS AND CONDITIONS
+
+   APPENDIX: How to apply the Apache License to your work.
+
+      To apply the Apache License to your work, attach the following
+      boilerplate notice, with the fields enclosed by brackets "{}"
+      replaced with your own identifying information. (Don't include
+      the brackets!)  The text should be enclosed in the appropriate
+      comment syntax for the file format. We also recommend that a
+      file or class name and description of purpose be included on the
+      same "printed page" as the copyright notice for easier
+      identification within third-party archives.
+
+   Copyright {yyyy} {name of copyright owner}
+
+   Licensed under the Apache License, Version 2.0 (the "License");
+   you may not use this file except in compliance with the License.
+   You may obtain a copy of the License at
+
+       http://www.apache.org/licenses/LICENSE-2.0
+
+   Unless required by applicable law or agreed to in writing, software
+   distributed under the License is distributed on an "AS IS" BASIS,
+   WITHOUT WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied.
+   See the License for the specific language governing permissions and
+   limitations under the License.
+
+== d3-format 3.1.3 ==
+
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== d3-hierarchy 3.1.3 ==
+
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== d3-interpolate 3.0.2 ==
+
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== d3-scale 4.0.3 ==
+
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== d3-selection 3.0.1 ==
+
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== d3-time 3.1.1 ==
+
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== d3-time-format 4.1.1 ==
+
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== d3-timer 3.0.2 ==
+
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== d3-transition 3.0.2 ==
+
+Copyright 2010-2026 Mike Bostock
+
+Permission to use, copy, modify, and/or distribute this software for any purpose
+with or without fee is hereby granted, provided that the above copyright notice
+and this permission notice appear in all copies.
+
+THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+THIS SOFTWARE.
+
+== preact 10.29.8 ==
+
+The MIT License (MIT)
+
+Copyright (c) 2015-present Jason Miller
+
+Permission is hereby granted, free of charge, to any person obtaining a copy
+of this software and associated documentation files (the "Software"), to deal
+in the Software without restriction, including without limitation the rights
+to use, copy, modify, merge, publish, distribute, sublicense, and/or sell
+copies of the Software, and to permit persons to whom the Software is
+furnished to do so, subject to the following conditions:
+
+The above copyright notice and this permission notice shall be included in all
+copies or substantial portions of the Software.
+
+THE SOFTWARE IS PROVIDED "AS IS", WITHOUT WARRANTY OF ANY KIND, EXPRESS OR
+IMPLIED, INCLUDING BUT NOT LIMITED TO THE WARRANTIES OF MERCHANTABILITY,
+FITNESS FOR A PARTICULAR PURPOSE AND NONINFRINGEMENT. IN NO EVENT SHALL THE
+AUTHORS OR COPYRIGHT HOLDERS BE LIABLE FOR ANY CLAIM, DAMAGES OR OTHER
+LIABILITY, WHETHER IN AN ACTION OF CONTRACT, TORT OR OTHERWISE, ARISING FROM,
+OUT OF OR IN CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN THE
+SOFTWARE.
+
+== uplot 1.6.32 ==
+
+The MIT License (MIT)
+
+Copyright (c) 2022 Leon Sorokin
+
+Permission is hereby granted, free of charge, to any person obtaining a copy
+of this software and associated documentation files (the "Software"), to deal
+in the Software without restriction, including without limitation the rights
+to use, copy, modify, merge, publish, distribute, sublicense, and/or sell
+copies of the Software, and to permit persons to whom the Software is
+furnished to do so, subject to the following conditions:
+
+The above copyright notice and this permission notice shall be included in
+all copies or substantial portions of the Software.
+
+THE SOFTWARE IS PROVIDED "AS IS", WITHOUT WARRANTY OF ANY KIND, EXPRESS OR
+IMPLIED, INCLUDING BUT NOT LIMITED TO THE WARRANTIES OF MERCHANTABILITY,
+FITNESS FOR A PARTICULAR PURPOSE AND NONINFRINGEMENT. IN NO EVENT SHALL THE
+AUTHORS OR COPYRIGHT HOLDERS BE LIABLE FOR ANY CLAIM, DAMAGES OR OTHER
+LIABILITY, WHETHER IN AN ACTION OF CONTRACT, TORT OR OTHERWISE, ARISING FROM,
+OUT OF OR IN CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN
+THE SOFTWARE.
 */
