@@ -7,6 +7,5 @@ pub mod import;
 pub mod scenarios;
 pub mod simulate;
 pub mod table;
-pub mod values;
 #[cfg(target_os = "linux")]
 pub mod watch;

@@ -19,6 +19,8 @@ mod server_url;
 mod simulate;
 mod spool;
 mod stop;
+#[doc(hidden)]
+pub mod values;
 #[cfg(target_os = "linux")]
 pub mod watch;
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::error::Error as _;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use heapgauge_proto::v1::ingest_service_client::IngestServiceClient;
 use heapgauge_proto::v1::{Outcome, SendRequest, SendResponse};
@@ -169,7 +169,8 @@ impl Link {
             && let Some((ticket, batch)) = self.outbox.remove(|spool| spool.lease_newest())
         {
             unanswered.push_back(ticket);
-            permit.send(SendRequest { ticket, batch: Some(batch) });
+            let sent_ns = UNIX_EPOCH.elapsed().map_or(0, |now| now.as_nanos() as i64);
+            permit.send(SendRequest { ticket, batch: Some(batch), sent_ns });
         }
     }
 

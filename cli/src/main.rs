@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod admin;
 mod answers;
 mod api;
 mod demo;
@@ -52,6 +53,10 @@ enum Command {
     Diff(Box<diff::DiffFlags>),
     /// Write stacks as pprof or folded text, or a table as CSV
     Export(export::ExportFlags),
+    /// Delete a service and all its data from a database, which servers may go on using
+    DeleteService(admin::DeleteFlags),
+    /// Copy a SQLite database to a new file, while its server runs
+    Backup(admin::BackupFlags),
     /// Print a shell's completion script
     Completions { shell: Shell },
 }
@@ -69,6 +74,8 @@ fn main() -> ExitCode {
         Command::Findings(flags) => queries::findings(&flags),
         Command::Diff(flags) => diff::run(&flags),
         Command::Export(flags) => export::run(&flags),
+        Command::DeleteService(flags) => admin::delete_service(&flags),
+        Command::Backup(flags) => admin::back_up(&flags),
         Command::Completions { shell } => completions(shell),
     };
     let own_code = result.as_ref().err().and_then(|error| {

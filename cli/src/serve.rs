@@ -2,12 +2,14 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
 use clap::error::ErrorKind;
 use heapgauge_agent::connection::{token, tokens_in};
 use heapgauge_agent::process::on_termination;
+use heapgauge_agent::values::duration;
 use heapgauge_server::{Config, DatabaseUrl, Server, StartError, TlsFiles};
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
@@ -17,12 +19,37 @@ pub struct ServeFlags {
     #[command(flatten)]
     listen: ListenFlags,
 
-    /// Where to store events: sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE
-    #[arg(long, value_name = "URL", default_value = "sqlite://heapgauge.db")]
-    database: String,
+    #[command(flatten)]
+    database: DatabaseFlag,
+
+    #[command(flatten)]
+    retention: RetentionFlags,
 
     #[command(flatten)]
     access: AccessFlags,
+}
+
+#[derive(Args)]
+pub struct DatabaseFlag {
+    /// Where events are stored: sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(long, value_name = "URL", default_value = "sqlite://heapgauge.db")]
+    database: String,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Retention, counted from when data arrives")]
+struct RetentionFlags {
+    /// How long to keep hour roll-ups, pauses and readings. Nothing is kept for longer
+    #[arg(long, value_name = "DURATION", default_value = "14d", value_parser = period)]
+    retention: Duration,
+
+    /// How long to keep minute roll-ups, which have thread names
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = period)]
+    minute_retention: Duration,
+
+    /// How long to keep five-second slices and single lock waits
+    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = period)]
+    raw_retention: Duration,
 }
 
 #[derive(Args)]
@@ -65,10 +92,10 @@ pub struct ListenFlags {
 }
 
 pub fn run(flags: &ServeFlags) -> anyhow::Result<()> {
-    // Parsed here, since clap would print a bad value with its password.
-    let database =
-        flags.database.parse().unwrap_or_else(|cause| bad_usage(format!("--database: {cause}")));
-    let mut config = flags.listen.config(database);
+    let mut config = flags.listen.config(flags.database.url());
+    config.retention.all = flags.retention.retention;
+    config.retention.minutes = flags.retention.minute_retention;
+    config.retention.slices = flags.retention.raw_retention;
     flags.access.apply(&mut config).unwrap_or_else(|error| bad_usage(format!("{error:#}")));
     let (stop, stopped) = oneshot::channel::<()>();
     on_termination(move || drop(stop))?;
@@ -82,6 +109,13 @@ pub async fn bind(config: Config) -> anyhow::Result<Server> {
     match Server::bind(config).await {
         Err(error @ StartError::Exposed(_)) => bad_usage(error.to_string()),
         bound => Ok(bound?),
+    }
+}
+
+impl DatabaseFlag {
+    /// Parsed here, since clap would print a bad value with its password.
+    pub fn url(&self) -> DatabaseUrl {
+        self.database.parse().unwrap_or_else(|cause| bad_usage(format!("--database: {cause}")))
     }
 }
 
@@ -119,6 +153,13 @@ fn tokens(flag: &'static str, typed: &[String], files: &[PathBuf]) -> anyhow::Re
         tokens.extend(tokens_in(file)?);
     }
     Ok(tokens)
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    // Some tools take 0 for "for ever"; here it would delete everything.
+    Some(duration(text)?)
+        .filter(|period| *period >= Duration::from_secs(1))
+        .ok_or_else(|| "it must be at least 1s; to keep data for good, give 3650d".into())
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

@@ -27,6 +27,9 @@ pub const BATCH_BYTES: usize = 4 << 20;
 /// The latest time, 2200-01-01. It leaves room to add a duration to a time without overflow.
 pub const TIME_NS: i64 = 7_258_118_400 * 1_000_000_000;
 
+/// The most hours that the spans of one batch cover in all: over a year.
+pub const SPAN_HOURS: usize = 10_000;
+
 /// The longest duration of one event or span: ten years.
 pub const DURATION_NS: u64 = 3650 * 86_400 * 1_000_000_000;
 

@@ -188,7 +188,8 @@ fn the_batcher_cuts_the_worst_cases_to_fit_the_limit() {
     for part in parts {
         let mut batch = batch(part);
         batch.instance.labels = (0..64).map(|l| (format!("{l:x<200}"), "v".repeat(1024))).collect();
-        let request = v1::SendRequest { ticket: u64::MAX, batch: Some(encode(&batch)) };
+        let request =
+            v1::SendRequest { ticket: u64::MAX, batch: Some(encode(&batch)), sent_ns: i64::MAX };
         assert!(request.encoded_len() <= limits::BATCH_BYTES, "{}", request.encoded_len());
         assert_eq!(decode(request.batch.unwrap()).err(), None);
     }

@@ -12,4 +12,5 @@ pub(crate) struct Health {
     /// The time spent on those batches.
     pub ingest_ns: AtomicU64,
     pub open_streams: AtomicU64,
+    pub failed_sweeps: AtomicU64,
 }

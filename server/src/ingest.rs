@@ -1,9 +1,13 @@
 //! The gRPC services: ingest, health and reflection.
 
+mod clock;
+mod gate;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use axum::middleware;
 use heapgauge_model::{Origin, limits};
 use heapgauge_proto::v1::ingest_service_server::{IngestService, IngestServiceServer};
 use heapgauge_proto::v1::{self, Outcome, SendRequest, SendResponse};
@@ -16,13 +20,18 @@ use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 use tonic_health::ServingStatus;
 
-use crate::store::{Ingested, Store, StoreError};
+use self::clock::Clock;
+use self::gate::{Admitted, Gate};
+use crate::store::{Arrival, Ingested, Store, StoreError};
 
 /// The most ingest streams that may be open at once.
 const MOST_STREAMS: usize = 4096;
 
 /// A stream that is silent for this long is closed, in case its agent has vanished.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// A database that takes this long over one batch is taken to have vanished.
+const STORE_TIMEOUT: Duration = Duration::from_secs(50);
 
 /// The gRPC routes. Streams end, between batches, once `stopping` is cancelled.
 pub(crate) async fn routes(store: Arc<Store>, stopping: CancellationToken) -> axum::Router {
@@ -45,7 +54,8 @@ pub(crate) async fn routes(store: Arc<Store>, stopping: CancellationToken) -> ax
             .register_encoded_file_descriptor_set(heapgauge_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    Routes::new(ingest)
+    let gate = middleware::map_request_with_state(Gate::default(), gate::admit);
+    Routes::from(Routes::new(ingest).into_axum_router().route_layer(gate))
         .add_service(health)
         .add_service(reflection().build_v1().expect("the descriptors are built in"))
         .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))
@@ -74,12 +84,13 @@ impl IngestService for Ingest {
                 "the server is at its limit of {MOST_STREAMS} streams"
             ))
         })?;
+        let admitted = request.extensions().get::<Admitted>().cloned().unwrap_or_default();
         let (answers, stream) = mpsc::channel(1);
         let ingest = self.clone();
         // In a task of its own, a commit is never abandoned because the agent went away.
         tokio::spawn(async move {
             ingest.store.health.open_streams.fetch_add(1, Relaxed);
-            ingest.serve(request.into_inner(), answers).await;
+            ingest.serve(request.into_inner(), admitted, answers).await;
             ingest.store.health.open_streams.fetch_sub(1, Relaxed);
             drop(permit);
         });
@@ -89,14 +100,30 @@ impl IngestService for Ingest {
 
 impl Ingest {
     /// Reads the next batch only after answering the last, so a slow database pushes back on agents.
-    async fn serve(&self, mut requests: Streaming<SendRequest>, answers: mpsc::Sender<Answer>) {
+    async fn serve(
+        &self,
+        mut requests: Streaming<SendRequest>,
+        admitted: Admitted,
+        answers: mpsc::Sender<Answer>,
+    ) {
+        let mut clock = Clock::default();
         loop {
             let next = timeout(IDLE_TIMEOUT, requests.message());
-            let answer = match self.stopping.run_until_cancelled(next).await {
-                Some(Ok(Ok(Some(request)))) => self.answer(request).await,
+            let next = self.stopping.run_until_cancelled(next).await;
+            let admission = admitted.take();
+            let answer = match next {
+                Some(Ok(Ok(Some(request)))) => {
+                    if let Some(arrived) =
+                        admission.as_ref().and_then(|admission| admission.arrived)
+                    {
+                        clock.compare(request.sent_ns, arrived);
+                    }
+                    self.answer(request, clock.skew_s()).await
+                }
                 Some(Ok(Err(unreadable))) => Err(unreadable),
                 Some(Ok(Ok(None)) | Err(_)) | None => return,
             };
+            drop(admission);
             let failed = answer.is_err();
             if answers.send_timeout(answer, IDLE_TIMEOUT).await.is_err() || failed {
                 return;
@@ -104,11 +131,11 @@ impl Ingest {
         }
     }
 
-    async fn answer(&self, SendRequest { ticket, batch }: SendRequest) -> Answer {
+    async fn answer(&self, SendRequest { ticket, batch, .. }: SendRequest, skew_s: i64) -> Answer {
         let (started, health) = (Instant::now(), &self.store.health);
         let answer =
             |outcome: Outcome, reason| Ok(SendResponse { ticket, outcome: outcome.into(), reason });
-        let (answer, count) = match self.store(batch.unwrap_or_default()).await {
+        let (answer, count) = match self.store(batch.unwrap_or_default(), skew_s).await {
             Ok(Ingested::Stored) => {
                 (answer(Outcome::Stored, String::new()), &health.stored_batches)
             }
@@ -132,11 +159,14 @@ impl Ingest {
         answer
     }
 
-    async fn store(&self, message: v1::Batch) -> Result<Ingested, StoreError> {
+    async fn store(&self, message: v1::Batch, skew_s: i64) -> Result<Ingested, StoreError> {
         let batch = heapgauge_proto::decode(message);
         let batch = batch.map_err(|invalid| StoreError::Refused(invalid.to_string()))?;
-        let ingested =
-            self.store.ingest(&batch, matches!(batch.name.origin, Origin::Run(_))).await?;
+        // A recording's times do not come from the clock of the agent that sends it.
+        let live = matches!(batch.name.origin, Origin::Run(_));
+        let arrival = Arrival { live, clock_skew_s: if live { skew_s } else { 0 } };
+        let ingested = timeout(STORE_TIMEOUT, self.store.ingest(&batch, arrival)).await;
+        let ingested = ingested.map_err(|late| sqlx::Error::Io(late.into()))??;
         let (service, instance) = (&batch.instance.service, &batch.instance.id);
         tracing::debug!(service, instance, sequence = batch.name.sequence, ?ingested, "batch");
         Ok(ingested)

@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod connections;
 mod grafana;
 mod health;
 mod http;
@@ -24,5 +25,5 @@ mod upload;
 #[doc(hidden)]
 pub use local::Local;
 pub use server::{Config, Server, StartError};
-pub use store::DatabaseUrl;
+pub use store::{DatabaseUrl, Retention};
 pub use tls::TlsFiles;

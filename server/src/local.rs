@@ -1,6 +1,7 @@
-//! The API without a port, for commands that work on files. This is not part of the library's API.
+//! A store without a port, for commands that need no server. This is not part of the library's API.
 
 use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
 use axum::Router;
@@ -10,7 +11,7 @@ use tower::ServiceExt;
 
 use crate::store::Store;
 use crate::upload::{Destination, upload};
-use crate::{DatabaseUrl, http};
+use crate::{DatabaseUrl, Retention, http};
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -25,6 +26,28 @@ impl Local {
     pub async fn open(database: &DatabaseUrl) -> Result<Self, Error> {
         let store = Arc::new(Store::open(database).await?);
         Ok(Self { routes: http::routes(store.clone(), Router::new()), store })
+    }
+
+    /// Opens a database, but does not create one: a mistyped path must not pass for an empty store.
+    pub async fn open_existing(database: &DatabaseUrl) -> Result<Self, Error> {
+        database.file().map(Path::metadata).transpose()?;
+        Self::open(database).await
+    }
+
+    /// Rolls up and expires all that is due.
+    pub async fn sweep(&self, retention: &Retention) -> Result<(), Error> {
+        while self.store.sweep(retention).await? {}
+        Ok(())
+    }
+
+    /// Deletes a service and all its data. False if there is none of that name.
+    pub async fn delete_service(&self, name: &str) -> Result<bool, Error> {
+        Ok(self.store.delete_service(name).await?)
+    }
+
+    /// Copies a SQLite database to a new file.
+    pub async fn back_up(&self, path: &Path) -> Result<(), Error> {
+        Ok(self.store.back_up(path).await?)
     }
 
     /// Stores a recording, or its whole chunks before any damage.

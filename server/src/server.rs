@@ -4,18 +4,17 @@ use std::error::Error;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::middleware;
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::{self, Access};
 use crate::store::Store;
-use crate::tls::TlsListener;
-use crate::{DatabaseUrl, TlsFiles, http, ingest};
+use crate::{DatabaseUrl, Retention, TlsFiles, connections, http, ingest};
 
 /// How long requests under way may take to finish once a shutdown begins.
 const GRACE: Duration = Duration::from_secs(10);
@@ -28,6 +27,8 @@ pub struct Config {
     pub listen: SocketAddr,
     /// The database, whose schema is created or upgraded at the start.
     pub database: DatabaseUrl,
+    /// How long data is kept. Servers that share a database should agree, since the shortest wins.
+    pub retention: Retention,
     /// Each of these opens gRPC ingest and uploads. With any token of either kind, only health
     /// checks and the dashboard's files stay open.
     pub ingest_tokens: Vec<String>,
@@ -42,8 +43,8 @@ pub struct Config {
 impl Config {
     /// The defaults for everything else.
     pub fn new(listen: SocketAddr, database: DatabaseUrl) -> Self {
-        let (ingest_tokens, read_tokens) = Default::default();
-        Self { listen, database, ingest_tokens, read_tokens, no_auth: false, tls: None }
+        let (retention, ingest_tokens, read_tokens) = Default::default();
+        Self { listen, database, retention, ingest_tokens, read_tokens, no_auth: false, tls: None }
     }
 }
 
@@ -70,6 +71,7 @@ pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     store: Arc<Store>,
+    retention: Retention,
     access: Arc<Access>,
     tls: Option<TlsAcceptor>,
 }
@@ -78,7 +80,7 @@ impl Server {
     /// Binds the port and opens the database.
     pub async fn bind(config: Config) -> Result<Self, StartError> {
         let access = Arc::new(Access::new(&config));
-        let Config { listen, database, tls, .. } = config;
+        let Config { listen, database, retention, tls, .. } = config;
         if access.trusts_loopback() && !listen.ip().to_canonical().is_loopback() {
             return Err(StartError::Exposed(listen));
         }
@@ -91,7 +93,7 @@ impl Server {
             cause: cause.into(),
         })?;
         tracing::info!(%address, %database, tls = tls.is_some(), "listening");
-        Ok(Self { listener, address, store: Arc::new(store), access, tls })
+        Ok(Self { listener, address, store: Arc::new(store), retention, access, tls })
     }
 
     /// The address that it listens on.
@@ -105,17 +107,11 @@ impl Server {
         let grpc = ingest::routes(self.store.clone(), stopping.clone()).await;
         let routes = http::routes(self.store.clone(), grpc)
             .layer(middleware::from_fn_with_state(self.access, access::guard));
-        // Acknowledgements are small, and Nagle's algorithm would hold each one back.
-        let listener = self.listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         let serve = async {
-            let stopped = stopping.clone().cancelled_owned();
-            match self.tls {
-                Some(acceptor) => {
-                    let listener = TlsListener::new(listener, acceptor);
-                    axum::serve(listener, routes).with_graceful_shutdown(stopped).await?;
-                }
-                None => axum::serve(listener, routes).with_graceful_shutdown(stopped).await?,
-            }
+            tokio::join!(
+                connections::serve(self.listener, self.tls, routes, stopping.clone()),
+                stopping.run_until_cancelled(keep_sweeping(&self.store, self.retention)),
+            );
             self.store.close().await;
             Ok(())
         };
@@ -129,5 +125,19 @@ impl Server {
             served = serve => served,
             () = give_up => Ok(()),
         }
+    }
+}
+
+async fn keep_sweeping(store: &Store, retention: Retention) {
+    let mut worked = false;
+    loop {
+        if !worked {
+            tokio::time::sleep(retention.rest()).await;
+        }
+        worked = store.sweep(&retention).await.unwrap_or_else(|error| {
+            tracing::error!(%error, "cannot roll up or expire data; will try again");
+            store.health.failed_sweeps.fetch_add(1, Relaxed);
+            false
+        });
     }
 }

@@ -6,26 +6,41 @@
 //!   in [`database`] and [`transaction`].
 
 mod block;
+mod blocks;
 mod database;
 mod dictionary;
+mod hours;
 mod ingest;
 mod instances;
+mod level;
 mod read;
 mod receipts;
+mod retention;
+mod rollup;
 mod series;
+mod services;
+mod spans;
 mod totals;
 mod transaction;
 
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use heapgauge_model::Batch;
 
-pub(crate) use self::block::{StoredAllocation, StoredExact, StoredLock};
+pub(crate) use self::block::{DROPPED, StoredAllocation, StoredExact, StoredLock};
+pub(crate) use self::blocks::Needs;
 pub use self::database::DatabaseUrl;
 use self::database::{Database, Reading};
 use self::dictionary::Known;
 pub(crate) use self::dictionary::Names;
 pub(crate) use self::instances::InstanceRow;
+pub(crate) use self::level::Level;
 pub(crate) use self::read::{EventRow, LossRow};
+pub use self::retention::Retention;
 pub(crate) use self::series::SeriesRow;
+use self::services::Services;
 pub(crate) use self::totals::{BOUNDS_NS, Histogram, Totals};
 use self::transaction::Transaction;
 use crate::health::Health;
@@ -35,12 +50,25 @@ pub(crate) type Id = i64;
 
 pub(crate) struct Store {
     database: Database,
+    services: Services,
     known: Known,
     pub health: Health,
 }
 
-/// A view of the store that ingest does not change.
-pub(crate) struct Snapshot(Transaction);
+/// A view of the store that ingest does not change. Dropping it cancels what it is reading.
+pub(crate) struct Snapshot {
+    tx: Transaction,
+    _wanted: Arc<()>,
+}
+
+/// How a batch reached the server.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Arrival {
+    /// Only a live batch adds to the running totals, where an old recording would look like a spike.
+    pub live: bool,
+    /// How far its agent's clock is ahead of ours, or 0 if it is close.
+    pub clock_skew_s: i64,
+}
 
 /// What [`Store::ingest`] did with a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +85,7 @@ pub(crate) enum StoreError {
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("stored data cannot be read: {0}")]
     Unreadable(String),
-    /// The batch is past a limit, and trying again will not help.
+    /// The request is past a limit, and trying again will not help.
     #[error("{0}")]
     Refused(String),
 }
@@ -75,20 +103,20 @@ impl Store {
     pub(crate) async fn open(url: &DatabaseUrl) -> Result<Self> {
         Ok(Self {
             database: Database::open(url).await?,
+            services: Services::default(),
             known: Known::default(),
             health: Health::default(),
         })
     }
 
     /// Stores a batch unless one of its name was stored before. It is durable when this returns.
-    ///
-    /// Only a `live` batch adds to the running totals, where an old recording would look like a spike.
-    pub(crate) async fn ingest(&self, batch: &Batch, live: bool) -> Result<Ingested> {
-        ingest::ingest(&self.database, &self.known, batch, live).await
+    pub(crate) async fn ingest(&self, batch: &Batch, arrival: Arrival) -> Result<Ingested> {
+        ingest::ingest(self, batch, arrival).await
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot(self.database.begin_read(Reading::Query).await?))
+        let mut tx = self.database.begin_read(Reading::Query).await?;
+        Ok(Snapshot { _wanted: tx.while_wanted().await?, tx })
     }
 
     /// Checks that the database answers.
@@ -100,7 +128,16 @@ impl Store {
             .await
     }
 
+    /// Copies a SQLite database, as it is at one moment, to a new file.
+    pub(crate) async fn back_up(&self, path: &Path) -> Result<()> {
+        self.database.back_up(path).await
+    }
+
     pub(crate) async fn close(&self) {
         self.database.close().await;
     }
+}
+
+fn now_ns() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_nanos() as i64)
 }

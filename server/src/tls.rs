@@ -1,25 +1,13 @@
 //! TLS on the listening port.
 
-use std::io;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::serve::Listener;
-use tokio::task::JoinSet;
-use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::server::TlsStream;
-
-const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-
-/// Further connections wait in the kernel's queue.
-const MOST_HANDSHAKES: usize = 1024;
 
 /// The PEM files that a server proves itself with.
 #[derive(Clone, Debug)]
@@ -56,46 +44,5 @@ impl TlsFiles {
             .map_err(|cause| format!("the key does not suit the certificate: {cause}"))?;
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(Arc::new(config).into())
-    }
-}
-
-/// Shakes hands with many clients at once, so that a silent one holds up nobody.
-pub(crate) struct TlsListener<L: Listener> {
-    plain: L,
-    acceptor: TlsAcceptor,
-    handshakes: JoinSet<Option<(TlsStream<L::Io>, SocketAddr)>>,
-}
-
-impl<L: Listener> TlsListener<L> {
-    pub(crate) fn new(plain: L, acceptor: TlsAcceptor) -> Self {
-        Self { plain, acceptor, handshakes: JoinSet::new() }
-    }
-}
-
-impl<L: Listener<Addr = SocketAddr>> Listener for TlsListener<L> {
-    type Io = TlsStream<L::Io>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        loop {
-            tokio::select! {
-                (socket, peer) = self.plain.accept(), if self.handshakes.len() < MOST_HANDSHAKES => {
-                    let handshake = timeout(HANDSHAKE_TIME, self.acceptor.accept(socket));
-                    self.handshakes.spawn(async move {
-                        let failed = |error: &io::Error| tracing::debug!(%peer, %error, "no TLS");
-                        Some((handshake.await.ok()?.inspect_err(failed).ok()?, peer))
-                    });
-                }
-                Some(ended) = self.handshakes.join_next() => {
-                    if let Ok(Some(connection)) = ended {
-                        return connection;
-                    }
-                }
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.plain.local_addr()
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use utoipa::ToSchema;
 
 use crate::query::Time;
-use crate::store::{Ingested, Store, StoreError};
+use crate::store::{Arrival, Ingested, Store, StoreError};
 
 /// A continuous profiler's upload is live only while it is this fresh.
 const FRESH_NS: i64 = 600_000_000_000;
@@ -102,7 +102,7 @@ impl Uploaded {
         for batch in checked.map_err(|invalid| StoreError::Refused(invalid.to_string()))? {
             let range = batch.records.time_range();
             let is_fresh = range.is_some_and(|(first, _)| first > Time::now().0 - FRESH_NS);
-            match store.ingest(&batch, live && is_fresh).await? {
+            match store.ingest(&batch, Arrival { live: live && is_fresh, clock_skew_s: 0 }).await? {
                 Ingested::Stored => self.stored_batches += 1,
                 Ingested::Duplicate => self.duplicate_batches += 1,
             }

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::scenarios::ScenarioFlags;
 use super::table::Table;
-use super::values;
+use heapgauge_agent::values;
 
 #[derive(Args)]
 #[command(mut_arg("scenario", |scenario| scenario.default_value("equal-counts")))]

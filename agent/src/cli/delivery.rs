@@ -8,7 +8,7 @@ use clap::Args;
 use heapgauge_agent::connection::ConnectionFlags;
 use heapgauge_agent::{Agent, Tally};
 
-use super::values;
+use heapgauge_agent::values;
 
 #[derive(Args)]
 #[command(next_help_heading = "Delivery")]

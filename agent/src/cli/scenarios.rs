@@ -9,7 +9,7 @@ use heapgauge_runtime::{Escape, Options, Scenario, SiteReport};
 use serde_json::json;
 
 use super::table::Table;
-use super::values;
+use heapgauge_agent::values;
 
 #[derive(Args)]
 pub struct ScenariosFlags {

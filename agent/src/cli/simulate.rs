@@ -10,7 +10,7 @@ use heapgauge_runtime::{Reservation, Sampler};
 use super::delivery::DeliveryFlags;
 use super::identity::IdentityFlags;
 use super::scenarios::ScenarioFlags;
-use super::values;
+use heapgauge_agent::values;
 
 #[derive(Args)]
 pub struct SimulateFlags {

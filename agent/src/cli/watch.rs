@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::delivery::DeliveryFlags;
 use super::identity::IdentityFlags;
-use super::values;
+use heapgauge_agent::values;
 
 /// With the labels that the agent finds, this stays within the room that the user's leave.
 const MOST_LABELS_FROM_ENVIRONMENT: usize = 10;

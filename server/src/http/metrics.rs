@@ -175,6 +175,12 @@ fn add_health(page: &mut Exposition, health: &Health) {
         &[],
         read(&health.ingest_ns) / 1e9,
     );
+    page.counter(
+        "server_failed_sweeps_total",
+        "Sweeps for roll-ups and retention that ended in an error.",
+        &[],
+        read(&health.failed_sweeps),
+    );
     page.gauge("server_streams", "Open ingest streams.", &[], read(&health.open_streams));
     page.gauge(
         "server_build_info",

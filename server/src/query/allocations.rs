@@ -43,7 +43,8 @@ pub(crate) async fn summarize(
     rank_by: Measure,
     limit: usize,
 ) -> Result<Allocations> {
-    let mut scan = Scan::open(store, filter, SLICE_NS).await?;
+    let mut scan = Scan::of_blocks(store, filter, SLICE_NS).await?;
+    scan.needs = group_by.needs();
     let mut coverage = Coverage::new(Observing::Allocations);
     let mut groups = Groups::<AllocationSums>::default();
     let mut total = AllocationSums::default();
@@ -68,7 +69,7 @@ pub(crate) async fn summarize(
                 }
             }
         };
-        scan.snapshot.for_each_slice(&instance.row, &scan.range, slice).await?;
+        scan.for_each_slice(&instance, slice).await?;
         let Some(own) = own else { continue };
         total.merge(&own);
         group.inspect(|group| groups.by_text(group).merge(&own));
@@ -89,7 +90,7 @@ pub(crate) async fn summarize(
     let summary = Summary {
         window: scan.window(),
         observed_ns: coverage.observed.ns,
-        warnings: total.explain_warnings().chain(coverage.data_loss()).collect(),
+        warnings: total.explain_warnings().chain(coverage.doubts()).collect(),
         total: AllocationRow { key: TOTAL.into(), allocated: total },
         omitted_rows: keep_first(&mut rows, limit),
         rows,

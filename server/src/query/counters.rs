@@ -132,7 +132,7 @@ pub(crate) async fn summarize(
         window: scan.window(),
         omitted_rows: keep_first(&mut counters, limit),
         counters,
-        warnings: coverage.data_loss().into_iter().collect(),
+        warnings: coverage.doubts().collect(),
     })
 }
 

@@ -77,6 +77,8 @@ pub(super) struct Coverage {
     losses: u64,
     lost_batches: i64,
     lost_events: i64,
+    /// That of the agent whose clock was furthest out.
+    clock_skew_s: i64,
 }
 
 impl Coverage {
@@ -93,7 +95,10 @@ impl Coverage {
         mut visit: impl FnMut(&Span),
     ) -> Result<()> {
         let mut group = group.map(|group| self.groups.entry(group.to_owned()).or_default());
-        let span = |span: Span| {
+        let span = |span: Span, clock_skew_s: i64| {
+            if clock_skew_s.abs() > self.clock_skew_s.abs() {
+                self.clock_skew_s = clock_skew_s;
+            }
             if self.observing == Observing::Allocations && span.duty_cycle == 0.0 {
                 return;
             }
@@ -134,7 +139,24 @@ impl Coverage {
         self.observed.ns > 0 && !self.lacks_exact_counts
     }
 
-    pub(super) fn data_loss(&self) -> Option<Warning> {
+    /// The warnings that weaken every kind of answer.
+    pub(super) fn doubts(&self) -> impl Iterator<Item = Warning> {
+        self.data_loss().into_iter().chain(self.clock_skew())
+    }
+
+    fn clock_skew(&self) -> Option<Warning> {
+        let skew =
+            humantime::format_duration(Duration::from_secs(self.clock_skew_s.unsigned_abs()));
+        let side = if self.clock_skew_s > 0 { "ahead of" } else { "behind" };
+        (self.clock_skew_s != 0).then(|| {
+            WarningCode::ClockSkew.saying(format!(
+                "An agent's clock was about {skew} {side} the server's. Its events keep its own \
+                 times, so they may not line up with others, or with this range."
+            ))
+        })
+    }
+
+    fn data_loss(&self) -> Option<Warning> {
         let Self { losses, lost_batches, lost_events, .. } = self;
         let amount = match lost_events {
             0 => String::new(),

@@ -250,7 +250,7 @@ fn warnings(sides: &[Side; 2], totals: &[Allocated; 2]) -> Vec<Warning> {
             )),
         };
         warnings.extend(
-            too_little.into_iter().chain(total.explain_warnings()).chain(side.coverage.data_loss()),
+            too_little.into_iter().chain(total.explain_warnings()).chain(side.coverage.doubts()),
         );
     }
     let mut said = Vec::new();

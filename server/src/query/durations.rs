@@ -37,7 +37,7 @@ pub(crate) enum Subject {
     Locks(&'static [LockKind]),
 }
 
-/// One event of a [`Subject`].
+/// One event of a [`Subject`], or like lock waits from a roll-up.
 #[derive(Clone, Copy)]
 pub(super) enum Event<'a> {
     Timed(&'a EventRow),
@@ -70,13 +70,12 @@ impl Subject {
                 snapshot.for_each_event(&instance.row, kind, range, 0, event).await?;
             }
             Self::Locks(kinds) => {
-                let wait = |_, wait: &StoredLock| {
+                let wait = |wait: &StoredLock| {
                     if kinds.contains(&wait.kind) {
                         visit(Event::Lock(wait));
                     }
-                    ControlFlow::Continue(())
                 };
-                snapshot.for_each_lock(&instance.row, range, wait).await?;
+                snapshot.for_each_lock(&instance.row, range, scan.needs.level, wait).await?;
             }
         }
         Ok(())
@@ -88,7 +87,7 @@ impl Subject {
             Self::Timed(_) => None,
             Self::Locks(kinds) => coverage.threshold(kinds),
         };
-        own.into_iter().chain(coverage.data_loss()).collect()
+        own.into_iter().chain(coverage.doubts()).collect()
     }
 }
 
@@ -100,17 +99,17 @@ impl Event<'_> {
         }
     }
 
-    pub(super) fn duration_ns(self) -> i64 {
+    pub(super) fn count_in(self, histogram: &mut Histogram) {
         match self {
-            Self::Timed(event) => event.duration_ns,
-            Self::Lock(wait) => wait.duration_ns,
+            Self::Timed(event) => histogram.add(event.duration_ns, 1),
+            Self::Lock(wait) => histogram.add(wait.duration_ns, wait.count),
         }
     }
 
     pub(super) fn add_to(self, sums: &mut DurationSums) {
         match self {
             Self::Timed(event) => sums.add_event(event),
-            Self::Lock(wait) => sums.add(wait.duration_ns),
+            Self::Lock(wait) => sums.add_waits(wait),
         }
     }
 }
@@ -130,7 +129,11 @@ pub(crate) async fn summarize(
     group_by: &GroupBy,
     limit: usize,
 ) -> Result<Summary<DurationRow>> {
-    let mut scan = Scan::open(store, filter, 1).await?;
+    let mut scan = match subject {
+        Subject::Timed(_) => Scan::open(store, filter, 1).await?,
+        Subject::Locks(_) => Scan::of_blocks(store, filter, 1).await?,
+    };
+    scan.needs = group_by.needs();
     let mut coverage = Coverage::default();
     let mut table = Table::new(subject, group_by);
     while let Some(instance) = scan.next().await? {

@@ -151,7 +151,7 @@ impl Finder<'_> {
                     found,
                 )
             };
-            snapshot.for_each_lock(row, &range, wait).await?;
+            snapshot.for_each_single_lock(row, &range, wait).await?;
         }
         if kinds.contains(&Kind::Loss) {
             let loss = |loss: LossRow| {

@@ -122,7 +122,7 @@ impl Severity {
 }
 
 pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Result<Findings> {
-    let mut scan = Scan::open(store, filter, 1).await?;
+    let mut scan = Scan::of_blocks(store, filter, 1).await?;
     let mut instances = BTreeMap::<String, u64>::new();
     let mut worst = BTreeMap::<(String, Code), Finding>::new();
     while let Some(instance) = scan.next().await? {

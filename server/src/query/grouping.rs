@@ -9,9 +9,9 @@ use heapgauge_model::{Frame, SizeBucket, Stack};
 
 use super::scan::Instance;
 use super::{QueryError, Result};
-use crate::store::{Id, Names, Snapshot};
+use crate::store::{DROPPED, Id, Level, Names, Needs, Snapshot};
 
-/// The key of a row whose stack, class, thread or cause was not recorded.
+/// The key of a row whose stack, class, thread or cause was not recorded, or is no longer kept.
 pub(super) const UNKNOWN: &str = "unknown";
 
 /// What the rows of an answer are.
@@ -54,6 +54,12 @@ impl GroupBy {
 
     pub(super) fn is_of_instances(&self) -> bool {
         matches!(self, Self::Service | Self::Instance | Self::Label(_))
+    }
+
+    /// What blocks must still hold for these rows.
+    pub(super) fn needs(&self) -> Needs {
+        let level = if *self == Self::Thread { Level::Minute } else { Level::Hour };
+        Needs { level, stacks: !self.is_of_instances() && *self != Self::Size }
     }
 
     /// The row that all of an instance's data goes to, if rows are groups of instances.
@@ -161,6 +167,7 @@ pub(super) async fn key_texts(
     snapshot.load_names(service_id, name_ids.collect(), &mut names).await?;
     for &key in keys {
         match key {
+            Key::Name(DROPPED) => texts.insert(key, UNKNOWN.to_owned()),
             Key::Name(id) => texts.insert(key, or_unknown(names.get(id)?.as_str()).to_owned()),
             Key::Size(size) => texts.insert(key, size.to_string()),
             Key::Stack(_) => None,

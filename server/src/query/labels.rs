@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use heapgauge_model::SLICE_NS;
-
 use super::profile::{Source, Weighed, Weight};
 use super::scan::Scan;
 use super::{Filter, QueryError, Result};
-use crate::store::Store;
+use crate::store::{Level, Needs, Store};
 
 /// The most distinct names or values in an answer.
 const MOST_NAMES: usize = 10_000;
 
 /// The most points in all the series of an answer.
 const MOST_POINTS: usize = 1_000_000;
+
+/// A roll-up is used only where a step holds this many, since its edges blur with its neighbours.
+const BLOCKS_A_STEP: i64 = 4;
 
 /// Every label name, or every value of the label `name`. `None` if no instance matches.
 pub(crate) async fn distinct(
@@ -74,7 +75,7 @@ impl Steps {
 
 /// For each combination of the values of `labels`, the sum in each step that has any.
 ///
-/// A slice is shared out among the steps that it overlaps, or steps that are no multiple of a slice
+/// A block is shared out among the steps that it overlaps, or steps that are no multiple of it
 /// would ripple.
 pub(crate) async fn sums(
     store: &Store,
@@ -83,22 +84,24 @@ pub(crate) async fn sums(
     labels: &[String],
     steps: Steps,
 ) -> Result<BTreeMap<Vec<String>, BTreeMap<i64, f64>>> {
-    let mut scan = Scan::open(store, filter, source.resolution_ns()).await?;
+    let mut scan = Scan::of_blocks(store, filter, source.resolution_ns()).await?;
+    let level = Level::coarsest(|ns| ns <= steps.length_ns / BLOCKS_A_STEP);
+    scan.needs = Needs { level, stacks: false };
     let mut series = BTreeMap::<_, BTreeMap<i64, f64>>::new();
     while let Some(instance) = scan.next().await? {
         let sums = series
             .entry(labels.iter().map(|name| instance.label(name).to_owned()).collect())
             .or_default();
-        let mut slices = BTreeMap::<i64, f64>::new();
-        let add = |Weighed { start_ns, weights, record, .. }: Weighed<'_>| match record {
-            Some(_) => *slices.entry(start_ns).or_default() += weights.get(weight),
-            None => steps.spread(start_ns, start_ns, weights.get(weight), sums),
+        let mut blocks = BTreeMap::<(i64, i64), f64>::new();
+        let add = |Weighed { time, weights, .. }: Weighed<'_>| match time.is_empty() {
+            true => steps.spread(time.start, time.end, weights.get(weight), sums),
+            false => *blocks.entry((time.start, time.end)).or_default() += weights.get(weight),
         };
         source.for_each(&mut scan, &instance, add).await?;
         let seen =
             |time_ns: i64| time_ns.min(instance.row.last_seen_ns).max(instance.row.first_seen_ns);
-        for (start_ns, value) in slices.into_iter().filter(|(_, value)| *value > 0.0) {
-            steps.spread(seen(start_ns), seen(start_ns + SLICE_NS), value, sums);
+        for ((start_ns, end_ns), value) in blocks.into_iter().filter(|(_, value)| *value > 0.0) {
+            steps.spread(seen(start_ns), seen(end_ns), value, sums);
         }
         if series.len() * steps.count as usize > MOST_POINTS {
             return Err(QueryError::parameter(

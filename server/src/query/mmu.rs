@@ -65,7 +65,7 @@ pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Resul
             }
         }
     }
-    let warnings = coverage.pauses_from_cycles().into_iter().chain(coverage.data_loss()).collect();
+    let warnings = coverage.pauses_from_cycles().into_iter().chain(coverage.doubts()).collect();
     Ok(Mmu { window: scan.window(), omitted_rows: keep_first(&mut rows, limit), rows, warnings })
 }
 

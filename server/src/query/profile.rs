@@ -1,5 +1,7 @@
 //! Weighted stacks: what flame graphs and exports are made from.
 
+use std::ops::Range;
+
 use heapgauge_model::{Frame, LockKind, SLICE_NS, SizeBucket, Stack};
 
 use super::amounts::{Allocated, AllocationSums};
@@ -45,9 +47,10 @@ impl Merge for Weights {
     }
 }
 
-/// An event, or a slice's record, with its stack and weights.
+/// An event, or a block's record, with its stack and weights.
 pub(super) struct Weighed<'a> {
-    pub start_ns: i64,
+    /// It is empty for a single event.
+    pub time: Range<i64>,
     pub stack: Id,
     pub weights: Weights,
     pub record: Option<&'a StoredAllocation>,
@@ -65,21 +68,22 @@ impl Source {
         mut visit: impl FnMut(Weighed<'_>),
     ) -> Result<()> {
         let Self::Locks(kinds) = self else {
-            let slice = |start_ns, records: &[StoredAllocation], _: &[StoredExact]| {
+            let slice = |time: Range<i64>, records: &[StoredAllocation], _: &[StoredExact]| {
                 for record in records {
                     let objects =
                         if record.size == SizeBucket::UNKNOWN { 0.0 } else { record.objects.sum };
                     let weights = Weights([objects, record.bytes.sum]);
-                    visit(Weighed { start_ns, stack: record.stack, weights, record: Some(record) });
+                    let (time, stack) = (time.clone(), record.stack);
+                    visit(Weighed { time, stack, weights, record: Some(record) });
                 }
             };
-            return Ok(scan.snapshot.for_each_slice(&instance.row, &scan.range, slice).await?);
+            return scan.for_each_slice(instance, slice).await;
         };
         let wait = |event: Event<'_>| {
             if let Event::Lock(wait) = event {
-                let weights = Weights([1.0, wait.duration_ns as f64]);
+                let weights = Weights([wait.count as f64, wait.sum_ns as f64]);
                 visit(Weighed {
-                    start_ns: wait.start_ns,
+                    time: wait.start_ns..wait.start_ns + wait.within_ns,
                     stack: wait.stack,
                     weights,
                     record: None,
@@ -101,7 +105,7 @@ pub(crate) struct Profile {
 
 impl Profile {
     pub(crate) async fn read(store: &Store, filter: &Filter, source: Source) -> Result<Self> {
-        let mut scan = Scan::open(store, filter, source.resolution_ns()).await?;
+        let mut scan = Scan::of_blocks(store, filter, source.resolution_ns()).await?;
         let observing = if source == Source::Allocations {
             Observing::Allocations
         } else {
@@ -128,9 +132,7 @@ impl Profile {
         let allocated = allocated.finish(Seconds::default(), false);
         let warnings = match source {
             Source::Locks(kinds) => Subject::Locks(kinds).warnings(&coverage),
-            Source::Allocations => {
-                allocated.explain_warnings().chain(coverage.data_loss()).collect()
-            }
+            Source::Allocations => allocated.explain_warnings().chain(coverage.doubts()).collect(),
         };
         Ok(Self {
             window: scan.window(),

@@ -8,7 +8,7 @@ use heapgauge_model::limits;
 use super::summary::Window;
 use super::time::{round_down, round_up};
 use super::{Result, Selector, Time};
-use crate::store::{Id, InstanceRow, Snapshot, Store};
+use crate::store::{Id, InstanceRow, Level, Needs, Snapshot, Store, StoredAllocation, StoredExact};
 
 const MILLISECOND: i64 = 1_000_000;
 
@@ -50,8 +50,9 @@ pub(super) struct Scan<'a> {
     pub snapshot: Snapshot,
     /// The filter's range, widened to whole steps of the resolution.
     pub range: Range<i64>,
+    pub needs: Needs,
+    pub resolution_ns: i64,
     filter: &'a Filter,
-    resolution_ns: i64,
     services: Vec<(Id, String)>,
     service: usize,
     page: VecDeque<InstanceRow>,
@@ -72,6 +73,7 @@ impl<'a> Scan<'a> {
         let mut scan = Self {
             snapshot,
             range,
+            needs: Needs { level: Level::Hour, stacks: true },
             filter,
             resolution_ns,
             services,
@@ -82,6 +84,42 @@ impl<'a> Scan<'a> {
         };
         scan.restart(resolution_ns);
         Ok(scan)
+    }
+
+    /// Opens a scan for an answer that reads allocations or lock waits.
+    pub(super) async fn of_blocks(
+        store: &Store,
+        filter: &'a Filter,
+        resolution_ns: i64,
+    ) -> Result<Self> {
+        let mut scan = Self::open(store, filter, resolution_ns).await?;
+        scan.fit_to_blocks().await?;
+        Ok(scan)
+    }
+
+    /// Makes the resolution a multiple of the finest blocks that retention has left in the range.
+    pub(super) async fn fit_to_blocks(&mut self) -> Result<()> {
+        // A wider range can reach coarser blocks, so this goes on until nothing changes.
+        loop {
+            let mut finest = Level::Slice;
+            while let Some(instance) = self.next().await? {
+                finest = finest.max(instance.row.finest_from(self.range.start));
+            }
+            let fits = finest == Level::Slice || self.resolution_ns % finest.ns() == 0;
+            self.restart(round_up(self.resolution_ns, if fits { 1 } else { finest.ns() }));
+            if fits {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Visits the time, records and true counts of an instance's blocks.
+    pub(super) async fn for_each_slice(
+        &mut self,
+        instance: &Instance,
+        visit: impl FnMut(Range<i64>, &[StoredAllocation], &[StoredExact]),
+    ) -> Result<()> {
+        Ok(self.snapshot.for_each_slice(&instance.row, &self.range, self.needs, visit).await?)
     }
 
     /// Begins another pass, at this resolution.

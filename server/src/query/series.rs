@@ -4,6 +4,7 @@ mod answer;
 mod grid;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use heapgauge_model::{LockKind, SLICE_NS, TimedKind};
 
@@ -76,8 +77,10 @@ pub(crate) async fn query(
         Metric::Objects | Metric::Bytes => (SLICE_NS, Observing::Allocations),
         _ => (1_000_000, Observing::Anything),
     };
+    let reads_blocks =
+        matches!(metric, Metric::Objects | Metric::Bytes | Metric::Durations(Subject::Locks(_)));
     let mut scan = Scan::open(store, filter, finest_ns).await?;
-    let grid = Grid::lay(&mut scan, step, finest_ns).await?;
+    let grid = Grid::lay(&mut scan, step, reads_blocks).await?;
     let (coverage, observed) = (Coverage::new(observing), BTreeMap::new());
     let mut plot = Plot { scan, grid, group_by, coverage, observed };
     let (unit, mut series, warnings) = match metric {
@@ -120,12 +123,12 @@ impl Plot<'_> {
         let mut groups = BTreeMap::<String, Steps<AllocationSums>>::new();
         while let Some((instance, group)) = self.next().await? {
             let steps = groups.entry(group).or_default();
-            let slice = |start_ns, records: &[StoredAllocation], exact: &[StoredExact]| {
-                let sums = steps.entry(self.grid.step_of(start_ns)).or_default();
+            let slice = |time: Range<i64>, records: &[StoredAllocation], exact: &[StoredExact]| {
+                let sums = steps.entry(self.grid.step_of(time.start)).or_default();
                 records.iter().for_each(|record| sums.add(record));
                 exact.iter().for_each(|count| sums.add_exact(count));
             };
-            self.scan.snapshot.for_each_slice(&instance.row, &self.scan.range, slice).await?;
+            self.scan.for_each_slice(&instance, slice).await?;
         }
         let mut total = AllocationSums::default();
         groups.values().flat_map(Steps::values).for_each(|sums| total.merge(sums));
@@ -138,7 +141,7 @@ impl Plot<'_> {
         };
         let series = groups.iter().map(|(group, steps)| self.series(group, steps, point)).collect();
         let total = total.finish(Seconds::default(), false);
-        let warnings = total.explain_warnings().chain(self.coverage.data_loss()).collect();
+        let warnings = total.explain_warnings().chain(self.coverage.doubts()).collect();
         Ok((Unit::PerSecond, series, warnings))
     }
 
@@ -149,7 +152,7 @@ impl Plot<'_> {
             let event = |event: Event<'_>| {
                 let (sums, histogram) = steps.entry(grid.step_of(event.start_ns())).or_default();
                 event.add_to(sums);
-                histogram.add(event.duration_ns());
+                event.count_in(histogram);
             };
             subject.for_each(&mut self.scan, &instance, event).await?;
         }
@@ -192,7 +195,7 @@ impl Plot<'_> {
             ..self.series(key.group.as_deref().unwrap_or(TOTAL), &steps, point)
         });
         let unit = if is_counter { Unit::PerSecond } else { Unit::Mean };
-        Ok((unit, series.collect(), self.coverage.data_loss().into_iter().collect()))
+        Ok((unit, series.collect(), self.coverage.doubts().collect()))
     }
 
     fn series<Sums: Default>(

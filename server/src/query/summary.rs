@@ -53,6 +53,7 @@ pub(crate) enum WarningCode {
     PausesFromCycles,
     DataLoss,
     FewSlices,
+    ClockSkew,
 }
 
 impl WarningCode {

@@ -5,6 +5,7 @@
 
 mod allocations;
 mod locks;
+mod merge;
 mod rounding;
 #[cfg(test)]
 mod tests;
@@ -20,16 +21,29 @@ pub(crate) use self::allocations::{StoredAllocation, StoredExact};
 pub(super) use self::allocations::{decode_allocations, encode_allocations};
 pub(crate) use self::locks::StoredLock;
 pub(super) use self::locks::{decode_locks, encode_locks};
-use super::{Id, Result, StoreError};
+pub(super) use self::merge::Merged;
+use super::{Id, Level, Result, StoreError};
 
 /// The kinds of block.
 pub(super) const ALLOCATIONS: &str = "allocations";
 pub(super) const LOCKS: &str = "locks";
+/// A roll-up's allocations by size alone, so that a long timeline reads little.
+pub(super) const TOTALS: &str = "totals";
+
+/// Stands in for the id of a name or stack that a roll-up has dropped.
+pub(crate) const DROPPED: Id = 0;
 
 const VERSION: u8 = 1;
 
-/// No batch makes a block near this size; it only stops a damaged one from taking all memory.
+/// No batch or roll-up makes a block near this size; it only stops a damaged one from taking all memory.
 const LARGEST_BLOCK: u64 = 64 << 20;
+
+/// An encoded block, which covers one step of its level from `start_ns`.
+pub(super) struct Block {
+    pub kind: &'static str,
+    pub start_ns: i64,
+    pub data: Vec<u8>,
+}
 
 #[derive(Message)]
 pub(super) struct StoredStack {

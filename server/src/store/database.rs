@@ -1,6 +1,7 @@
 //! Connections to SQLite or Postgres.
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -9,11 +10,22 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, PgPool, Pool, SqlitePool};
 
-use super::Result;
 use super::transaction::Transaction;
+use super::{Result, StoreError};
 
 /// How long to wait for a connection, or for another process to release a SQLite file.
 const WAIT: Duration = Duration::from_secs(20);
+
+/// How long a Postgres connection may take to finish a statement that nobody waits for any more.
+const ABANDONED: Duration = Duration::from_secs(1);
+
+// The settings last for one transaction, so they also hold behind a connection pooler. The
+// time-outs free the locks and snapshots of a server that has vanished.
+const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '30s'";
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+    SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL statement_timeout = '60s';
+    SET LOCAL client_connection_check_interval = '1s'";
 
 /// Where the data lives: `sqlite://PATH` or `postgres://...`. It displays without its password.
 #[derive(Clone)]
@@ -27,8 +39,16 @@ enum Options {
 
 impl DatabaseUrl {
     /// The SQLite database in this file.
-    pub fn sqlite(path: &std::path::Path) -> Self {
+    pub fn sqlite(path: &Path) -> Self {
         Self(Options::Sqlite(Box::new(SqliteConnectOptions::new().filename(path))))
+    }
+
+    /// The file of a SQLite database.
+    pub(crate) fn file(&self) -> Option<&Path> {
+        match &self.0 {
+            Options::Sqlite(options) => Some(options.get_filename()),
+            Options::Postgres(_) => None,
+        }
     }
 }
 
@@ -80,7 +100,7 @@ pub(super) enum Database {
 #[derive(Clone, Copy)]
 pub(super) enum Reading {
     Query,
-    /// A look-up for ingest or a health check, which must not wait behind queries.
+    /// Upkeep or a health check, which must not wait behind queries.
     Quick,
 }
 
@@ -101,11 +121,16 @@ impl Database {
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             .busy_timeout(WAIT)
+            // A long query makes the log grow, and without this it would never shrink.
+            .pragma("journal_size_limit", (64 << 20).to_string())
             .disable_statement_logging();
         let pool = |size| SqlitePoolOptions::new().max_connections(size).acquire_timeout(WAIT);
         // SQLite has one writer at a time, and a queue is fairer than its busy handler.
         let writer = pool(1).connect_with(options.clone()).await?;
-        heapgauge_migrations::SQLITE.run(&writer).await?;
+        // sqlx takes no lock of its own on SQLite, and another process may be starting too.
+        let mut tx = writer.begin_with("BEGIN IMMEDIATE").await?;
+        heapgauge_migrations::SQLITE.run(&mut *tx).await?;
+        tx.commit().await?;
         let options = options.pragma("query_only", "on");
         let readers = READERS.map(|size| pool(size).connect_lazy_with(options.clone()));
         Ok(Self::Sqlite { writer, readers })
@@ -121,6 +146,13 @@ impl Database {
             PgPoolOptions::new()
                 .max_connections(size)
                 .acquire_timeout(WAIT)
+                // An error here closes the connection, and that cancels its statement.
+                .after_release(|connection, _| {
+                    Box::pin(async {
+                        let answer = tokio::time::timeout(ABANDONED, connection.ping()).await;
+                        answer.map_err(std::io::Error::from)?.map(|()| true)
+                    })
+                })
                 .connect_lazy_with(options.clone())
         };
         Ok(Self::Postgres { writers: pool(8), readers: READERS.map(pool) })
@@ -132,8 +164,7 @@ impl Database {
                 Transaction::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?)
             }
             Self::Postgres { writers, .. } => {
-                let begin = "BEGIN ISOLATION LEVEL READ COMMITTED";
-                Transaction::Postgres(writers.begin_with(begin).await?)
+                Transaction::Postgres(writers.begin_with(BEGIN_WRITE).await?)
             }
         })
     }
@@ -144,10 +175,19 @@ impl Database {
                 Transaction::Sqlite(readers[reading as usize].begin().await?)
             }
             Self::Postgres { readers, .. } => {
-                let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-                Transaction::Postgres(readers[reading as usize].begin_with(begin).await?)
+                Transaction::Postgres(readers[reading as usize].begin_with(BEGIN_READ).await?)
             }
         })
+    }
+
+    pub(super) async fn back_up(&self, path: &Path) -> Result<()> {
+        let Self::Sqlite { writer, .. } = self else {
+            return Err(StoreError::Refused("back up Postgres with pg_dump".into()));
+        };
+        let path = path.to_str().ok_or(StoreError::Refused("the path is not UTF-8".into()))?;
+        // This only reads the database, so another process's server goes on writing.
+        sqlx::query("VACUUM INTO ?").bind(path).execute(writer).await?;
+        Ok(())
     }
 
     pub(super) async fn close(&self) {

@@ -6,25 +6,27 @@ use std::sync::{Mutex, PoisonError};
 use foldhash::{HashMap, HashSet};
 use heapgauge_model::{Frame, Name, Records, Stack};
 
+use super::services::Service;
 use super::transaction::{Transaction, values};
 use super::{Id, Result, Snapshot, StoreError, block};
 
-/// The cache starts again at this size, about 17 MiB.
-const MOST_KNOWN: usize = 900_000;
+/// The cache starts again at this size, about 18 MiB.
+const MOST_KNOWN: usize = 1_500_000;
 
-/// Remembers which names and stacks are in the database, since every batch repeats its own.
+/// Remembers which names and stacks the database holds under each service's present epoch, since
+/// every batch repeats its own.
 #[derive(Default)]
-pub(super) struct Known(Mutex<HashSet<(Id, u64)>>);
+pub(super) struct Known(Mutex<HashMap<Service, HashSet<u64>>>);
 
-/// The names and stacks of one batch that may not be in the database, in the order of their ids.
+/// The names and stacks of one batch that [`Known`] lacks, in the order of their ids.
 pub(super) struct Unknown<'a> {
-    service_id: Id,
+    service: Service,
     names: BTreeMap<u64, &'a Name>,
     stacks: BTreeMap<u64, Vec<u8>>,
 }
 
 impl Known {
-    pub(super) fn unknown_in<'a>(&self, service_id: Id, records: &'a Records) -> Unknown<'a> {
+    pub(super) fn unknown_in<'a>(&self, service: Service, records: &'a Records) -> Unknown<'a> {
         let mut names: HashSet<&Name> = HashSet::default();
         let mut stacks: HashSet<&Stack> = HashSet::default();
         for record in &records.allocations {
@@ -38,13 +40,15 @@ impl Known {
         names.extend(records.exact.iter().flat_map(|count| [&count.site, &count.class]));
 
         let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        stacks.retain(|stack| !known.contains(&(service_id, stack.id())));
+        let ids = known.get(&service);
+        let is_new = |id| !ids.is_some_and(|ids| ids.contains(&id));
+        stacks.retain(|stack| is_new(stack.id()));
         names.extend(stacks.iter().flat_map(|stack| stack.frames()).map(|frame| &frame.function));
-        names.retain(|name| !known.contains(&(service_id, name.id())));
+        names.retain(|name| is_new(name.id()));
         drop(known);
 
         Unknown {
-            service_id,
+            service,
             names: names.into_iter().map(|name| (name.id(), name)).collect(),
             stacks: stacks
                 .into_iter()
@@ -54,28 +58,37 @@ impl Known {
     }
 
     /// Call this only once they are committed.
-    pub(super) fn learn(&self, stored: Unknown<'_>) {
+    pub(super) fn learn(&self, Unknown { service, names, stacks }: Unknown<'_>) {
+        if names.is_empty() && stacks.is_empty() {
+            return;
+        }
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if known.len() + stored.names.len() + stored.stacks.len() > MOST_KNOWN {
+        known.retain(|other, _| other.id != service.id || other.epoch >= service.epoch);
+        if known.values().map(HashSet::len).sum::<usize>() > MOST_KNOWN {
             known.clear();
         }
-        let ids = stored.names.into_keys().chain(stored.stacks.into_keys());
-        known.extend(ids.map(|id| (stored.service_id, id)));
+        known.entry(service).or_default().extend(names.into_keys().chain(stacks.into_keys()));
     }
 }
 
 impl Unknown<'_> {
+    /// Stores them, or marks them as used in this epoch.
     pub(super) async fn insert(&self, tx: &mut Transaction) -> Result<()> {
-        let service_id = self.service_id;
-        let names =
-            self.names.iter().map(|(id, name)| values![service_id, *id as Id, name.as_str()]);
-        let names: Vec<_> = names.collect();
-        tx.insert("INSERT INTO names (service_id, name_id, name)", &names).await?;
-        let stacks =
-            self.stacks.iter().map(|(id, frames)| values![service_id, *id as Id, &**frames]);
-        let stacks: Vec<_> = stacks.collect();
-        tx.insert("INSERT INTO stacks (service_id, stack_id, frames)", &stacks).await?;
-        Ok(())
+        let Service { id: service_id, epoch } = self.service;
+        let names: Vec<_> = (self.names.iter())
+            .map(|(id, name)| values![service_id, *id as Id, name.as_str(), epoch])
+            .collect();
+        let renew = "(service_id, name_id) DO UPDATE SET epoch = excluded.epoch
+                     WHERE names.epoch < excluded.epoch";
+        tx.upsert("INSERT INTO names (service_id, name_id, name, epoch)", &names, renew).await?;
+
+        let stacks: Vec<_> = (self.stacks.iter())
+            .map(|(id, frames)| values![service_id, *id as Id, &**frames, epoch])
+            .collect();
+        let renew = "(service_id, stack_id) DO UPDATE SET epoch = excluded.epoch
+                     WHERE stacks.epoch < excluded.epoch";
+        let insert = "INSERT INTO stacks (service_id, stack_id, frames, epoch)";
+        tx.upsert(insert, &stacks, renew).await.map(drop)
     }
 }
 
@@ -101,7 +114,7 @@ impl Snapshot {
         ids.sort_unstable();
         ids.dedup();
         let select = "SELECT name_id, name FROM names WHERE service_id = $1 AND name_id";
-        let rows: Vec<(Id, String)> = self.0.fetch_by_id(select, service_id, &ids).await?;
+        let rows: Vec<(Id, String)> = self.tx.fetch_by_id(select, service_id, &ids).await?;
         names.0.extend(rows.into_iter().map(|(id, name)| (id, Name::new(&name))));
         Ok(())
     }
@@ -116,7 +129,7 @@ impl Snapshot {
     ) -> Result<()> {
         let select = "SELECT stack_id, frames FROM stacks WHERE service_id = $1 AND stack_id";
         for page in ids.chunks(1024) {
-            let rows: Vec<(Id, Vec<u8>)> = self.0.fetch_by_id(select, service_id, page).await?;
+            let rows: Vec<(Id, Vec<u8>)> = self.tx.fetch_by_id(select, service_id, page).await?;
             if rows.len() < page.len() {
                 return Err(StoreError::unreadable("a stack is missing"));
             }

@@ -1,55 +1,75 @@
 //! The transaction that stores one batch.
 //!
-//! Rows are locked in one order (receipt, instance, names by id, stacks by id, totals), so that
-//! transactions cannot deadlock.
+//! Rows are locked in one order (receipt, instance, hours, names by id, stacks by id, totals,
+//! epoch), so that transactions cannot deadlock.
 
 use std::collections::BTreeMap;
 
-use heapgauge_model::{Batch, Name, Records, SLICE_NS, Span, TimedEvent, slice_start};
+use heapgauge_model::{Batch, Name, Records, TimedEvent, slice_start};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::block::{self, ALLOCATIONS, LOCKS};
-use super::database::Database;
-use super::dictionary::Known;
+use super::block::{self, ALLOCATIONS, Block, LOCKS};
+use super::services::Service;
 use super::transaction::{Transaction, values};
-use super::{Id, Ingested, LossRow, Result, Totals, instances, receipts, series, totals};
+use super::{
+    Arrival, Id, Ingested, Level, LossRow, Result, Store, Totals, blocks, hours, instances,
+    receipts, series, spans, totals,
+};
 
-pub(super) async fn ingest(
-    database: &Database,
-    known: &Known,
+pub(super) async fn ingest(store: &Store, batch: &Batch, arrival: Arrival) -> Result<Ingested> {
+    let name = &batch.instance.service;
+    loop {
+        let service = store.services.find(&store.database, name).await?;
+        match attempt(store, service, batch, arrival).await? {
+            Some(ingested) => return Ok(ingested),
+            None => store.services.forget(name),
+        }
+    }
+}
+
+/// Gives `None`, and stores nothing, if the service has been deleted or has begun another epoch.
+async fn attempt(
+    store: &Store,
+    service: Service,
     batch: &Batch,
-    live: bool,
-) -> Result<Ingested> {
-    let records = &batch.records;
-    let service_id = instances::service_id(database, &batch.instance.service).await?;
+    arrival: Arrival,
+) -> Result<Option<Ingested>> {
+    let (records, service_id) = (&batch.records, service.id);
     // The slow work comes before the transaction, which on SQLite holds up every other.
+    let spans = spans::cut_at_hours(&records.spans)?;
+    let hours = hours::touched_by(batch, &spans);
     let blocks = encode_blocks(records);
-    let unknown = known.unknown_in(service_id, records);
-    let totals = live.then(|| Totals::of(records));
+    let unknown = store.known.unknown_in(service, records);
+    let totals = arrival.live.then(|| Totals::of(records));
 
-    let mut tx = database.begin_write().await?;
-    let new_sequences = receipts::claim(&mut tx, service_id, batch).await?;
+    let mut tx = store.database.begin_write().await?;
+    let new_sequences = receipts::claim(&mut tx, service, batch).await?;
     if new_sequences.is_empty() {
-        return Ok(Ingested::Duplicate);
+        return Ok(service.is_current(&mut tx).await?.then_some(Ingested::Duplicate));
     }
     let losses = losses(batch, &new_sequences);
-    instances::merge(&mut tx, service_id, batch, live, &losses).await?;
+    let instance = instances::merge(&mut tx, service_id, batch, arrival.live, &losses).await?;
+    hours::record_arrival(&mut tx, &instance, service.epoch, &hours).await?;
 
-    let instance_id = instances::instance_id(&batch.instance.id);
+    let instance_id = instance.instance_id;
     let first_id = |table| first_id(batch, table, batch.name.sequence);
+    spans::insert(&mut tx, &instance, &spans, first_id("spans"), arrival.clock_skew_s).await?;
+    blocks::insert(&mut tx, [service_id, instance_id], Level::Slice, instance.batches, &blocks)
+        .await?;
     let mut rows = Rows { tx: &mut tx, service_id, instance_id };
-    rows.spans(&records.spans).await?;
     rows.losses(&losses).await?;
     rows.events(&records.timed, first_id("events")).await?;
-    rows.blocks(&blocks, first_id("blocks")).await?;
     series::insert(&mut tx, service_id, instance_id, &records.readings).await?;
     unknown.insert(&mut tx).await?;
     if let Some(totals) = totals {
         totals::add(&mut tx, service_id, instance_id, &totals.with_losses(&losses)).await?;
     }
+    if !service.is_current(&mut tx).await? {
+        return Ok(None);
+    }
     tx.commit().await?;
-    known.learn(unknown);
-    Ok(Ingested::Stored)
+    store.known.learn(unknown);
+    Ok(Some(Ingested::Stored))
 }
 
 /// Where the ids of a batch's rows in one table start. They are the same on every server.
@@ -72,12 +92,6 @@ fn losses(batch: &Batch, new_sequences: &[u32]) -> Vec<LossRow> {
     new_sequences.iter().filter_map(row).collect()
 }
 
-struct Block {
-    kind: &'static str,
-    start_ns: i64,
-    data: Vec<u8>,
-}
-
 /// One block for each slice that has allocations, and one for each in which lock waits began.
 fn encode_blocks(records: &Records) -> Vec<Block> {
     let mut slices: BTreeMap<i64, (Vec<_>, Vec<_>, Vec<_>)> = BTreeMap::new();
@@ -93,11 +107,15 @@ fn encode_blocks(records: &Records) -> Vec<Block> {
     let mut blocks = Vec::new();
     for (start_ns, (allocations, exact, locks)) in slices {
         if !allocations.is_empty() || !exact.is_empty() {
-            let data = block::encode_allocations(allocations, &exact);
+            let data = block::encode_allocations(allocations, &exact, Level::Slice);
             blocks.push(Block { kind: ALLOCATIONS, start_ns, data });
         }
         if !locks.is_empty() {
-            blocks.push(Block { kind: LOCKS, start_ns, data: block::encode_locks(locks) });
+            blocks.push(Block {
+                kind: LOCKS,
+                start_ns,
+                data: block::encode_locks(locks, Level::Slice),
+            });
         }
     }
     blocks
@@ -111,25 +129,6 @@ struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    async fn spans(&mut self, spans: &[Span]) -> Result<u64> {
-        let insert = "INSERT INTO spans (service_id, instance_id, start_ns, end_ns, duty_cycle,
-                      exact_counts, pauses_from_cycles, monitor_threshold_ns, park_threshold_ns)";
-        let rows = spans.iter().map(|span| {
-            values![
-                self.service_id,
-                self.instance_id,
-                span.start_ns,
-                span.end_ns,
-                span.duty_cycle,
-                span.exact_counts,
-                span.pauses_from_cycles,
-                span.monitor_threshold_ns,
-                span.park_threshold_ns,
-            ]
-        });
-        self.tx.insert(insert, &rows.collect::<Vec<_>>()).await
-    }
-
     async fn losses(&mut self, losses: &[LossRow]) -> Result<u64> {
         let insert = "INSERT INTO losses (service_id, instance_id, start_ns, end_ns, loss_id,
                       reason, batches, events, bytes)";
@@ -168,24 +167,6 @@ impl Rows<'_> {
                 event.time_to_safepoint_ns,
                 event.memory.map(|memory| memory.before_bytes),
                 event.memory.map(|memory| memory.after_bytes),
-            ]
-        });
-        self.tx.insert(insert, &rows.collect::<Vec<_>>()).await
-    }
-
-    async fn blocks(&mut self, blocks: &[Block], block_id: Id) -> Result<u64> {
-        let insert = "INSERT INTO blocks
-                      (service_id, instance_id, kind, resolution_ms, start_ns, block_id, data)";
-        let Self { service_id, instance_id, .. } = *self;
-        let rows = blocks.iter().map(|Block { kind, start_ns, data }| {
-            values![
-                service_id,
-                instance_id,
-                *kind,
-                SLICE_NS / 1_000_000,
-                *start_ns,
-                block_id,
-                &**data
             ]
         });
         self.tx.insert(insert, &rows.collect::<Vec<_>>()).await

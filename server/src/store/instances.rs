@@ -1,13 +1,12 @@
-//! Services and their instances.
+//! Instances: what their batches say of them, and lists of them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use heapgauge_model::{Batch, EndReason, Name, limits};
 
-use super::database::{Database, Reading};
 use super::transaction::{Transaction, values};
-use super::{Id, LossRow, Result, Snapshot, StoreError};
+use super::{Id, Level, LossRow, Result, Snapshot, StoreError};
 
 /// How many instances a scan holds in memory.
 const PAGE: i64 = 256;
@@ -29,6 +28,20 @@ pub(crate) struct InstanceRow {
     pub lost_batches: i64,
     pub dropped_events: i64,
     pub dropped_bytes: i64,
+    pub(super) batches: i64,
+    no_slices_ns: i64,
+    no_minutes_ns: i64,
+}
+
+impl InstanceRow {
+    /// The finest level that retention has left of all its hours from this time on.
+    pub(crate) fn finest_from(&self, time_ns: i64) -> Level {
+        match time_ns.max(self.first_seen_ns) {
+            time_ns if time_ns < self.no_minutes_ns => Level::Hour,
+            time_ns if time_ns < self.no_slices_ns => Level::Minute,
+            _ => Level::Slice,
+        }
+    }
 }
 
 /// Names and values, stored as a JSON object.
@@ -53,30 +66,16 @@ pub(super) fn instance_id(name: &str) -> Id {
     Name::new(name).id() as Id
 }
 
-/// Finds a service, and creates it if need be. That is a transaction of its own, since the list of
-/// services is the one table that is not distributed by service.
-pub(super) async fn service_id(database: &Database, name: &str) -> Result<Id> {
-    if let Some((id, _)) =
-        Snapshot(database.begin_read(Reading::Quick).await?).services(Some(name)).await?.pop()
-    {
-        return Ok(id);
-    }
-    let create = "INSERT INTO services (name) VALUES ($1)
-                  ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING service_id";
-    let mut tx = database.begin_write().await?;
-    let (id,) = tx.fetch_one(create, &values![name]).await?;
-    tx.commit().await?;
-    Ok(id)
-}
-
 /// Merges what a batch says of its instance into what is stored. The order of batches does not matter.
+///
+/// This locks the instance, so its batches commit in the order in which they are counted.
 pub(super) async fn merge(
     tx: &mut Transaction,
     service_id: Id,
     batch: &Batch,
     live: bool,
     losses: &[LossRow],
-) -> Result<()> {
+) -> Result<InstanceRow> {
     let instance = &batch.instance;
     let id = instance_id(&instance.id);
     let range = batch.records.time_range();
@@ -113,6 +112,7 @@ pub(super) async fn merge(
     if detached && Some(row.last_seen_ns) > row.ended_ns {
         (row.ended_ns, row.end_reason) = (None, None);
     }
+    row.batches += 1;
     for loss in losses {
         row.lost_batches += loss.batches;
         row.dropped_events = row.dropped_events.saturating_add(loss.events);
@@ -121,7 +121,7 @@ pub(super) async fn merge(
 
     let update = "UPDATE instances SET labels = $3, started_ns = $4, first_seen_ns = $5,
                       last_seen_ns = $6, ended_ns = $7, end_reason = $8, lost_batches = $9,
-                      dropped_events = $10, dropped_bytes = $11
+                      dropped_events = $10, dropped_bytes = $11, batches = $12
                   WHERE service_id = $1 AND instance_id = $2";
     let labels = row.labels.to_json();
     let merged = values![
@@ -136,22 +136,13 @@ pub(super) async fn merge(
         row.lost_batches,
         row.dropped_events,
         row.dropped_bytes,
+        row.batches,
     ];
-    tx.execute(update, &merged).await
+    tx.execute(update, &merged).await?;
+    Ok(row)
 }
 
 impl Snapshot {
-    /// The id and name of one service, or of all.
-    pub(crate) async fn services(&mut self, name: Option<&str>) -> Result<Vec<(Id, String)>> {
-        match name {
-            None => self.0.fetch_all("SELECT service_id, name FROM services", &[]).await,
-            Some(name) => {
-                let select = "SELECT service_id, name FROM services WHERE name = $1";
-                self.0.fetch_all(select, &values![name]).await
-            }
-        }
-    }
-
     /// The next page of a service's instances that were seen in a range. An empty page is the last.
     pub(crate) async fn instances(
         &mut self,
@@ -175,6 +166,6 @@ impl Snapshot {
                 PAGE,
             ),
         };
-        self.0.fetch_all(select, &values![service_id, last_seen_ns, id, range.end, fifth]).await
+        self.tx.fetch_all(select, &values![service_id, last_seen_ns, id, range.end, fifth]).await
     }
 }

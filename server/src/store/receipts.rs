@@ -1,13 +1,13 @@
 //! Which batches have arrived. They come in any order, so these are ranges, not a high-water mark.
 
 use std::ops::RangeInclusive;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use heapgauge_model::{Batch, Origin};
 use rangemap::RangeInclusiveSet;
 
+use super::services::Service;
 use super::transaction::{Transaction, values};
-use super::{Id, Result, StoreError};
+use super::{Result, StoreError};
 
 /// Names a batch's series within its service.
 pub(super) fn origin(batch: &Batch) -> String {
@@ -21,15 +21,17 @@ pub(super) fn origin(batch: &Batch) -> String {
 /// repeat, and possibly several for a notice of lost batches.
 ///
 /// This locks the series, so a repeat that another server is storing waits here for the outcome.
-pub(super) async fn claim(tx: &mut Transaction, service_id: Id, batch: &Batch) -> Result<Vec<u32>> {
-    let origin = origin(batch);
-    let now_ns =
-        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_nanos() as i64);
-    let lock = "INSERT INTO receipts (service_id, origin, sequences, arrived_ns)
+pub(super) async fn claim(
+    tx: &mut Transaction,
+    service: Service,
+    batch: &Batch,
+) -> Result<Vec<u32>> {
+    let (origin, Service { id: service_id, epoch }) = (origin(batch), service);
+    let lock = "INSERT INTO receipts (service_id, origin, sequences, epoch)
                 VALUES ($1, $2, '[]', $3)
-                ON CONFLICT (service_id, origin) DO UPDATE SET arrived_ns = excluded.arrived_ns
+                ON CONFLICT (service_id, origin) DO UPDATE SET epoch = excluded.epoch
                 RETURNING sequences";
-    let (stored,): (String,) = tx.fetch_one(lock, &values![service_id, &*origin, now_ns]).await?;
+    let (stored,): (String,) = tx.fetch_one(lock, &values![service_id, &*origin, epoch]).await?;
     let mut received = parse(&stored)?;
 
     let name = batch.name;

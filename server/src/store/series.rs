@@ -63,7 +63,7 @@ impl Snapshot {
     /// Whether any instance of any service has a gauge or counter of this name.
     pub(crate) async fn has_series(&mut self, name: &str) -> Result<bool> {
         let select = "SELECT EXISTS (SELECT 1 FROM series WHERE name = $1)";
-        Ok(self.0.fetch_one::<(bool,)>(select, &values![name]).await?.0)
+        Ok(self.tx.fetch_one::<(bool,)>(select, &values![name]).await?.0)
     }
 
     /// An instance's series, or those of one name.
@@ -80,7 +80,7 @@ impl Snapshot {
                       FROM series s
                       WHERE service_id = $1 AND instance_id = $2 AND name = coalesce($3, name)";
         let values = values![instance.service_id, instance.instance_id, name, range.start];
-        self.0.fetch_all(select, &values).await
+        self.tx.fetch_all(select, &values).await
     }
 
     /// Visits the id, time and value of the readings of those series, each series in order of time.
@@ -102,6 +102,6 @@ impl Snapshot {
             visit(id, time_ns, value);
             Ok(ControlFlow::Continue(()))
         };
-        self.0.for_each(select, &values, row).await
+        self.tx.for_each(select, &values, row).await
     }
 }

@@ -154,7 +154,7 @@ impl Snapshot {
     ) -> Result<Option<Totals>> {
         let select = "SELECT totals FROM totals WHERE service_id = $1 AND instance_id = $2";
         let values = values![service_id, instance_id.unwrap_or(WHOLE_SERVICE)];
-        self.0
+        self.tx
             .fetch_all(select, &values)
             .await?
             .pop()

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
 use sqlx::postgres::PgRow;
@@ -12,6 +14,9 @@ use super::{Id, Result};
 
 /// The most rows in one `INSERT`, or ids in one `IN`: well inside both databases' limits.
 const PAGE: usize = 256;
+
+/// How long one reader may keep a thread to itself.
+const TURN: Duration = Duration::from_millis(2);
 
 /// An open transaction. Dropping it rolls it back.
 pub(super) enum Transaction {
@@ -94,11 +99,39 @@ impl Transaction {
         sql: impl SqlSafeStr,
         values: &[Value<'_>],
     ) -> Result<()> {
-        on_either!(self, |tx| bind!(sqlx::query(sql), values)
-            .execute(&mut **tx)
-            .await?
-            .rows_affected());
-        Ok(())
+        self.change(sql, values).await.map(drop)
+    }
+
+    /// Makes SQLite give up a statement under way once the result is dropped. For Postgres, the
+    /// pool does that.
+    pub(super) async fn while_wanted(&mut self) -> Result<Arc<()>> {
+        let wanted = Arc::new(());
+        if let Self::Sqlite(tx) = self {
+            let watched = Arc::downgrade(&wanted);
+            tx.lock_handle()
+                .await?
+                .set_progress_handler(10_000, move || watched.strong_count() > 0);
+        }
+        Ok(wanted)
+    }
+
+    /// Runs a statement, and counts the rows that it changed.
+    pub(super) async fn change(
+        &mut self,
+        sql: impl SqlSafeStr,
+        values: &[Value<'_>],
+    ) -> Result<u64> {
+        Ok(on_either!(self, |tx| {
+            bind!(sqlx::query(sql), values).execute(&mut **tx).await?.rows_affected()
+        }))
+    }
+
+    /// Ends a `SELECT` that must lock its rows and pass over those that others have locked.
+    pub(super) fn skip_locked(&self) -> &'static str {
+        match self {
+            Self::Sqlite(_) => "",
+            Self::Postgres(_) => "FOR UPDATE SKIP LOCKED",
+        }
     }
 
     /// Gives `visit` one row at a time, so that memory does not follow their number.
@@ -109,12 +142,16 @@ impl Transaction {
         mut visit: impl FnMut(R) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let mut rows = on_either!(self, |tx| bind!(sqlx::query_as(sql), values).fetch(&mut **tx));
+        let mut turn_began = Instant::now();
         while let Some(row) = rows.try_next().await? {
             if visit(row)?.is_break() {
                 break;
             }
             // Decoding a long run of blocks must not keep other requests, or a time-out, waiting.
-            tokio::task::consume_budget().await;
+            if turn_began.elapsed() > TURN {
+                tokio::task::yield_now().await;
+                turn_began = Instant::now();
+            }
         }
         Ok(())
     }
@@ -132,7 +169,15 @@ impl Transaction {
         sql: impl SqlSafeStr,
         values: &[Value<'_>],
     ) -> Result<R> {
-        Ok(self.fetch_all(sql, values).await?.pop().ok_or(sqlx::Error::RowNotFound)?)
+        Ok(self.fetch_optional(sql, values).await?.ok_or(sqlx::Error::RowNotFound)?)
+    }
+
+    pub(super) async fn fetch_optional<R: Row>(
+        &mut self,
+        sql: impl SqlSafeStr,
+        values: &[Value<'_>],
+    ) -> Result<Option<R>> {
+        Ok(self.fetch_all(sql, values).await?.pop())
     }
 
     /// Runs `{select} IN (ids)`, where `$1` is the service.
@@ -158,7 +203,17 @@ impl Transaction {
     pub(super) async fn insert<const COLUMNS: usize>(
         &mut self,
         insert: &'static str,
+        rows: &[[Value<'_>; COLUMNS]],
+    ) -> Result<u64> {
+        self.upsert(insert, rows, "DO NOTHING").await
+    }
+
+    /// Runs `{insert} VALUES (rows) ON CONFLICT {conflict}`, and counts the rows that changed.
+    pub(super) async fn upsert<const COLUMNS: usize>(
+        &mut self,
+        insert: &'static str,
         mut rows: &[[Value<'_>; COLUMNS]],
+        conflict: &'static str,
     ) -> Result<u64> {
         let mut inserted = 0;
         while !rows.is_empty() {
@@ -166,11 +221,8 @@ impl Transaction {
             let page;
             (page, rows) = rows.split_at(PAGE.min(1 << rows.len().ilog2()));
             let list = self.placeholders(page.len(), COLUMNS);
-            let sql = AssertSqlSafe(format!("{insert} VALUES {list} ON CONFLICT DO NOTHING"));
-            inserted += on_either!(self, |tx| {
-                let query = bind!(sqlx::query(sql), page.as_flattened());
-                query.execute(&mut **tx).await?.rows_affected()
-            });
+            let sql = AssertSqlSafe(format!("{insert} VALUES {list} ON CONFLICT {conflict}"));
+            inserted += self.change(sql, page.as_flattened()).await?;
         }
         Ok(inserted)
     }

@@ -96,7 +96,8 @@ fn grpc_ingest_takes_only_the_ingest_token_and_health_takes_none() {
     let server = guarded();
     let send = async |authorization: &str| {
         let batch = Some(heapgauge_proto::encode(&batch("eu-1", 0..5, |_| {})));
-        let mut request = tonic::Request::new(tokio_stream::once(SendRequest { ticket: 1, batch }));
+        let mut request =
+            tonic::Request::new(tokio_stream::once(SendRequest { ticket: 1, batch, sent_ns: 0 }));
         request.metadata_mut().insert("authorization", authorization.parse().unwrap());
         let answers = IngestServiceClient::new(server.channel().await).send(request).await;
         let mut answers = answers.map_err(|status| status.code())?.into_inner();

@@ -3,23 +3,27 @@
 use std::env;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use axum::http::Request;
 use heapgauge_model::Batch;
 use heapgauge_proto::v1::ingest_service_client::IngestServiceClient;
 use heapgauge_proto::v1::{Outcome, SendRequest, SendResponse};
-use heapgauge_server::{Config, Server};
+use heapgauge_server::{Config, Local, Retention, Server};
 use serde_json::Value;
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tokio_stream::StreamExt;
 use tonic::transport::{Channel, Endpoint};
 
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const DAY: Duration = Duration::from_secs(86_400);
+
 pub struct Harness {
     pub runtime: Runtime,
-    address: SocketAddr,
-    database: String,
+    pub address: SocketAddr,
+    pub database: String,
     _folder: Option<TempDir>,
 }
 
@@ -35,12 +39,18 @@ impl Harness {
     }
 
     pub fn configured(configure: impl FnOnce(&mut Config)) -> Self {
+        let (database, folder) = Self::new_database();
+        Self { _folder: Some(folder), ..Self::on(database, configure) }
+    }
+
+    /// The URL of an empty database, and the folder that must outlive it.
+    pub fn new_database() -> (String, TempDir) {
         let folder = TempDir::new().unwrap();
         let database = match env::var("HEAPGAUGE_TEST_POSTGRES") {
             Ok(server) => Runtime::new().unwrap().block_on(create_database(&server)),
             Err(_) => format!("sqlite://{}/test.db", folder.path().display()),
         };
-        Self { _folder: Some(folder), ..Self::on(database, configure) }
+        (database, folder)
     }
 
     /// A server that holds these batches.
@@ -55,7 +65,7 @@ impl Harness {
         Self::on(self.database.clone(), |_| {})
     }
 
-    fn on(database: String, configure: impl FnOnce(&mut Config)) -> Self {
+    pub fn on(database: String, configure: impl FnOnce(&mut Config)) -> Self {
         let runtime = Runtime::new().unwrap();
         let mut config = Config::new("127.0.0.1:0".parse().unwrap(), database.parse().unwrap());
         configure(&mut config);
@@ -63,6 +73,56 @@ impl Harness {
         let address = server.address();
         runtime.spawn(server.run(std::future::pending()));
         Self { runtime, address, database, _folder: None }
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        self.database.starts_with("postgres")
+    }
+
+    /// The first column, which must be text, of each row of a statement.
+    pub fn sql(&self, statement: &str) -> Vec<String> {
+        let (statement, url) = (AssertSqlSafe(statement), &self.database);
+        let rows = self.runtime.block_on(async {
+            if self.is_postgres() {
+                sqlx::query_scalar(statement)
+                    .fetch_all(&mut PgConnection::connect(url).await?)
+                    .await
+            } else {
+                let mut connection = SqliteConnection::connect(url).await?;
+                sqlx::query_scalar(statement).fetch_all(&mut connection).await
+            }
+        });
+        rows.unwrap()
+    }
+
+    pub fn count(&self, rows: &str) -> u64 {
+        self.sql(&format!("SELECT CAST(count(*) AS TEXT) FROM {rows}"))[0].parse().unwrap()
+    }
+
+    pub fn tables(&self) -> Vec<String> {
+        let mut tables = self.sql(match self.is_postgres() {
+            true => "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = 'public'",
+            false => "SELECT name FROM sqlite_schema WHERE type = 'table'",
+        });
+        tables.retain(|name| !name.starts_with("_sqlx") && !name.starts_with("sqlite_"));
+        tables.sort();
+        tables
+    }
+
+    pub fn local(&self) -> Local {
+        self.runtime.block_on(Local::open(&self.database.parse().unwrap())).unwrap()
+    }
+
+    /// Makes everything that has arrived this much older, and sweeps as two servers would at once.
+    pub fn pass(&self, time: Duration) {
+        let ns = time.as_nanos();
+        self.sql(&format!(
+            "UPDATE hours SET arrived_ns = arrived_ns - {ns}, waiting_since_ns = waiting_since_ns - {ns}"
+        ));
+        self.sql(&format!("UPDATE epochs SET began_ns = began_ns - {ns}"));
+        let (one, other, retention) = (self.local(), self.local(), Retention::default());
+        let both = async { tokio::try_join!(one.sweep(&retention), other.sweep(&retention)) };
+        self.runtime.block_on(both).unwrap();
     }
 
     pub async fn channel(&self) -> Channel {
@@ -78,10 +138,11 @@ impl Harness {
         &self,
         batches: Vec<heapgauge_proto::v1::Batch>,
     ) -> tonic::Result<Vec<SendResponse>> {
-        let requests = batches
-            .into_iter()
-            .zip(1..)
-            .map(|(batch, ticket)| SendRequest { ticket, batch: Some(batch) });
+        let requests = batches.into_iter().zip(1..).map(|(batch, ticket)| SendRequest {
+            ticket,
+            batch: Some(batch),
+            sent_ns: 0,
+        });
         self.runtime.block_on(async {
             let mut client = IngestServiceClient::new(self.channel().await)
                 .send_compressed(tonic::codec::CompressionEncoding::Gzip);

@@ -18,4 +18,8 @@ mod harness;
 mod ingest;
 mod instances;
 mod metrics;
+mod overload;
+mod retention;
+mod rollups;
+mod schema;
 mod series;

@@ -1,6 +1,7 @@
 //! Reads one side of a diff: each row's sums, and its variation between slices and instances.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use foldhash::HashMap;
 use heapgauge_model::{SLICE_NS, Span};
@@ -14,7 +15,7 @@ use crate::query::scan::{Instance, Scan};
 use crate::query::summary::Window;
 use crate::query::time::{round_down, round_up};
 use crate::query::{Filter, GroupBy, Measure, Result};
-use crate::store::{Store, StoredAllocation, StoredExact};
+use crate::store::{Level, Needs, Store, StoredAllocation, StoredExact};
 
 /// Neighbouring slices are alike, which would hide variation, so a long range is cut into about
 /// this many longer ones.
@@ -50,7 +51,7 @@ impl Side {
         group_by: &GroupBy,
         warm_up_ns: i64,
     ) -> Result<Self> {
-        let mut scan = Scan::open(store, filter, SLICE_NS).await?;
+        let mut scan = Scan::of_blocks(store, filter, SLICE_NS).await?;
         let (rows, whole) = Default::default();
         let mut side = Self {
             rows,
@@ -62,8 +63,10 @@ impl Side {
         while let Some(instance) = scan.next().await? {
             let range = scan.range.clone();
             if warm_up_ns > 0 {
-                let warm_ns =
-                    round_up(instance.row.started_ns.saturating_add(warm_up_ns), SLICE_NS);
+                let warm_ns = round_up(
+                    instance.row.started_ns.saturating_add(warm_up_ns),
+                    scan.resolution_ns,
+                );
                 scan.range.start = range.start.max(warm_ns);
             }
             let slices = side.read_slices(&mut scan, &instance, group_by).await?;
@@ -89,8 +92,12 @@ impl Side {
         group_by: &GroupBy,
     ) -> Result<Vec<Unit<Option<Key>>>> {
         let first_ns = round_down(instance.row.first_seen_ns.max(scan.range.start), SLICE_NS);
-        let seen_ns = instance.row.last_seen_ns.min(scan.range.end) - first_ns;
-        let length_ns = round_up((seen_ns / MOST_SLICES).max(1), SLICE_NS);
+        let wanted_ns = (instance.row.last_seen_ns.min(scan.range.end) - first_ns) / MOST_SLICES;
+        // Each slice is made of whole blocks.
+        let level = Level::coarsest(|ns| ns <= wanted_ns.max(scan.resolution_ns));
+        scan.needs = Needs { level: level.min(group_by.needs().level), ..group_by.needs() };
+        let (first_ns, length_ns) =
+            (round_down(first_ns, level.ns()), round_up(wanted_ns.max(1), level.ns()));
         let index = |time_ns: i64| (time_ns - first_ns) / length_ns;
 
         let mut slices = BTreeMap::<i64, Unit<_>>::new();
@@ -102,14 +109,14 @@ impl Side {
             }
         };
         self.coverage.add(scan, instance, group_by.group_of(instance), span).await?;
-        let block = |start_ns, records: &[StoredAllocation], _: &[StoredExact]| {
-            let slice = slices.entry(index(start_ns)).or_default();
+        let block = |time: Range<i64>, records: &[StoredAllocation], _: &[StoredExact]| {
+            let slice = slices.entry(index(time.start)).or_default();
             for record in records {
                 slice.whole.add(record);
                 slice.rows.entry(record_key(group_by, record)).or_default().add(record);
             }
         };
-        scan.snapshot.for_each_slice(&instance.row, &scan.range, block).await?;
+        scan.for_each_slice(instance, block).await?;
         Ok(slices.into_values().collect())
     }
 

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::query::coverage::Seconds;
 use crate::query::grouping::Merge;
-use crate::store::EventRow;
+use crate::store::{EventRow, StoredLock};
 
 /// How long some events took.
 #[derive(Debug, Default, Serialize, ToSchema)]
@@ -44,8 +44,8 @@ pub(crate) struct Bucket {
 pub(in crate::query) struct Histogram(BTreeMap<u64, u64>);
 
 impl Histogram {
-    pub(in crate::query) fn add(&mut self, duration_ns: i64) {
-        *self.0.entry(duration_ns.unsigned_abs().next_power_of_two()).or_default() += 1;
+    pub(in crate::query) fn add(&mut self, duration_ns: i64, count: u64) {
+        *self.0.entry(duration_ns.unsigned_abs().next_power_of_two()).or_default() += count;
     }
 
     pub(in crate::query) fn buckets(&self) -> Vec<Bucket> {
@@ -72,11 +72,20 @@ impl Default for DurationSums {
 }
 
 impl DurationSums {
-    pub(in crate::query) fn add(&mut self, duration_ns: i64) {
-        self.count += 1;
-        self.sum_ns = self.sum_ns.saturating_add(duration_ns);
-        self.max_ns = self.max_ns.max(duration_ns);
-        self.sketch.add(duration_ns as f64);
+    fn add(&mut self, duration_ns: i64) {
+        self.add_alike(1, duration_ns, duration_ns);
+    }
+
+    /// The sketch is within 0.5% and a roll-up's waits within 0.4%, which leaves percentiles in 1%.
+    pub(in crate::query) fn add_waits(&mut self, waits: &StoredLock) {
+        self.add_alike(waits.count, waits.sum_ns, waits.duration_ns);
+    }
+
+    fn add_alike(&mut self, count: u64, sum_ns: i64, max_ns: i64) {
+        self.count += count;
+        self.sum_ns = self.sum_ns.saturating_add(sum_ns);
+        self.max_ns = self.max_ns.max(max_ns);
+        self.sketch.add_with_count(max_ns as f64, count);
     }
 
     pub(in crate::query) fn add_event(&mut self, event: &EventRow) {

@@ -52,6 +52,12 @@ pub(super) fn untrusted_data(warnings: &[Warning]) -> Option<Observation> {
             "Object counts can be far off",
             " Record again with another -XX:TLABSize, and compare.",
         ),
+        (
+            WarningCode::ClockSkew,
+            Severity::Warning,
+            "An agent's clock is wrong",
+            " Check NTP on its host and on the server's.",
+        ),
         (WarningCode::SizesUnknown, Severity::Info, "Only bytes are known, not object counts", ""),
         (
             WarningCode::LargeObjects,

@@ -6,6 +6,7 @@ use crate::query::coverage::Observed;
 use crate::query::scan::Scan;
 use crate::query::time::round_up;
 use crate::query::{Length, QueryError, Result, Time};
+use crate::store::{Level, Needs};
 
 /// The most steps in one series.
 const MOST_STEPS: i64 = 11_000;
@@ -27,11 +28,11 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    /// Chooses the steps, and restarts the scan on them. `finest_ns` is the data's own resolution.
+    /// Chooses the steps, and restarts the scan on them. They are multiples of its resolution.
     pub(super) async fn lay(
         scan: &mut Scan<'_>,
         step: Option<Length>,
-        finest_ns: i64,
+        reads_blocks: bool,
     ) -> Result<Self> {
         // An open end of the range is where the data ends, which takes a pass to find.
         while scan.next().await?.is_some() {}
@@ -45,8 +46,12 @@ impl Grid {
             Some(Length(ns)) => ns,
             None => round_step(length_ns / USUAL_STEPS),
         };
-        let step_ns = round_up(step_ns, finest_ns);
-        scan.restart(step_ns);
+        scan.restart(round_up(step_ns, scan.resolution_ns));
+        if reads_blocks {
+            scan.fit_to_blocks().await?;
+        }
+        let step_ns = scan.resolution_ns;
+        scan.needs = Needs { level: Level::coarsest(|ns| step_ns % ns == 0), stacks: false };
         let steps = (range(scan).end - range(scan).start) / step_ns;
         if steps > MOST_STEPS {
             let message = format!("it gives {steps} points; the limit is {MOST_STEPS} a series");

@@ -1,10 +1,10 @@
-//! The block of one slice's allocation records and true counts.
+//! The block of the allocation records and true counts of one slice, minute or hour.
 
 use heapgauge_model::{Allocation, Estimate, Estimator, ExactCount, SizeBucket, Trust};
 use prost::Message;
 
-use super::rounding::{COARSE, FINE, Precision};
-use super::{Dictionary, Id, Result, inconsistent, look_up, pack, unpack};
+use super::rounding::Precision;
+use super::{Dictionary, Id, Level, Result, inconsistent, look_up, pack, unpack};
 
 /// An [`Allocation`] with ids in place of its names and stack.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -120,23 +120,25 @@ impl Columns {
 /// Predicts a record's six weights, each from those before it. `rounded` takes a column's index and
 /// a prediction, and returns the stored value; writer and reader differ only in how it gets that.
 fn weights(
+    level: Level,
     samples: u64,
     size: SizeBucket,
     last_sample_bytes: &mut f64,
     mut rounded: impl FnMut(usize, Precision, f64) -> Option<f64>,
 ) -> Option<[Estimate; 2]> {
+    let [fine, coarse] = Precision::at(level);
     let samples = samples.max(1) as f64;
-    let sum = rounded(0, FINE, *last_sample_bytes * samples)?;
+    let sum = rounded(0, fine, *last_sample_bytes * samples)?;
     *last_sample_bytes = sum / samples;
-    let variance = rounded(1, COARSE, sum * sum / samples)?;
-    let bytes = Estimate { sum, variance, next_weight: rounded(2, COARSE, sum / samples)? };
+    let variance = rounded(1, coarse, sum * sum / samples)?;
+    let bytes = Estimate { sum, variance, next_weight: rounded(2, coarse, sum / samples)? };
 
-    let sum = rounded(3, FINE, bytes.sum / size.max_bytes().unwrap_or(0) as f64)?;
+    let sum = rounded(3, fine, bytes.sum / size.max_bytes().unwrap_or(0) as f64)?;
     let like_bytes = bytes.scaled(sum / bytes.sum);
-    let variance = rounded(4, COARSE, like_bytes.variance)?;
+    let variance = rounded(4, coarse, like_bytes.variance)?;
     Some([
         bytes,
-        Estimate { sum, variance, next_weight: rounded(5, COARSE, like_bytes.next_weight)? },
+        Estimate { sum, variance, next_weight: rounded(5, coarse, like_bytes.next_weight)? },
     ])
 }
 
@@ -148,6 +150,7 @@ fn is_certain(estimate: &Estimate) -> bool {
 pub(crate) fn encode_allocations(
     mut records: Vec<StoredAllocation>,
     exact: &[StoredExact],
+    level: Level,
 ) -> Vec<u8> {
     records.sort_unstable_by_key(|record| (record.stack, record.class, record.size, record.thread));
     let mut columns = Columns::default();
@@ -173,7 +176,7 @@ pub(crate) fn encode_allocations(
             columns.weight_columns()[column].push(steps);
             precision.value(predicted, steps)
         };
-        let rounded = weights(record.samples, record.size, &mut last_sample_bytes, write);
+        let rounded = weights(level, record.samples, record.size, &mut last_sample_bytes, write);
         let rounded = rounded.expect("the protocol refuses weights that cannot be stored");
         let certain = estimates.iter().zip(rounded).filter(|(_, rounded)| is_certain(rounded));
         columns.certain.extend(certain.map(|(estimate, _)| estimate.sum));
@@ -193,12 +196,15 @@ pub(crate) fn encode_allocations(
     })
 }
 
-pub(crate) fn decode_allocations(data: &[u8]) -> Result<(Vec<StoredAllocation>, Vec<StoredExact>)> {
+pub(crate) fn decode_allocations(
+    data: &[u8],
+    level: Level,
+) -> Result<(Vec<StoredAllocation>, Vec<StoredExact>)> {
     let mut columns: Columns = unpack(data)?;
-    records(&mut columns).zip(exact_counts(&columns)).ok_or_else(inconsistent)
+    records(&mut columns, level).zip(exact_counts(&columns)).ok_or_else(inconsistent)
 }
 
-fn records(columns: &mut Columns) -> Option<Vec<StoredAllocation>> {
+fn records(columns: &mut Columns, level: Level) -> Option<Vec<StoredAllocation>> {
     let steps = columns.weight_columns().map(std::mem::take);
     let (mut stacks, mut certain) = (columns.stack_ids.iter(), columns.certain.iter());
     let (mut stack, mut last_sample_bytes) = (None, 0.0);
@@ -211,7 +217,7 @@ fn records(columns: &mut Columns) -> Option<Vec<StoredAllocation>> {
         let read = |column: usize, precision: Precision, predicted| {
             precision.value(predicted, *steps[column].get(row)?)
         };
-        let mut estimates = weights(samples, size, &mut last_sample_bytes, read)?;
+        let mut estimates = weights(level, samples, size, &mut last_sample_bytes, read)?;
         for estimate in estimates.iter_mut().filter(|estimate| is_certain(estimate)) {
             estimate.sum = *certain.next()?;
         }

@@ -4,17 +4,21 @@
 //! fixed share. Predictions use only multiplication and division, which give the same bits on
 //! every machine.
 
+use super::Level;
+
 /// How many low bits of a float are dropped.
 #[derive(Clone, Copy)]
 pub(super) struct Precision(u32);
 
-/// Moves a value by at most 0.05%. For sums.
-pub(super) const FINE: Precision = Precision(42);
-
-/// Moves a value by at most 0.8%. For what only sets the width of an interval.
-pub(super) const COARSE: Precision = Precision(46);
-
 impl Precision {
+    /// For sums, then for what only sets the width of an interval.
+    ///
+    /// A slice moves them by at most 0.05% and 0.8%, and each roll-up by a quarter of that. So a
+    /// sum that has been through all three levels is still within 0.1%.
+    pub(super) fn at(level: Level) -> [Self; 2] {
+        if level == Level::Slice { [Self(42), Self(46)] } else { [Self(40), Self(44)] }
+    }
+
     /// The steps from `predicted` to the nearest storable value to `actual`.
     pub(super) fn steps(self, predicted: f64, actual: f64) -> i32 {
         self.step_of(actual) - self.step_of(predicted)

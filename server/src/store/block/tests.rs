@@ -2,6 +2,7 @@ use heapgauge_model::{Estimate, Estimator, Frame, LockKind, SizeBucket, Trust};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::Level::{Hour, Minute, Slice};
 use super::*;
 
 fn record(stack: Id, objects: Estimate, size: u64) -> StoredAllocation {
@@ -32,6 +33,9 @@ fn locks() -> Vec<StoredLock> {
     let first = StoredLock {
         kind,
         start_ns: 5,
+        within_ns: 0,
+        count: 1,
+        sum_ns: 7,
         duration_ns: 7,
         class: 1,
         stack: 2,
@@ -49,8 +53,8 @@ fn stack() -> Stack {
 #[test]
 fn the_first_released_formats_still_read() {
     let data = include_bytes!("allocations-1.block");
-    assert_eq!(decode_allocations(data).unwrap(), allocations());
-    assert_eq!(decode_locks(include_bytes!("locks-1.block")).unwrap(), locks());
+    assert_eq!(decode_allocations(data, Slice).unwrap(), allocations());
+    assert_eq!(decode_locks(include_bytes!("locks-1.block"), Slice).unwrap(), locks());
     let stored = decode_stack(include_bytes!("stack-1.block")).unwrap();
     assert_eq!(stored.functions, [stack().frames()[0].function.id() as Id]);
     assert_eq!((stored.lines, stored.truncated), (vec![42], true));
@@ -59,7 +63,7 @@ fn the_first_released_formats_still_read() {
 
 #[test]
 fn a_later_format_is_named_and_not_misread() {
-    let error = decode_locks(&[2, 0, 0]).unwrap_err().to_string();
+    let error = decode_locks(&[2, 0, 0], Slice).unwrap_err().to_string();
     assert_eq!(error, "stored data cannot be read: its format is not 1; upgrade this server");
 }
 
@@ -92,7 +96,7 @@ proptest! {
                 StoredAllocation { class: index, bytes, samples, ..record(index / 3, objects, size) }
             })
             .collect();
-        let (stored, _) = decode_allocations(&encode_allocations(records.clone(), &[])).unwrap();
+        let (stored, _) = decode_allocations(&encode_allocations(records.clone(), &[], Slice), Slice).unwrap();
         prop_assert_eq!(stored.len(), records.len());
         for (stored, actual) in stored.into_iter().zip(records) {
             assert_close(stored.objects, actual.objects);
@@ -102,13 +106,39 @@ proptest! {
     }
 
     #[test]
+    fn a_sum_that_has_been_through_every_level_is_within_a_tenth_of_a_percent(
+        weights in prop::collection::vec(1f64..1e9, 1..50),
+    ) {
+        let mut blocks: Vec<_> = (weights.iter().zip(0..))
+            .map(|(&weight, index)| {
+                let records = vec![record(1, Estimate::sampled(weight), 24)];
+                let data = encode_allocations(records, &[], Slice);
+                Block { kind: ALLOCATIONS, start_ns: index * Slice.ns(), data }
+            })
+            .collect();
+        for level in [Minute, Hour] {
+            let mut merged = Merged::new(level);
+            for block in blocks.iter().filter(|block| block.kind == ALLOCATIONS) {
+                merged.add(block.kind, block.start_ns, &block.data).unwrap();
+            }
+            blocks = merged.into_blocks();
+        }
+        prop_assert_eq!(blocks.len(), 2);
+        for block in blocks {
+            let (records, _) = decode_allocations(&block.data, Hour).unwrap();
+            prop_assert_eq!((records.len(), records[0].samples), (1, 2 * weights.len() as u64));
+            prop_assert!((records[0].objects.sum / weights.iter().sum::<f64>() - 1.0).abs() < 0.001);
+        }
+    }
+
+    #[test]
     fn lock_waits_are_kept_exactly(waits: Vec<(u32, u32, Id, Option<Id>)>) {
         let mut waits: Vec<_> = (waits.into_iter())
             .map(|(start, duration, stack, owner)| {
-                StoredLock { start_ns: start.into(), duration_ns: duration.into(), stack, owner, ..locks()[0] }
+                StoredLock { start_ns: start.into(), duration_ns: duration.into(), sum_ns: duration.into(), stack, owner, ..locks()[0] }
             })
             .collect();
-        let stored = decode_locks(&encode_locks(waits.clone())).unwrap();
+        let stored = decode_locks(&encode_locks(waits.clone(), Slice), Slice).unwrap();
         waits.sort_by_key(|wait| wait.start_ns);
         prop_assert_eq!(stored, waits);
     }
@@ -116,20 +146,20 @@ proptest! {
     #[test]
     fn a_damaged_block_is_an_error_or_unchanged(index: prop::sample::Index, flip in 1u8..) {
         let (records, exact) = allocations();
-        let mut data = encode_allocations(records, &exact);
+        let mut data = encode_allocations(records, &exact, Slice);
         *index.get_mut(&mut data) ^= flip;
-        prop_assert!(decode_allocations(&data).ok().is_none_or(|read| read == allocations()));
+        prop_assert!(decode_allocations(&data, Slice).ok().is_none_or(|read| read == allocations()));
     }
 
     #[test]
     fn columns_that_disagree_give_an_error_or_usable_weights(damage: [(prop::sample::Index, u8); 2]) {
         let (records, exact) = allocations();
-        let mut columns = zstd::decode_all(&encode_allocations(records, &exact)[1..]).unwrap();
+        let mut columns = zstd::decode_all(&encode_allocations(records, &exact, Slice)[1..]).unwrap();
         for (index, byte) in damage {
             *index.get_mut(&mut columns) = byte;
         }
         let data = [vec![VERSION], zstd::encode_all(&*columns, 1).unwrap()].concat();
-        for record in decode_allocations(&data).unwrap_or_default().0 {
+        for record in decode_allocations(&data, Slice).unwrap_or_default().0 {
             prop_assert!(record.objects.variance.is_finite() && record.objects.variance >= 0.0);
         }
     }

@@ -1,4 +1,4 @@
-//! Durations and sizes, as people type them.
+//! Durations and sizes, as people type them. This is not part of the library's API.
 
 use std::time::Duration;
 

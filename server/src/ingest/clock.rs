@@ -1,0 +1,25 @@
+//! Tells whether an agent's clock is wrong.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+/// Anything less could be the network. Skew is also stored in multiples of this.
+const TOLERANCE_S: i64 = 10;
+
+/// What one stream has shown of its agent's clock.
+#[derive(Default)]
+pub(super) struct Clock {
+    ahead_s: i64,
+}
+
+impl Clock {
+    pub(super) fn compare(&mut self, sent_ns: i64, arrived: SystemTime) {
+        let arrived_s = arrived.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
+        self.ahead_s = if sent_ns == 0 { 0 } else { sent_ns / 1_000_000_000 - arrived_s };
+    }
+
+    /// How far it is ahead of ours, or 0 if it is close.
+    pub(super) fn skew_s(&self) -> i64 {
+        let steps = (self.ahead_s as f64 / TOLERANCE_S as f64).round() as i64;
+        if self.ahead_s.abs() < TOLERANCE_S { 0 } else { steps * TOLERANCE_S }
+    }
+}

@@ -1,0 +1,131 @@
+//! Writes blocks, and reads a range of time from the coarsest that answer it.
+
+use std::ops::{ControlFlow, Range};
+
+use super::block::{self, ALLOCATIONS, Block, LOCKS, TOTALS};
+use super::hours::{Hour, Piece};
+use super::read::MORE;
+use super::transaction::{Transaction, values};
+use super::{Id, InstanceRow, Level, Result, Snapshot, StoredAllocation, StoredExact, StoredLock};
+
+/// What a reader must be able to tell apart. The less it needs, the less there is to read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Needs {
+    /// Times, as finely as this level does.
+    pub level: Level,
+    /// Stacks and classes.
+    pub stacks: bool,
+}
+
+pub(super) async fn insert(
+    tx: &mut Transaction,
+    [service_id, instance_id]: [Id; 2],
+    level: Level,
+    block_id: Id,
+    blocks: &[Block],
+) -> Result<()> {
+    let insert = "INSERT INTO blocks
+                  (service_id, instance_id, kind, resolution_ms, start_ns, block_id, data)";
+    let rows = blocks.iter().map(|Block { kind, start_ns, data }| {
+        values![service_id, instance_id, *kind, level.ms(), *start_ns, block_id, &**data]
+    });
+    tx.insert(insert, &rows.collect::<Vec<_>>()).await.map(drop)
+}
+
+impl Snapshot {
+    /// Visits the time, records and true counts of the blocks that make up the range, in no order.
+    pub(crate) async fn for_each_slice(
+        &mut self,
+        instance: &InstanceRow,
+        range: &Range<i64>,
+        needs: Needs,
+        mut visit: impl FnMut(Range<i64>, &[StoredAllocation], &[StoredExact]),
+    ) -> Result<()> {
+        for piece in self.plan(instance, range, needs.level).await? {
+            let level = piece.level;
+            let kind = if needs.stacks || level == Level::Slice { ALLOCATIONS } else { TOTALS };
+            let block = |start_ns, _, data: &[u8]| {
+                let (records, exact) = block::decode_allocations(data, level)?;
+                visit(start_ns..start_ns + level.ns(), &records, &exact);
+                MORE
+            };
+            self.for_each_block(instance, kind, &piece, block).await?;
+        }
+        Ok(())
+    }
+
+    /// Visits the lock waits that began in the range, alone or rolled up to `level`, in no order.
+    pub(crate) async fn for_each_lock(
+        &mut self,
+        instance: &InstanceRow,
+        range: &Range<i64>,
+        level: Level,
+        mut visit: impl FnMut(&StoredLock),
+    ) -> Result<()> {
+        for piece in self.plan(instance, range, level).await? {
+            let block = |_, _, data: &[u8]| {
+                let waits = block::decode_locks(data, piece.level)?;
+                waits.iter().filter(|wait| range.contains(&wait.start_ns)).for_each(&mut visit);
+                MORE
+            };
+            self.for_each_block(instance, LOCKS, &piece, block).await?;
+        }
+        Ok(())
+    }
+
+    /// Visits the waits of the range that are still kept singly, each with an id, earliest slice first.
+    pub(crate) async fn for_each_single_lock(
+        &mut self,
+        instance: &InstanceRow,
+        range: &Range<i64>,
+        mut visit: impl FnMut(Id, &StoredLock) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let level = Level::Slice;
+        let block = |_, block_id: Id, data: &[u8]| {
+            let first_id = instance.instance_id.wrapping_add(block_id << 16);
+            let waits = block::decode_locks(data, level)?;
+            let mut waits =
+                waits.iter().zip(0..).filter(|(wait, _)| range.contains(&wait.start_ns));
+            Ok(waits.try_for_each(|(wait, index)| visit(first_id.wrapping_add(index), wait)))
+        };
+        let piece = Piece { level, range: level.start_of(range.start)..range.end, after: 0 };
+        self.for_each_block(instance, LOCKS, &piece, block).await
+    }
+
+    async fn plan(
+        &mut self,
+        instance: &InstanceRow,
+        range: &Range<i64>,
+        coarsest: Level,
+    ) -> Result<Vec<Piece>> {
+        let select = "SELECT * FROM hours WHERE service_id = $1 AND instance_id = $2
+                      AND hour_ns >= $3 AND hour_ns < $4 ORDER BY hour_ns";
+        let from = Level::Hour.start_of(range.start);
+        let values = values![instance.service_id, instance.instance_id, from, range.end];
+        let mut pieces = Vec::new();
+        let hour = |hour: Hour| {
+            hour.plan(range.clone(), coarsest, &mut pieces);
+            MORE
+        };
+        self.tx.for_each(select, &values, hour).await?;
+        Ok(pieces)
+    }
+
+    async fn for_each_block(
+        &mut self,
+        instance: &InstanceRow,
+        kind: &str,
+        Piece { level, range, after }: &Piece,
+        mut visit: impl FnMut(i64, Id, &[u8]) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let select = "SELECT start_ns, block_id, data FROM blocks
+                      WHERE service_id = $1 AND instance_id = $2 AND kind = $3 AND resolution_ms = $4
+                      AND start_ns >= $5 AND start_ns < $6 AND block_id > $7
+                      ORDER BY start_ns, block_id";
+        let InstanceRow { service_id, instance_id, .. } = *instance;
+        let values =
+            values![service_id, instance_id, kind, level.ms(), range.start, range.end, *after];
+        let row = |(start_ns, id, data): (i64, Id, Vec<u8>)| visit(start_ns, id, &data);
+        self.tx.for_each(select, &values, row).await
+    }
+}

@@ -1,0 +1,150 @@
+//! The transactions that delete.
+
+use sqlx::AssertSqlSafe;
+
+use super::Retention;
+use crate::store::database::Database;
+use crate::store::hours::Hour;
+use crate::store::transaction::{Transaction, values};
+use crate::store::{Id, Level, Result};
+
+/// The most shared rows that one transaction deletes.
+const PAGE: u64 = 1000;
+
+/// For each level, the time that an hour's last data must have arrived before for it to expire.
+#[derive(Clone, Copy)]
+pub(super) struct Cutoffs([i64; 3]);
+
+impl Cutoffs {
+    pub(super) const EVERYTHING: Self = Self([i64::MAX; 3]);
+
+    pub(super) fn at(now_ns: i64, retention: &Retention) -> Self {
+        Self(Level::ALL.map(|level| now_ns - retention.keeps_ns(level)))
+    }
+
+    pub(super) fn of(self, level: Level) -> i64 {
+        self.0[level as usize]
+    }
+}
+
+/// Drops an hour's finest level, or all that is left of it, if that is still due.
+pub(super) async fn expire(database: &Database, due: &Hour, cutoffs: Cutoffs) -> Result<()> {
+    let mut tx = database.begin_write().await?;
+    // The instance first, as in ingest. The hour's own lock keeps a roll-up from adding to it.
+    let lock = "UPDATE instances SET batches = batches WHERE service_id = $1 AND instance_id = $2";
+    tx.execute(lock, &due.key()[..2]).await?;
+    let lock = "UPDATE hours SET epoch = epoch
+                WHERE service_id = $1 AND instance_id = $2 AND hour_ns = $3 RETURNING *";
+    let Some(hour) = tx.fetch_optional::<Hour>(lock, &due.key()).await? else { return Ok(()) };
+    if hour.arrived_ns < cutoffs.of(Level::Hour) {
+        drop_hour(&mut tx, &hour).await?;
+    } else if hour.arrived_ns < cutoffs.of(hour.finest()) && hour.waiting_since_ns.is_none() {
+        drop_finest(&mut tx, &hour).await?;
+    }
+    tx.commit().await
+}
+
+async fn drop_finest(tx: &mut Transaction, hour: &Hour) -> Result<()> {
+    drop_blocks(tx, hour, hour.finest()).await?;
+    let (next, mark) = match hour.finest() {
+        Level::Slice => (
+            Level::Minute,
+            "UPDATE instances SET no_slices_ns = $3
+             WHERE service_id = $1 AND instance_id = $2 AND no_slices_ns < $3",
+        ),
+        _ => (
+            Level::Hour,
+            "UPDATE instances SET no_minutes_ns = $3
+             WHERE service_id = $1 AND instance_id = $2 AND no_minutes_ns < $3",
+        ),
+    };
+    let Hour { service_id, instance_id, hour_ns, .. } = *hour;
+    tx.execute(mark, &values![service_id, instance_id, hour.range().end]).await?;
+    let coarsen = "UPDATE hours SET finest_ms = $4
+                   WHERE service_id = $1 AND instance_id = $2 AND hour_ns = $3";
+    tx.execute(coarsen, &values![service_id, instance_id, hour_ns, next.ms()]).await
+}
+
+async fn drop_blocks(tx: &mut Transaction, hour: &Hour, level: Level) -> Result<()> {
+    let delete = "DELETE FROM blocks WHERE service_id = $1 AND instance_id = $2
+                  AND kind IN ('allocations', 'locks', 'totals') AND resolution_ms = $3
+                  AND start_ns >= $4 AND start_ns < $5";
+    let (Hour { service_id, instance_id, .. }, range) = (*hour, hour.range());
+    tx.execute(delete, &values![service_id, instance_id, level.ms(), range.start, range.end]).await
+}
+
+async fn drop_hour(tx: &mut Transaction, hour: &Hour) -> Result<()> {
+    for level in Level::ALL {
+        drop_blocks(tx, hour, level).await?;
+    }
+    let (Hour { service_id, instance_id, .. }, range) = (*hour, hour.range());
+    // Naming every kind lets the database go straight to the hour within each.
+    for delete in [
+        "DELETE FROM events WHERE service_id = $1 AND instance_id = $2
+         AND kind IN ('pause', 'safepoint', 'cycle', 'phase', 'stall', 'trim', 'attach')
+         AND start_ns >= $3 AND start_ns < $4",
+        "DELETE FROM readings WHERE service_id = $1 AND time_ns >= $3 AND time_ns < $4
+         AND series_id IN (SELECT series_id FROM series WHERE service_id = $1 AND instance_id = $2)",
+        "DELETE FROM spans WHERE service_id = $1 AND instance_id = $2
+         AND end_ns > $3 AND end_ns <= $4",
+        "DELETE FROM losses WHERE service_id = $1 AND instance_id = $2
+         AND end_ns >= $3 AND end_ns < $4",
+        "DELETE FROM hours WHERE service_id = $1 AND instance_id = $2
+         AND hour_ns >= $3 AND hour_ns < $4",
+    ] {
+        tx.execute(delete, &values![service_id, instance_id, range.start, range.end]).await?;
+    }
+
+    let instance = values![service_id, instance_id];
+    let select = "SELECT min(hour_ns) FROM hours WHERE service_id = $1 AND instance_id = $2";
+    if let (Some(first_ns),) = tx.fetch_one::<(Option<i64>,)>(select, &instance).await? {
+        let update = "UPDATE instances SET first_seen_ns = $3
+                      WHERE service_id = $1 AND instance_id = $2
+                      AND first_seen_ns < $3 AND last_seen_ns >= $3";
+        return tx.execute(update, &values![service_id, instance_id, first_ns]).await;
+    }
+    for table in ["series", "totals", "instances"] {
+        let delete = format!("DELETE FROM {table} WHERE service_id = $1 AND instance_id = $2");
+        tx.execute(AssertSqlSafe(delete), &instance).await?;
+    }
+    Ok(())
+}
+
+/// Deletes the stacks and names, and the receipts, that were last used before these epochs.
+pub(super) async fn forget(
+    database: &Database,
+    service_id: Id,
+    names_before: i64,
+    receipts_before: i64,
+) -> Result<()> {
+    for (table, key, epoch) in [
+        ("stacks", "stack_id", names_before),
+        ("names", "name_id", names_before),
+        ("receipts", "origin", receipts_before),
+    ] {
+        let mut deleted = PAGE;
+        while deleted == PAGE {
+            let mut tx = database.begin_write().await?;
+            // A locked row is one that a batch is using again, and waiting for it could deadlock.
+            let delete = format!(
+                "DELETE FROM {table} WHERE service_id = $1 AND {key} IN (
+                     SELECT {key} FROM {table} WHERE service_id = $1 AND epoch < $2 LIMIT {PAGE} {})",
+                tx.skip_locked()
+            );
+            deleted = tx.change(AssertSqlSafe(delete), &values![service_id, epoch]).await?;
+            tx.commit().await?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes the last traces of a deleted service that has no hours left.
+pub(super) async fn remove_service(database: &Database, service_id: Id) -> Result<()> {
+    for table in ["receipts", "names", "stacks", "totals", "epochs"] {
+        let mut tx = database.begin_write().await?;
+        let delete = format!("DELETE FROM {table} WHERE service_id = $1");
+        tx.execute(AssertSqlSafe(delete), &values![service_id]).await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}

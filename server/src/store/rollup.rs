@@ -1,0 +1,142 @@
+//! One step of rolling up an hour: slices into minutes or, once it has settled, minutes into it.
+//!
+//! The merging is done outside any transaction. Its result is stored only if no other server has
+//! rolled up the same blocks in the meantime.
+
+use sqlx::AssertSqlSafe;
+
+use super::block::{Block, Merged};
+use super::database::{Database, Reading};
+use super::hours::Hour;
+use super::transaction::{Transaction, Value, values};
+use super::{Id, Level, Result, Retention, StoreError, blocks, now_ns};
+
+/// A step stops at so many bytes of blocks, or so many merged records, to bound its memory.
+const MOST_BYTES: i64 = 16 << 20;
+const MOST_RECORDS: usize = 100_000;
+
+/// The blocks of one hour at one level that come after one batch, up to and including another.
+const WAITING: &str = "FROM blocks WHERE service_id = $1 AND instance_id = $2
+    AND kind IN ('allocations', 'locks') AND resolution_ms = $3
+    AND start_ns >= $4 AND start_ns < $5 AND block_id > $6 AND block_id <= $7";
+
+/// A block's id, kind, start and data.
+type Source = (Id, String, i64, Vec<u8>);
+
+pub(super) async fn roll_up(database: &Database, due: &Hour, retention: &Retention) -> Result<()> {
+    let now_ns = now_ns();
+    let mut snapshot = database.begin_read(Reading::Quick).await?;
+    let hour = due.reread(&mut snapshot).await?;
+    let Some(hour) = hour.filter(|hour| hour.waiting_since_ns == due.waiting_since_ns) else {
+        return Ok(());
+    };
+    let silent_ns = now_ns - hour.arrived_ns;
+    let quiet = silent_ns >= retention.pace_ns();
+    // An hour that has not ended by our clock may get more, but a wrong clock must not pin it.
+    let settled = quiet && (hour.range().end <= now_ns || silent_ns >= retention.settling_ns());
+    let level =
+        if settled && hour.in_minutes == hour.last_block { Level::Hour } else { Level::Minute };
+
+    let step = Step { hour, level };
+    let (ready, fitting) = step.measure(&mut snapshot, quiet).await?;
+    let select = format!("SELECT block_id, kind, start_ns, data {WAITING}");
+    let sources = snapshot.fetch_all(AssertSqlSafe(select), &step.up_to(fitting)).await?;
+    drop(snapshot);
+
+    let merging = tokio::task::spawn_blocking(move || merge(level, sources, fitting));
+    match merging.await.map_err(StoreError::unreadable)? {
+        Ok((last, blocks)) => {
+            let more_now = last < ready || settled;
+            let waiting_since_ns = if more_now { due.waiting_since_ns } else { Some(now_ns) };
+            step.store(database, last, &blocks, waiting_since_ns).await
+        }
+        Err(damage) => {
+            // To the back of the queue, where it holds up no other hour.
+            step.store(database, hour.held_by(level), &[], Some(now_ns)).await?;
+            Err(damage)
+        }
+    }
+}
+
+/// Gives the last batch that was merged, which is `last` unless the records were too many.
+fn merge(level: Level, mut sources: Vec<Source>, last: Id) -> Result<(Id, Vec<Block>)> {
+    sources.sort_by_key(|(id, _, start_ns, _)| (*id, *start_ns));
+    let mut merged = Merged::new(level);
+    for batch in sources.chunk_by(|a, b| a.0 == b.0) {
+        if merged.records() > MOST_RECORDS {
+            return Ok((batch[0].0 - 1, merged.into_blocks()));
+        }
+        batch.iter().try_for_each(|(_, kind, start_ns, data)| merged.add(kind, *start_ns, data))?;
+    }
+    Ok((last, merged.into_blocks()))
+}
+
+struct Step {
+    hour: Hour,
+    /// The level that is written.
+    level: Level,
+}
+
+impl Step {
+    /// The parameters of [`WAITING`].
+    fn up_to(&self, last: Id) -> [Value<'static>; 7] {
+        let Self { hour, level } = self;
+        let (range, first) = (hour.range(), hour.held_by(*level));
+        let finer_ms = level.finer().ms();
+        values![hour.service_id, hour.instance_id, finer_ms, range.start, range.end, first, last]
+    }
+
+    /// The last batch that is ready to be rolled up, and the last of those that fits in one step.
+    async fn measure(&self, snapshot: &mut Transaction, quiet: bool) -> Result<(Id, Id)> {
+        let last = self.hour.held_by(self.level.finer());
+        let select = format!(
+            "SELECT block_id, max(start_ns), sum(length(data)) {WAITING}
+             GROUP BY block_id ORDER BY block_id"
+        );
+        let batches: Vec<(Id, i64, i64)> =
+            snapshot.fetch_all(AssertSqlSafe(select), &self.up_to(last)).await?;
+
+        // The minute that is still filling is left, or every minute would be stored in two parts.
+        let minute = |(_, start_ns, _): &(Id, i64, i64)| Level::Minute.start_of(*start_ns);
+        let filling = batches.iter().map(minute).max().filter(|_| !quiet);
+        let unready = batches.iter().find(|batch| Some(minute(batch)) == filling);
+        let ready = unready.map_or(last, |(id, ..)| id - 1);
+
+        let mut bytes = 0;
+        let too_many = batches.iter().find(|(.., more)| {
+            let full = bytes > MOST_BYTES;
+            bytes += more;
+            full
+        });
+        Ok((ready, too_many.map_or(ready, |(id, ..)| ready.min(id - 1))))
+    }
+
+    async fn store(
+        &self,
+        database: &Database,
+        last: Id,
+        blocks: &[Block],
+        waiting_since_ns: Option<i64>,
+    ) -> Result<()> {
+        let Self { hour, level } = *self;
+        let (in_minutes, in_hours) =
+            if level == Level::Hour { (hour.in_minutes, last) } else { (last, hour.in_hours) };
+        let advance = "UPDATE hours SET in_minutes = $7, in_hours = $8,
+                           waiting_since_ns = CASE WHEN last_block > $8 THEN $9 END
+                       WHERE service_id = $1 AND instance_id = $2 AND hour_ns = $3
+                       AND created_ns = $4 AND in_minutes = $5 AND in_hours = $6";
+        let before = values![hour.created_ns, hour.in_minutes, hour.in_hours];
+        let values = [hour.key(), before, values![in_minutes, in_hours, waiting_since_ns]];
+        let mut tx = database.begin_write().await?;
+        if tx.change(advance, values.as_flattened()).await? == 0 {
+            return Ok(());
+        }
+        blocks::insert(&mut tx, [hour.service_id, hour.instance_id], level, last, blocks).await?;
+        if level <= hour.finest() {
+            // Late data, at a level that has expired.
+            let sources = WAITING.replace("'locks'", "'locks', 'totals'");
+            tx.execute(AssertSqlSafe(format!("DELETE {sources}")), &self.up_to(last)).await?;
+        }
+        tx.commit().await
+    }
+}
