@@ -16,6 +16,7 @@ pub struct Server {
     process: Option<Running>,
     address: SocketAddr,
     database: String,
+    flags: Vec<String>,
     folder: TempDir,
 }
 
@@ -27,13 +28,19 @@ impl Server {
 
     /// Starts a server on this database.
     pub fn start_on(database: &str) -> Self {
+        Self::start_with(database, "")
+    }
+
+    /// Starts a server on this database, with these further flags.
+    pub fn start_with(database: &str, flags: &str) -> Self {
         // On a loopback address of its own, nobody takes the port while the server is down.
         static STARTED: AtomicU32 = AtomicU32::new(0);
         let host = (std::process::id() % 0xff00 + 1) << 8
             | (STARTED.fetch_add(1, Ordering::Relaxed) % 254 + 1);
         let address = (Ipv4Addr::from_bits(127 << 24 | host), 0).into();
         let folder = TempDir::new().expect("a temporary folder can be made");
-        let mut server = Self { process: None, address, database: database.into(), folder };
+        let flags = flags.split_whitespace().map(str::to_owned).collect();
+        let mut server = Self { process: None, address, database: database.into(), flags, folder };
         server.restart();
         server
     }
@@ -43,7 +50,7 @@ impl Server {
         let mut command = binary("heapgauge");
         command.current_dir(self.folder()).args(["serve", "--log-format", "json"]);
         command.args(["--listen", &self.address.to_string(), "--database", &self.database]);
-        let mut process = Running::start(&mut command);
+        let mut process = Running::start(command.args(&self.flags));
         self.address = eventually("the server listens", || {
             assert!(!process.has_ended(), "the server did not start");
             let log = process.stderr();

@@ -1,0 +1,153 @@
+//! A real server on a new database, and agents that stream to it.
+
+use std::convert::Infallible;
+use std::fs;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use axum::body::{Body, Bytes};
+use axum::http::Request;
+use futures_util::future::join_all;
+use futures_util::{Stream, StreamExt, stream};
+use heapgauge_model::Batch;
+use heapgauge_proto::v1::SendRequest;
+use heapgauge_system::jvm::{median, status_bytes};
+use heapgauge_system::{Server, http_get};
+use prost::Message;
+use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+use tokio::runtime::Runtime;
+use tonic::transport::Endpoint;
+use tower::ServiceExt;
+
+pub struct Subject {
+    pub server: Server,
+    pub runtime: Runtime,
+    database: String,
+    /// The Postgres server that holds the database, and its name there.
+    postgres: Option<(String, String)>,
+}
+
+/// A batch as an agent puts it on the wire. Made ahead, it leaves the processors to the server.
+pub fn message(batch: &Batch) -> Bytes {
+    let request = SendRequest { batch: Some(heapgauge_proto::encode(batch)), ..Default::default() };
+    let body = zstd::bulk::compress(&request.encode_to_vec(), 3).unwrap();
+    [&[1][..], &(body.len() as u32).to_be_bytes(), &body].concat().into()
+}
+
+impl Subject {
+    /// Starts on SQLite, or on the Postgres server at this URL.
+    pub fn start(postgres: Option<&str>) -> Self {
+        let runtime = Runtime::new().unwrap();
+        let Some(url) = postgres else {
+            let server = Server::start();
+            let database = format!("sqlite://{}/heapgauge.db", server.folder().display());
+            return Self { server, runtime, database, postgres: None };
+        };
+        let name = format!("benchmark_{}", UNIX_EPOCH.elapsed().unwrap().as_nanos());
+        runtime.block_on(administer(url, format!("CREATE DATABASE {name}")));
+        let database = format!("{url}/{name}");
+        Self {
+            server: Server::start_on(&database),
+            runtime,
+            database,
+            postgres: Some((url.into(), name)),
+        }
+    }
+
+    /// Sends each agent's messages on a connection of its own, until all are answered.
+    pub async fn stream(&self, agents: Vec<impl Stream<Item = Bytes> + Send + 'static>) {
+        let url = self.server.url();
+        let send = |messages: _| {
+            let body = Body::from_stream(StreamExt::map(messages, Ok::<Bytes, Infallible>));
+            let request = Request::post(format!("{url}/heapgauge.v1.IngestService/Send"))
+                .header("content-type", "application/grpc")
+                .header("grpc-encoding", "zstd");
+            let request = request.body(tonic::body::Body::new(body)).unwrap();
+            let endpoint = Endpoint::new(url.clone()).unwrap();
+            async move {
+                let answers = endpoint.connect().await.unwrap().oneshot(request).await.unwrap();
+                axum::body::to_bytes(Body::new(answers.into_body()), usize::MAX).await.unwrap();
+            }
+        };
+        join_all(agents.into_iter().map(send)).await;
+    }
+
+    /// Makes and sends these batches, a few at a time.
+    pub fn fill(&self, batches: impl Iterator<Item = Batch>) {
+        let (senders, agents): (Vec<_>, Vec<_>) = (0..2)
+            .map(|_| {
+                let (sender, mut messages) = tokio::sync::mpsc::channel(4);
+                (sender, stream::poll_fn(move |context| messages.poll_recv(context)))
+            })
+            .unzip();
+        std::thread::scope(|scope| {
+            scope.spawn(|| self.runtime.block_on(self.stream(agents)));
+            for (batch, sender) in batches.zip(senders.iter().cycle()) {
+                sender.blocking_send(message(&batch)).unwrap();
+            }
+            drop(senders);
+        });
+    }
+
+    pub fn wait_for_roll_ups(&self) {
+        while self.number("SELECT count(*) FROM hours WHERE waiting_since_ns IS NOT NULL") > 0 {
+            std::thread::sleep(Duration::from_secs(1));
+        }
+    }
+
+    /// The median time of a request under `/api/v1`, in seconds.
+    pub fn time(&self, route: &str, repeats: usize) -> f64 {
+        let once = |_| {
+            let started = Instant::now();
+            let (status, body) = http_get(&format!("{}/api/v1/{route}", self.server.url()));
+            assert_eq!(status, 200, "{route}: {body}");
+            started.elapsed().as_secs_f64()
+        };
+        median((0..repeats).map(once).collect())
+    }
+
+    /// The size of the tables and indexes.
+    pub fn disk_bytes(&self) -> i64 {
+        self.number(match self.postgres {
+            Some(_) => "SELECT pg_database_size(current_database())",
+            None => "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+        })
+    }
+
+    pub fn peak_mebibytes(&self) -> u64 {
+        status_bytes(self.server.process().id(), "VmHWM").unwrap() >> 20
+    }
+
+    /// The processor time of the server alone.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat =
+            fs::read_to_string(format!("/proc/{}/stat", self.server.process().id())).unwrap();
+        let ticks = stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap());
+        ticks.sum::<f64>() / 100.0
+    }
+
+    pub fn number(&self, select: &str) -> i64 {
+        let (select, url) = (AssertSqlSafe(select), &self.database);
+        let number = self.runtime.block_on(async {
+            if self.postgres.is_some() {
+                return sqlx::query_scalar(select)
+                    .fetch_one(&mut PgConnection::connect(url).await?)
+                    .await;
+            }
+            sqlx::query_scalar(select).fetch_one(&mut SqliteConnection::connect(url).await?).await
+        });
+        number.unwrap()
+    }
+}
+
+impl Drop for Subject {
+    fn drop(&mut self) {
+        if let Some((url, name)) = &self.postgres {
+            self.runtime.block_on(administer(url, format!("DROP DATABASE {name} WITH (FORCE)")));
+        }
+    }
+}
+
+async fn administer(server: &str, statement: String) {
+    let mut admin = PgConnection::connect(&format!("{server}/postgres")).await.unwrap();
+    sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut admin).await.unwrap();
+}
