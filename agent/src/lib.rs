@@ -29,4 +29,6 @@ pub use run::Run;
 pub use server_url::ServerUrl;
 pub use simulate::Simulate;
 pub use spool::Tally;
+#[cfg(feature = "fuzzing")]
+pub use spool::fuzz_spool_file;
 pub use stop::Stop;

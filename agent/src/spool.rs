@@ -19,6 +19,8 @@ use std::path::Path;
 use heapgauge_proto::v1::{self, LossReason};
 
 pub(crate) use self::file::Prepared;
+#[cfg(feature = "fuzzing")]
+pub use self::file::fuzz_spool_file;
 use self::notice::Notice;
 use self::slot::Slot;
 

@@ -10,6 +10,8 @@
 
 mod access;
 mod connections;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod grafana;
 mod health;
 mod http;

@@ -29,6 +29,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use heapgauge_model::Batch;
 
+#[cfg(feature = "fuzzing")]
+pub(crate) use self::block::fuzzing::fuzz_block;
 pub(crate) use self::block::{DROPPED, StoredAllocation, StoredExact, StoredLock};
 pub(crate) use self::blocks::Needs;
 pub use self::database::DatabaseUrl;

@@ -95,3 +95,21 @@ fn split(file: &[u8]) -> io::Result<(&[u8], &[u8])> {
     }
     Ok((notice, batch))
 }
+
+/// Reads any bytes as a spool file and, since a fuzzer cannot guess checksums, as its contents.
+#[cfg(feature = "fuzzing")]
+pub fn fuzz_spool_file(bytes: &[u8]) {
+    let wrapped = compress_onto(write_head(bytes), bytes).expect("it is in memory");
+    for file in [bytes, &wrapped] {
+        if let Ok(Some(mut notice)) = read_notice(file) {
+            let copy = notice.clone();
+            let _ = notice.is_continued_by(&copy);
+            read_notice(&write_notice(notice.append(copy))).expect("a notice can be read again");
+        }
+        if let Ok(Some(Ok(batch))) =
+            read_batch(file).map(|batch| batch.map(heapgauge_proto::decode))
+        {
+            read_batch(&Prepared::new(&batch).bytes).expect("a valid batch can be spooled");
+        }
+    }
+}

@@ -4,6 +4,8 @@
 //! and its fields are columns: packed arrays with one entry for each record.
 
 mod allocations;
+#[cfg(feature = "fuzzing")]
+pub(super) mod fuzzing;
 mod locks;
 mod merge;
 mod rounding;
