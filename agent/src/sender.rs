@@ -1,21 +1,20 @@
 //! The thread that streams the spool to a server, and reconnects when that fails.
 
+mod call;
+
 use std::collections::VecDeque;
 use std::error::Error as _;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
-use heapgauge_proto::v1::ingest_service_client::IngestServiceClient;
-use heapgauge_proto::v1::{Outcome, SendRequest, SendResponse};
+use heapgauge_proto::v1::{Outcome, SendResponse};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_rustls::rustls::RootCertStore;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::codec::CompressionEncoding;
-use tonic::metadata::AsciiMetadataValue;
+use tonic::codegen::http::HeaderValue;
 use tonic::transport::{ClientTlsConfig, Endpoint};
-use tonic::{Code, Request, Status};
+use tonic::{Code, Status};
 
 use crate::outbox::Outbox;
 use crate::{Config, Error, ServerUrl, backoff, connection};
@@ -83,9 +82,10 @@ fn endpoint(config: &Config) -> Result<Endpoint, Error> {
         .map_err(|error| Error::Tls(root_cause(&Status::from_error(error.into()))))
 }
 
-fn bearer(token: &str) -> Result<AsciiMetadataValue, Error> {
+fn bearer(token: &str) -> Result<HeaderValue, Error> {
     let header = format!("Bearer {}", token.trim());
-    let mut value: AsciiMetadataValue = header.parse().map_err(|_| Error::Token)?;
+    let value = header.parse::<HeaderValue>().ok().filter(|_| header.is_ascii());
+    let mut value = value.ok_or(Error::Token)?;
     value.set_sensitive(true);
     Ok(value)
 }
@@ -93,7 +93,7 @@ fn bearer(token: &str) -> Result<AsciiMetadataValue, Error> {
 struct Link {
     server: ServerUrl,
     endpoint: Endpoint,
-    authorization: Option<AsciiMetadataValue>,
+    authorization: Option<HeaderValue>,
     outbox: Arc<Outbox>,
     /// Streams that have ended since the last acknowledgement.
     failures: u32,
@@ -127,19 +127,13 @@ impl Link {
     async fn stream(&mut self) -> Result<(), Status> {
         let channel =
             self.endpoint.connect().await.map_err(|error| Status::from_error(error.into()))?;
-        let mut client =
-            IngestServiceClient::new(channel).send_compressed(CompressionEncoding::Zstd);
-
         let (requests, outgoing) = mpsc::channel(WINDOW);
-        let mut request = Request::new(ReceiverStream::new(outgoing));
-        if let Some(value) = &self.authorization {
-            request.metadata_mut().insert("authorization", value.clone());
-        }
         let mut unanswered = VecDeque::new();
         // Some proxies hold back the response's headers until its first message.
         self.fill_window(&requests, &mut unanswered);
-        let opened = timeout(ACKNOWLEDGEMENT_TIMEOUT, client.send(request)).await;
-        let mut responses = opened.map_err(|_| overdue())??.into_inner();
+        let opened = call::open(channel, self.authorization.clone(), outgoing);
+        let mut responses =
+            timeout(ACKNOWLEDGEMENT_TIMEOUT, opened).await.map_err(|_| overdue())??;
 
         let mut deadline = Instant::now() + ACKNOWLEDGEMENT_TIMEOUT;
         loop {
@@ -163,14 +157,13 @@ impl Link {
         }
     }
 
-    fn fill_window(&self, requests: &mpsc::Sender<SendRequest>, unanswered: &mut VecDeque<u64>) {
+    fn fill_window(&self, requests: &mpsc::Sender<Vec<u8>>, unanswered: &mut VecDeque<u64>) {
         while unanswered.len() < WINDOW
             && let Ok(permit) = requests.try_reserve()
             && let Some((ticket, batch)) = self.outbox.remove(|spool| spool.lease_newest())
         {
             unanswered.push_back(ticket);
-            let sent_ns = UNIX_EPOCH.elapsed().map_or(0, |now| now.as_nanos() as i64);
-            permit.send(SendRequest { ticket, batch: Some(batch), sent_ns });
+            permit.send(call::message(ticket, &batch));
         }
     }
 

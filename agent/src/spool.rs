@@ -16,11 +16,11 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use heapgauge_proto::v1::{self, LossReason};
+use heapgauge_proto::v1::LossReason;
 
-pub(crate) use self::file::Prepared;
 #[cfg(feature = "fuzzing")]
 pub use self::file::fuzz_spool_file;
+pub(crate) use self::file::{Packed, Prepared};
 use self::notice::Notice;
 use self::slot::Slot;
 
@@ -105,7 +105,7 @@ impl Spool {
     }
 
     /// The newest batch that is not already on its way, or failing that a notice, with its key.
-    pub(crate) fn lease_newest(&mut self) -> Option<(u64, v1::Batch)> {
+    pub(crate) fn lease_newest(&mut self) -> Option<(u64, Packed)> {
         while let Some(&key) = self.batches.keys().rev().find(|key| !self.leased.contains(key)) {
             let file = match self.slot.read(key) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -134,7 +134,7 @@ impl Spool {
         }
         let (&key, notice) = self.notices.iter().find(|(key, _)| !self.leased.contains(key))?;
         self.leased.push(key);
-        Some((key, notice.to_batch()))
+        Some((key, Packed::new(&notice.to_batch())))
     }
 
     /// Passes over a file that may be whole but cannot be read now, until the leases are released.

@@ -23,12 +23,7 @@ impl Name {
     /// Text past [`limits::NAME_BYTES`] is cut and ends in `…`. NUL, which Postgres cannot store,
     /// becomes U+FFFD.
     pub fn new(text: &str) -> Self {
-        let mut text = text.replace('\0', "\u{fffd}");
-        if text.len() > limits::NAME_BYTES {
-            text.truncate(text.floor_char_boundary(limits::NAME_BYTES - '…'.len_utf8()));
-            text.push('…');
-        }
-        Self(Arc::new(Inner { id: xxh3_64(text.as_bytes()), text: text.into() }))
+        text.to_owned().into()
     }
 
     /// The hash of the text. Databases store it, so it must never change.
@@ -47,6 +42,19 @@ impl Name {
 impl From<&str> for Name {
     fn from(text: &str) -> Self {
         Self::new(text)
+    }
+}
+
+impl From<String> for Name {
+    fn from(mut text: String) -> Self {
+        if text.as_bytes().contains(&0) {
+            text = text.replace('\0', "\u{fffd}");
+        }
+        if text.len() > limits::NAME_BYTES {
+            text.truncate(text.floor_char_boundary(limits::NAME_BYTES - '…'.len_utf8()));
+            text.push('…');
+        }
+        Self(Arc::new(Inner { id: xxh3_64(text.as_bytes()), text: text.into() }))
     }
 }
 

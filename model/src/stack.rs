@@ -1,7 +1,7 @@
 //! Call stacks, identified by their content.
 
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -16,8 +16,19 @@ pub struct Stack(Arc<Inner>);
 #[derive(Debug)]
 struct Inner {
     id: u64,
-    frames: Box<[Frame]>,
+    frames: Frames,
     truncated: bool,
+}
+
+#[derive(Debug)]
+enum Frames {
+    Listed(Box<[Frame]>),
+    /// A server knows nearly every stack that it is sent, and needs only the ids of those.
+    InTable {
+        table: Arc<[Frame]>,
+        indexes: Vec<u32>,
+        listed: OnceLock<Box<[Frame]>>,
+    },
 }
 
 /// One call in a [`Stack`].
@@ -35,13 +46,17 @@ impl Stack {
     pub fn new(mut frames: Vec<Frame>, truncated: bool) -> Self {
         let truncated = truncated || frames.len() > limits::STACK_DEPTH;
         frames.truncate(limits::STACK_DEPTH);
-        let mut content = Vec::with_capacity(1 + 12 * frames.len());
-        content.push(u8::from(truncated));
-        for frame in &frames {
-            content.extend(frame.function.id().to_le_bytes());
-            content.extend(frame.line.to_le_bytes());
-        }
-        Self(Arc::new(Inner { id: xxh3_64(&content), frames: frames.into(), truncated }))
+        let id = id_of(frames.iter(), truncated);
+        Self(Arc::new(Inner { id, frames: Frames::Listed(frames.into()), truncated }))
+    }
+
+    /// The stack of these entries of a table, which are copied only if they are asked for.
+    /// The caller has checked the indexes, and their number.
+    #[doc(hidden)]
+    pub fn in_table(table: Arc<[Frame]>, indexes: Vec<u32>, truncated: bool) -> Self {
+        let id = id_of(indexes.iter().map(|&index| &table[index as usize]), truncated);
+        let frames = Frames::InTable { table, indexes, listed: OnceLock::new() };
+        Self(Arc::new(Inner { id, frames, truncated }))
     }
 
     /// The hash of the content. Databases store it, so it must never change.
@@ -52,13 +67,27 @@ impl Stack {
 
     /// The frames, innermost first.
     pub fn frames(&self) -> &[Frame] {
-        &self.0.frames
+        match &self.0.frames {
+            Frames::Listed(frames) => frames,
+            Frames::InTable { table, indexes, listed } => listed.get_or_init(|| {
+                indexes.iter().map(|&index| table[index as usize].clone()).collect()
+            }),
+        }
     }
 
     /// Whether the outermost frames are missing.
     pub fn is_truncated(&self) -> bool {
         self.0.truncated
     }
+}
+
+fn id_of<'a>(frames: impl ExactSizeIterator<Item = &'a Frame>, truncated: bool) -> u64 {
+    let mut content = vec![u8::from(truncated); 1 + 12 * frames.len()];
+    for (bytes, frame) in content[1..].chunks_exact_mut(12).zip(frames) {
+        bytes[..8].copy_from_slice(&frame.function.id().to_le_bytes());
+        bytes[8..].copy_from_slice(&frame.line.to_le_bytes());
+    }
+    xxh3_64(&content)
 }
 
 impl Default for Stack {

@@ -252,7 +252,7 @@ impl Settlement {
 /// needs no scratch memory; input that is shuffled more than that gets a full sort.
 fn sort_by_time(events: &mut [Event]) {
     let time = |event: &Event| event.overflow.time_ns;
-    let (mut sorted, mut moves_left) = (1, 2 * events.len());
+    let (mut sorted, mut moves_left) = (1, 16 * events.len());
     while sorted < events.len() {
         if time(&events[sorted - 1]) <= time(&events[sorted]) {
             sorted += 1;

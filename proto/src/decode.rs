@@ -2,6 +2,8 @@
 
 mod check;
 
+use std::sync::Arc;
+
 use heapgauge_model::{
     Allocation, Batch, BatchName, End, EndReason, Estimate, Estimator, ExactCount, Frame, Instance,
     LockKind, LockWait, Loss, LossReason, MemoryChange, Name, Origin, Reading, ReadingKind,
@@ -183,15 +185,18 @@ struct Tables {
 impl Tables {
     fn new(names: Vec<String>, frames: Vec<v1::Frame>, stacks: Vec<v1::Stack>) -> Checked<Self> {
         let names = each("names", names, |text| {
-            at_most("its length", text.len(), limits::NAME_BYTES).map(|_| Name::new(&text))
+            at_most("its length", text.len(), limits::NAME_BYTES).map(|_| Name::from(text))
         })?;
         let frames = each("frames", frames, |frame| {
             Ok(Frame { function: entry("function", &names, frame.function)?, line: frame.line })
         })?;
+        let frames: Arc<[Frame]> = frames.into();
         let stacks = each("stacks", stacks, |stack| {
             at_most("its depth", stack.frames.len(), limits::STACK_DEPTH)?;
-            let calls = each("frames", stack.frames, |index| entry("it", &frames, index))?;
-            Ok(Stack::new(calls, stack.truncated))
+            if let Some(&highest) = stack.frames.iter().max() {
+                entry("a frame", &frames, highest)?;
+            }
+            Ok(Stack::in_table(frames.clone(), stack.frames, stack.truncated))
         })?;
         Ok(Self { names, stacks })
     }

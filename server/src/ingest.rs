@@ -7,21 +7,26 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use axum::middleware;
-use heapgauge_model::{Origin, limits};
-use heapgauge_proto::v1::ingest_service_server::{IngestService, IngestServiceServer};
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use heapgauge_model::Origin;
+use heapgauge_proto::v1::ingest_service_server::SERVICE_NAME;
 use heapgauge_proto::v1::{self, Outcome, SendRequest, SendResponse};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::codec::CompressionEncoding;
+use tonic::Status;
+use tonic::codec::EncodeBody;
 use tonic::service::Routes;
-use tonic::{Request, Response, Status, Streaming};
 use tonic_health::ServingStatus;
+use tonic_prost::ProstEncoder;
 
 use self::clock::Clock;
-use self::gate::{Admitted, Gate};
+use self::gate::{Admitted, Gate, Messages};
 use crate::store::{Arrival, Ingested, Store, StoreError};
 
 /// The most ingest streams that may be open at once.
@@ -36,30 +41,26 @@ const STORE_TIMEOUT: Duration = Duration::from_secs(50);
 /// The gRPC routes. Streams end, between batches, once `stopping` is cancelled.
 pub(crate) async fn routes(store: Arc<Store>, stopping: CancellationToken) -> axum::Router {
     let (reporter, health) = tonic_health::server::health_reporter();
-    reporter.set_serving::<IngestServiceServer<Ingest>>().await;
+    reporter.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
     let stopped = stopping.clone().cancelled_owned();
     tokio::spawn(async move {
         stopped.await;
-        reporter.set_not_serving::<IngestServiceServer<Ingest>>().await;
+        reporter.set_service_status(SERVICE_NAME, ServingStatus::NotServing).await;
         reporter.set_service_status("", ServingStatus::NotServing).await;
     });
 
-    let streams = Arc::new(Semaphore::new(MOST_STREAMS));
-    let ingest = IngestServiceServer::new(Ingest { store, stopping, streams })
-        .accept_compressed(CompressionEncoding::Zstd)
-        .accept_compressed(CompressionEncoding::Gzip)
-        .max_decoding_message_size(limits::BATCH_BYTES);
+    let (streams, gate) = (Arc::new(Semaphore::new(MOST_STREAMS)), Gate::default());
+    let send = post(send).with_state(Ingest { store, stopping, streams, gate });
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(heapgauge_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let gate = middleware::map_request_with_state(Gate::default(), gate::admit);
-    Routes::from(Routes::new(ingest).into_axum_router().route_layer(gate))
-        .add_service(health)
+    Routes::new(health)
         .add_service(reflection().build_v1().expect("the descriptors are built in"))
         .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))
         .into_axum_router()
+        .route(&format!("/{SERVICE_NAME}/Send"), send)
 }
 
 #[derive(Clone)]
@@ -67,63 +68,49 @@ struct Ingest {
     store: Arc<Store>,
     stopping: CancellationToken,
     streams: Arc<Semaphore>,
+    gate: Gate,
 }
 
 type Answer = Result<SendResponse, Status>;
 
-#[tonic::async_trait]
-impl IngestService for Ingest {
-    type SendStream = ReceiverStream<Answer>;
-
-    async fn send(
-        &self,
-        request: Request<Streaming<SendRequest>>,
-    ) -> Result<Response<Self::SendStream>, Status> {
-        let permit = self.streams.clone().try_acquire_owned().map_err(|_| {
-            Status::resource_exhausted(format!(
-                "the server is at its limit of {MOST_STREAMS} streams"
-            ))
-        })?;
-        let admitted = request.extensions().get::<Admitted>().cloned().unwrap_or_default();
-        let (answers, stream) = mpsc::channel(1);
-        let ingest = self.clone();
-        // In a task of its own, a commit is never abandoned because the agent went away.
-        tokio::spawn(async move {
-            ingest.store.health.open_streams.fetch_add(1, Relaxed);
-            ingest.serve(request.into_inner(), admitted, answers).await;
-            ingest.store.health.open_streams.fetch_sub(1, Relaxed);
-            drop(permit);
-        });
-        Ok(Response::new(ReceiverStream::new(stream)))
-    }
+/// `IngestService.Send`. tonic's own handler would expand each message before it had been admitted,
+/// and would keep the buffers for as long as the stream lasts.
+async fn send(State(ingest): State<Ingest>, request: Request) -> Response {
+    let full = |_| {
+        Status::resource_exhausted(format!("the server is at its limit of {MOST_STREAMS} streams"))
+    };
+    let permit = ingest.streams.clone().try_acquire_owned().map_err(full);
+    let (permit, messages) = match (permit, Messages::new(request, ingest.gate.clone())) {
+        (Ok(permit), Ok(messages)) => (permit, messages),
+        (Err(status), _) | (_, Err(status)) => return status.into_http(),
+    };
+    let (answers, stream) = mpsc::channel(1);
+    // In a task of its own, a commit is never abandoned because the agent went away.
+    tokio::spawn(async move {
+        ingest.store.health.open_streams.fetch_add(1, Relaxed);
+        ingest.serve(messages, answers).await;
+        ingest.store.health.open_streams.fetch_sub(1, Relaxed);
+        drop(permit);
+    });
+    let (encoder, stream) = (ProstEncoder::default(), ReceiverStream::new(stream));
+    let body = EncodeBody::new_server(encoder, stream, None, Default::default(), None);
+    ([(header::CONTENT_TYPE, "application/grpc")], Body::new(body)).into_response()
 }
 
 impl Ingest {
     /// Reads the next batch only after answering the last, so a slow database pushes back on agents.
-    async fn serve(
-        &self,
-        mut requests: Streaming<SendRequest>,
-        admitted: Admitted,
-        answers: mpsc::Sender<Answer>,
-    ) {
+    async fn serve(&self, mut messages: Messages, answers: mpsc::Sender<Answer>) {
         let mut clock = Clock::default();
         loop {
-            let next = timeout(IDLE_TIMEOUT, requests.message());
-            let next = self.stopping.run_until_cancelled(next).await;
-            let admission = admitted.take();
-            let answer = match next {
-                Some(Ok(Ok(Some(request)))) => {
-                    if let Some(arrived) =
-                        admission.as_ref().and_then(|admission| admission.arrived)
-                    {
-                        clock.compare(request.sent_ns, arrived);
-                    }
+            let next = timeout(IDLE_TIMEOUT, messages.next());
+            let answer = match self.stopping.run_until_cancelled(next).await {
+                Some(Ok(Ok(Some(Admitted { request, arrived, turn: _turn })))) => {
+                    arrived.inspect(|arrived| clock.compare(request.sent_ns, *arrived));
                     self.answer(request, clock.skew_s()).await
                 }
                 Some(Ok(Err(unreadable))) => Err(unreadable),
                 Some(Ok(Ok(None)) | Err(_)) | None => return,
             };
-            drop(admission);
             let failed = answer.is_err();
             if answers.send_timeout(answer, IDLE_TIMEOUT).await.is_err() || failed {
                 return;

@@ -38,6 +38,28 @@ impl Prepared {
     }
 }
 
+/// An encoded batch in a zstd frame. It is sent as it is, so it is encoded and compressed only once.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Packed {
+    /// Its length once expanded.
+    pub length: usize,
+    pub frame: Vec<u8>,
+}
+
+impl Packed {
+    pub(super) fn new(batch: &v1::Batch) -> Self {
+        let body = batch.encode_to_vec();
+        let frame = compress_onto(Vec::new(), &body).expect("writing to memory does not fail");
+        Self { length: body.len(), frame }
+    }
+
+    #[cfg(any(test, feature = "fuzzing"))]
+    pub(super) fn unpack(&self) -> Option<Batch> {
+        let body = zstd::decode_all(&*self.frame).ok()?;
+        heapgauge_proto::decode(v1::Batch::decode(&*body).ok()?).ok()
+    }
+}
+
 fn compress_onto(head: Vec<u8>, body: &[u8]) -> io::Result<Vec<u8>> {
     let mut encoder = zstd::Encoder::new(head, 1)?;
     encoder.include_checksum(true)?;
@@ -60,20 +82,18 @@ pub(super) fn read_notice(file: &[u8]) -> io::Result<Option<Notice>> {
     Ok(Notice::from_batch(v1::Batch::decode(split(file)?.0)?))
 }
 
-/// The batch in a file, or `None` if the file is a notice alone.
-pub(super) fn read_batch(file: &[u8]) -> io::Result<Option<v1::Batch>> {
+/// The batch in a file, once it is found to be whole, or `None` if the file is a notice alone.
+pub(super) fn read_batch(file: &[u8]) -> io::Result<Option<Packed>> {
     let (notice, compressed) = split(file)?;
     if compressed.is_empty() && !notice.is_empty() {
         return Ok(None);
     }
-    let mut body = Vec::new();
-    zstd::Decoder::with_buffer(compressed)?
-        .take(LARGEST_BATCH as u64 + 1)
-        .read_to_end(&mut body)?;
-    if body.len() > LARGEST_BATCH {
+    let mut body = zstd::Decoder::with_buffer(compressed)?.take(LARGEST_BATCH as u64 + 1);
+    let length = io::copy(&mut body, &mut io::sink())? as usize;
+    if length > LARGEST_BATCH {
         return Err(io::Error::other(format!("it is over the limit of {LARGEST_BATCH} bytes")));
     }
-    Ok(Some(v1::Batch::decode(&*body)?))
+    Ok(Some(Packed { length, frame: compressed.to_vec() }))
 }
 
 /// The notice and the compressed batch.
@@ -106,9 +126,7 @@ pub fn fuzz_spool_file(bytes: &[u8]) {
             let _ = notice.is_continued_by(&copy);
             read_notice(&write_notice(notice.append(copy))).expect("a notice can be read again");
         }
-        if let Ok(Some(Ok(batch))) =
-            read_batch(file).map(|batch| batch.map(heapgauge_proto::decode))
-        {
+        if let Some(batch) = read_batch(file).ok().flatten().and_then(|batch| batch.unpack()) {
             read_batch(&Prepared::new(&batch).bytes).expect("a valid batch can be spooled");
         }
     }

@@ -37,7 +37,7 @@ fn drain(spool: &mut Spool) -> Vec<Batch> {
     std::iter::from_fn(|| {
         let (key, batch) = spool.lease_newest()?;
         spool.stored(key);
-        Some(heapgauge_proto::decode(batch).unwrap())
+        Some(batch.unpack().unwrap())
     })
     .collect()
 }
@@ -154,7 +154,7 @@ fn agents_share_a_folder_and_the_next_one_takes_over_what_they_leave() {
 fn the_first_released_format_still_reads() {
     let bytes = include_bytes!("format-1.batch");
     let read = file::read_batch(bytes).unwrap().unwrap();
-    assert_eq!(heapgauge_proto::decode(read), Ok(batch(LIVE, 5)));
+    assert_eq!(read.unpack(), Some(batch(LIVE, 5)));
     assert_eq!(file::read_notice(bytes).unwrap(), Notice::for_batch(&batch(LIVE, 5)));
 }
 
@@ -212,9 +212,9 @@ proptest! {
                 Step::Lease => leased.extend(spool.lease_newest()),
                 Step::Acknowledge => if let Some((key, batch)) = leased.pop() {
                     spool.stored(key);
-                    answered.push(heapgauge_proto::decode(batch).unwrap());
+                    answered.push(batch.unpack().unwrap());
                 },
-                Step::Refuse => if let Some((key, _)) = leased.pop_if(|(_, b)| b.losses.is_empty()) {
+                Step::Refuse => if let Some((key, _)) = leased.pop_if(|(_, b)| b.unpack().unwrap().name.lost == 0) {
                     spool.refused(key, "no");
                 },
                 Step::Disconnect => {

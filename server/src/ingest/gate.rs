@@ -5,20 +5,24 @@
 //! Both queues are first come, first served, and a stream has one message in them at most. So an
 //! agent that floods gets no more turns than any other that has something to send.
 
-use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::io::{self, Read};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use axum::body::{Body, Bytes};
-use axum::extract::{Request, State};
-use futures_util::{TryStreamExt, stream};
-use heapgauge_model::limits;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use axum::body::Bytes;
+use axum::extract::Request;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use heapgauge_model::limits::BATCH_BYTES;
+use heapgauge_proto::v1::SendRequest;
+use prost::Message;
+use tokio::io::AsyncReadExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_util::io::StreamReader;
+use tonic::Status;
 
-/// The bytes, as they were sent, of all messages that have been let in.
+/// The bytes, as they were sent, of all messages that are arriving or await a turn.
 const ROOM_BYTES: usize = 64 << 20;
 
 /// How many batches are decoded and stored at once.
@@ -36,17 +40,6 @@ pub(super) struct Gate {
     turns: Arc<Semaphore>,
 }
 
-/// What one message holds until it is answered.
-pub(super) struct Admission {
-    /// When it began to arrive, unless it may have been held back.
-    pub arrived: Option<SystemTime>,
-    _permits: [OwnedSemaphorePermit; 2],
-}
-
-/// The admission of the message that a stream has just yielded.
-#[derive(Clone, Default)]
-pub(super) struct Admitted(Arc<Mutex<Option<Admission>>>);
-
 impl Default for Gate {
     fn default() -> Self {
         let [room, turns] = [ROOM_BYTES, TURNS].map(|permits| Arc::new(Semaphore::new(permits)));
@@ -54,58 +47,72 @@ impl Default for Gate {
     }
 }
 
-impl Admitted {
-    pub(super) fn take(&self) -> Option<Admission> {
-        self.replace(None)
-    }
-
-    fn replace(&self, admission: Option<Admission>) -> Option<Admission> {
-        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), admission)
-    }
+pub(super) struct Admitted {
+    pub request: SendRequest,
+    /// When it began to arrive, unless it may have been held back.
+    pub arrived: Option<SystemTime>,
+    /// To be held until the batch is stored.
+    pub turn: OwnedSemaphorePermit,
 }
 
-pub(super) async fn admit(State(gate): State<Gate>, mut request: Request) -> Request {
-    let admitted = Admitted::default();
-    request.extensions_mut().insert(admitted.clone());
-    request.map(|body| {
-        let source = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
-        let reader = Reader { gate, source, admitted, first: true };
-        Body::from_stream(stream::try_unfold(reader, |mut reader| async {
-            io::Result::Ok(reader.next().await?.map(|message| (message, reader)))
-        }))
-    })
-}
-
-struct Reader<R> {
+/// The messages of one stream. Each has a flag for compression, a length in four bytes, and a body.
+pub(super) struct Messages {
     gate: Gate,
-    source: R,
-    admitted: Admitted,
+    source: StreamReader<BoxStream<'static, io::Result<Bytes>>, Bytes>,
+    expand: fn(&[u8]) -> io::Result<Vec<u8>>,
     first: bool,
 }
 
-impl<R: AsyncRead + Unpin> Reader<R> {
-    /// The next message with its gRPC header: a flag, and a length in four bytes.
-    async fn next(&mut self) -> io::Result<Option<Bytes>> {
-        let (asked, mut message) = (Instant::now(), Vec::new());
-        (&mut self.source).take(5).read_to_end(&mut message).await?;
+impl Messages {
+    pub(super) fn new(request: Request, gate: Gate) -> Result<Self, Status> {
+        let expand = match request.headers().get("grpc-encoding").map(|name| name.as_bytes()) {
+            None | Some(b"identity") => {
+                |_: &[u8]| Err(io::Error::other("grpc-encoding is not set"))
+            }
+            Some(b"zstd") => |body: &[u8]| zstd::bulk::decompress(body, BATCH_BYTES),
+            Some(b"gzip") => gunzip,
+            Some(_) => return Err(Status::unimplemented("grpc-encoding must be zstd or gzip")),
+        };
+        let source = request.into_body().into_data_stream().map_err(io::Error::other).boxed();
+        Ok(Self { gate, source: StreamReader::new(source), expand, first: true })
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Admitted>, Status> {
+        let asked = Instant::now();
+        let mut flag = [0];
+        if self.source.read(&mut flag).await? == 0 {
+            return Ok(None);
+        }
         let fresh = std::mem::take(&mut self.first) || asked.elapsed() >= AWAITED;
         let arrived = fresh.then(SystemTime::now);
-        let length = match message[..] {
-            [] => return Ok(None),
-            [_, a, b, c, d] => u32::from_be_bytes([a, b, c, d]),
-            _ => u32::MAX,
-        };
-        if length as usize > limits::BATCH_BYTES {
-            // The header is enough for the decoder to refuse it, and to name the limit.
-            return Ok(Some(message.into()));
+        let length = self.source.read_u32().await?;
+        if length as usize > BATCH_BYTES {
+            let limit = format!("the message has {length} bytes; the limit is {BATCH_BYTES}");
+            return Err(Status::out_of_range(limit));
         }
 
-        let room = self.gate.room.clone().acquire_many_owned(length).await;
-        message.resize(5 + length as usize, 0);
-        timeout(TRANSFER_TIME, self.source.read_exact(&mut message[5..])).await??;
-        let turn = self.gate.turns.clone().acquire_owned().await;
-        let _permits = [room.map_err(io::Error::other)?, turn.map_err(io::Error::other)?];
-        self.admitted.replace(Some(Admission { arrived, _permits }));
-        Ok(Some(message.into()))
+        let _room = self.gate.room.acquire_many(length).await;
+        let mut body = vec![0; length as usize];
+        let slow = |_| Status::deadline_exceeded(format!("a message may take {TRANSFER_TIME:?}"));
+        timeout(TRANSFER_TIME, self.source.read_exact(&mut body)).await.map_err(slow)??;
+
+        let turn = self.gate.turns.clone().acquire_owned().await.expect("the gate never closes");
+        if flag != [0] {
+            body = (self.expand)(&body).map_err(|cause| {
+                let limit = format!("the limit of {BATCH_BYTES} bytes");
+                Status::out_of_range(format!("cannot expand the message within {limit}: {cause}"))
+            })?;
+        }
+        let request = SendRequest::decode(&*body);
+        let request = request.map_err(|cause| Status::invalid_argument(cause.to_string()))?;
+        Ok(Some(Admitted { request, arrived, turn }))
     }
+}
+
+fn gunzip(body: &[u8]) -> io::Result<Vec<u8>> {
+    let mut expanded = Vec::new();
+    flate2::read::MultiGzDecoder::new(body)
+        .take(BATCH_BYTES as u64 + 1)
+        .read_to_end(&mut expanded)?;
+    if expanded.len() > BATCH_BYTES { Err(io::Error::other("it is larger")) } else { Ok(expanded) }
 }

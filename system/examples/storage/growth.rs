@@ -23,7 +23,7 @@ pub fn measure(program: &Program, postgres: Option<&str>) {
     println!("|---|---|---|---|---|---|");
     let start = || {
         let subject = Subject::start(postgres);
-        subject.fill(RECENT.map(|slice| program.slice(&jvm("shop", 0), slice)));
+        subject.fill(RECENT.map(|slice| message(&program.slice(&jvm("shop", 0), slice))));
         subject
     };
     let light = |number, sequence: i64, slice: i64| {
@@ -87,7 +87,7 @@ fn grow<Batches: Iterator<Item = Batch>>(
     batches: impl Fn(Range<i64>) -> Batches,
 ) {
     for more in [0..first, first..10 * first] {
-        subject.fill(batches(more.clone()));
+        subject.fill(batches(more.clone()).map(|batch| message(&batch)));
         subject.wait_for_roll_ups();
         report(subject, &format!("{} {what}", more.end));
     }

@@ -18,10 +18,12 @@ mod subject;
 use std::time::Instant;
 
 use futures_util::stream;
+use heapgauge_proto::v1::SendRequest;
 use heapgauge_system::jvm::number;
+use prost::Message;
 
 use self::load::{Program, SAMPLES_PER_SLICE, SLICES_PER_HOUR, jvm};
-use self::subject::{Subject, message};
+use self::subject::{Subject, framed, message};
 
 /// So many agents send ten minutes of the standard load each, as fast as it is taken.
 const AGENTS: usize = 12;
@@ -42,7 +44,10 @@ fn main() {
     match &*part {
         "targets" => targets(&program, &databases),
         "ingest" => {
-            ingest(&program, &databases).into_iter().for_each(|figures| println!("{figures:?}"))
+            let plain = baseline::measure(&program).ingested_per_second;
+            for ((name, _), (rate, _)) in databases.iter().zip(ingest(&program, &databases)) {
+                println!("{name}: {rate:.0} samples a second, against {plain:.0}");
+            }
         }
         "growth" => growth::measure(&program, postgres.as_deref()),
         _ => panic!("expected targets, ingest or growth"),
@@ -51,11 +56,16 @@ fn main() {
 
 fn targets(program: &Program, databases: &[(&str, Option<&str>)]) {
     let plain = baseline::measure(program);
+    let request = |slice| {
+        let batch = heapgauge_proto::encode(&program.slice(&jvm("shop", 0), slice));
+        SendRequest { batch: Some(batch), ..Default::default() }
+    };
+    let mut hour: Vec<_> = (0..SLICES_PER_HOUR).map(request).collect();
     let mut rows = Vec::new();
     for ((name, postgres), (ingested_per_second, bytes_per_sample)) in
         databases.iter().zip(ingest(program, databases))
     {
-        let queried_per_second = query_a_day(program, name, *postgres);
+        let queried_per_second = query_a_day(&mut hour, name, *postgres);
         rows.push((*name, Figures { ingested_per_second, bytes_per_sample, queried_per_second }));
     }
     println!("| | Ingest, samples a second | Disk a sample | Flame graph, samples a second |");
@@ -101,12 +111,21 @@ fn ingest(program: &Program, databases: &[(&str, Option<&str>)]) -> Vec<(f64, f6
     databases.iter().map(measure).collect()
 }
 
-/// The samples a second that a flame graph of one JVM's day covers.
-fn query_a_day(program: &Program, name: &str, postgres: Option<&str>) -> f64 {
+/// The samples a second that a flame graph of one JVM's day covers. Each of its hours is `hour`
+/// again, since drawing them all would take longer than the rest of the benchmark.
+fn query_a_day(hour: &mut [SendRequest], name: &str, postgres: Option<&str>) -> f64 {
     let (subject, slices) = (Subject::start(postgres), 24 * SLICES_PER_HOUR);
     // The day begins and ends within an hour and a minute, as the last 24 hours do.
     let day = 437..437 + slices;
-    subject.fill(day.clone().map(|slice| program.slice(&jvm("shop", 0), slice)));
+    subject.fill(day.clone().map(|slice| {
+        let (request, time) =
+            (&mut hour[(slice % SLICES_PER_HOUR) as usize], load::slices(slice..slice + 1));
+        let batch = request.batch.as_mut().unwrap();
+        batch.name.as_mut().unwrap().sequence = slice as u32;
+        (batch.spans[0].start_ns, batch.spans[0].end_ns) = (time.start, time.end);
+        batch.allocations.iter_mut().for_each(|record| record.time_ns = time.start);
+        framed(false, &request.encode_to_vec())
+    }));
     subject.wait_for_roll_ups();
     let (cpu_seconds, time) = (subject.cpu_seconds(), load::slices(day));
     let range = format!("from={}&to={}", time.start / 1_000_000, time.end / 1_000_000);

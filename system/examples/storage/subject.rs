@@ -29,8 +29,12 @@ pub struct Subject {
 /// A batch as an agent puts it on the wire. Made ahead, it leaves the processors to the server.
 pub fn message(batch: &Batch) -> Bytes {
     let request = SendRequest { batch: Some(heapgauge_proto::encode(batch)), ..Default::default() };
-    let body = zstd::bulk::compress(&request.encode_to_vec(), 3).unwrap();
-    [&[1][..], &(body.len() as u32).to_be_bytes(), &body].concat().into()
+    let body = zstd::bulk::compress(&request.encode_to_vec(), 1).unwrap();
+    framed(true, &body)
+}
+
+pub fn framed(compressed: bool, body: &[u8]) -> Bytes {
+    [&[compressed.into()][..], &(body.len() as u32).to_be_bytes(), body].concat().into()
 }
 
 impl Subject {
@@ -71,8 +75,8 @@ impl Subject {
         join_all(agents.into_iter().map(send)).await;
     }
 
-    /// Makes and sends these batches, a few at a time.
-    pub fn fill(&self, batches: impl Iterator<Item = Batch>) {
+    /// Makes and sends these messages, a few at a time.
+    pub fn fill(&self, messages: impl Iterator<Item = Bytes>) {
         let (senders, agents): (Vec<_>, Vec<_>) = (0..2)
             .map(|_| {
                 let (sender, mut messages) = tokio::sync::mpsc::channel(4);
@@ -81,14 +85,19 @@ impl Subject {
             .unzip();
         std::thread::scope(|scope| {
             scope.spawn(|| self.runtime.block_on(self.stream(agents)));
-            for (batch, sender) in batches.zip(senders.iter().cycle()) {
-                sender.blocking_send(message(&batch)).unwrap();
+            for (message, sender) in messages.zip(senders.iter().cycle()) {
+                sender.blocking_send(message).unwrap();
             }
             drop(senders);
         });
     }
 
     pub fn wait_for_roll_ups(&self) {
+        // This spares the minute for which an hour must have been quiet.
+        self.number(
+            "UPDATE hours SET arrived_ns = arrived_ns - 60000000000,
+             waiting_since_ns = waiting_since_ns - 60000000000 RETURNING hour_ns",
+        );
         while self.number("SELECT count(*) FROM hours WHERE waiting_since_ns IS NOT NULL") > 0 {
             std::thread::sleep(Duration::from_secs(1));
         }
@@ -130,12 +139,12 @@ impl Subject {
         let number = self.runtime.block_on(async {
             if self.postgres.is_some() {
                 return sqlx::query_scalar(select)
-                    .fetch_one(&mut PgConnection::connect(url).await?)
+                    .fetch_all(&mut PgConnection::connect(url).await?)
                     .await;
             }
-            sqlx::query_scalar(select).fetch_one(&mut SqliteConnection::connect(url).await?).await
+            sqlx::query_scalar(select).fetch_all(&mut SqliteConnection::connect(url).await?).await
         });
-        number.unwrap()
+        number.unwrap()[0]
     }
 }
 
