@@ -11,6 +11,7 @@ use heapgauge_agent::connection::{token, tokens_in};
 use heapgauge_agent::process::on_termination;
 use heapgauge_agent::values::duration;
 use heapgauge_server::{Config, DatabaseUrl, Server, StartError, TlsFiles};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 
@@ -97,12 +98,21 @@ pub fn run(flags: &ServeFlags) -> anyhow::Result<()> {
     config.retention.minutes = flags.retention.minute_retention;
     config.retention.slices = flags.retention.raw_retention;
     flags.access.apply(&mut config).unwrap_or_else(|error| bad_usage(format!("{error:#}")));
+    allow_many_connections();
     let (stop, stopped) = oneshot::channel::<()>();
     on_termination(move || drop(stop))?;
     Runtime::new()?.block_on(async {
         let server = bind(config).await?;
         Ok(server.run(async { drop(stopped.await) }).await?)
     })
+}
+
+/// The usual soft limit of 1,024 files is less than a fleet's connections.
+fn allow_many_connections() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
 pub async fn bind(config: Config) -> anyhow::Result<Server> {

@@ -19,6 +19,9 @@ use crate::{DatabaseUrl, Retention, TlsFiles, connections, http, ingest};
 /// How long requests under way may take to finish once a shutdown begins.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// A sweep starts again after this long, in case its connection to the database has gone silent.
+const LONGEST_SWEEP: Duration = Duration::from_secs(600);
+
 /// What a [`Server`] listens on and stores to.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -134,7 +137,9 @@ async fn keep_sweeping(store: &Store, retention: Retention) {
         if !worked {
             tokio::time::sleep(retention.rest()).await;
         }
-        worked = store.sweep(&retention).await.unwrap_or_else(|error| {
+        let swept = tokio::time::timeout(LONGEST_SWEEP, store.sweep(&retention)).await;
+        // What it had committed stays done, so the next one gets further.
+        worked = swept.unwrap_or(Ok(true)).unwrap_or_else(|error| {
             tracing::error!(%error, "cannot roll up or expire data; will try again");
             store.health.failed_sweeps.fetch_add(1, Relaxed);
             false
