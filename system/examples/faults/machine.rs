@@ -18,7 +18,7 @@ impl Disk {
         let options = format!("size={size},mode=1777");
         run(Command::new("mount")
             .args(["-t", "tmpfs", "-o", &options, "tmpfs"])
-            .arg(&*folder.path()))
+            .arg(folder.path()))
         .exited(0);
         Self(folder)
     }
