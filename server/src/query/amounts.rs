@@ -149,6 +149,13 @@ impl AllocationSums {
         }
     }
 
+    /// What one more sample could add in another run. Even where no object can be missed that is
+    /// something, or one stray object would be a certain change.
+    pub(super) fn one_more(&self, measure: Measure) -> f64 {
+        let Estimate { sum, next_weight, .. } = self.total(measure).estimate;
+        next_weight.max(sum / self.samples.max(1) as f64)
+    }
+
     /// Whether there are records, and none of them knows its objects' size.
     pub(super) fn lacks_sizes(&self) -> bool {
         self.has_unsized && !self.has_sized

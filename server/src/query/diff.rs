@@ -143,7 +143,7 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn row(&self, key: &str, rows: [&Row; 2]) -> DiffRow {
         // A side that never sampled the row could have missed as much as the other's samples weigh.
-        let next_weight = rows.map(|row| row.sums.total(self.measure).estimate.next_weight);
+        let next_weight = rows.map(|row| row.sums.one_more(self.measure));
         let [base, current] =
             [0, 1].map(|side| self.measure(side, key, rows[side], next_weight[1 - side]));
         let totals = rows.map(allocated);
@@ -184,7 +184,8 @@ impl Judge<'_> {
     ) -> Option<Measured> {
         let Side { whole, coverage, .. } = &self.sides[side];
         let sampled = row.sums.total(self.measure).with_all_error();
-        let next_weight = if sampled.sum > 0.0 { sampled.next_weight } else { other_next_weight };
+        let next_weight =
+            if sampled.sum > 0.0 { row.sums.one_more(self.measure) } else { other_next_weight };
         let amount = Estimate { next_weight, ..sampled };
         let share = share(amount, whole.sums.total(self.measure).with_all_error());
         let per_second = coverage.seconds_by_key()(key).per_second(1.0)?;

@@ -136,3 +136,22 @@ fn a_row_whose_sampler_aliased_gets_no_verdict() {
         "inconclusive"
     );
 }
+
+#[test]
+fn one_stray_object_is_no_change_even_if_it_could_not_be_missed() {
+    let run = |instance: &str, strays: u64| {
+        batch(instance, 0..5, |records| {
+            records.allocations.push(allocation(0, "main", "Item", 24, 1000));
+            let objects = Estimate::certain(strays as f64);
+            let stray = allocation(0, "stray", "Item", 24, strays);
+            let stray = Allocation { objects, bytes: objects.scaled(24.0), ..stray };
+            records.allocations.extend((strays > 0).then_some(stray));
+        })
+    };
+    let harness = Harness::with([run("none", 0), run("one", 1), run("many", 500)]);
+    for (region, verdict) in [("one", "inconclusive"), ("many", "more")] {
+        let sides = format!("base_selector=region=\"none\"&selector=region=\"{region}\"");
+        let diff = harness.get(&format!("allocations/diff?compare=total&{sides}"));
+        assert_eq!(pick(&diff["rows"], "key verdict")[0], json!(["stray", verdict]));
+    }
+}
