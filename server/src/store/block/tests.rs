@@ -62,6 +62,14 @@ fn the_first_released_formats_still_read() {
 }
 
 #[test]
+fn the_first_released_roll_ups_still_read() {
+    let waits = vec![StoredLock { within_ns: Minute.ns(), count: 3, sum_ns: 20, ..locks()[0] }];
+    let data = include_bytes!("allocations-minute-1.block");
+    assert_eq!(decode_allocations(data, Minute).unwrap(), allocations());
+    assert_eq!(decode_locks(include_bytes!("locks-minute-1.block"), Minute).unwrap(), waits);
+}
+
+#[test]
 fn a_later_format_is_named_and_not_misread() {
     let error = decode_locks(&[2, 0, 0], Slice).unwrap_err().to_string();
     assert_eq!(error, "stored data cannot be read: its format is not 1; upgrade this server");
