@@ -104,8 +104,8 @@ impl Ingest {
         loop {
             let next = timeout(IDLE_TIMEOUT, messages.next());
             let answer = match self.stopping.run_until_cancelled(next).await {
-                Some(Ok(Ok(Some(Admitted { request, arrived, turn: _turn })))) => {
-                    arrived.inspect(|arrived| clock.compare(request.sent_ns, *arrived));
+                Some(Ok(Ok(Some(Admitted { request, arrived_ns, turn: _turn })))) => {
+                    arrived_ns.inspect(|arrived_ns| clock.compare(request.sent_ns, *arrived_ns));
                     self.answer(request, clock.skew_s()).await
                 }
                 Some(Ok(Err(unreadable))) => Err(unreadable),

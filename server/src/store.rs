@@ -140,6 +140,7 @@ impl Store {
     }
 }
 
-fn now_ns() -> i64 {
+/// The server's clock, in Unix nanoseconds.
+pub(crate) fn now_ns() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_nanos() as i64)
 }

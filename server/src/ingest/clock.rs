@@ -1,7 +1,5 @@
 //! Tells whether an agent's clock is wrong.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 /// Anything less could be the network. Skew is also stored in multiples of this.
 const TOLERANCE_S: i64 = 10;
 
@@ -12,9 +10,9 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub(super) fn compare(&mut self, sent_ns: i64, arrived: SystemTime) {
-        let arrived_s = arrived.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
-        self.ahead_s = if sent_ns == 0 { 0 } else { sent_ns / 1_000_000_000 - arrived_s };
+    pub(super) fn compare(&mut self, sent_ns: i64, arrived_ns: i64) {
+        let [sent_s, arrived_s] = [sent_ns, arrived_ns].map(|ns| ns / 1_000_000_000);
+        self.ahead_s = if sent_ns == 0 { 0 } else { sent_s - arrived_s };
     }
 
     /// How far it is ahead of ours, or 0 if it is close.

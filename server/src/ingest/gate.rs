@@ -7,7 +7,7 @@
 
 use std::io::{self, Read};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use axum::extract::Request;
@@ -21,6 +21,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_util::io::StreamReader;
 use tonic::Status;
+
+use crate::store::now_ns;
 
 /// The bytes, as they were sent, of all messages that are arriving or await a turn.
 const ROOM_BYTES: usize = 64 << 20;
@@ -50,7 +52,7 @@ impl Default for Gate {
 pub(super) struct Admitted {
     pub request: SendRequest,
     /// When it began to arrive, unless it may have been held back.
-    pub arrived: Option<SystemTime>,
+    pub arrived_ns: Option<i64>,
     /// To be held until the batch is stored.
     pub turn: OwnedSemaphorePermit,
 }
@@ -84,7 +86,7 @@ impl Messages {
             return Ok(None);
         }
         let fresh = std::mem::take(&mut self.first) || asked.elapsed() >= AWAITED;
-        let arrived = fresh.then(SystemTime::now);
+        let arrived_ns = fresh.then(now_ns);
         let length = self.source.read_u32().await?;
         if length as usize > BATCH_BYTES {
             let limit = format!("the message has {length} bytes; the limit is {BATCH_BYTES}");
@@ -105,7 +107,7 @@ impl Messages {
         }
         let request = SendRequest::decode(&*body);
         let request = request.map_err(|cause| Status::invalid_argument(cause.to_string()))?;
-        Ok(Some(Admitted { request, arrived, turn }))
+        Ok(Some(Admitted { request, arrived_ns, turn }))
     }
 }
 

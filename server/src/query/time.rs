@@ -6,6 +6,8 @@ use heapgauge_model::limits;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
+use crate::store::now_ns;
+
 const FORMS: &str = "expected RFC 3339 such as 2026-01-31T14:03:00Z, Unix seconds or milliseconds, \
                      or a form such as now-15m";
 
@@ -19,7 +21,7 @@ pub(crate) struct Time(pub i64);
 
 impl Time {
     pub(crate) fn now() -> Self {
-        Self(Timestamp::now().as_nanosecond() as i64)
+        Self(now_ns())
     }
 
     /// Times outside what can be stored are moved to its edge, where they select the same data.
