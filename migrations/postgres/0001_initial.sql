@@ -136,7 +136,7 @@ CREATE TABLE readings (
 CREATE TABLE blocks (
     service_id    BIGINT NOT NULL,
     instance_id   BIGINT NOT NULL,
-    kind          TEXT NOT NULL, -- allocations, locks, or totals: allocations without stacks
+    kind          TEXT NOT NULL, -- allocations or locks; in roll-ups also threads and totals
     resolution_ms BIGINT NOT NULL,
     start_ns      BIGINT NOT NULL,
     block_id      BIGINT NOT NULL,

@@ -135,7 +135,7 @@ CREATE TABLE readings (
 CREATE TABLE blocks (
     service_id    INTEGER NOT NULL,
     instance_id   INTEGER NOT NULL,
-    kind          TEXT NOT NULL, -- allocations, locks, or totals: allocations without stacks
+    kind          TEXT NOT NULL, -- allocations or locks; in roll-ups also threads and totals
     resolution_ms INTEGER NOT NULL,
     start_ns      INTEGER NOT NULL,
     block_id      INTEGER NOT NULL,

@@ -31,7 +31,7 @@ use heapgauge_model::Batch;
 
 #[cfg(feature = "fuzzing")]
 pub(crate) use self::block::fuzzing::fuzz_block;
-pub(crate) use self::block::{DROPPED, StoredAllocation, StoredExact, StoredLock};
+pub(crate) use self::block::{DROPPED, Kind, StoredAllocation, StoredExact, StoredLock};
 pub(crate) use self::blocks::Needs;
 pub use self::database::DatabaseUrl;
 use self::database::{Database, Reading};

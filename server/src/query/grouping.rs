@@ -9,7 +9,7 @@ use heapgauge_model::{Frame, SizeBucket, Stack};
 
 use super::scan::Instance;
 use super::{QueryError, Result};
-use crate::store::{DROPPED, Id, Level, Names, Needs, Snapshot};
+use crate::store::{DROPPED, Id, Kind, Level, Names, Needs, Snapshot};
 
 /// The key of a row whose stack, class, thread or cause was not recorded, or is no longer kept.
 pub(super) const UNKNOWN: &str = "unknown";
@@ -58,8 +58,13 @@ impl GroupBy {
 
     /// What blocks must still hold for these rows.
     pub(super) fn needs(&self) -> Needs {
-        let level = if *self == Self::Thread { Level::Minute } else { Level::Hour };
-        Needs { level, stacks: !self.is_of_instances() && *self != Self::Size }
+        match self {
+            Self::Thread => Needs { level: Level::Minute, kind: Kind::Threads },
+            Self::Site | Self::Line | Self::Class => {
+                Needs { level: Level::Hour, kind: Kind::Allocations }
+            }
+            _ => Needs { level: Level::Hour, kind: Kind::Totals },
+        }
     }
 
     /// The row that all of an instance's data goes to, if rows are groups of instances.

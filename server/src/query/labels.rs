@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::profile::{Source, Weighed, Weight};
 use super::scan::Scan;
 use super::{Filter, QueryError, Result};
-use crate::store::{Level, Needs, Store};
+use crate::store::{Kind, Level, Needs, Store};
 
 /// The most distinct names or values in an answer.
 const MOST_NAMES: usize = 10_000;
@@ -86,7 +86,7 @@ pub(crate) async fn sums(
 ) -> Result<BTreeMap<Vec<String>, BTreeMap<i64, f64>>> {
     let mut scan = Scan::of_blocks(store, filter, source.resolution_ns()).await?;
     let level = Level::coarsest(|ns| ns <= steps.length_ns / BLOCKS_A_STEP);
-    scan.needs = Needs { level, stacks: false };
+    scan.needs = Needs { level, kind: Kind::Totals };
     let mut series = BTreeMap::<_, BTreeMap<i64, f64>>::new();
     while let Some(instance) = scan.next().await? {
         let sums = series

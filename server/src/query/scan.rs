@@ -8,7 +8,9 @@ use heapgauge_model::limits;
 use super::summary::Window;
 use super::time::{round_down, round_up};
 use super::{Result, Selector, Time};
-use crate::store::{Id, InstanceRow, Level, Needs, Snapshot, Store, StoredAllocation, StoredExact};
+use crate::store::{
+    Id, InstanceRow, Kind, Level, Needs, Snapshot, Store, StoredAllocation, StoredExact,
+};
 
 const MILLISECOND: i64 = 1_000_000;
 
@@ -73,7 +75,7 @@ impl<'a> Scan<'a> {
         let mut scan = Self {
             snapshot,
             range,
-            needs: Needs { level: Level::Hour, stacks: true },
+            needs: Needs { level: Level::Hour, kind: Kind::Allocations },
             filter,
             resolution_ns,
             services,

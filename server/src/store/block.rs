@@ -26,11 +26,40 @@ pub(super) use self::locks::{decode_locks, encode_locks};
 pub(super) use self::merge::Merged;
 use super::{Id, Level, Result, StoreError};
 
-/// The kinds of block.
-pub(super) const ALLOCATIONS: &str = "allocations";
-pub(super) const LOCKS: &str = "locks";
-/// A roll-up's allocations by size alone, so that a long timeline reads little.
-pub(super) const TOTALS: &str = "totals";
+/// What a block holds. A roll-up keeps stacks and threads apart, since no answer crosses them and
+/// their pairs are nearly as many as the samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Allocations by stack, class and size and, in a slice, by thread.
+    Allocations,
+    /// A minute's allocations by thread and size.
+    Threads,
+    /// A roll-up's allocations by size alone, so that a long timeline reads little.
+    Totals,
+    Locks,
+}
+
+impl Kind {
+    pub(super) const ALL: [Self; 4] = [Self::Allocations, Self::Threads, Self::Totals, Self::Locks];
+
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Allocations => "allocations",
+            Self::Threads => "threads",
+            Self::Totals => "totals",
+            Self::Locks => "locks",
+        }
+    }
+
+    /// The kind that stands for this one at a level that does not have it.
+    pub(super) fn at(self, level: Level) -> Self {
+        match (self, level) {
+            (Self::Threads | Self::Totals, Level::Slice) => Self::Allocations,
+            (Self::Threads, Level::Hour) => Self::Totals,
+            _ => self,
+        }
+    }
+}
 
 /// Stands in for the id of a name or stack that a roll-up has dropped.
 pub(crate) const DROPPED: Id = 0;
@@ -42,7 +71,7 @@ const LARGEST_BLOCK: u64 = 64 << 20;
 
 /// An encoded block, which covers one step of its level from `start_ns`.
 pub(super) struct Block {
-    pub kind: &'static str,
+    pub kind: Kind,
     pub start_ns: i64,
     pub data: Vec<u8>,
 }

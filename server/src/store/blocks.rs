@@ -1,8 +1,8 @@
-//! Writes blocks, and reads a range of time from the coarsest that answer it.
+//! Writes and deletes blocks, and reads a range of time from the coarsest that answer it.
 
 use std::ops::{ControlFlow, Range};
 
-use super::block::{self, ALLOCATIONS, Block, LOCKS, TOTALS};
+use super::block::{self, Block, Kind};
 use super::hours::{Hour, Piece};
 use super::read::MORE;
 use super::transaction::{Transaction, values};
@@ -13,8 +13,8 @@ use super::{Id, InstanceRow, Level, Result, Snapshot, StoredAllocation, StoredEx
 pub(crate) struct Needs {
     /// Times, as finely as this level does.
     pub level: Level,
-    /// Stacks and classes.
-    pub stacks: bool,
+    /// Allocations, as this kind does.
+    pub kind: Kind,
 }
 
 pub(super) async fn insert(
@@ -27,9 +27,27 @@ pub(super) async fn insert(
     let insert = "INSERT INTO blocks
                   (service_id, instance_id, kind, resolution_ms, start_ns, block_id, data)";
     let rows = blocks.iter().map(|Block { kind, start_ns, data }| {
-        values![service_id, instance_id, *kind, level.ms(), *start_ns, block_id, &**data]
+        values![service_id, instance_id, kind.as_str(), level.ms(), *start_ns, block_id, &**data]
     });
     tx.insert(insert, &rows.collect::<Vec<_>>()).await.map(drop)
+}
+
+/// Deletes an hour's blocks of one level, up to and including those of batch `last`.
+pub(super) async fn delete(
+    tx: &mut Transaction,
+    hour: &Hour,
+    level: Level,
+    last: Id,
+) -> Result<()> {
+    let delete = "DELETE FROM blocks WHERE service_id = $1 AND instance_id = $2 AND kind = $3
+                  AND resolution_ms = $4 AND start_ns >= $5 AND start_ns < $6 AND block_id <= $7";
+    let (Hour { service_id, instance_id, .. }, Range { start, end }) = (*hour, hour.range());
+    // Naming the kind lets the database go straight to the hour.
+    for kind in Kind::ALL.map(Kind::as_str) {
+        let values = values![service_id, instance_id, kind, level.ms(), start, end, last];
+        tx.execute(delete, &values).await?;
+    }
+    Ok(())
 }
 
 impl Snapshot {
@@ -43,13 +61,12 @@ impl Snapshot {
     ) -> Result<()> {
         for piece in self.plan(instance, range, needs.level).await? {
             let level = piece.level;
-            let kind = if needs.stacks || level == Level::Slice { ALLOCATIONS } else { TOTALS };
             let block = |start_ns, _, data: &[u8]| {
                 let (records, exact) = block::decode_allocations(data, level)?;
                 visit(start_ns..start_ns + level.ns(), &records, &exact);
                 MORE
             };
-            self.for_each_block(instance, kind, &piece, block).await?;
+            self.for_each_block(instance, needs.kind.at(level), &piece, block).await?;
         }
         Ok(())
     }
@@ -68,7 +85,7 @@ impl Snapshot {
                 waits.iter().filter(|wait| range.contains(&wait.start_ns)).for_each(&mut visit);
                 MORE
             };
-            self.for_each_block(instance, LOCKS, &piece, block).await?;
+            self.for_each_block(instance, Kind::Locks, &piece, block).await?;
         }
         Ok(())
     }
@@ -89,7 +106,7 @@ impl Snapshot {
             Ok(waits.try_for_each(|(wait, index)| visit(first_id.wrapping_add(index), wait)))
         };
         let piece = Piece { level, range: level.start_of(range.start)..range.end, after: 0 };
-        self.for_each_block(instance, LOCKS, &piece, block).await
+        self.for_each_block(instance, Kind::Locks, &piece, block).await
     }
 
     async fn plan(
@@ -114,7 +131,7 @@ impl Snapshot {
     async fn for_each_block(
         &mut self,
         instance: &InstanceRow,
-        kind: &str,
+        kind: Kind,
         Piece { level, range, after }: &Piece,
         mut visit: impl FnMut(i64, Id, &[u8]) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
@@ -123,8 +140,8 @@ impl Snapshot {
                       AND start_ns >= $5 AND start_ns < $6 AND block_id > $7
                       ORDER BY start_ns, block_id";
         let InstanceRow { service_id, instance_id, .. } = *instance;
-        let values =
-            values![service_id, instance_id, kind, level.ms(), range.start, range.end, *after];
+        let (kind, ms) = (kind.as_str(), level.ms());
+        let values = values![service_id, instance_id, kind, ms, range.start, range.end, *after];
         let row = |(start_ns, id, data): (i64, Id, Vec<u8>)| visit(start_ns, id, &data);
         self.tx.for_each(select, &values, row).await
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use heapgauge_model::{Batch, Name, Records, TimedEvent, slice_start};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::block::{self, ALLOCATIONS, Block, LOCKS};
+use super::block::{self, Block, Kind};
 use super::services::Service;
 use super::transaction::{Transaction, values};
 use super::{
@@ -108,14 +108,11 @@ fn encode_blocks(records: &Records) -> Vec<Block> {
     for (start_ns, (allocations, exact, locks)) in slices {
         if !allocations.is_empty() || !exact.is_empty() {
             let data = block::encode_allocations(allocations, &exact, Level::Slice);
-            blocks.push(Block { kind: ALLOCATIONS, start_ns, data });
+            blocks.push(Block { kind: Kind::Allocations, start_ns, data });
         }
         if !locks.is_empty() {
-            blocks.push(Block {
-                kind: LOCKS,
-                start_ns,
-                data: block::encode_locks(locks, Level::Slice),
-            });
+            let data = block::encode_locks(locks, Level::Slice);
+            blocks.push(Block { kind: Kind::Locks, start_ns, data });
         }
     }
     blocks

@@ -5,7 +5,7 @@
 
 use sqlx::AssertSqlSafe;
 
-use super::block::{Block, Merged};
+use super::block::{Block, Kind, Merged};
 use super::database::{Database, Reading};
 use super::hours::Hour;
 use super::transaction::{Transaction, Value, values};
@@ -20,8 +20,8 @@ const WAITING: &str = "FROM blocks WHERE service_id = $1 AND instance_id = $2
     AND kind IN ('allocations', 'locks') AND resolution_ms = $3
     AND start_ns >= $4 AND start_ns < $5 AND block_id > $6 AND block_id <= $7";
 
-/// A block's id, kind, start and data.
-type Source = (Id, String, i64, Vec<u8>);
+/// A block's id, whether it is of locks, its start and its data.
+type Source = (Id, bool, i64, Vec<u8>);
 
 pub(super) async fn roll_up(database: &Database, due: &Hour, retention: &Retention) -> Result<()> {
     let now_ns = now_ns();
@@ -39,7 +39,7 @@ pub(super) async fn roll_up(database: &Database, due: &Hour, retention: &Retenti
 
     let step = Step { hour, level };
     let (ready, fitting) = step.measure(&mut snapshot, quiet).await?;
-    let select = format!("SELECT block_id, kind, start_ns, data {WAITING}");
+    let select = format!("SELECT block_id, kind = 'locks', start_ns, data {WAITING}");
     let sources = snapshot.fetch_all(AssertSqlSafe(select), &step.up_to(fitting)).await?;
     drop(snapshot);
 
@@ -66,7 +66,9 @@ fn merge(level: Level, mut sources: Vec<Source>, last: Id) -> Result<(Id, Vec<Bl
         if merged.records() > MOST_RECORDS {
             return Ok((batch[0].0 - 1, merged.into_blocks()));
         }
-        batch.iter().try_for_each(|(_, kind, start_ns, data)| merged.add(kind, *start_ns, data))?;
+        for (_, locks, start_ns, data) in batch {
+            merged.add(if *locks { Kind::Locks } else { Kind::Allocations }, *start_ns, data)?;
+        }
     }
     Ok((last, merged.into_blocks()))
 }
@@ -134,8 +136,7 @@ impl Step {
         blocks::insert(&mut tx, [hour.service_id, hour.instance_id], level, last, blocks).await?;
         if level <= hour.finest() {
             // Late data, at a level that has expired.
-            let sources = WAITING.replace("'locks'", "'locks', 'totals'");
-            tx.execute(AssertSqlSafe(format!("DELETE {sources}")), &self.up_to(last)).await?;
+            blocks::delete(&mut tx, &hour, level.finer(), last).await?;
         }
         tx.commit().await
     }

@@ -37,6 +37,7 @@ fn seconds() -> impl Iterator<Item = i64> {
 fn answers(harness: &Harness, ranges: &[&str]) -> Value {
     let routes = [
         "allocations?group_by=site",
+        "allocations?group_by=class",
         "allocations?group_by=size",
         "allocations?group_by=instance",
         "flamegraph?metric=bytes",
@@ -120,6 +121,19 @@ fn answers_stay_the_same_at_every_level_with_late_and_repeated_batches() {
         assert_alike(&format!("{round} after"), &answers(&rolled, ranges), &expected);
     }
     assert_eq!(levels(&plain), ["5000"]);
+}
+
+#[test]
+fn minutes_answer_by_thread_as_slices_do() {
+    let harness = Harness::with(seconds().map(busy));
+    let threads = || {
+        let mut answer = harness.get("allocations?group_by=thread");
+        json!([answer["total"].take(), answer["rows"].take()])
+    };
+    let expected = threads();
+    harness.pass(2 * DAY);
+    assert_eq!(levels(&harness), ["60000", "3600000"]);
+    assert_alike("", &threads(), &expected);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::query::coverage::Observed;
 use crate::query::scan::Scan;
 use crate::query::time::round_up;
 use crate::query::{Length, QueryError, Result, Time};
-use crate::store::{Level, Needs};
+use crate::store::{Kind, Level, Needs};
 
 /// The most steps in one series.
 const MOST_STEPS: i64 = 11_000;
@@ -51,7 +51,7 @@ impl Grid {
             scan.fit_to_blocks().await?;
         }
         let step_ns = scan.resolution_ns;
-        scan.needs = Needs { level: Level::coarsest(|ns| step_ns % ns == 0), stacks: false };
+        scan.needs = Needs { level: Level::coarsest(|ns| step_ns % ns == 0), kind: Kind::Totals };
         let steps = (range(scan).end - range(scan).start) / step_ns;
         if steps > MOST_STEPS {
             let message = format!("it gives {steps} points; the limit is {MOST_STEPS} a series");

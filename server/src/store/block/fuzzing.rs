@@ -1,8 +1,6 @@
 //! Takes any bytes through every reader of blocks.
 
-use super::{
-    ALLOCATIONS, LOCKS, Level, Merged, VERSION, decode_allocations, decode_locks, decode_stack,
-};
+use super::{Kind, Level, Merged, VERSION, decode_allocations, decode_locks, decode_stack};
 
 pub(crate) fn fuzz_block(bytes: &[u8]) {
     let _ = decode_stack(bytes);
@@ -11,12 +9,12 @@ pub(crate) fn fuzz_block(bytes: &[u8]) {
     for (data, level) in [(bytes, Level::Minute), (&packed, Level::Minute), (&packed, Level::Hour)]
     {
         let mut merged = Merged::new(level);
-        for kind in [ALLOCATIONS, LOCKS] {
+        for kind in [Kind::Allocations, Kind::Locks] {
             let _ = merged.add(kind, 0, data);
         }
         for block in merged.into_blocks() {
             let read = match block.kind {
-                LOCKS => decode_locks(&block.data, level).map(drop),
+                Kind::Locks => decode_locks(&block.data, level).map(drop),
                 _ => decode_allocations(&block.data, level).map(drop),
             };
             read.expect("a roll-up can be read");

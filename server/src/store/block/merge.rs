@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use heapgauge_model::{Estimator, SizeBucket, Trust};
 
 use super::{
-    ALLOCATIONS, Block, DROPPED, Id, LOCKS, Level, Result, StoredAllocation, StoredExact,
-    StoredLock, TOTALS, decode_allocations, decode_locks, encode_allocations, encode_locks,
+    Block, DROPPED, Id, Kind, Level, Result, StoredAllocation, StoredExact, StoredLock,
+    decode_allocations, decode_locks, encode_allocations, encode_locks,
 };
 
 /// Roll-ups under construction.
@@ -19,9 +19,16 @@ pub(in crate::store) struct Merged {
 /// The records of one minute or hour.
 #[derive(Default)]
 struct Step {
-    allocations: HashMap<([Id; 3], SizeBucket, Estimator, Trust), StoredAllocation>,
-    exact: BTreeMap<([Id; 2], SizeBucket), StoredExact>,
+    by_stack: Sums,
+    by_thread: Sums,
     locks: BTreeMap<(u8, [Id; 3], u64), StoredLock>,
+}
+
+/// What one block of allocations will hold.
+#[derive(Default)]
+struct Sums {
+    records: HashMap<([Id; 3], SizeBucket, Estimator, Trust), StoredAllocation>,
+    exact: BTreeMap<([Id; 2], SizeBucket), StoredExact>,
 }
 
 impl Merged {
@@ -30,45 +37,48 @@ impl Merged {
     }
 
     /// Adds a block of the next finer level.
-    pub(in crate::store) fn add(&mut self, kind: &str, start_ns: i64, data: &[u8]) -> Result<()> {
+    pub(in crate::store) fn add(&mut self, kind: Kind, start_ns: i64, data: &[u8]) -> Result<()> {
         let (level, start_ns) = (self.level, self.level.start_of(start_ns));
-        let thread = |thread| if level == Level::Hour { DROPPED } else { thread };
         let step = self.steps.entry(start_ns).or_default();
-        if kind == LOCKS {
+        if kind == Kind::Locks {
             for wait in decode_locks(data, level.finer())? {
-                let thread = thread(wait.thread);
+                let thread = if level == Level::Hour { DROPPED } else { wait.thread };
                 step.add_lock(StoredLock { start_ns, thread, owner: None, ..wait });
             }
             return Ok(());
         }
         let (records, exact) = decode_allocations(data, level.finer())?;
         for record in records {
-            step.add_allocation(StoredAllocation { thread: thread(record.thread), ..record });
+            step.by_stack.add(StoredAllocation { thread: DROPPED, ..record });
+            step.by_thread.add(StoredAllocation { stack: DROPPED, class: DROPPED, ..record });
         }
-        exact.into_iter().for_each(|count| step.add_exact(count));
+        for count in exact {
+            step.by_stack.add_exact(count);
+            step.by_thread.add_exact(StoredExact { site: DROPPED, class: DROPPED, ..count });
+        }
         Ok(())
     }
 
     /// How many records it holds in memory.
     pub(in crate::store) fn records(&self) -> usize {
-        let records = |step: &Step| step.allocations.len() + step.exact.len() + step.locks.len();
+        let records = |step: &Step| step.by_stack.len() + step.by_thread.len() + step.locks.len();
         self.steps.values().map(records).sum()
     }
 
     pub(in crate::store) fn into_blocks(self) -> Vec<Block> {
-        let mut blocks = Vec::new();
-        for (start_ns, mut step) in self.steps {
-            let locks = std::mem::take(&mut step.locks);
+        let (level, mut blocks) = (self.level, Vec::new());
+        for (start_ns, Step { by_stack, by_thread, locks }) in self.steps {
             if !locks.is_empty() {
-                let data = encode_locks(locks.into_values().collect(), self.level);
-                blocks.push(Block { kind: LOCKS, start_ns, data });
+                let data = encode_locks(locks.into_values().collect(), level);
+                blocks.push(Block { kind: Kind::Locks, start_ns, data });
             }
-            if !step.allocations.is_empty() || !step.exact.is_empty() {
-                for (kind, step) in [(TOTALS, step.totals()), (ALLOCATIONS, step)] {
-                    let exact: Vec<_> = step.exact.into_values().collect();
-                    let records = step.allocations.into_values().collect();
-                    let data = encode_allocations(records, &exact, self.level);
-                    blocks.push(Block { kind, start_ns, data });
+            for (kind, sums) in [
+                (Kind::Totals, by_thread.without_threads()),
+                (Kind::Threads, by_thread),
+                (Kind::Allocations, by_stack),
+            ] {
+                if sums.len() > 0 && kind.at(level) == kind {
+                    blocks.push(Block { kind, start_ns, data: sums.encode(level) });
                 }
             }
         }
@@ -76,8 +86,8 @@ impl Merged {
     }
 }
 
-impl Step {
-    fn add_allocation(&mut self, record: StoredAllocation) {
+impl Sums {
+    fn add(&mut self, record: StoredAllocation) {
         let StoredAllocation { stack, class, thread, size, estimator, trust, .. } = record;
         let merge = |sum: &mut StoredAllocation| {
             sum.samples = sum.samples.saturating_add(record.samples);
@@ -85,7 +95,7 @@ impl Step {
             sum.bytes.merge(&record.bytes);
         };
         let key = ([stack, class, thread], size, estimator, trust);
-        self.allocations.entry(key).and_modify(merge).or_insert(record);
+        self.records.entry(key).and_modify(merge).or_insert(record);
     }
 
     fn add_exact(&mut self, count: StoredExact) {
@@ -97,6 +107,25 @@ impl Step {
         self.exact.entry(key).and_modify(merge).or_insert(count);
     }
 
+    fn len(&self) -> usize {
+        self.records.len() + self.exact.len()
+    }
+
+    fn without_threads(&self) -> Self {
+        let mut sums = Self { exact: self.exact.clone(), ..Self::default() };
+        for record in self.records.values() {
+            sums.add(StoredAllocation { thread: DROPPED, ..*record });
+        }
+        sums
+    }
+
+    fn encode(self, level: Level) -> Vec<u8> {
+        let exact: Vec<_> = self.exact.into_values().collect();
+        encode_allocations(self.records.into_values().collect(), &exact, level)
+    }
+}
+
+impl Step {
     fn add_lock(&mut self, wait: StoredLock) {
         // 256 buckets to each doubling, and each power of two is the top of one, as in a heatmap.
         let bucket = ((wait.duration_ns - 1) as f64).to_bits() >> 44;
@@ -107,16 +136,5 @@ impl Step {
         };
         let key = (wait.kind as u8, [wait.stack, wait.class, wait.thread], bucket);
         self.locks.entry(key).and_modify(merge).or_insert(wait);
-    }
-
-    fn totals(&self) -> Self {
-        let (mut totals, [stack, class, thread, site]) = (Self::default(), [DROPPED; 4]);
-        for record in self.allocations.values() {
-            totals.add_allocation(StoredAllocation { stack, class, thread, ..*record });
-        }
-        for count in self.exact.values() {
-            totals.add_exact(StoredExact { site, class, ..*count });
-        }
-        totals
     }
 }

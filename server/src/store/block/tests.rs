@@ -121,12 +121,12 @@ proptest! {
             .map(|(&weight, index)| {
                 let records = vec![record(1, Estimate::sampled(weight), 24)];
                 let data = encode_allocations(records, &[], Slice);
-                Block { kind: ALLOCATIONS, start_ns: index * Slice.ns(), data }
+                Block { kind: Kind::Allocations, start_ns: index * Slice.ns(), data }
             })
             .collect();
         for level in [Minute, Hour] {
             let mut merged = Merged::new(level);
-            for block in blocks.iter().filter(|block| block.kind == ALLOCATIONS) {
+            for block in blocks.iter().filter(|block| block.kind == Kind::Allocations) {
                 merged.add(block.kind, block.start_ns, &block.data).unwrap();
             }
             blocks = merged.into_blocks();

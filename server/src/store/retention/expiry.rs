@@ -6,7 +6,7 @@ use super::Retention;
 use crate::store::database::Database;
 use crate::store::hours::Hour;
 use crate::store::transaction::{Transaction, values};
-use crate::store::{Id, Level, Result};
+use crate::store::{Id, Level, Result, blocks};
 
 /// The most shared rows that one transaction deletes.
 const PAGE: u64 = 1000;
@@ -45,7 +45,7 @@ pub(super) async fn expire(database: &Database, due: &Hour, cutoffs: Cutoffs) ->
 }
 
 async fn drop_finest(tx: &mut Transaction, hour: &Hour) -> Result<()> {
-    drop_blocks(tx, hour, hour.finest()).await?;
+    blocks::delete(tx, hour, hour.finest(), Id::MAX).await?;
     let (next, mark) = match hour.finest() {
         Level::Slice => (
             Level::Minute,
@@ -65,17 +65,9 @@ async fn drop_finest(tx: &mut Transaction, hour: &Hour) -> Result<()> {
     tx.execute(coarsen, &values![service_id, instance_id, hour_ns, next.ms()]).await
 }
 
-async fn drop_blocks(tx: &mut Transaction, hour: &Hour, level: Level) -> Result<()> {
-    let delete = "DELETE FROM blocks WHERE service_id = $1 AND instance_id = $2
-                  AND kind IN ('allocations', 'locks', 'totals') AND resolution_ms = $3
-                  AND start_ns >= $4 AND start_ns < $5";
-    let (Hour { service_id, instance_id, .. }, range) = (*hour, hour.range());
-    tx.execute(delete, &values![service_id, instance_id, level.ms(), range.start, range.end]).await
-}
-
 async fn drop_hour(tx: &mut Transaction, hour: &Hour) -> Result<()> {
     for level in Level::ALL {
-        drop_blocks(tx, hour, level).await?;
+        blocks::delete(tx, hour, level, Id::MAX).await?;
     }
     let (Hour { service_id, instance_id, .. }, range) = (*hour, hour.range());
     // Naming every kind lets the database go straight to the hour within each.
