@@ -53,7 +53,7 @@ pub struct Records {
     pub spans: Vec<Span>,
     /// Data that is known to be missing.
     pub losses: Vec<Loss>,
-    /// Pauses, safepoints, cycles, phases, stalls and trims.
+    /// Pauses and the other [`TimedKind`](crate::TimedKind)s.
     pub timed: Vec<TimedEvent>,
     /// Gauges and counters.
     pub readings: Vec<Reading>,

@@ -89,7 +89,7 @@ impl Batcher {
         }
     }
 
-    /// Records a pause, safepoint, cycle, phase, stall or trim.
+    /// Records a pause, or another timed event.
     pub fn timed(&mut self, event: TimedEvent) {
         self.records.timed.push(event);
     }

@@ -93,6 +93,10 @@ fn check_identifier(what: &str, text: &str) -> Result<(), InstanceError> {
     if text.contains(char::is_control) {
         return Err(InstanceError(format!("{what} holds a control character: {text:?}")));
     }
+    // Queries trim what they are given, so such a name could never be asked for.
+    if text.trim() != text {
+        return Err(InstanceError(format!("{what} begins or ends with a space: {text:?}")));
+    }
     Ok(())
 }
 
@@ -116,6 +120,7 @@ mod tests {
         for (name, value, message) in [
             ("", "v", "a label name is empty"),
             ("a\nb", "v", r#"a label name holds a control character: "a\nb""#),
+            ("pod ", "v", r#"a label name begins or ends with a space: "pod ""#),
             ("__name__", "v", r#"label "__name__": names starting __ are reserved"#),
             ("pod", &long, r#"the value of label "pod" is 1025 bytes; the limit is 1024"#),
             ("pod", "a\0", r#"the value of label "pod" holds a NUL character"#),

@@ -8,7 +8,7 @@ pub const NAME_BYTES: usize = 1024;
 /// The most frames in a stack: the deepest that JFR can be set to record.
 pub const STACK_DEPTH: usize = 2048;
 
-/// The longest service name, instance id, label name or attribute name, in bytes.
+/// The longest service name, instance id or label name, in bytes.
 pub const IDENTIFIER_BYTES: usize = 200;
 
 /// The most labels on an instance.
@@ -38,3 +38,6 @@ pub const COUNT: u64 = 1 << 53;
 
 /// The most records of all kinds in a batch.
 pub const RECORDS: usize = 20_000;
+
+/// The most names, frames, stacks and records together in a batch.
+pub const ENTRIES: usize = 500_000;

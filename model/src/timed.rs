@@ -2,7 +2,7 @@
 
 use crate::Name;
 
-/// One pause, safepoint, cycle, phase, stall or trim.
+/// One event of a [`TimedKind`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct TimedEvent {
     /// Which of them it is. A stop of the world is recorded once, as one kind.

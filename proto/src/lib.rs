@@ -1,6 +1,6 @@
 //! The heapgauge ingest protocol: its generated types, and their conversion to and from the model.
 //!
-//! [`encode`] cannot fail. [`decode`] is where a batch is checked, so that nothing behind it has to.
+//! [`encode`] cannot fail. [`decode`] checks each field of a batch, so that nothing behind it has to.
 
 #![forbid(unsafe_code)]
 

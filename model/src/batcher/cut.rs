@@ -17,6 +17,7 @@ const _: () = assert!(PART_BYTES / RECORD_BYTES < limits::RECORDS);
 const NAME_OVERHEAD: usize = 4;
 const FRAME_BYTES: usize = 12;
 const INDEX_BYTES: usize = 3;
+const _: () = assert!(PART_BYTES / NAME_OVERHEAD + 3 * limits::STACK_DEPTH < limits::ENTRIES);
 
 /// Cuts `records` into one or more parts.
 pub(super) fn into_parts(records: Records) -> Vec<Records> {

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use tokio_stream::StreamExt;
 
 use super::problem::Problem;
-use super::receive::{SILENCE, UPLOAD_BYTES, check_headers, receive};
+use super::receive::{SILENCE, UPLOAD_BYTES, check_length, receive};
 use super::routes::Shared;
 use crate::query::QueryError;
 use crate::upload::Destination;
@@ -30,7 +30,7 @@ pub(super) async fn ingest(
     body: Body,
 ) -> Result<(), Problem> {
     let destination = destination(&uri)?;
-    check_headers(&headers)?;
+    check_length(&headers)?;
     let body = body.into_data_stream();
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let Some(boundary) = content_type.and_then(|value| multer::parse_boundary(value).ok()) else {

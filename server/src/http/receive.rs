@@ -33,15 +33,8 @@ static UPLOADS: Semaphore = Semaphore::const_new(MOST_UPLOADS);
 /// How long an upload waits for its turn: half of what pyroscope-java allows a call.
 const WAIT: Duration = Duration::from_secs(5);
 
-/// Refuses what can be refused before the body is read.
-pub(super) fn check_headers(headers: &HeaderMap) -> Result<(), Problem> {
-    // Any page that the user has open could otherwise write to a server on their machine.
-    if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none") {
-        return Err(Problem::new(
-            StatusCode::FORBIDDEN,
-            "a page from another origin cannot upload",
-        ));
-    }
+/// Refuses a body that says it is too large, before any of it is read.
+pub(super) fn check_length(headers: &HeaderMap) -> Result<(), Problem> {
     let length =
         headers.get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
     if length > Some(UPLOAD_BYTES) {

@@ -13,7 +13,7 @@ use utoipa::IntoParams;
 
 use super::params::OwnParams;
 use super::problem::{Failures, Problem};
-use super::receive::{check_headers, receive};
+use super::receive::{check_length, receive};
 use super::routes::Shared;
 use crate::query::QueryError;
 use crate::upload::{Destination, Uploaded};
@@ -49,7 +49,7 @@ pub(super) async fn recordings(
     let service = params.service.unwrap_or_default();
     Instance::validate_service(&service)
         .map_err(|cause| QueryError::parameter("service", cause))?;
-    check_headers(&headers)?;
+    check_length(&headers)?;
     let body = body.into_data_stream().map(|piece| piece.map_err(io::Error::other));
     receive(store, body, Destination { service, ..Destination::default() }).await.map(Json)
 }

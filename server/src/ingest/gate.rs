@@ -13,9 +13,10 @@ use axum::body::Bytes;
 use axum::extract::Request;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use heapgauge_model::limits::BATCH_BYTES;
+use heapgauge_model::limits::{BATCH_BYTES, ENTRIES};
 use heapgauge_proto::v1::SendRequest;
 use prost::Message;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
@@ -35,6 +36,9 @@ const TRANSFER_TIME: Duration = Duration::from_secs(30);
 
 /// A message that had to be awaited for this long was not lying in a buffer.
 const AWAITED: Duration = Duration::from_millis(100);
+
+/// The number of `SendRequest.batch`.
+const BATCH_FIELD: u32 = 2;
 
 #[derive(Clone)]
 pub(super) struct Gate {
@@ -105,10 +109,34 @@ impl Messages {
                 Status::out_of_range(format!("cannot expand the message within {limit}: {cause}"))
             })?;
         }
+        if entries(&body) > ENTRIES {
+            let limit = format!("the limit of {ENTRIES} names, frames, stacks and records");
+            return Err(Status::out_of_range(format!("the batch is past {limit}")));
+        }
         let request = SendRequest::decode(&*body);
         let request = request.map_err(|cause| Status::invalid_argument(cause.to_string()))?;
         Ok(Some(Admitted { request, arrived_ns, turn }))
     }
+}
+
+/// Counts the fields of a request's batch without decoding them, since an empty one takes two
+/// bytes here and over a hundred in memory.
+fn entries(request: &[u8]) -> usize {
+    let batches = fields(request).filter(|(tag, _)| *tag == BATCH_FIELD);
+    batches.map(|(_, batch)| fields(batch).count()).sum()
+}
+
+/// The number and content of each field of a message. It stops at damage, as decoding will.
+fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
+    std::iter::from_fn(move || {
+        let (tag, kind) = decode_key(&mut message).ok()?;
+        if kind != WireType::LengthDelimited {
+            skip_field(kind, tag, &mut message, DecodeContext::default()).ok()?;
+            return Some((tag, &[][..]));
+        }
+        let length = decode_varint(&mut message).ok()?;
+        Some((tag, message.split_off(..length as usize)?))
+    })
 }
 
 fn gunzip(body: &[u8]) -> io::Result<Vec<u8>> {
