@@ -55,7 +55,7 @@ pub enum Error {
     NoSpoolFolder,
     #[error("cannot write to the spool in {}; name another folder with --spool", path.display())]
     Spool { path: PathBuf, source: io::Error },
-    #[error("the token can hold only printable ASCII characters")]
+    #[error("a token is one or more printable ASCII characters, with no spaces")]
     Token,
     #[error("cannot set up TLS: {0}")]
     Tls(String),
@@ -121,10 +121,11 @@ impl Agent {
     }
 
     fn unacknowledged(&self) -> Error {
+        let cause = self.outbox.failure().or_else(|| self.outbox.spool().unreadable());
         Error::Unacknowledged {
             server: self.server.to_string(),
             batches: self.outbox.spool().len(),
-            cause: self.outbox.failure().unwrap_or_else(|| "it is slow to answer".into()),
+            cause: cause.unwrap_or_else(|| "it is slow to answer".into()),
             spool: self.spool.clone(),
         }
     }

@@ -10,6 +10,7 @@ use clap::Args;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
+use crate::process::bad_usage;
 use crate::{Config, Error, ServerUrl};
 
 const TOKEN_FILE_BYTES: u64 = 1 << 20;
@@ -19,7 +20,7 @@ const TOKEN_FILE_BYTES: u64 = 1 << 20;
 pub struct ConnectionFlags {
     /// The server's address
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:4780")]
-    pub server: ServerUrl,
+    server: String,
 
     /// The server's ingest token for an agent, or its read token for a query
     #[arg(long)]
@@ -35,9 +36,14 @@ pub struct ConnectionFlags {
 }
 
 impl ConnectionFlags {
+    /// Parsed here, since clap would print a bad address with its password.
+    pub fn server(&self) -> ServerUrl {
+        self.server.parse().unwrap_or_else(|cause| bad_usage(format!("--server: {cause}")))
+    }
+
     /// An agent's defaults, with these flags applied.
     pub fn config(&self) -> anyhow::Result<Config> {
-        let mut config = Config::new(self.server.clone());
+        let mut config = Config::new(self.server());
         config.token = match (&self.token, &self.token_file) {
             (Some(text), _) if !text.trim().is_empty() => Some(token(text).context("--token")?),
             (_, Some(path)) => tokens_in(path)?.into_iter().next(),

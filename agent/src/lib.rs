@@ -22,6 +22,7 @@ mod stop;
 #[doc(hidden)]
 pub mod values;
 #[cfg(target_os = "linux")]
+#[doc(hidden)]
 pub mod watch;
 
 pub use agent::{Agent, Config, Error};

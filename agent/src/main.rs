@@ -34,7 +34,6 @@ enum Command {
     Watch(cli::watch::WatchFlags),
     /// List the running JVMs, and whether each can be watched
     #[cfg(target_os = "linux")]
-    #[command(alias = "list")]
     Jvms(cli::watch::JvmsFlags),
     /// Import JFR recordings
     Import(cli::import::ImportFlags),

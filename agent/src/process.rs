@@ -1,12 +1,14 @@
-//! What both heapgauge binaries do as a process: flags, logs, signals, the clock and exit codes.
-//! This is not part of the library's API.
+//! What both heapgauge binaries do as a process: flags, logs, signals, the clock, the terminal and
+//! exit codes. This is not part of the library's API.
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::thread;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use clap::builder::BoolishValueParser;
+use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, Args, Command, Parser, ValueEnum};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -18,6 +20,11 @@ use tracing_subscriber::prelude::*;
 pub fn parse_flags<T: Parser>() -> T {
     let matches = with_environment(T::command()).get_matches();
     T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+/// Exits as for any other mistake on the command line.
+pub fn bad_usage(message: impl Display) -> ! {
+    clap::Error::raw(ErrorKind::InvalidValue, format!("{message}\n")).exit()
 }
 
 fn with_environment(command: Command) -> Command {
@@ -89,6 +96,18 @@ pub fn on_termination(stop: impl FnOnce() + Send + 'static) -> io::Result<()> {
 /// The time as Unix nanoseconds.
 pub fn now_ns() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)
+}
+
+/// Whether a terminal would act on this character, or reorder the line around it.
+pub fn is_command(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Text that a terminal can only show.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if is_command(c) { c.escape_unicode().to_string() } else { c.into() })
+        .collect()
 }
 
 /// Prints an error with its causes, once, and gives the exit code.

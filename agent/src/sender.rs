@@ -28,6 +28,9 @@ const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Pings find a connection whose other end has vanished.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
+/// How often files that could not be read are tried again.
+const REREAD_INTERVAL: Duration = Duration::from_secs(5);
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The sending thread. Dropping this stops it.
@@ -83,9 +86,8 @@ fn endpoint(config: &Config) -> Result<Endpoint, Error> {
 }
 
 fn bearer(token: &str) -> Result<HeaderValue, Error> {
-    let header = format!("Bearer {}", token.trim());
-    let value = header.parse::<HeaderValue>().ok().filter(|_| header.is_ascii());
-    let mut value = value.ok_or(Error::Token)?;
+    let token = connection::token(token).map_err(|_| Error::Token)?;
+    let mut value: HeaderValue = format!("Bearer {token}").parse().map_err(|_| Error::Token)?;
     value.set_sensitive(true);
     Ok(value)
 }
@@ -136,11 +138,10 @@ impl Link {
             timeout(ACKNOWLEDGEMENT_TIMEOUT, opened).await.map_err(|_| overdue())??;
 
         let mut deadline = Instant::now() + ACKNOWLEDGEMENT_TIMEOUT;
+        let mut reread_at = Instant::now();
         loop {
             let idle = unanswered.is_empty();
-            if let Some(cause) = self.outbox.spool().unreadable().filter(|_| idle) {
-                return Err(Status::internal(cause));
-            }
+            let put_off = idle && self.outbox.spool().len() > 0;
             let answered = tokio::select! {
                 response = responses.message() => match response? {
                     Some(response) => self.settle(unanswered.pop_front(), &response).map(|()| true)?,
@@ -148,6 +149,11 @@ impl Link {
                     None => return Err(Status::unavailable("the server ended the stream")),
                 },
                 () = self.outbox.added() => false,
+                () = sleep_until(reread_at), if put_off => {
+                    self.outbox.spool().release_leases();
+                    reread_at = Instant::now() + REREAD_INTERVAL;
+                    false
+                }
                 () = sleep_until(deadline), if !idle => return Err(overdue()),
             };
             if answered || idle {

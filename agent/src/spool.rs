@@ -49,7 +49,8 @@ pub(crate) struct Spool {
     batches: BTreeMap<u64, u64>,
     notices: BTreeMap<u64, Notice>,
     leased: Vec<u64>,
-    unreadable: Option<String>,
+    /// The last file that was put off, and why.
+    unreadable: Option<(u64, String)>,
     tally: Tally,
 }
 
@@ -107,13 +108,7 @@ impl Spool {
     /// The newest batch that is not already on its way, or failing that a notice, with its key.
     pub(crate) fn lease_newest(&mut self) -> Option<(u64, Packed)> {
         while let Some(&key) = self.batches.keys().rev().find(|key| !self.leased.contains(key)) {
-            let file = match self.slot.read(key) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    self.put_off(key, &error);
-                    continue;
-                }
-                read => read.unwrap_or_default(),
-            };
+            let Some(file) = self.read(key) else { continue };
             match file::read_batch(&file) {
                 Ok(Some(batch)) => {
                     self.leased.push(key);
@@ -137,21 +132,35 @@ impl Spool {
         Some((key, Packed::new(&notice.to_batch())))
     }
 
+    /// A file's bytes, which are none if it is gone. One that cannot be read for now is put off.
+    fn read(&mut self, key: u64) -> Option<Vec<u8>> {
+        match self.slot.read(key) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                self.put_off(key, &error);
+                None
+            }
+            read => Some(file::mend(read.unwrap_or_default())),
+        }
+    }
+
     /// Passes over a file that may be whole but cannot be read now, until the leases are released.
     fn put_off(&mut self, key: u64, error: &io::Error) {
         self.leased.push(key);
-        self.unreadable = Some(format!("cannot read spool file {key:020}.batch: {error}"));
+        let cause = format!("cannot read spool file {key:020}.batch: {error}");
+        if self.unreadable.is_none() {
+            tracing::warn!("{cause}; keeping it, and sending the others");
+        }
+        self.unreadable = Some((key, cause));
     }
 
     /// Why a file was passed over, if one was.
     pub(crate) fn unreadable(&self) -> Option<String> {
-        self.unreadable.clone()
+        self.unreadable.clone().map(|(_, cause)| cause)
     }
 
-    /// Makes everything that a failed stream left unanswered available again.
+    /// Makes everything that was put off, or that a stream left unanswered, available again.
     pub(crate) fn release_leases(&mut self) {
         self.leased.clear();
-        self.unreadable = None;
     }
 
     pub(crate) fn stored(&mut self, key: u64) {
@@ -167,23 +176,25 @@ impl Spool {
     pub(crate) fn refused(&mut self, key: u64, reason: &str) {
         tracing::error!(reason, "the server refused a batch; setting it aside");
         self.slot.set_aside(key);
-        if self.batches.contains_key(&key) {
-            self.tally.refused += 1;
-            self.give_up(key, &self.slot.read(key).unwrap_or_default(), Some(LossReason::Refused));
-        } else {
+        if !self.batches.contains_key(&key) {
             self.remove(key);
+        } else if let Some(file) = self.read(key) {
+            self.tally.refused += 1;
+            self.give_up(key, &file, Some(LossReason::Refused));
         }
     }
 
+    /// False once there is no batch left to try.
     fn evict_oldest(&mut self) -> bool {
         let Some(&key) = self.batches.keys().find(|key| !self.leased.contains(key)) else {
             return false;
         };
+        let Some(file) = self.read(key) else { return true };
         if self.tally.lost.is_multiple_of(1000) {
             tracing::warn!("the spool is full; dropping its oldest batches, which count as lost");
         }
         self.tally.lost += 1;
-        self.give_up(key, &self.slot.read(key).unwrap_or_default(), None);
+        self.give_up(key, &file, None);
         true
     }
 
@@ -234,6 +245,7 @@ impl Spool {
     fn forget(&mut self, key: u64) {
         self.used_bytes -= self.batches.remove(&key).unwrap_or(0);
         self.notices.remove(&key);
+        self.unreadable.take_if(|(unreadable, _)| *unreadable == key);
         self.leased.retain(|leased| *leased != key);
     }
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
+use heapgauge_agent::process::{on_termination, printable};
 use heapgauge_server::{DatabaseUrl, Local};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -12,12 +13,15 @@ use tokio::runtime::Runtime;
 
 use crate::remote::Remote;
 
+/// The most rows that the API gives.
+pub const ALL_ROWS: usize = 10_000;
+
 pub enum Api {
     Remote(Remote),
     Local(Recordings),
 }
 
-/// Recordings in a store that is deleted when this is dropped.
+/// Recordings in a store that is deleted when this is dropped, or the process is interrupted.
 pub struct Recordings {
     local: Local,
     runtime: Runtime,
@@ -95,6 +99,11 @@ impl Recordings {
     pub fn new() -> anyhow::Result<Self> {
         let (folder, runtime) =
             (tempfile::Builder::new().prefix("heapgauge-").tempdir()?, Runtime::new()?);
+        let path = folder.path().to_owned();
+        on_termination(move || {
+            let _ = std::fs::remove_dir_all(path);
+            std::process::exit(1);
+        })?;
         let database = DatabaseUrl::sqlite(&folder.path().join("recordings.db"));
         let local = runtime.block_on(Local::open(&database)).map_err(|error| anyhow!(error))?;
         Ok(Self { local, runtime, _folder: folder })
@@ -107,6 +116,6 @@ impl Recordings {
                 self.runtime.block_on(self.local.import(File::open(path)?, service.into()));
             imported.map_err(|error| anyhow!(error.to_string()))
         };
-        import().with_context(|| crate::page::printable(&path.to_string_lossy()))
+        import().with_context(|| printable(&path.to_string_lossy()))
     }
 }

@@ -4,17 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use clap::Args;
+use heapgauge_agent::process::{bad_usage, printable};
 use serde_json::Value;
 
 use crate::answers::{Diff, DiffRow};
-use crate::api::{Api, Query, Recordings};
+use crate::api::{ALL_ROWS, Api, Query, Recordings};
 use crate::page::{self, text};
 use crate::queries::QueryFlags;
-use crate::serve::bad_usage;
 use crate::views;
-
-/// The most rows that the API gives. The gate judges them all, whatever `--limit` shows.
-const ALL_ROWS: usize = 10_000;
 
 #[derive(Args)]
 #[command(after_help = "Exit codes: 0 done, or the gate passed; 1 the gate failed, or an error; \
@@ -95,6 +92,7 @@ pub fn run(flags: &DiffFlags) -> anyhow::Result<()> {
         .with("base_operations", flags.base_operations);
 
     // One answer serves both the table and the gate, since live data moves between two.
+    // The gate judges every row, whatever `--limit` shows.
     let mut answer: Value = api.get("allocations/diff", &query.and("limit", ALL_ROWS))?;
     let whole: Diff = serde_json::from_value(answer.clone())?;
     let hidden = whole.summary.rows.len().saturating_sub(flags.current.limit);
@@ -113,8 +111,7 @@ impl DiffFlags {
     fn compare(&self) -> &str {
         match self.compare.as_deref() {
             Some("share") if self.total_only => bad_usage(
-                "the total's share never changes; use --total-only with --compare rate or total"
-                    .into(),
+                "the total's share never changes; use --total-only with --compare rate or total",
             ),
             Some(compare) => compare,
             None if self.files.is_some() || self.operations.is_some() => "total",
@@ -144,9 +141,7 @@ impl DiffFlags {
             ("base_to", base_to),
         ];
         if base.iter().all(|(_, value)| value.is_none()) {
-            bad_usage(
-                "name two recordings, or say how the base differs with a --base-* flag".into(),
-            );
+            bad_usage("name two recordings, or say how the base differs with a --base-* flag");
         }
         let query =
             base.into_iter().fold(query, |query, (name, value)| query.with(name, value.as_ref()));
@@ -162,7 +157,7 @@ fn gate(diff: &Diff, limit: f64, total_only: bool) -> anyhow::Result<()> {
     }
     let judged = [&summary.total].into_iter().chain(summary.rows.iter().filter(|_| !total_only));
     let describe = |row: &DiffRow| {
-        format!("{} ({} or more)", page::printable(&row.key), views::diff::change(row.ratio.low))
+        format!("{} ({} or more)", printable(&row.key), views::diff::change(row.ratio.low))
     };
     let risen: Vec<_> = judged.filter(|row| row.ratio.low > limit).map(describe).collect();
     if !risen.is_empty() {

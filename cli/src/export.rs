@@ -6,10 +6,11 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
+use heapgauge_agent::process::{bad_usage, printable};
 
+use crate::api::ALL_ROWS;
 use crate::page;
 use crate::queries::SelectionFlags;
-use crate::serve::bad_usage;
 
 const TABLES: [&str; 13] = [
     "allocations",
@@ -26,9 +27,6 @@ const TABLES: [&str; 13] = [
     "services",
     "instances",
 ];
-
-/// The most rows that the API gives.
-const ALL_ROWS: usize = 10_000;
 
 #[derive(Args)]
 pub struct ExportFlags {
@@ -66,10 +64,10 @@ enum Format {
 pub fn run(flags: &ExportFlags) -> anyhow::Result<()> {
     let to_terminal = flags.output.is_none() && io::stdout().is_terminal();
     if to_terminal && flags.format == Format::Pprof {
-        bad_usage("a pprof file is not text; name one with --output".into());
+        bad_usage("a pprof file is not text; name one with --output");
     }
     if flags.table.is_some() && flags.format != Format::Csv {
-        bad_usage("--table needs --format csv".into());
+        bad_usage("--table needs --format csv");
     }
     let query = flags
         .selection
@@ -96,7 +94,7 @@ pub fn run(flags: &ExportFlags) -> anyhow::Result<()> {
         None if to_terminal => page::print(
             String::from_utf8_lossy(&file)
                 .lines()
-                .map(|line| page::printable(line) + "\n")
+                .map(|line| printable(line) + "\n")
                 .collect::<String>(),
         ),
         None => page::print(file),

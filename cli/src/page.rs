@@ -5,6 +5,8 @@ pub mod text;
 
 use std::io::{self, Write};
 
+use heapgauge_agent::process::is_command;
+
 /// A titled part of the output. All its text is users' text until a renderer has escaped it.
 #[derive(Default)]
 pub struct Section {
@@ -39,18 +41,6 @@ pub fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
-}
-
-/// Whether a terminal would act on this character, or reorder the line around it.
-fn is_command(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Text that a terminal can only show.
-pub fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if is_command(c) { c.escape_unicode().to_string() } else { c.into() })
-        .collect()
 }
 
 /// Prints an answer as one line of JSON that a terminal can only show.

@@ -2,6 +2,7 @@
 
 use clap::Args;
 use heapgauge_agent::connection::ConnectionFlags;
+use heapgauge_agent::process::printable;
 
 use crate::answers::{DurationRow, Services, Summary};
 use crate::api::{Api, Query};
@@ -108,7 +109,7 @@ impl SelectionFlags {
             return Ok(None);
         }
         let all = api.get::<Services>("services", &Query::default())?.services;
-        let names: Vec<_> = all.iter().map(|service| page::printable(&service.name)).collect();
+        let names: Vec<_> = all.iter().map(|service| printable(&service.name)).collect();
         Ok(Some(match names.is_empty() {
             true => {
                 "The server has no data yet. Run `heapgauge-agent watch`, `import` or `simulate`."
@@ -187,9 +188,8 @@ pub fn locks(flags: &LocksFlags) -> anyhow::Result<()> {
     let of_kind = query.with("kind", flags.kind.as_ref());
     flags.query.show("locks", &of_kind.with("group_by", group_by), |api| {
         let mut sections = lock_waits(api, &of_kind, group_by)?;
-        let acquisitions = views::durations::acquisitions(
-            &api.get("counters", &query.and("name", "lock_acquisitions"))?,
-        );
+        let counters = flags.query.selection.query().and("name", "lock_acquisitions");
+        let acquisitions = views::durations::acquisitions(&api.get("counters", &counters)?);
         let cancellations: Summary<DurationRow> =
             api.get("locks", &query.and("kind", "cancellation").with("group_by", group_by))?;
         if flags.kind.is_none() && (cancellations.total.count > 0 || acquisitions.is_some()) {
@@ -227,7 +227,7 @@ pub fn findings(flags: &QueryFlags) -> anyhow::Result<()> {
     flags.show("findings", &query, |api| {
         Ok(vec![views::findings::section(
             &api.get("findings", &query)?,
-            Some(&flags.selection.connection.server),
+            Some(&flags.selection.connection.server()),
         )])
     })
 }

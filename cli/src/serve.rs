@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
-use clap::error::ErrorKind;
 use heapgauge_agent::connection::{token, tokens_in};
-use heapgauge_agent::process::on_termination;
+use heapgauge_agent::process::{bad_usage, on_termination};
 use heapgauge_agent::values::duration;
 use heapgauge_server::{Config, DatabaseUrl, Server, StartError, TlsFiles};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -117,7 +116,7 @@ fn allow_many_connections() {
 
 pub async fn bind(config: Config) -> anyhow::Result<Server> {
     match Server::bind(config).await {
-        Err(error @ StartError::Exposed(_)) => bad_usage(error.to_string()),
+        Err(error @ StartError::Exposed(_)) => bad_usage(error),
         bound => Ok(bound?),
     }
 }
@@ -179,8 +178,4 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     addresses
         .min_by_key(SocketAddr::is_ipv6)
         .ok_or_else(|| expected("the host has no address".into()))
-}
-
-pub fn bad_usage(message: String) -> ! {
-    clap::Error::raw(ErrorKind::InvalidValue, message + "\n").exit()
 }

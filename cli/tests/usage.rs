@@ -42,6 +42,7 @@ fn a_failure_names_its_cause_and_never_the_password() {
         ("serve --tls-cert none", 2, "--tls-key"),
         ("serve --tls-cert /dev/null --tls-key none", 1, "/dev/null holds no certificate"),
         ("top --tls-ca none", 1, "starts with https://"),
+        ("top --server me:hunter2@localhost:1", 2, "--server: a user name or password"),
         ("serve --listen 4780", 2, "expected HOST:PORT"),
         ("serve --database mysql://u:hunter2@h/d", 2, "expected sqlite://PATH or postgres://"),
         ("serve --database postgres://u:hunter2@h:port/d", 2, "invalid port"),

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use clap::Args;
-use heapgauge_agent::Stop;
+use heapgauge_agent::{Stop, values};
 use heapgauge_runtime::{ComparisonRow, compare};
 use serde_json::json;
 
 use super::scenarios::ScenarioFlags;
 use super::table::Table;
-use heapgauge_agent::values;
 
 #[derive(Args)]
 #[command(mut_arg("scenario", |scenario| scenario.default_value("equal-counts")))]
@@ -73,7 +72,7 @@ fn tables(rows: &[ComparisonRow]) -> String {
             format!("{:.2}%", 100.0 * row.true_share),
             format!("{:.2}%", 100.0 * row.raw_share),
             format!("{:.0}", row.estimate),
-            if row.samples == 0 && row.true_objects > 0 {
+            if row.high.is_infinite() {
                 "never seen".into()
             } else {
                 format!("{:.0} to {:.0}", row.low, row.high)

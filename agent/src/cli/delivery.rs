@@ -6,9 +6,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::Args;
 use heapgauge_agent::connection::ConnectionFlags;
-use heapgauge_agent::{Agent, Tally};
-
-use heapgauge_agent::values;
+use heapgauge_agent::{Agent, Tally, values};
 
 #[derive(Args)]
 #[command(next_help_heading = "Delivery")]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
-use clap::error::ErrorKind;
+use heapgauge_agent::process::bad_usage;
 use heapgauge_model::Instance;
 use heapgauge_model::limits::USER_LABELS;
 
@@ -28,9 +28,7 @@ impl IdentityFlags {
     pub fn labels(&self) -> BTreeMap<String, String> {
         let labels: BTreeMap<_, _> = self.labels.iter().chain(&self.label).cloned().collect();
         if labels.len() > USER_LABELS {
-            let message =
-                format!("there are {} labels; the limit is {USER_LABELS}\n", labels.len());
-            clap::Error::raw(ErrorKind::TooManyValues, message).exit();
+            bad_usage(format!("there are {} labels; the limit is {USER_LABELS}", labels.len()));
         }
         labels
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
+use heapgauge_agent::process::printable;
 use heapgauge_agent::{Agent, Stop};
 use heapgauge_jfr::Import;
 use heapgauge_model::{Batch, Instance, TimedKind};
@@ -98,11 +99,6 @@ fn service_named_for(path: &Path) -> anyhow::Result<String> {
     let name = file.trim_end_matches(".gz").trim_end_matches(".jfr");
     Instance::validate_service(name).context("the file's name will not do; pass --service")?;
     Ok(name.to_owned())
-}
-
-/// Keeps a file's name from sending commands to the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }
 
 /// What was read from one file.

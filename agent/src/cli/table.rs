@@ -2,6 +2,8 @@
 
 use std::{array, fmt};
 
+use heapgauge_agent::process::printable;
+
 /// A heading that starts with `>` puts its column on the right.
 pub struct Table<const COLUMNS: usize> {
     is_right: [bool; COLUMNS],
@@ -17,9 +19,9 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
         }
     }
 
-    /// Cells come from files, so a control character must not reach the terminal.
+    /// Cells come from files and other processes, so a control character must not reach the terminal.
     pub fn add(&mut self, cells: [String; COLUMNS]) {
-        self.rows.push(cells.map(|cell| cell.replace(char::is_control, "\u{fffd}")));
+        self.rows.push(cells.map(|cell| printable(&cell)));
     }
 }
 

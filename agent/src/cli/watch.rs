@@ -4,15 +4,16 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
-use heapgauge_agent::Stop;
+use heapgauge_agent::process::bad_usage;
 use heapgauge_agent::watch::{self, Listed, Options};
+use heapgauge_agent::{Stop, values};
 use heapgauge_model::Instance;
 use regex::Regex;
 use serde_json::json;
 
 use super::delivery::DeliveryFlags;
 use super::identity::IdentityFlags;
-use heapgauge_agent::values;
+use super::table::Table;
 
 /// With the labels that the agent finds, this stays within the room that the user's leave.
 const MOST_LABELS_FROM_ENVIRONMENT: usize = 10;
@@ -76,12 +77,10 @@ pub fn run(flags: &WatchFlags, stop: &Stop) -> anyhow::Result<()> {
     options.trim_interval = flags.trim_interval.filter(|interval| !interval.is_zero());
     options.lease = flags.lease;
     if options.labels_from_environment.len() > MOST_LABELS_FROM_ENVIRONMENT {
-        let message = format!("the limit for --label-from-env is {MOST_LABELS_FROM_ENVIRONMENT}\n");
-        clap::Error::raw(clap::error::ErrorKind::TooManyValues, message).exit();
+        bad_usage(format!("the limit for --label-from-env is {MOST_LABELS_FROM_ENVIRONMENT}"));
     }
     if flags.pid.is_none() && flags.pattern.is_none() && !flags.all {
-        let message = "give one of --pid, --match and --all\n";
-        clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, message).exit();
+        bad_usage("give one of --pid, --match and --all");
     }
 
     let agent = flags.delivery.start()?;
@@ -101,21 +100,13 @@ pub fn list(flags: &JvmsFlags) -> anyhow::Result<()> {
         };
         return Ok(writeln!(out, "{}", json!({"jvms": jvms.iter().map(row).collect::<Vec<_>>()}))?);
     }
-    let text = |text: &Option<String>| text.as_deref().unwrap_or("-").escape_debug().to_string();
-    let width = jvms.iter().map(|jvm| text(&jvm.main).chars().count()).fold(4, usize::max);
-    writeln!(out, "{:>8}  {:10}  {:width$}  WATCHABLE", "PID", "VERSION", "MAIN")?;
-    for jvm in &jvms {
-        let verdict =
-            jvm.obstacle.as_ref().map_or("yes".into(), |obstacle| format!("no: {obstacle}"));
-        writeln!(
-            out,
-            "{:>8}  {:10}  {:width$}  {verdict}",
-            jvm.pid,
-            text(&jvm.version),
-            text(&jvm.main)
-        )?;
+    let mut table = Table::new([">PID", "VERSION", "MAIN", "WATCHABLE"]);
+    for Listed { pid, main, version, obstacle, .. } in jvms {
+        let [version, main] = [version, main].map(|text| text.unwrap_or_else(|| "-".into()));
+        let verdict = obstacle.map_or("yes".into(), |obstacle| format!("no: {obstacle}"));
+        table.add([pid.to_string(), version, main, verdict]);
     }
-    Ok(())
+    Ok(write!(out, "{table}")?)
 }
 
 fn lease(text: &str) -> Result<Duration, String> {

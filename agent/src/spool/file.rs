@@ -19,6 +19,7 @@ use super::notice::Notice;
 
 const MAGIC: [u8; 4] = *b"HGSP";
 const VERSION: u16 = 1;
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 /// Leaves room for the request that wraps a batch.
 const LARGEST_BATCH: usize = limits::BATCH_BYTES - 32;
@@ -53,7 +54,16 @@ impl Packed {
         Self { length: body.len(), frame }
     }
 
-    #[cfg(any(test, feature = "fuzzing"))]
+    /// Checks that a frame is whole, and within the limit.
+    fn checked(frame: &[u8]) -> io::Result<Self> {
+        let mut body = zstd::Decoder::with_buffer(frame)?.take(LARGEST_BATCH as u64 + 1);
+        let length = io::copy(&mut body, &mut io::sink())? as usize;
+        if length > LARGEST_BATCH {
+            return Err(io::Error::other(format!("it is over the limit of {LARGEST_BATCH} bytes")));
+        }
+        Ok(Self { length, frame: frame.to_vec() })
+    }
+
     pub(super) fn unpack(&self) -> Option<Batch> {
         let body = zstd::decode_all(&*self.frame).ok()?;
         heapgauge_proto::decode(v1::Batch::decode(&*body).ok()?).ok()
@@ -88,12 +98,17 @@ pub(super) fn read_batch(file: &[u8]) -> io::Result<Option<Packed>> {
     if compressed.is_empty() && !notice.is_empty() {
         return Ok(None);
     }
-    let mut body = zstd::Decoder::with_buffer(compressed)?.take(LARGEST_BATCH as u64 + 1);
-    let length = io::copy(&mut body, &mut io::sink())? as usize;
-    if length > LARGEST_BATCH {
-        return Err(io::Error::other(format!("it is over the limit of {LARGEST_BATCH} bytes")));
-    }
-    Ok(Some(Packed { length, frame: compressed.to_vec() }))
+    Packed::checked(compressed).map(Some)
+}
+
+/// Gives a file whose head is damaged a new one, if its batch is still whole.
+pub(super) fn mend(file: Vec<u8>) -> Vec<u8> {
+    let mended = || {
+        split(&file).err().filter(|error| error.kind() != io::ErrorKind::Unsupported)?;
+        let start = file.windows(ZSTD_MAGIC.len()).position(|bytes| bytes == ZSTD_MAGIC)?;
+        Some(Prepared::new(&Packed::checked(&file[start..]).ok()?.unpack()?).bytes)
+    };
+    mended().unwrap_or(file)
 }
 
 /// The notice and the compressed batch.
@@ -120,7 +135,7 @@ fn split(file: &[u8]) -> io::Result<(&[u8], &[u8])> {
 #[cfg(feature = "fuzzing")]
 pub fn fuzz_spool_file(bytes: &[u8]) {
     let wrapped = compress_onto(write_head(bytes), bytes).expect("it is in memory");
-    for file in [bytes, &wrapped] {
+    for file in &[bytes.to_vec(), wrapped].map(mend) {
         if let Ok(Some(mut notice)) = read_notice(file) {
             let copy = notice.clone();
             let _ = notice.is_continued_by(&copy);

@@ -41,9 +41,10 @@ impl Slot {
             let folder = root.join(number.to_string());
             // Stacks and class names are nobody else's business.
             DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-            match try_lock(&folder)? {
-                Some(lock) => break (folder, lock),
-                None => number += 1,
+            match try_lock(&folder) {
+                Ok(Some(lock)) => break (folder, lock),
+                Err(error) if !is_another_users(&folder) => return Err(error),
+                _ => number += 1,
             }
         };
         let mut slot = Self { folder, root: root.to_owned(), last_key: 0, lock };
@@ -129,6 +130,10 @@ fn path(folder: &Path, key: u64) -> PathBuf {
 /// The number that a slot or file is named for. It is at most `i64::MAX`, so keys never overflow.
 fn key_of(path: &Path) -> Option<u64> {
     path.file_stem()?.to_str()?.parse::<i64>().ok()?.try_into().ok()
+}
+
+fn is_another_users(folder: &Path) -> bool {
+    folder.metadata().is_ok_and(|folder| folder.uid() != rustix::process::geteuid().as_raw())
 }
 
 fn try_lock(folder: &Path) -> io::Result<Option<File>> {

@@ -105,6 +105,33 @@ fn a_damaged_file_does_not_block_the_others() {
 }
 
 #[test]
+fn a_whole_batch_behind_a_damaged_head_is_sent_or_counted() {
+    let (root, mut spool) = spool_with(LIVE, 3, 3 * FILE);
+    for (file, at) in files(root.path().join("0")).iter().zip([0, 7, 20]) {
+        let mut bytes = fs::read(file).unwrap();
+        bytes[at] ^= 0x55;
+        fs::write(file, bytes).unwrap();
+    }
+    spool.push_evicting(Prepared::new(&batch(LIVE, 3)));
+    let sent = drain(&mut spool);
+    assert_eq!(sent[..3], [3, 2, 1].map(|sequence| batch(LIVE, sequence)));
+    assert_eq!(names(&sent[3..]), [(0, 1)]);
+}
+
+#[test]
+fn a_file_that_cannot_be_read_for_now_is_not_evicted_uncounted() {
+    let (root, mut spool) = spool_with(LIVE, 2, 2 * FILE);
+    let (oldest, away) = (files(root.path().join("0")).remove(0), root.path().join("away"));
+    fs::rename(&oldest, &away).unwrap();
+    fs::create_dir(&oldest).unwrap();
+    spool.push_evicting(Prepared::new(&batch(LIVE, 2)));
+    fs::remove_dir(&oldest).unwrap();
+    fs::rename(away, oldest).unwrap();
+    spool.release_leases();
+    assert_eq!(names(&drain(&mut spool)), [(2, 0), (0, 0), (1, 1)]);
+}
+
+#[test]
 fn a_file_that_cannot_be_read_for_now_or_by_this_release_is_kept() {
     let (root, mut spool) = spool_with(LIVE, 3, u64::MAX);
     let files = files(root.path().join("0"));

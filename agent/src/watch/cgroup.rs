@@ -7,7 +7,7 @@ use heapgauge_model::{Batcher, Reading, limits};
 use super::process::{Fields, Process, read_text};
 
 /// The folders of a process's memory and CPU controllers.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Cgroup {
     memory: Option<Group>,
     cpu: Option<Group>,

@@ -89,7 +89,7 @@ fn main_argument<'a>(arguments: &[&'a str]) -> Option<&'a str> {
         arguments.iter().copied().filter(|_| launcher.rsplit('/').next() == Some("java"));
     while let Some(argument) = arguments.next() {
         match argument {
-            "-jar" | "-m" | "--module" => return arguments.next(),
+            "-m" | "--module" => return arguments.next(),
             "--enable-preview" => {}
             "-cp" | "-classpath" | "-p" | "--class-path" | "--module-path" | "--add-opens"
             | "--add-exports" | "--add-modules" | "--add-reads" | "--source" => {
@@ -128,6 +128,7 @@ mod tests {
         for (command, expected) in [
             ("java|-Xmx1g|-Dkey=secret|-cp|secret|a.Main|secret", Some("a.Main")),
             ("/usr/bin/java|-jar|/opt/my app/shop.jar|secret", Some("/opt/my app/shop.jar")),
+            ("java|-jar|-Dkey=a/secret|shop.jar", Some("shop.jar")),
             ("java|--add-opens|a/b=c|--enable-preview|--module=shop/a.Main", Some("shop/a.Main")),
             ("java|--an-option-of-the-future|secret|a.Main", None),
             ("java|@options|secret", None),

@@ -57,7 +57,8 @@ impl<'a> Jvm<'a> {
         }
         let own_pid = status.words("NSpid").last().and_then(|pid| pid.parse().ok());
         let own_pid = own_pid.unwrap_or(process.pid.into());
-        Ok(Self { process, owner, own_pid, perf_data: PerfData::open(process, &maps), launched })
+        let perf_data = PerfData::open(process, own_pid, &maps);
+        Ok(Self { process, owner, own_pid, perf_data, launched })
     }
 
     /// Its performance counters; none if it keeps no file of them.

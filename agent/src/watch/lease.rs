@@ -91,7 +91,7 @@ impl<'a> Lease<'a> {
 
     /// Stops recording until the next [`Self::renew`].
     pub fn suspend(&mut self, tail: &mut Tail) -> Result<(), Refusal> {
-        if !self.has_lapsed() {
+        if !self.has_lapsed() || self.is_sampling() {
             self.stop_all(tail, &[])?;
             (self.current.end_ns, self.sampling) = (now_ns(), None);
         }

@@ -29,9 +29,8 @@ pub(super) struct Counters(Vec<u8>);
 
 impl PerfData {
     /// Finds the file in the process's memory map, so a dead JVM's is never taken for it.
-    pub fn open(process: &Process, maps: &str) -> Option<Self> {
-        let line = maps.lines().find(|line| line.contains("/hsperfdata_"))?;
-        let path = &line[line.rfind("/hsperfdata_")?..];
+    pub fn open(process: &Process, own_pid: u64, maps: &str) -> Option<Self> {
+        let path = mapped_path(maps, own_pid)?;
         let file = process.open_in_root(Path::new(&format!("/tmp{path}")), OFlags::RDONLY).ok()?;
         file.metadata().ok()?.is_file().then_some(Self(file))
     }
@@ -42,6 +41,13 @@ impl PerfData {
         let valid = self.0.read_exact_at(&mut bytes, 0).is_ok() && bytes.starts_with(&MAGIC);
         if valid { Counters(bytes) } else { Counters::default() }
     }
+}
+
+/// A JVM that monitors others maps their files too.
+fn mapped_path(maps: &str, own_pid: u64) -> Option<&str> {
+    let name = format!("/{own_pid}");
+    let mut lines = maps.lines().filter(|line| line.ends_with(&name));
+    lines.find_map(|line| Some(&line[line.rfind("/hsperfdata_")?..]))
 }
 
 impl Counters {
@@ -95,6 +101,13 @@ mod tests {
             bytes.extend([name.as_bytes(), &[0], value].concat());
         }
         bytes
+    }
+
+    #[test]
+    fn the_file_of_another_jvm_is_passed_over() {
+        let maps = "1-2 r--s /tmp/hsperfdata_app/142\n3-4 rw-s /tmp/hsperfdata_app/42\n";
+        assert_eq!(mapped_path(maps, 42), Some("/hsperfdata_app/42"));
+        assert_eq!(mapped_path(maps, 2), None);
     }
 
     #[test]

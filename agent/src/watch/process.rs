@@ -25,7 +25,7 @@ pub(super) struct Process {
 }
 
 /// The `Name: value` or `name value` lines of a file in `/proc` or a cgroup.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Fields(pub String);
 
 impl Process {

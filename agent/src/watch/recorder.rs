@@ -134,7 +134,9 @@ impl<'a> Recorder<'a> {
         let reply = self.attach.command("JFR.configure", TIMEOUT)?;
         let path = reply.lines().find_map(|line| line.strip_prefix("Repository path: "));
         let path = Path::new(path.ok_or(Refusal::Recording("it names no repository".into()))?);
-        Ok(self.attach.jvm().process.open_in_root(path, OFlags::DIRECTORY)?)
+        // This refusal is final, since every new attempt would start and stop a recording.
+        let folder = self.attach.jvm().process.open_in_root(path, OFlags::DIRECTORY);
+        folder.map_err(|cause| Refusal::Recording(format!("cannot open its repository: {cause}")))
     }
 }
 

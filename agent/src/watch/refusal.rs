@@ -52,9 +52,9 @@ pub(super) enum Refusal {
     Recording(String),
     #[error(
         "the JVM's temporary folder is nearly full, and a recording that cannot write aborts the \
-         JVM; give it {needed_mib} MiB of free space"
+         JVM; give it {needed_mib} MiB of free space and {needed_inodes} inodes"
     )]
-    DiskFull { needed_mib: u64 },
+    DiskFull { needed_mib: u64, needed_inodes: u64 },
     #[error(
         "the JVM is near its limit of {limit} open files, and a recording that cannot open one \
          aborts the JVM; raise the limit"

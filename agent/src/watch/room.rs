@@ -20,7 +20,8 @@ pub(super) fn check(process: &Process, folder: &File, starting: bool) -> Result<
     let short_of_bytes =
         disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < margin * SPARE_BYTES;
     if short_of_bytes || disk.f_files > 0 && disk.f_favail < margin * SPARE_INODES {
-        return Err(Refusal::DiskFull { needed_mib: (2 * SPARE_BYTES) >> 20 });
+        let (needed_mib, needed_inodes) = ((2 * SPARE_BYTES) >> 20, 2 * SPARE_INODES);
+        return Err(Refusal::DiskFull { needed_mib, needed_inodes });
     }
     let limits = process.read("limits")?;
     let limit = limits.lines().find_map(|line| line.strip_prefix("Max open files"));

@@ -3,9 +3,10 @@
 use std::env;
 use std::io::{self, IsTerminal};
 
+use heapgauge_agent::process::printable;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Card, Section, Table, printable};
+use super::{Card, Section, Table};
 
 const BOLD: &str = "1";
 const RED: &str = "1;31";
