@@ -22,7 +22,7 @@ pub(crate) const SHORTEST_TRIM_INTERVAL: Duration = Duration::from_millis(10);
 pub struct Config {
     /// The most memory that objects may take, from 4 MiB to 16 GiB.
     pub heap_bytes: u64,
-    /// Whether the whole heap gets its memory at the start, and never gives it back.
+    /// Whether the whole heap gets its memory at the start. Only objects larger than a page give any back.
     pub pretouch: bool,
     /// How allocations are sampled, if at all. Exact counts are kept either way.
     pub sampler: Option<Sampler>,

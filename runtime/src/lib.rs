@@ -46,7 +46,7 @@ pub use config::{Config, Reservation, Sampler, Stress, UnknownChoice};
 pub use error::{Error, HeapFull};
 pub use heap::{CallSite, Generation, Layout, Site};
 pub use mutator::{Global, Local, Mutator, Ref, Weak};
-pub use observe::{CensusRow, Totals};
+pub use observe::Totals;
 pub use runtime::Runtime;
 pub use scenario::{Escape, Scenario, ScenarioError, SiteReport};
 pub use simulation::{ComparisonRow, Options, Simulation, Technique, compare};

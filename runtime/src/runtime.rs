@@ -11,7 +11,7 @@ use crate::gc::{self, Collector};
 use crate::heap::{CallSite, Generation, Heap, Layout, Site};
 use crate::lock::Monitors;
 use crate::mutator::{Mutator, Thread};
-use crate::observe::{self, CensusRow, Events, Observer, Totals};
+use crate::observe::{self, Events, Observer, Totals};
 use crate::sync::{Mutex, StopSignal};
 use crate::threads::{Context, Registry, Role, spawn_vital};
 use crate::trimmer::Trimmer;
@@ -114,9 +114,9 @@ impl Runtime {
     }
 
     /// Stops every thread and counts the objects in the heap, dead or alive, as a heap dump would.
-    /// There is a row for each site, in the order that they were declared. It needs collection to be
+    /// There is a count for each site, in the order that they were declared. It needs collection to be
     /// off, and a calling thread that is not attached.
-    pub fn census(&self) -> Result<Vec<CensusRow>, Error> {
+    pub fn census(&self) -> Result<Vec<u64>, Error> {
         if self.shared.config.collection {
             return Err(Error::Setting {
                 setting: "collection",
@@ -125,9 +125,9 @@ impl Runtime {
         }
         let _not_a_mutator = Attached::claim()?;
         let census = || observe::census(&self.shared.heap);
-        let (rows, event) = self.shared.safepoint(TimedKind::Safepoint, "Heap Census", census);
+        let (counts, event) = self.shared.safepoint(TimedKind::Safepoint, "Heap Census", census);
         self.shared.events.timed(event);
-        Ok(rows)
+        Ok(counts)
     }
 
     /// Lets running cycles end, records what is left, and returns the final counters.

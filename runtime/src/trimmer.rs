@@ -31,11 +31,13 @@ impl Trimmer {
     /// The body of the trimmer's thread.
     pub fn run(&self, interval: Duration, stop: &StopSignal, events: &Events) {
         while stop.sleep(interval) {
-            let cause = match self.await_turn() {
-                Some(reason) => format!("Interval, deferred by {reason}"),
-                None => "Interval".into(),
+            // Read first, so that no safepoint has time to begin between the check and the trim.
+            let before = footprint();
+            let (cause, before) = match self.await_turn() {
+                Some(reason) => (format!("Interval, deferred by {reason}"), footprint()),
+                None => ("Interval".into(), before),
             };
-            let (before, start) = (footprint(), Instant::now());
+            let start = Instant::now();
             malloc::trim();
             let event = events.since(TimedKind::Trim, "malloc_trim", start);
             let memory = (before.zip(footprint()))

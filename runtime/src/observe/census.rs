@@ -1,26 +1,10 @@
 //! Counts objects by walking the heap, as the analysis of a heap dump does.
 
-use heapgauge_model::Name;
-
 use crate::heap::{Generation, Heap, SITE_SLOTS};
-
-/// The objects that one site has in the heap.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct CensusRow {
-    /// The function that allocated them.
-    pub function: Name,
-    /// Their class.
-    pub class: Name,
-    /// The size of each.
-    pub object_bytes: u64,
-    /// How many there are.
-    pub objects: u64,
-}
 
 /// Every thread must be stopped, and nothing ever collected: then each page is an unbroken series
 /// of objects and fillers.
-pub(crate) fn census(heap: &Heap) -> Vec<CensusRow> {
+pub(crate) fn census(heap: &Heap) -> Vec<u64> {
     heap.seal(heap.eden.lock().0.clone());
     let mut objects = vec![0; SITE_SLOTS];
     for page in heap.members[Generation::Young].lock().iter() {
@@ -35,11 +19,5 @@ pub(crate) fn census(heap: &Heap) -> Vec<CensusRow> {
             address += words;
         }
     }
-    let rows = heap.sites.iter().map(|(site, info)| CensusRow {
-        function: info.function.clone(),
-        class: info.class.clone(),
-        object_bytes: info.layout.bytes(),
-        objects: objects[site],
-    });
-    rows.collect()
+    heap.sites.iter().map(|(site, _)| objects[site]).collect()
 }

@@ -9,7 +9,6 @@ mod readings;
 mod totals;
 mod weights;
 
-pub use census::CensusRow;
 pub(crate) use census::census;
 pub(crate) use counters::{Counter, Counters, Counts};
 pub(crate) use events::Events;

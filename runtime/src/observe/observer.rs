@@ -25,9 +25,8 @@ pub(crate) struct Observer {
 
 impl Observer {
     pub fn new(shared: &Shared, inbox: Inbox) -> Self {
-        let (drained_ns, counts, mut weights) =
-            (shared.events.now_ns(), Counts::default(), Weights::default());
-        weights.read_byte_counters(shared, drained_ns);
+        let drained_ns = shared.events.now_ns();
+        let (counts, weights) = (Counts::default(), Weights::starting_at(drained_ns));
         Self { inbox, weights, drained_ns, counts, counters: HashMap::default(), dropped: 0 }
     }
 

@@ -24,6 +24,13 @@ pub(super) struct Weights {
 }
 
 impl Weights {
+    pub fn starting_at(time_ns: i64) -> Self {
+        let mut weights = Self::default();
+        // No thread has this number. A round that has no real thread makes all count from zero.
+        weights.weigher.allocated(0, time_ns, 0);
+        weights
+    }
+
     /// Records the samples of a span that ends at `window.end_ns`, as of `time_ns` within it.
     pub fn record(
         &mut self,
@@ -49,7 +56,7 @@ impl Weights {
         self.record_tallies(shared, time_ns, batcher);
     }
 
-    pub fn read_byte_counters(&mut self, shared: &Shared, time_ns: i64) {
+    fn read_byte_counters(&mut self, shared: &Shared, time_ns: i64) {
         for thread in shared.threads.all() {
             let bytes = thread.counters.allocated_bytes(&shared.heap.sites);
             self.weigher.allocated(thread.id.number().into(), time_ns, bytes);

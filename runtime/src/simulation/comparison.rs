@@ -5,12 +5,12 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use heapgauge_model::{Batcher, Estimate, Interval, Records, SizeBucket, Trust};
+use heapgauge_model::{Batcher, Estimate, Estimator, Interval, Records, SizeBucket, Total, Trust};
 use serde::Serialize;
 
 use super::worker::{Pace, Report, Worker};
 use super::{Options, Simulation};
-use crate::{CensusRow, Config, Error, Runtime, Sampler, Scenario, SiteReport, Totals};
+use crate::{Config, Error, Runtime, Sampler, Scenario, SiteReport, Totals};
 
 /// Each technique runs this often, and a site's time is the least of them.
 const PASSES: usize = 3;
@@ -55,7 +55,7 @@ pub struct ComparisonRow {
     pub estimate: f64,
     /// The lower bound of the count's 95% interval.
     pub low: f64,
-    /// The upper bound.
+    /// The upper bound. For a site that was never seen it is infinite, which is null in JSON.
     pub high: f64,
     /// The time that one `new` step took with no profiler, clock readings included.
     pub baseline_ns: f64,
@@ -79,6 +79,10 @@ pub fn compare(
     simulation.workers.image.stop.raise();
     let (runtime, work) = simulation.join();
     let bytes = finish(&runtime, &mut Batcher::default())?.bytes_allocated;
+    if work.iter().all(|report| report.runs == 0) {
+        let expected = "longer: no thread finished its function once".into();
+        return Err(Error::Setting { setting: "the duration", expected });
+    }
     if bytes > MAX_CENSUS_BYTES {
         let (bytes, limit) = (ByteSize(bytes), ByteSize(MAX_CENSUS_BYTES));
         let expected = format!("shorter: the work allocates {bytes}, and a census holds {limit}");
@@ -97,18 +101,19 @@ pub fn compare(
             let alike: Vec<_> =
                 (0..sites.len()).filter(|&other| key(&sites[other]) == key(site)).collect();
             let in_heap = alike.iter().filter(|&&site| !sites[site].scalar_replaced);
+            let true_objects = in_heap.map(|&site| pass.objects[site]).sum();
             let (samples, count, trust) = pass.estimate(site, &alike);
             let baseline_ns = baseline.step_ns[index];
             (alike[0] == index).then(|| ComparisonRow {
                 technique,
                 site: site.clone(),
-                true_objects: in_heap.map(|&site| pass.objects[site]).sum(),
+                true_objects,
                 true_share: 0.0,
                 samples,
                 raw_share: 0.0,
                 estimate: count.estimate,
                 low: count.low,
-                high: count.high,
+                high: if samples == 0 && true_objects > 0 { f64::INFINITY } else { count.high },
                 baseline_ns,
                 overhead_ns: pass.step_ns[index] - baseline_ns,
                 warnings: warnings(trust, !pass.records.losses.is_empty()),
@@ -154,7 +159,7 @@ impl fmt::Display for Technique {
 /// One run of the work. The vectors are by site.
 struct Pass {
     records: Records,
-    census: Option<Vec<CensusRow>>,
+    census: Option<Vec<u64>>,
     objects: Vec<u64>,
     step_ns: Vec<f64>,
 }
@@ -192,10 +197,10 @@ impl Pass {
     }
 
     fn estimate(&self, site: &SiteReport, alike: &[usize]) -> (u64, Interval, Trust) {
-        let (mut samples, mut count, mut trust) = (0, Estimate::default(), Trust::empty());
+        let (mut samples, mut count, mut trust) = (0, Total::default(), Trust::empty());
         if let Some(census) = &self.census {
-            samples = alike.iter().map(|&site| census[site].objects).sum();
-            count = Estimate::certain(samples as f64);
+            samples = alike.iter().map(|&site| census[site]).sum();
+            count.add(&Estimate::certain(samples as f64), Estimator::Exact);
         }
         for record in &self.records.allocations {
             let Some(frame) = record.stack.frames().first() else { continue };
@@ -203,7 +208,7 @@ impl Pass {
                 == key(site)
             {
                 samples += record.samples;
-                count.merge(&record.objects);
+                count.add(&record.objects, record.estimator);
                 trust |= record.trust;
             }
         }

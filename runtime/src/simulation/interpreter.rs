@@ -256,7 +256,7 @@ impl<'s> Interpreter<'s> {
         Continue(())
     }
 
-    /// Every call and loop passes here, so no program can hold up a safepoint or the end of the run.
+    /// Every call and loop passes here, so no thread can hold up a safepoint or the end of the run.
     fn breathe(&self, mutator: &mut Mutator<'_>) -> ControlFlow<Exit> {
         mutator.poll();
         if self.image.stop.is_raised() { Break(Exit::Stopped) } else { Continue(()) }

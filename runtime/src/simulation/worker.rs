@@ -61,7 +61,8 @@ impl Worker {
             // As in a service, a request that finds the heap full fails and the next is tried. The
             // runtime has counted it.
             let _ = interpreter.run(mutator, self.function);
-            runs += 1;
+            // A run that the stop cut short may be one that would never end.
+            runs += u64::from(!image.stop.is_raised());
         }
         Report { runs, site_times: interpreter.site_times.unwrap_or_default() }
     }

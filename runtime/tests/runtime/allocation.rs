@@ -67,7 +67,7 @@ fn a_census_finds_every_object_even_while_threads_allocate() {
                 thread::sleep(Duration::from_micros(100));
             }
         });
-        let found: Vec<_> = runtime.census().unwrap().iter().map(|row| row.objects).collect();
+        let found = runtime.census().unwrap();
         assert_eq!(found, sites.map(|(_, count)| 30 * count));
         let events = Counters::default().update(&runtime).timed;
         assert!(

@@ -166,3 +166,15 @@ fn a_comparison_shows_each_techniques_bias_and_its_correction() {
         }
     }
 }
+
+#[test]
+fn a_comparison_does_not_replay_a_run_that_never_finished() {
+    let text = "
+        version = 1
+        name = 'endless'
+        threads = [{ name = 'main', run = 'main' }]
+        functions.main.steps = [{ repeat = 1000000000, steps = [{ work = 1000000000 }] }]";
+    let (scenario, duration) = (Scenario::parse(text).unwrap(), Duration::from_millis(50));
+    let error = compare(&scenario, &Options::default(), duration).unwrap_err().to_string();
+    assert!(error.contains("no thread finished its function once"), "{error}");
+}
