@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before, describe, it } from "node:test";
+import { duration } from "../src/format/units.ts";
 import { launch, Tab } from "./harness/browser.js";
 import { eventually, recording, Server } from "./harness/product.js";
 import { namedAll } from "./harness/scenarios.js";
@@ -242,6 +243,25 @@ describe("the page", () => {
     assert.match(await tab.page.getByRole("alert").innerText(), /"yesterday" is not a time/);
     const { page } = await open(t, { from: "now", to: "now-1h" });
     assert.match(await page.getByRole("alert").innerText(), /must start before it ends/);
+  });
+
+  it("draws lock waits at their own time once their slices have expired", async (t) => {
+    const brief = await Server.start("--raw-retention=1s");
+    t.after(() => brief.stop());
+    await brief.agent("import", "old", recording("jdk17ea-g1-monitors.jfr"));
+    await eventually(async () => (await brief.api("locks")).resolution_ms === 60_000);
+    const to = Date.parse((await brief.api("locks")).to);
+    const last = await brief.api(`locks?from=${to - 60_000}`);
+    const tab = await Tab.open(t, browser, brief, { view: "timeline", from: to - 900_000, to });
+    const tooltip = await tab.tooltip("One thread waited", 14.5 / 15);
+    assert.ok(last.total.count > 0 && tooltip.includes(duration(last.total.max_ns)), tooltip);
+  });
+
+  it("starts a paged list again when its filter changes", async (t) => {
+    const { next_cursor } = await server.api("instances?limit=1");
+    const tab = await open(t, { view: "instances", cursor: next_cursor });
+    await tab.choose("service", "big");
+    assert.equal(await tab.param("cursor"), null);
   });
 
   it("works behind a path prefix", async (t) => {

@@ -3,6 +3,9 @@ import { Refresh, useScope } from "../state/scope";
 import { apiUrl, get, type Params } from "./client";
 import type { Routes, TimeSeries } from "./types";
 
+/** The most rows that the API gives. */
+export const MOST_ROWS = 10_000;
+
 /** A question to the server. While a new answer is on its way, `data` is still the last one. */
 export interface Query<T> {
   data?: T;
@@ -24,7 +27,7 @@ export function useUnscoped<R extends keyof Routes>(route: R, params: Params): Q
 export function useSeries(metrics: string[], params: Params = {}): Query<TimeSeries[]> {
   const { filter, step } = useScope();
   const url = (metric: string) => apiUrl("series", { ...filter, step, ...params, metric });
-  return useAnswers(metrics.map(url));
+  return useAnswers(metrics.map(url), getOnSameSteps);
 }
 
 /** Answered once all are, and failed if any has. */
@@ -37,18 +40,31 @@ export function all<T extends unknown[]>(...queries: { [K in keyof T]: Query<T[K
   };
 }
 
-function useAnswers<T>(urls: string[]): Query<T[]> {
+type Getter = (urls: string[], signal: AbortSignal) => Promise<unknown[]>;
+
+const getAll: Getter = (urls, signal) => Promise.all(urls.map((url) => get(url, signal)));
+
+/** Retention widens the steps of only some metrics, and the others must then follow. */
+const getOnSameSteps: Getter = async (urls, signal) => {
+  const answers = (await getAll(urls, signal)) as TimeSeries[];
+  const widest = Math.max(...answers.map((answer) => answer.resolution_ms));
+  if (answers.every((answer) => answer.resolution_ms === widest)) return answers;
+  const widen = (url: string) => url.replace(/(?<=[?&]step=)[^&]*/, `${widest}ms`);
+  return getAll(urls.map(widen), signal);
+};
+
+function useAnswers<T>(urls: string[], getter = getAll): Query<T[]> {
   const question = JSON.stringify({ urls, round: useContext(Refresh).round });
   const [last, setLast] = useState<{ question?: string; data?: T[]; error?: string }>({});
   useEffect(() => {
     const control = new AbortController();
     const { urls } = JSON.parse(question) as { urls: string[] };
     const settle = (outcome: typeof last) => control.signal.aborted || setLast(outcome);
-    Promise.all(urls.map((url) => get(url, control.signal))).then(
+    getter(urls, control.signal).then(
       (data) => settle({ question, data: data as T[] }),
       (error: Error) => settle({ question, error: error.message }),
     );
     return () => control.abort();
-  }, [question]);
+  }, [question, getter]);
   return { data: last.data, error: last.error, loading: last.question !== question };
 }

@@ -115,7 +115,6 @@ export interface DurationRow {
   sum_ns: number;
   max_ns: number;
   p50_ns: number;
-  p90_ns: number;
   p99_ns: number;
   per_second: number | null;
   time_share: number | null;

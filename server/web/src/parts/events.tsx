@@ -54,7 +54,7 @@ function EventItem({ event }: { event: Event }) {
         <span class="what">
           <b>{label}</b> {event.name}
         </span>
-        <b class="length">{duration(event.duration_ns)}</b>
+        <b>{duration(event.duration_ns)}</b>
         <small>
           {clock(Date.parse(event.time), zone())} · {service} · {instance}
           {moved !== undefined && ` · ${signed(moved, bytes)}`}

@@ -1,5 +1,5 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { useUnscoped } from "../api/query";
+import { MOST_ROWS, useUnscoped } from "../api/query";
 import type { Changes } from "../state/url";
 import { go, param } from "../state/url";
 
@@ -76,6 +76,6 @@ export function SelectField({ name, label, none, options, also }: SelectProps) {
 }
 
 export function ServiceField(props: Omit<SelectProps, "label" | "options">) {
-  const services = useUnscoped("services", { limit: 10_000 }).data?.services ?? [];
+  const services = useUnscoped("services", { limit: MOST_ROWS }).data?.services ?? [];
   return <SelectField {...props} label="Service" options={services.map(({ name }) => name)} />;
 }

@@ -7,7 +7,7 @@ import { zone } from "../state/url";
 import { Badge, type Tone } from "./text";
 
 /** Agents report every few seconds, so this much silence is not jitter. */
-const SILENT_MS = 30_000;
+const SILENT_MS = 60_000;
 
 const ENDS: Record<string, [string, Tone]> = {
   exited: ["Exited", "neutral"],

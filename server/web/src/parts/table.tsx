@@ -1,13 +1,12 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { apiUrl, download, type Params } from "../api/client";
+import { MOST_ROWS } from "../api/query";
 import { plural } from "../format/units";
 import { useScope } from "../state/scope";
 import { param } from "../state/url";
 import { Icon } from "./icon";
 import { Link } from "./link";
-
-const MOST_ROWS = 10_000;
 
 export interface Column<Row> {
   title: string;

@@ -1,5 +1,5 @@
 import { useContext, useRef } from "preact/hooks";
-import { useUnscoped } from "../api/query";
+import { MOST_ROWS, useUnscoped } from "../api/query";
 import { Link } from "../parts/link";
 import { Answered, Failure } from "../parts/panel";
 import { Empty } from "../parts/text";
@@ -86,7 +86,7 @@ function Page() {
  * them, so panels that did not wait for them would ask everything twice.
  */
 function useServices(selected: Selection) {
-  const query = useUnscoped("services", { ...selected, limit: 10_000 });
+  const query = useUnscoped("services", { ...selected, limit: MOST_ROWS });
   const asked = { key: JSON.stringify(selected), refresh: useContext(Refresh) };
   const answered = useRef(asked);
   if (!query.loading) answered.current = asked;

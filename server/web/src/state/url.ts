@@ -5,8 +5,10 @@ import type { Zone } from "../format/time";
 /** New values for parameters. Undefined or empty removes one. */
 export type Changes = Record<string, string | undefined>;
 
+const FILTER = ["service", "instance", "selector", "from", "to"];
+
 /** What carries over from one view to the next. */
-const SHARED = ["service", "instance", "selector", "from", "to", "tz", "theme", "refresh"];
+const SHARED = [...FILTER, "tz", "theme", "refresh"];
 
 export function param(name: string): string | undefined {
   return new URLSearchParams(location.search).get(name)?.trim() || undefined;
@@ -19,9 +21,10 @@ export function choice<T extends string>(name: string, options: readonly [T, ...
 
 /** This page's address with changes. Naming a view drops the settings of the one before. */
 export function href(changes: Changes): string {
-  const kept = [...new URLSearchParams(location.search)].filter(
-    ([name]) => !("view" in changes) || SHARED.includes(name),
-  );
+  const kept = [...new URLSearchParams(location.search)]
+    .filter(([name]) => !("view" in changes) || SHARED.includes(name))
+    // A cursor is a place in one list, and would hide the start of another.
+    .filter(([name]) => name !== "cursor" || !FILTER.some((name) => name in changes));
   const merged = Object.entries({ view: undefined, ...Object.fromEntries(kept), ...changes });
   const query = new URLSearchParams(
     merged.flatMap(([name, value]) => (value ? [[name, value]] : [])),

@@ -1,5 +1,5 @@
 import { useContext } from "preact/hooks";
-import { all, useQuery, useUnscoped } from "../api/query";
+import { MOST_ROWS, all, useQuery, useUnscoped } from "../api/query";
 import type { Diff, DiffRow } from "../api/types";
 import { Differential } from "../flame/differential";
 import { FlameSearch } from "../flame/flame-graph";
@@ -42,12 +42,9 @@ export function DiffView() {
 /** With no range given, each side has its own latest data: last week's release is not running now. */
 function WithRange({ base }: { base: Selection }) {
   const { now } = useContext(Refresh);
-  const own = param("base_from") ?? param("base_to");
-  const text = own
-    ? { from: param("base_from"), to: param("base_to") }
-    : { from: param("from"), to: param("to") };
+  const text = { from: param("base_from") ?? param("from"), to: param("base_to") ?? param("to") };
   return (
-    <Answered query={useUnscoped("services", { ...base, limit: 10_000 })}>
+    <Answered query={useUnscoped("services", { ...base, limit: MOST_ROWS })}>
       {({ services }) => {
         if (services.length === 0) return <Empty>No instance matches the baseline.</Empty>;
         try {

@@ -114,7 +114,7 @@ function CyclesPanel() {
   const busiest = useQuery("gc/cycles", { group_by: "instance", limit: 1 });
   const instance = busiest.data?.rows[0]?.key;
   const listed = useQuery("events", {
-    instance,
+    ...(instance && { instance }),
     kind: "cycle,phase,pause",
     limit: instance ? MOST_EVENTS : 1,
   });

@@ -1,5 +1,5 @@
 import { useContext } from "preact/hooks";
-import { all, useQuery, useSeries } from "../api/query";
+import { MOST_ROWS, all, useQuery, useSeries } from "../api/query";
 import type { Point, Service, TimeSeries } from "../api/types";
 import { knownMeasure, longest, rates, stepsOf, type Value, type Trace } from "../charts/steps";
 import { TimeChart } from "../charts/time-chart";
@@ -89,7 +89,7 @@ function Trend({ answer, values, ...scale }: TrendProps) {
 
 function Services() {
   const { now } = useContext(Refresh);
-  const byService = { group_by: "service", limit: 10_000 };
+  const byService = { group_by: "service", limit: MOST_ROWS };
   const query = all(
     // Services outside the range are listed too, or an old recording could not be found.
     useQuery("services", { from: undefined, to: undefined, limit: rowLimit("service_rows", 12) }),
