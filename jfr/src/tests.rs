@@ -81,3 +81,9 @@ fn busy_chunk(start_ns: i64) -> Vec<u8> {
     writer.event("ThreadAllocationStatistics", &[N(SECOND), N(1_200_000), S("main")]);
     writer.finish(SECOND)
 }
+
+/// A real recording is too large for a fuzzer to get far with.
+#[test]
+fn the_fuzzers_small_seed_is_a_busy_chunk() {
+    assert_eq!(include_bytes!("tests/seed.chunk")[..], busy_chunk(START_NS));
+}
