@@ -13,10 +13,6 @@ clean_up() {
 }
 trap clean_up EXIT
 
-as_root() {
-    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
-}
-
 install_packages() {
     local package missing=()
     for package; do
@@ -24,8 +20,8 @@ install_packages() {
             missing+=("$package")
     done
     if ((${#missing[@]})); then
-        as_root apt-get update -qq
-        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+        apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
     fi
 }
 
@@ -45,11 +41,7 @@ conda_environment() {
 postgres_tool() {
     local bin
     bin=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort --version-sort | tail -n 1)
-    if ((EUID == 0)); then
-        (cd / && runuser --user postgres -- "$bin/$1" "${@:2}")
-    else
-        "$bin/$1" "${@:2}"
-    fi
+    (cd / && runuser --user postgres -- "$bin/$1" "${@:2}")
 }
 
 # Starts a new cluster on loopback, and sets postgres_url.
@@ -57,7 +49,7 @@ start_postgres() {
     # Below the range that the kernel gives to outgoing connections.
     local port=$((20000 + RANDOM % 10000))
     postgres_data=$(mktemp -d)
-    ((EUID != 0)) || chown postgres "$postgres_data"
+    chown postgres "$postgres_data"
     postgres_tool initdb --pgdata "$postgres_data" --username heapgauge --auth trust \
         --encoding UTF8 --no-locale --no-sync >/dev/null
     postgres_tool pg_ctl start --pgdata "$postgres_data" --wait --log "$postgres_data/log" \

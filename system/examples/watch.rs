@@ -8,13 +8,11 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should say where it stopped")]
 
-use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use heapgauge_system::jvm::{Jdk, Jvm, median, number, status_bytes, workloads};
-use heapgauge_system::{Running, Server, eventually};
-use rustix::process::Signal;
+use heapgauge_system::{Running, Server, eventually, isolated};
 
 /// Sized so that two busy cores give about 2,000 samples a second.
 const STANDARD: &str = "-Xms512m -Xmx512m -XX:+UseG1GC -XX:TLABSize=64k -XX:-ResizeTLAB Standard";
@@ -50,13 +48,13 @@ fn agent(server: &Server, jdk: &Jdk) {
 /// One JVM, watched and not in turn. Each watched period is compared with those on both sides of it.
 fn slowdown(server: &Server, jdk: &Jdk, pairs: usize) {
     let mut jvm = jdk.start(STANDARD);
-    stop(jvm.watch(server, "warm-up", ""));
+    jvm.watch(server, "warm-up", "").stop();
     sleep(8.0);
     let (mut before, mut slowdowns) = (throughput(&mut jvm, 5.0), Vec::new());
     for pair in 0..pairs {
         let agent = jvm.watch(server, &format!("slowdown-{pair}"), "");
         let watched = throughput(&mut jvm, 5.0);
-        stop(agent);
+        agent.stop();
         let after = throughput(&mut jvm, 5.0);
         slowdowns.push(100.0 * (1.0 - watched / before.midpoint(after)));
         before = after;
@@ -101,8 +99,8 @@ fn fleet(server: &Server, jdk: &Jdk) {
             "$2" -Xmx64m -XX:+UseSerialGC -XX:TLABSize=64k -XX:-ResizeTLAB -cp "$3" Standard 2 400 20 <&0 &
         done
         exec "$1" watch --all --service fleet --server "$4""#;
-    let mut command = Command::new("unshare");
-    command.args(["--pid", "--fork", "--kill-child", "--mount-proc", "bash", "-c", script, "bash"]);
+    let mut command = isolated();
+    command.args(["bash", "-c", script, "bash"]);
     command.arg(server.agent("watch").get_program()).arg(jdk.tool("java").get_program());
     command.arg(workloads()).arg(server.url()).env("XDG_STATE_HOME", server.folder());
     let (namespace, started) = (Jvm::start(&mut command), Instant::now());
@@ -144,11 +142,6 @@ fn throughput(jvm: &mut Jvm, seconds: f64) -> f64 {
     let [operations, nanos] =
         ["operations", "nanos"].map(|name| number(&after[name]) - number(&before[name]));
     operations / nanos * 1e9
-}
-
-fn stop(mut agent: Running) {
-    agent.signal(Signal::TERM);
-    agent.finish().exited(0);
 }
 
 fn sleep(seconds: f64) {

@@ -5,9 +5,13 @@
 
 #![forbid(unsafe_code)]
 
+mod database;
 pub mod jvm;
 mod process;
 mod server;
 
-pub use process::{Finished, Running, binary, eventually, public_recording, run, source, tool};
+pub use database::rows;
+pub use process::{
+    Finished, Running, binary, eventually, isolated, public_recording, run, source, tool,
+};
 pub use server::{Server, http_get, http_post};

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -31,6 +31,14 @@ pub fn binary(name: &str) -> Command {
 pub fn tool(name: &str) -> Command {
     let folder = env::var("HEAPGAUGE_TEST_TOOLS").expect("HEAPGAUGE_TEST_TOOLS names their folder");
     Command::new(Path::new(&folder).join(name))
+}
+
+/// A command whose arguments run as the first process of a PID namespace. All in it end with that.
+pub fn isolated() -> Command {
+    assert!(rustix::process::geteuid().is_root(), "making namespaces needs root");
+    let mut command = Command::new("unshare");
+    command.args(["--pid", "--fork", "--kill-child", "--mount-proc"]);
+    command
 }
 
 /// A path from the root of the repository.
@@ -119,6 +127,20 @@ impl Running {
         // Once it is reaped, its id may belong to someone else.
         assert!(!self.has_ended(), "it had already ended:\n{}", self.stderr());
         kill_process(Pid::from_child(&self.child), signal).expect("it is our child");
+    }
+
+    /// Makes it die if its heap and stacks pass this size.
+    pub fn cap_memory(&self, bytes: u64) {
+        let limit = Rlimit { current: Some(bytes), maximum: Some(bytes) };
+        prlimit(Some(Pid::from_child(&self.child)), Resource::Data, limit)
+            .expect("it is our child");
+    }
+
+    /// Asks it to stop, and asserts that it does so without a failure.
+    #[track_caller]
+    pub fn stop(mut self) -> Finished {
+        self.signal(Signal::TERM);
+        self.finish().exited(0)
     }
 
     /// Waits for its end.

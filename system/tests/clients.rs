@@ -49,7 +49,8 @@ fn a_retried_upload_counts_once_and_an_old_one_is_no_spike() {
         total(&server, "allocations?selector=otel.scope.name=%22a+b%22", "/samples"),
         10_210.0
     );
-    assert!(!http_get(&format!("{}/metrics", server.url())).1.contains("kafka"));
+    let (status, metrics) = http_get(&format!("{}/metrics", server.url()));
+    assert!(status == 200 && !metrics.contains("kafka"), "{metrics}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use heapgauge_system::jvm::Jdk;
 use heapgauge_system::{
-    Running, binary, eventually, http_get, http_post, public_recording, run, source, tool,
+    Running, binary, eventually, http_get, http_post, isolated, public_recording, run, source, tool,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -195,16 +195,8 @@ fn the_compose_files_own_commands_run_against_postgres() {
     let _agent = start("agent", binary(&words("agent")[0]), &address);
 
     // `watch --all` must see the JVM and nothing else, as it would in the JVM's container.
-    let mut shared = Command::new("unshare");
-    shared.args([
-        "--pid",
-        "--fork",
-        "--mount-proc",
-        "--kill-child",
-        "sh",
-        "-c",
-        r#""$JAVA" $ARGUMENTS & exec "$0" "$@""#,
-    ]);
+    let mut shared = isolated();
+    shared.args(["sh", "-c", r#""$JAVA" $ARGUMENTS & exec "$0" "$@""#]);
     shared
         .env("JAVA", Jdk::new(25).tool("java").get_program())
         .env("ARGUMENTS", words("catalogue")[1..].join(" "));

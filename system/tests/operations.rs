@@ -10,11 +10,11 @@ use axum::body::{Body, Bytes};
 use axum::http::Request;
 use futures_util::{FutureExt, StreamExt, future, stream};
 use heapgauge_model::{Batch, BatchName, Instance, Origin, Records, TimedEvent, TimedKind};
-use heapgauge_proto::v1::SendRequest;
+use heapgauge_proto::v1::{self, SendRequest};
 use heapgauge_system::jvm::status_bytes;
 use heapgauge_system::{Running, Server, binary, eventually, http_get, http_post, run};
 use prost::Message;
-use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tonic::transport::Endpoint;
@@ -113,11 +113,9 @@ fn a_server_rolls_up_and_expires_by_itself() {
     assert!(refusal.stderr.contains("at least 1s"));
 }
 
-/// A server that dies if its heap and stacks pass 512 MiB.
 fn capped_server() -> Server {
-    let (server, bytes) = (Server::start(), Some(512 << 20));
-    let pid = Pid::from_raw(server.process().id() as i32);
-    prlimit(pid, Resource::Data, Rlimit { current: bytes, maximum: bytes }).unwrap();
+    let server = Server::start();
+    server.process().cap_memory(512 << 20);
     server
 }
 
@@ -131,10 +129,8 @@ async fn send(url: String, compressed: &[u8]) -> String {
     let channel = Endpoint::new(url).unwrap().connect().await.unwrap();
     let response =
         channel.oneshot(request.body(tonic::body::Body::new(body)).unwrap()).await.unwrap();
-    let (decoder, status) = (
-        tonic_prost::ProstDecoder::<heapgauge_proto::v1::SendResponse>::default(),
-        response.status(),
-    );
+    let (decoder, status) =
+        (tonic_prost::ProstDecoder::<v1::SendResponse>::default(), response.status());
     match tonic::Streaming::new_response(decoder, response.into_body(), status, None, None)
         .next()
         .await
@@ -153,6 +149,14 @@ async fn input_past_a_limit_is_refused_by_name_under_a_memory_cap() {
         let refusal = send(server.url(), &too_large).await;
         assert!(refusal.contains("4194304"), "{refusal}");
     }
+
+    // A second `batch` field adds two million empty allocation records, in 3.9 MB, to the first.
+    let instance = v1::Instance { id: "node-1".into(), ..Default::default() };
+    let batch = Some(v1::Batch { instance: Some(instance), ..Default::default() });
+    let mut empty = SendRequest { batch, ..Default::default() }.encode_to_vec();
+    empty.extend([0x12, 0x80, 0x80, 0xf0, 0x01].into_iter().chain([0x62, 0].repeat(0x1e_0000)));
+    let refusal = send(server.url(), &zstd::bulk::compress(&empty, 1).unwrap()).await;
+    assert!(refusal.contains("500000"), "{refusal}");
 
     // A gzipped recording whose one chunk claims a terabyte.
     let header = [&b"FLR\0\0\x02\0\x01"[..], &(1u64 << 40).to_be_bytes(), &[1; 52]].concat();
@@ -210,5 +214,5 @@ async fn memory_stays_bounded_while_the_database_is_stuck() {
     let mut answers = answers.await;
     answers.retain(|answer| answer != "Duplicate");
     assert_eq!(answers, ["Stored"]);
-    assert!(status_bytes(server.process().id(), "VmHWM") < Some(300 << 20));
+    assert!(status_bytes(server.process().id(), "VmHWM").unwrap() < 300 << 20);
 }

@@ -2,11 +2,14 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use heapgauge_system::jvm::{COLLECTORS, Jdk, TLAB_EVENTS, number, warnings};
-use heapgauge_system::{Finished, Server, eventually, public_recording, run};
+use heapgauge_system::{Finished, Server, eventually, http_post, public_recording, run};
+use rand::prelude::*;
+use rand::rngs::SmallRng;
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -153,4 +156,26 @@ fn bad_files_are_named_and_all_that_is_whole_is_imported() {
         [write("first.jfr", &two_chunks[..first_size]), public_recording("cms-full-gc.jfr")];
     let cycles = whole.map(|file| number(&oracle(&file)["counts"]["jdk.GarbageCollection"]));
     assert_eq!(server.get("gc/cycles?service=mixed")["total"]["count"], cycles[0] + cycles[1]);
+}
+
+#[test]
+fn a_damaged_recording_is_stored_or_refused_by_name_within_a_gibibyte() {
+    let (server, mut random) = (Server::start(), SmallRng::seed_from_u64(1));
+    server.process().cap_memory(1 << 30);
+    let mut statuses = BTreeSet::new();
+    for file in ["cms-full-gc.jfr", "jdk15-g1-2chunks.jfr", "jdk21-g1-all-types.jfr"] {
+        for round in 0..12 {
+            let mut bytes = fs::read(public_recording(file)).unwrap();
+            for _ in 0..1 << (round % 6) {
+                let at = random.random_range(0..bytes.len());
+                bytes[at] = random.random();
+            }
+            let url = format!("{}/api/v1/recordings?service={file}-{round}", server.url());
+            let (status, body) = http_post(&url, ("content-type", "application/jfr"), &bytes);
+            assert!(status == 200 || status < 500 && body.contains("at byte"), "{status} {body}");
+            server.get(&format!("findings?service={file}-{round}"));
+            statuses.insert(status);
+        }
+    }
+    assert!(statuses.contains(&200) && statuses.contains(&422), "{statuses:?}");
 }

@@ -8,17 +8,8 @@ use std::fs;
 use std::process::Command;
 
 use heapgauge_system::jvm::{Jdk, Jvm, number, workloads};
-use heapgauge_system::{Running, Server, eventually};
+use heapgauge_system::{Running, Server, eventually, isolated};
 use serde_json::Value;
-
-fn unshare(options: &str) -> Command {
-    assert!(rustix::process::geteuid().is_root(), "making namespaces and changing user needs root");
-    let mut command = Command::new("unshare");
-    command
-        .args(["--pid", "--fork", "--kill-child", "--mount-proc"])
-        .args(options.split_whitespace());
-    command
-}
 
 fn instances(server: &Server, service: &str) -> Vec<Value> {
     server.get(&format!("instances?service={service}"))["instances"].as_array().unwrap().clone()
@@ -27,8 +18,8 @@ fn instances(server: &Server, service: &str) -> Vec<Value> {
 /// A shell in a new PID namespace. `jvm NAME OPTION...` starts a JVM and `$NAME` is then its pid.
 fn shell(server: &Server) -> Jvm {
     let agent = server.agent("watch");
-    let mut command = unshare("bash");
-    command.env("AGENT", agent.get_program()).env("HEAPGAUGE_SERVER", server.url());
+    let mut command = isolated();
+    command.arg("bash").env("AGENT", agent.get_program()).env("HEAPGAUGE_SERVER", server.url());
     command.env("XDG_STATE_HOME", server.folder()).env("CLASSPATH", workloads());
     let mut shell = Jvm::start(command.env("JAVA", Jdk::new(25).tool("java").get_program()));
     // Namespaces share /tmp, where a JVM's files are named for its pid.
@@ -96,8 +87,11 @@ fn another_users_jvm_is_watched_across_namespaces() {
             "cd \"$1\" && mount -t tmpfs tmpfs /tmp && cp -r . /tmp/classes && cd /tmp/classes && \
              exec setpriv --reuid 4242 --regid 4242 --clear-groups {enter} \"$2\" -Xmx128m Churn"
         );
-        let mut command = unshare("sh -c");
-        command.args([&script, "sh"]).arg(workloads()).arg(Jdk::new(17).tool("java").get_program());
+        let mut command = isolated();
+        command
+            .args(["sh", "-c", &script, "sh"])
+            .arg(workloads())
+            .arg(Jdk::new(17).tool("java").get_program());
         let mut jvm = Jvm::start(&mut command);
         jvm.ask("1");
         let pid = fs::read_to_string(format!("/proc/{0}/task/{0}/children", jvm.id())).unwrap();

@@ -27,11 +27,6 @@ fn assert_unharmed(jvm: &mut Jvm) {
     }
 }
 
-fn stop(mut agent: Running) -> String {
-    agent.signal(Signal::TERM);
-    agent.finish().exited(0).stderr
-}
-
 #[test]
 fn a_process_that_is_no_jvm_is_refused_and_lives() {
     let server = Server::start();
@@ -60,7 +55,7 @@ fn a_jvm_without_signal_handlers_is_watched_by_its_socket_or_not_at_all() {
     let server = Server::start();
     for jdk in Jdk::both() {
         let mut jvm = jdk.start("-Xrs Churn");
-        stop(jvm.watch(&server, &format!("xrs-{}", jdk.release), ""));
+        jvm.watch(&server, &format!("xrs-{}", jdk.release), "").stop();
         fs::remove_file(format!("/tmp/.java_pid{}", jvm.id())).unwrap();
         let stderr = run(&mut watch(&server, jvm.id())).exited(1).stderr;
         assert!(stderr.contains("does not handle SIGQUIT (-Xrs)"), "{stderr}");
@@ -80,7 +75,7 @@ fn a_jvm_that_is_just_starting_gets_watched() {
             .arg(java.get_program())
             .args(java.get_args());
         let mut jvm = Jvm::start(&mut script);
-        stop(jvm.watch(&server, &format!("new-{}-{}", jdk.release, counters as u8), ""));
+        jvm.watch(&server, &format!("new-{}-{}", jdk.release, counters as u8), "").stop();
         assert_unharmed(&mut jvm);
     }
 }
@@ -121,8 +116,8 @@ fn an_agent_that_stops_takes_its_recordings_along_and_a_second_waits_its_turn() 
     let first = jvm.watch(&server, "first", "");
     let second = Running::start(&mut watch(&server, jvm.id()));
     eventually("it waits", || second.stderr().contains("another heapgauge agent").then_some(()));
-    stop(second);
-    stop(first);
+    second.stop();
+    first.stop();
     assert!(jdk.jcmd(&jvm, "JFR.check").contains("No available recordings"));
     assert_eq!(server.get("instances?service=first")["instances"][0]["end_reason"], "detached");
     assert_unharmed(&mut jvm);
@@ -146,7 +141,7 @@ fn a_frozen_jvm_is_not_signalled_and_is_watched_again_when_it_thaws() {
     eventually("events flow again", || {
         (server.get("safepoints?service=Churn").to_string().contains("ThreadDump")).then_some(())
     });
-    stop(agent);
+    agent.stop();
     assert_unharmed(&mut jvm);
 }
 

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use heapgauge_model::{Records, TimedKind};
 use heapgauge_system::jvm::warnings;
+use heapgauge_system::rows;
 use serde_json::{Value, json};
-use sqlx::{Connection, PgConnection, SqliteConnection};
 
 use crate::fleet::Fleet;
 use crate::relay::Entry;
@@ -51,7 +51,7 @@ pub fn check(fleet: &Fleet) -> String {
     format!(
         "{events} events in {batches} batches of {} instances are stored once, through {failures} failed \
          attempts and {repeats} repeats; {lost} dropped batches are counted as gaps; {missing} are \
-         missing unnamed, from {} spool files whose head was destroyed",
+         missing unnamed, from {} spool files that were cut within their head",
         ledger.len(),
         fleet.beheaded,
     )
@@ -92,12 +92,5 @@ fn holes(entries: &BTreeMap<u32, Entry>) -> usize {
 fn gaps(fleet: &Fleet) -> BTreeSet<(String, i64, i64)> {
     let select = "SELECT name, start_ns, end_ns FROM losses
                   JOIN instances USING (service_id, instance_id) WHERE losses.batches = 1";
-    let url = &fleet.database;
-    let rows = fleet.runtime.block_on(async {
-        if url.starts_with("postgres") {
-            return sqlx::query_as(select).fetch_all(&mut PgConnection::connect(url).await?).await;
-        }
-        sqlx::query_as(select).fetch_all(&mut SqliteConnection::connect(url).await?).await
-    });
-    rows.unwrap().into_iter().collect()
+    fleet.runtime.block_on(rows(&fleet.database, select)).into_iter().collect()
 }

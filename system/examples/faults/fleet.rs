@@ -68,7 +68,9 @@ impl Fleet {
     }
 
     pub fn restart_agent(&mut self, agent: usize, signal: Signal, meanwhile: impl FnOnce()) {
-        stop(self.agents.remove(agent), signal);
+        let mut running = self.agents.remove(agent);
+        running.signal(signal);
+        assert_eq!(running.finish().code, (signal == Signal::TERM).then_some(0));
         meanwhile();
         self.agents.insert(agent, self.start_agent(agent));
     }
@@ -91,19 +93,11 @@ impl Fleet {
 
     /// Stops the agents, once they have sent everything.
     pub fn drain(&mut self) {
-        self.agents.drain(..).for_each(|agent| stop(agent, Signal::TERM));
+        self.agents.drain(..).for_each(|agent| drop(agent.stop()));
         for server in &self.servers {
             let ready = || http_get(&format!("{}/readyz", server.url())).0 == 200;
             eventually("the server is ready", || ready().then_some(()));
         }
         self.relay.settle();
-    }
-}
-
-fn stop(mut agent: Running, signal: Signal) {
-    agent.signal(signal);
-    let finished = agent.finish();
-    if signal == Signal::TERM {
-        finished.exited(0);
     }
 }

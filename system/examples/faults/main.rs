@@ -23,11 +23,11 @@ mod wire;
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{env, fs, thread};
 
+use heapgauge_system::isolated;
 use rand::prelude::*;
 use rand::rngs::SmallRng;
 use rustix::process::Signal;
@@ -66,9 +66,7 @@ const FAULTS: [Fault; 10] = [
 fn main() {
     let arguments: Vec<String> = env::args().skip(1).collect();
     if std::process::id() != 1 {
-        let mut unshare = Command::new("unshare");
-        unshare.args(["--pid", "--fork", "--kill-child", "--mount-proc"]);
-        panic!("{}", unshare.arg(env::current_exe().unwrap()).args(arguments).exec());
+        panic!("{}", isolated().arg(env::current_exe().unwrap()).args(arguments).exec());
     }
     let (postgres, count) = match &arguments[..] {
         [database, count, ..] if ["sqlite", "postgres"].contains(&&**database) => {
@@ -137,7 +135,7 @@ fn inflict(fault: Fault, fleet: &mut Fleet, random: &mut SmallRng) {
     }
 }
 
-/// Tears or garbles a spool's batches, and counts those that no longer say which batch they were.
+/// Tears or garbles a spool's batches, and counts those cut too short to say which they were.
 fn damage(spool: PathBuf, random: &mut SmallRng) -> usize {
     let mut beheaded = 0;
     for path in fs::read_dir(&spool).unwrap().map(|entry| entry.unwrap().path()) {
@@ -149,8 +147,8 @@ fn damage(spool: PathBuf, random: &mut SmallRng) -> usize {
         if bytes.len() > head {
             // Bytes 4 and 5 are the version, and a file of a later one is kept for a later agent.
             let at = random.random_range(6..bytes.len());
-            beheaded += usize::from(at < head);
             if random.random() {
+                beheaded += usize::from(at < head);
                 bytes.truncate(at)
             } else {
                 bytes[at] ^= 0x55

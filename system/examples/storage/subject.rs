@@ -11,9 +11,8 @@ use futures_util::{Stream, StreamExt, stream};
 use heapgauge_model::Batch;
 use heapgauge_proto::v1::SendRequest;
 use heapgauge_system::jvm::{median, status_bytes};
-use heapgauge_system::{Server, http_get};
+use heapgauge_system::{Server, http_get, rows};
 use prost::Message;
-use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
 use tokio::runtime::Runtime;
 use tonic::transport::Endpoint;
 use tower::ServiceExt;
@@ -135,16 +134,7 @@ impl Subject {
     }
 
     pub fn number(&self, select: &str) -> i64 {
-        let (select, url) = (AssertSqlSafe(select), &self.database);
-        let number = self.runtime.block_on(async {
-            if self.postgres.is_some() {
-                return sqlx::query_scalar(select)
-                    .fetch_all(&mut PgConnection::connect(url).await?)
-                    .await;
-            }
-            sqlx::query_scalar(select).fetch_all(&mut SqliteConnection::connect(url).await?).await
-        });
-        number.unwrap()[0]
+        self.runtime.block_on(rows::<(i64,)>(&self.database, select))[0].0
     }
 }
 
@@ -157,6 +147,5 @@ impl Drop for Subject {
 }
 
 async fn administer(server: &str, statement: String) {
-    let mut admin = PgConnection::connect(&format!("{server}/postgres")).await.unwrap();
-    sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut admin).await.unwrap();
+    rows::<()>(&format!("{server}/postgres"), &statement).await;
 }
