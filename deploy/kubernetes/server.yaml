@@ -1,7 +1,8 @@
 # The server, on Postgres. The database's URL and the tokens are in the secret `heapgauge`:
 #   kubectl create secret generic heapgauge --from-literal=database=postgres://... \
 #     --from-literal=ingest-token=... --from-literal=read-token=...
-# Agents in another namespace need a secret of that name with only the ingest token.
+# Agents in another namespace need a secret of that name with only the ingest token, and the
+# address http://heapgauge.NAMESPACE:4780.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
