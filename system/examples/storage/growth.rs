@@ -30,15 +30,16 @@ pub fn measure(program: &Program, postgres: Option<&str>) {
         program.batch(&jvm("shop", number), sequence as u32, slices(slice..slice + 1), LIGHT)
     };
     // One light batch every five minutes stands in for the past, so that a run takes minutes.
-    grow(&start(), "days stored", 1, |days| {
+    grow(&start(), "days stored", &[1, 10], |days| {
         (days.start * 288..days.end * 288).map(move |step| light(0, step, step * 60))
     });
-    grow(&start(), "distinct stacks", 20_000, |stacks| {
+    // A second step shows whether the cache of stored stacks stops growing.
+    grow(&start(), "distinct stacks", &[20_000, 200_000, 2_000_000], |stacks| {
         let release = |number| Program::new(2 + number as u64).slice(&jvm("shop", 0), number);
         // A slice has about 1,400 of its program's stacks.
         (stacks.start / 1400..stacks.end / 1400).map(release)
     });
-    grow(&start(), "dead instances", 1000, |dead| {
+    grow(&start(), "dead instances", &[1000, 10_000], |dead| {
         dead.map(move |number| light(1 + number as usize, 0, number))
     });
 
@@ -79,17 +80,17 @@ pub fn measure(program: &Program, postgres: Option<&str>) {
     }
 }
 
-/// Reports at `first` of something, and at ten times that.
+/// Reports at each of these amounts of something.
 fn grow<Batches: Iterator<Item = Batch>>(
     subject: &Subject,
     what: &str,
-    first: i64,
+    amounts: &[i64],
     batches: impl Fn(Range<i64>) -> Batches,
 ) {
-    for more in [0..first, first..10 * first] {
-        subject.fill(batches(more.clone()).map(|batch| message(&batch)));
+    for (&stored, &amount) in [0].iter().chain(amounts).zip(amounts) {
+        subject.fill(batches(stored..amount).map(|batch| message(&batch)));
         subject.wait_for_roll_ups();
-        report(subject, &format!("{} {what}", more.end));
+        report(subject, &format!("{amount} {what}"));
     }
 }
 
