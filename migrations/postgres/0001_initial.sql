@@ -1,5 +1,7 @@
 -- Times are Unix nanoseconds. Every id but service_id and block_id is a 64-bit hash of what it names.
 -- Every key begins with service_id, so that the tables can be distributed by it.
+-- Every other index is partial, even where its condition always holds, so that only the queries that
+-- state the condition can use it. To the planner, any index suits a service that it thinks is empty.
 
 CREATE TABLE services (
     service_id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -35,7 +37,8 @@ CREATE TABLE instances (
     no_minutes_ns  BIGINT NOT NULL DEFAULT 0, -- the same for minute roll-ups
     PRIMARY KEY (service_id, instance_id)
 );
-CREATE INDEX instances_by_last_seen ON instances (service_id, last_seen_ns, instance_id);
+CREATE INDEX instances_by_last_seen ON instances (service_id, last_seen_ns, instance_id)
+    WHERE batches >= 0;
 
 -- One hour of one instance's events: the unit of roll-ups and of retention.
 CREATE TABLE hours (
@@ -54,7 +57,7 @@ CREATE TABLE hours (
 );
 CREATE INDEX hours_to_roll_up ON hours (service_id, waiting_since_ns)
     WHERE waiting_since_ns IS NOT NULL;
-CREATE INDEX hours_to_expire ON hours (service_id, finest_ms, arrived_ns);
+CREATE INDEX hours_to_expire ON hours (service_id, finest_ms, arrived_ns) WHERE epoch >= 0;
 
 -- The batches that have arrived from each run or chunk, so that a repeat is ignored.
 CREATE TABLE receipts (
@@ -64,7 +67,6 @@ CREATE TABLE receipts (
     epoch      BIGINT NOT NULL,
     PRIMARY KEY (service_id, origin)
 );
-CREATE INDEX receipts_by_epoch ON receipts (service_id, epoch);
 
 -- The time that was observed, cut at each hour. Rates divide by it.
 CREATE TABLE spans (
@@ -154,7 +156,6 @@ CREATE TABLE names (
     epoch      BIGINT NOT NULL,
     PRIMARY KEY (service_id, name_id)
 );
-CREATE INDEX names_by_epoch ON names (service_id, epoch);
 
 CREATE TABLE stacks (
     service_id BIGINT NOT NULL,
@@ -163,7 +164,6 @@ CREATE TABLE stacks (
     epoch      BIGINT NOT NULL,
     PRIMARY KEY (service_id, stack_id)
 );
-CREATE INDEX stacks_by_epoch ON stacks (service_id, epoch);
 
 -- The running totals behind /metrics, for each live instance and, as instance 0, for its service.
 CREATE TABLE totals (

@@ -63,7 +63,6 @@ CREATE TABLE receipts (
     epoch      INTEGER NOT NULL,
     PRIMARY KEY (service_id, origin)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX receipts_by_epoch ON receipts (service_id, epoch);
 
 -- The time that was observed, cut at each hour. Rates divide by it.
 CREATE TABLE spans (
@@ -151,7 +150,6 @@ CREATE TABLE names (
     epoch      INTEGER NOT NULL,
     PRIMARY KEY (service_id, name_id)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX names_by_epoch ON names (service_id, epoch);
 
 CREATE TABLE stacks (
     service_id INTEGER NOT NULL,
@@ -160,7 +158,6 @@ CREATE TABLE stacks (
     epoch      INTEGER NOT NULL,
     PRIMARY KEY (service_id, stack_id)
 ) STRICT;
-CREATE INDEX stacks_by_epoch ON stacks (service_id, epoch);
 
 -- The running totals behind /metrics, for each live instance and, as instance 0, for its service.
 CREATE TABLE totals (

@@ -19,13 +19,29 @@ const WAIT: Duration = Duration::from_secs(20);
 /// How long a Postgres connection may take to finish a statement that nobody waits for any more.
 const ABANDONED: Duration = Duration::from_secs(1);
 
-// The settings last for one transaction, so they also hold behind a connection pooler. The
-// time-outs free the locks and snapshots of a server that has vanished.
-const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL idle_in_transaction_session_timeout = '30s'";
-const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-    SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL statement_timeout = '60s';
-    SET LOCAL client_connection_check_interval = '1s'";
+/// Begins a Postgres transaction. Its settings last no longer, so they also hold behind a pooler.
+///
+/// Every statement is written for one index and its order. Statistics know nothing of a service
+/// that has just arrived or grown, so the planner is left no other way. It would take its penalty
+/// for a sort that it cannot avoid as a reason to compile the statement.
+macro_rules! begin {
+    ($rest:literal) => {
+        concat!(
+            "BEGIN ISOLATION LEVEL ",
+            $rest,
+            "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+            SET LOCAL enable_sort = off; SET LOCAL jit = off"
+        )
+    };
+}
+
+// The time-outs free the locks and snapshots of a server that has vanished.
+const BEGIN_WRITE: &str =
+    begin!("READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'");
+const BEGIN_READ: &str = begin!(
+    "REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '60s';
+    SET LOCAL statement_timeout = '60s'; SET LOCAL client_connection_check_interval = '1s'"
+);
 
 /// Where the data lives: `sqlite://PATH` or `postgres://...`. It displays without its password.
 #[derive(Clone)]

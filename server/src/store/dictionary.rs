@@ -16,13 +16,13 @@ const MOST_KNOWN: usize = 1_500_000;
 /// Remembers which names and stacks the database holds under each service's present epoch, since
 /// every batch repeats its own.
 #[derive(Default)]
-pub(super) struct Known(Mutex<HashMap<Service, HashSet<u64>>>);
+pub(super) struct Known(Mutex<HashMap<Service, HashSet<Id>>>);
 
 /// The names and stacks of one batch that [`Known`] lacks, in the order of their ids.
 pub(super) struct Unknown<'a> {
     service: Service,
-    names: BTreeMap<u64, &'a Name>,
-    stacks: BTreeMap<u64, Vec<u8>>,
+    names: BTreeMap<Id, &'a Name>,
+    stacks: BTreeMap<Id, Vec<u8>>,
 }
 
 impl Known {
@@ -41,7 +41,7 @@ impl Known {
 
         let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let ids = known.get(&service);
-        let is_new = |id| !ids.is_some_and(|ids| ids.contains(&id));
+        let is_new = |id: u64| !ids.is_some_and(|ids| ids.contains(&(id as Id)));
         stacks.retain(|stack| is_new(stack.id()));
         names.extend(stacks.iter().flat_map(|stack| stack.frames()).map(|frame| &frame.function));
         names.retain(|name| is_new(name.id()));
@@ -49,10 +49,10 @@ impl Known {
 
         Unknown {
             service,
-            names: names.into_iter().map(|name| (name.id(), name)).collect(),
+            names: names.into_iter().map(|name| (name.id() as Id, name)).collect(),
             stacks: stacks
                 .into_iter()
-                .map(|stack| (stack.id(), block::encode_stack(stack)))
+                .map(|stack| (stack.id() as Id, block::encode_stack(stack)))
                 .collect(),
         }
     }
@@ -76,14 +76,14 @@ impl Unknown<'_> {
     pub(super) async fn insert(&self, tx: &mut Transaction) -> Result<()> {
         let Service { id: service_id, epoch } = self.service;
         let names: Vec<_> = (self.names.iter())
-            .map(|(id, name)| values![service_id, *id as Id, name.as_str(), epoch])
+            .map(|(id, name)| values![service_id, *id, name.as_str(), epoch])
             .collect();
         let renew = "(service_id, name_id) DO UPDATE SET epoch = excluded.epoch
                      WHERE names.epoch < excluded.epoch";
         tx.upsert("INSERT INTO names (service_id, name_id, name, epoch)", &names, renew).await?;
 
         let stacks: Vec<_> = (self.stacks.iter())
-            .map(|(id, frames)| values![service_id, *id as Id, &**frames, epoch])
+            .map(|(id, frames)| values![service_id, *id, &**frames, epoch])
             .collect();
         let renew = "(service_id, stack_id) DO UPDATE SET epoch = excluded.epoch
                      WHERE stacks.epoch < excluded.epoch";
@@ -113,7 +113,7 @@ impl Snapshot {
         ids.retain(|id| !names.0.contains_key(id));
         ids.sort_unstable();
         ids.dedup();
-        let select = "SELECT name_id, name FROM names WHERE service_id = $1 AND name_id";
+        let select = "SELECT name FROM names WHERE service_id = $1 AND name_id";
         let rows: Vec<(Id, String)> = self.tx.fetch_by_id(select, service_id, &ids).await?;
         names.0.extend(rows.into_iter().map(|(id, name)| (id, Name::new(&name))));
         Ok(())
@@ -127,7 +127,7 @@ impl Snapshot {
         names: &mut Names,
         mut visit: impl FnMut(Id, Stack),
     ) -> Result<()> {
-        let select = "SELECT stack_id, frames FROM stacks WHERE service_id = $1 AND stack_id";
+        let select = "SELECT frames FROM stacks WHERE service_id = $1 AND stack_id";
         for page in ids.chunks(1024) {
             let rows: Vec<(Id, Vec<u8>)> = self.tx.fetch_by_id(select, service_id, page).await?;
             if rows.len() < page.len() {

@@ -160,7 +160,8 @@ impl Snapshot {
                 instance_id(name),
             ),
             None => (
-                "SELECT * FROM instances WHERE service_id = $1
+                // The condition on `batches` is that of the index.
+                "SELECT * FROM instances WHERE service_id = $1 AND batches >= 0
                  AND (last_seen_ns, instance_id) > ($2, $3) AND first_seen_ns < $4
                  ORDER BY last_seen_ns, instance_id LIMIT $5",
                 PAGE,

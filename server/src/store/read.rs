@@ -3,6 +3,7 @@
 use std::ops::{ControlFlow, Range};
 
 use heapgauge_model::{Loss, TimedKind};
+use sqlx::AssertSqlSafe;
 
 use super::transaction::values;
 use super::{Id, InstanceRow, Result, Snapshot};
@@ -91,13 +92,19 @@ impl Snapshot {
         mut visit: impl FnMut(Range<i64>),
     ) -> Result<()> {
         // Stops do not overlap, so only the last one before the range can reach into it.
-        let select = "SELECT start_ns, start_ns + duration_ns FROM events
-                      WHERE service_id = $1 AND instance_id = $2 AND kind IN ('pause', 'safepoint')
-                      AND start_ns < $4 AND start_ns >= coalesce(
-                          (SELECT max(start_ns) FROM events
-                           WHERE service_id = $1 AND instance_id = $2
-                           AND kind IN ('pause', 'safepoint') AND start_ns < $3), $3)
-                      ORDER BY start_ns";
+        let [pauses, safepoints] = [TimedKind::Pause, TimedKind::Safepoint].map(|kind| {
+            let events = format!(
+                "events WHERE service_id = $1 AND instance_id = $2 AND kind = '{}'",
+                kind.as_str()
+            );
+            format!(
+                "SELECT start_ns, start_ns + duration_ns FROM {events}
+                 AND start_ns < $4 AND start_ns + duration_ns >= $3 AND start_ns >= coalesce(
+                     (SELECT start_ns FROM {events} AND start_ns < $3
+                      ORDER BY start_ns DESC LIMIT 1), $3)"
+            )
+        });
+        let select = AssertSqlSafe(format!("{pauses} UNION ALL {safepoints} ORDER BY start_ns"));
         let values = values![instance.service_id, instance.instance_id, range.start, range.end];
         let row = |(start_ns, end_ns): (i64, i64)| {
             visit(start_ns.max(range.start)..end_ns);

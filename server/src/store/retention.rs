@@ -111,7 +111,8 @@ impl Store {
     }
 
     async fn expire(&self, service_id: Id, cutoffs: Cutoffs) -> Result<bool> {
-        let select = "SELECT * FROM hours WHERE service_id = $1 AND finest_ms = $2
+        // The condition on `epoch` is that of the index.
+        let select = "SELECT * FROM hours WHERE service_id = $1 AND epoch >= 0 AND finest_ms = $2
                       AND arrived_ns < $3 AND (waiting_since_ns IS NULL OR arrived_ns < $4)
                       ORDER BY arrived_ns LIMIT $5";
         let mut worked = false;

@@ -15,10 +15,19 @@ use super::{Id, Level, Result, Retention, StoreError, blocks, now_ns};
 const MOST_BYTES: i64 = 16 << 20;
 const MOST_RECORDS: usize = 100_000;
 
-/// The blocks of one hour at one level that come after one batch, up to and including another.
-const WAITING: &str = "FROM blocks WHERE service_id = $1 AND instance_id = $2
-    AND kind IN ('allocations', 'locks') AND resolution_ms = $3
-    AND start_ns >= $4 AND start_ns < $5 AND block_id > $6 AND block_id <= $7";
+/// Selects the blocks of one hour at one level that come after one batch, up to and including another.
+fn waiting(columns: &str) -> String {
+    // Naming one kind at a time lets the database go straight to the hour.
+    let of_kind = |kind: Kind| {
+        format!(
+            "SELECT {columns} FROM blocks WHERE service_id = $1 AND instance_id = $2
+             AND kind = '{}' AND resolution_ms = $3
+             AND start_ns >= $4 AND start_ns < $5 AND block_id > $6 AND block_id <= $7",
+            kind.as_str()
+        )
+    };
+    [Kind::Allocations, Kind::Locks].map(of_kind).join(" UNION ALL ")
+}
 
 /// A block's id, whether it is of locks, its start and its data.
 type Source = (Id, bool, i64, Vec<u8>);
@@ -39,7 +48,7 @@ pub(super) async fn roll_up(database: &Database, due: &Hour, retention: &Retenti
 
     let step = Step { hour, level };
     let (ready, fitting) = step.measure(&mut snapshot, quiet).await?;
-    let select = format!("SELECT block_id, kind = 'locks', start_ns, data {WAITING}");
+    let select = waiting("block_id, kind = 'locks', start_ns, data");
     let sources = snapshot.fetch_all(AssertSqlSafe(select), &step.up_to(fitting)).await?;
     drop(snapshot);
 
@@ -80,7 +89,7 @@ struct Step {
 }
 
 impl Step {
-    /// The parameters of [`WAITING`].
+    /// The parameters of [`waiting`].
     fn up_to(&self, last: Id) -> [Value<'static>; 7] {
         let Self { hour, level } = self;
         let (range, first) = (hour.range(), hour.held_by(*level));
@@ -92,8 +101,9 @@ impl Step {
     async fn measure(&self, snapshot: &mut Transaction, quiet: bool) -> Result<(Id, Id)> {
         let last = self.hour.held_by(self.level.finer());
         let select = format!(
-            "SELECT block_id, max(start_ns), sum(length(data)) {WAITING}
-             GROUP BY block_id ORDER BY block_id"
+            "SELECT block_id, max(start_ns), sum(bytes) FROM ({}) AS waiting
+             GROUP BY block_id ORDER BY block_id",
+            waiting("block_id, start_ns, length(data) AS bytes")
         );
         let batches: Vec<(Id, i64, i64)> =
             snapshot.fetch_all(AssertSqlSafe(select), &self.up_to(last)).await?;

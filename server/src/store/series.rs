@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 
 use heapgauge_model::Reading;
+use sqlx::AssertSqlSafe;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::instances::Labels;
@@ -91,11 +92,18 @@ impl Snapshot {
         range: &Range<i64>,
         mut visit: impl FnMut(Id, i64, f64),
     ) -> Result<()> {
-        // CROSS JOIN stops SQLite from scanning the readings of the whole service first.
-        let select = "SELECT s.series_id, time_ns, value FROM series s CROSS JOIN readings r
-                      WHERE s.service_id = $1 AND instance_id = $2 AND name = coalesce($3, name)
-                      AND r.service_id = s.service_id AND r.series_id = s.series_id
-                      AND time_ns >= $4 AND time_ns < $5 ORDER BY s.series_id, time_ns";
+        // Each form stops its database from scanning the readings of the whole service first.
+        let readings = self.tx.either(
+            "readings r WHERE r.service_id = s.service_id AND r.series_id = s.series_id
+             AND time_ns >= $4 AND time_ns < $5 AND",
+            "LATERAL (SELECT * FROM readings WHERE service_id = $1 AND series_id = s.series_id
+                      AND time_ns >= $4 AND time_ns < $5 OFFSET 0) r WHERE",
+        );
+        let select = AssertSqlSafe(format!(
+            "SELECT s.series_id, time_ns, value FROM series s CROSS JOIN {readings}
+             s.service_id = $1 AND instance_id = $2 AND name = coalesce($3, name)
+             ORDER BY s.series_id, time_ns"
+        ));
         let values =
             values![instance.service_id, instance.instance_id, name, range.start, range.end];
         let row = |(id, time_ns, value)| {

@@ -12,7 +12,7 @@ use sqlx::{AssertSqlSafe, FromRow, Postgres, SqlSafeStr, Sqlite};
 
 use super::{Id, Result};
 
-/// The most rows in one `INSERT`, or ids in one `IN`: well inside both databases' limits.
+/// The most rows in one `INSERT`, or ids in one look-up: well inside both databases' limits.
 const PAGE: usize = 256;
 
 /// How long one reader may keep a thread to itself.
@@ -47,10 +47,12 @@ macro_rules! values_from {
 // The protocol keeps every unsigned count far below `i64::MAX`.
 values_from! {
     i64 => |value| Self::Integer(Some(value)),
+    &'a i64 => |value| Self::Integer(Some(*value)),
     Option<i64> => |value| Self::Integer(value),
     u64 => |value| Self::Integer(Some(value as i64)),
     Option<u64> => |value| Self::Integer(value.map(|value| value as i64)),
     &'a str => |value| Self::Text(Some(value)),
+    &'a String => |value| Self::Text(Some(value)),
     Option<&'a str> => |value| Self::Text(value),
     f64 => |value| Self::Real(value),
     bool => |value| Self::Boolean(value),
@@ -126,11 +128,11 @@ impl Transaction {
         }))
     }
 
-    /// Ends a `SELECT` that must lock its rows and pass over those that others have locked.
-    pub(super) fn skip_locked(&self) -> &'static str {
+    /// Chooses between two ways to say the same thing.
+    pub(super) fn either(&self, sqlite: &'static str, postgres: &'static str) -> &'static str {
         match self {
-            Self::Sqlite(_) => "",
-            Self::Postgres(_) => "FOR UPDATE SKIP LOCKED",
+            Self::Sqlite(_) => sqlite,
+            Self::Postgres(_) => postgres,
         }
     }
 
@@ -180,23 +182,33 @@ impl Transaction {
         Ok(self.fetch_all(sql, values).await?.pop())
     }
 
-    /// Runs `{select} IN (ids)`, where `$1` is the service.
-    pub(super) async fn fetch_by_id<R: Row>(
+    /// Runs `{select} = id`, which gives one value, for each id. `$1` is the service.
+    pub(super) async fn fetch_by_id<V>(
         &mut self,
         select: &'static str,
         service_id: Id,
         ids: &[Id],
-    ) -> Result<Vec<R>> {
-        let list: Vec<_> = (0..PAGE).map(|index| format!("${}", index + 2)).collect();
-        let sql = format!("{select} IN ({})", list.join(","));
-        let mut rows = Vec::with_capacity(ids.len());
+    ) -> Result<Vec<(Id, V)>>
+    where
+        V: Send,
+        (Id, Option<V>): Row,
+    {
+        // Given `IN (ids)`, Postgres may read all of the service's rows and filter them.
+        let list: Vec<_> = (0..PAGE).map(|index| format!("(${})", index + 2)).collect();
+        let sql = format!(
+            "SELECT column1, ({select} = column1) FROM (VALUES {}) AS ids WHERE column1 IS NOT NULL",
+            list.join(",")
+        );
+        let mut found = Vec::with_capacity(ids.len());
         for page in ids.chunks(PAGE) {
-            // Repeating ids to fill the page lets one prepared statement serve every call.
-            let ids = page.iter().copied().cycle().take(PAGE);
-            let values: Vec<Value> = [service_id].into_iter().chain(ids).map(Value::from).collect();
-            rows.extend(self.fetch_all(AssertSqlSafe(sql.as_str()), &values).await?);
+            // Filling the page with nulls lets one prepared statement serve every call.
+            let ids = (0..PAGE).map(|index| Value::from(page.get(index).copied()));
+            let values: Vec<Value> = [service_id.into()].into_iter().chain(ids).collect();
+            let rows: Vec<(Id, Option<V>)> =
+                self.fetch_all(AssertSqlSafe(sql.as_str()), &values).await?;
+            found.extend(rows.into_iter().filter_map(|(id, value)| Some((id, value?))));
         }
-        Ok(rows)
+        Ok(found)
     }
 
     /// Runs `{insert} VALUES (rows)`, skips rows whose key exists, and counts the others.

@@ -3,13 +3,13 @@
 use sqlx::AssertSqlSafe;
 
 use super::Retention;
-use crate::store::database::Database;
+use crate::store::database::{Database, Reading};
 use crate::store::hours::Hour;
-use crate::store::transaction::{Transaction, values};
+use crate::store::transaction::{Row, Transaction, Value, values};
 use crate::store::{Id, Level, Result, blocks};
 
 /// The most shared rows that one transaction deletes.
-const PAGE: u64 = 1000;
+const PAGE: usize = 1000;
 
 /// For each level, the time that an hour's last data must have arrived before for it to expire.
 #[derive(Clone, Copy)]
@@ -70,13 +70,20 @@ async fn drop_hour(tx: &mut Transaction, hour: &Hour) -> Result<()> {
         blocks::delete(tx, hour, level, Id::MAX).await?;
     }
     let (Hour { service_id, instance_id, .. }, range) = (*hour, hour.range());
-    // Naming every kind lets the database go straight to the hour within each.
+    let instance = values![service_id, instance_id];
+    // Naming one kind or one series at a time lets the database go straight to the hour.
+    let delete = "DELETE FROM events WHERE service_id = $1 AND instance_id = $2 AND kind = $3
+                  AND start_ns >= $4 AND start_ns < $5";
+    for kind in ["pause", "safepoint", "cycle", "phase", "stall", "trim", "attach"] {
+        tx.execute(delete, &values![service_id, instance_id, kind, range.start, range.end]).await?;
+    }
+    let select = "SELECT series_id FROM series WHERE service_id = $1 AND instance_id = $2";
+    let delete = "DELETE FROM readings WHERE service_id = $1 AND series_id = $2
+                  AND time_ns >= $3 AND time_ns < $4";
+    for (series_id,) in tx.fetch_all::<(Id,)>(select, &instance).await? {
+        tx.execute(delete, &values![service_id, series_id, range.start, range.end]).await?;
+    }
     for delete in [
-        "DELETE FROM events WHERE service_id = $1 AND instance_id = $2
-         AND kind IN ('pause', 'safepoint', 'cycle', 'phase', 'stall', 'trim', 'attach')
-         AND start_ns >= $3 AND start_ns < $4",
-        "DELETE FROM readings WHERE service_id = $1 AND time_ns >= $3 AND time_ns < $4
-         AND series_id IN (SELECT series_id FROM series WHERE service_id = $1 AND instance_id = $2)",
         "DELETE FROM spans WHERE service_id = $1 AND instance_id = $2
          AND end_ns > $3 AND end_ns <= $4",
         "DELETE FROM losses WHERE service_id = $1 AND instance_id = $2
@@ -87,7 +94,6 @@ async fn drop_hour(tx: &mut Transaction, hour: &Hour) -> Result<()> {
         tx.execute(delete, &values![service_id, instance_id, range.start, range.end]).await?;
     }
 
-    let instance = values![service_id, instance_id];
     let select = "SELECT min(hour_ns) FROM hours WHERE service_id = $1 AND instance_id = $2";
     if let (Some(first_ns),) = tx.fetch_one::<(Option<i64>,)>(select, &instance).await? {
         let update = "UPDATE instances SET first_seen_ns = $3
@@ -109,25 +115,44 @@ pub(super) async fn forget(
     names_before: i64,
     receipts_before: i64,
 ) -> Result<()> {
-    for (table, key, epoch) in [
-        ("stacks", "stack_id", names_before),
-        ("names", "name_id", names_before),
-        ("receipts", "origin", receipts_before),
-    ] {
-        let mut deleted = PAGE;
-        while deleted == PAGE {
+    forget_rows(database, service_id, ("stacks", "stack_id"), Id::MIN, names_before).await?;
+    forget_rows(database, service_id, ("names", "name_id"), Id::MIN, names_before).await?;
+    forget_rows(database, service_id, ("receipts", "origin"), String::new(), receipts_before).await
+}
+
+/// Walks a service's rows by their key. That is rare, and an index of epochs would slow every batch.
+async fn forget_rows<K: Send + Sync>(
+    database: &Database,
+    service_id: Id,
+    (table, key): (&str, &str),
+    mut from: K,
+    before: i64,
+) -> Result<()>
+where
+    (K, i64): Row,
+    for<'a> Value<'a>: From<&'a K> + From<i64>,
+{
+    let rows = format!("FROM {table} WHERE service_id = $1 AND {key} >= $2");
+    let select = format!("SELECT {key}, epoch {rows} ORDER BY {key} LIMIT {PAGE}");
+    // This locks rows in the order of their keys, as a batch does.
+    let delete = format!("DELETE {rows} AND {key} <= $3 AND epoch < $4");
+    loop {
+        let mut snapshot = database.begin_read(Reading::Quick).await?;
+        let mut page: Vec<(K, i64)> =
+            snapshot.fetch_all(AssertSqlSafe(&*select), &values![service_id, &from]).await?;
+        drop(snapshot);
+        let (more, due) = (page.len() == PAGE, page.iter().any(|(_, epoch)| *epoch < before));
+        let Some((last, _)) = page.pop() else { return Ok(()) };
+        if due {
             let mut tx = database.begin_write().await?;
-            // A locked row is one that a batch is using again, and waiting for it could deadlock.
-            let delete = format!(
-                "DELETE FROM {table} WHERE service_id = $1 AND {key} IN (
-                     SELECT {key} FROM {table} WHERE service_id = $1 AND epoch < $2 LIMIT {PAGE} {})",
-                tx.skip_locked()
-            );
-            deleted = tx.change(AssertSqlSafe(delete), &values![service_id, epoch]).await?;
+            tx.execute(AssertSqlSafe(&*delete), &values![service_id, &from, &last, before]).await?;
             tx.commit().await?;
         }
+        if !more {
+            return Ok(());
+        }
+        from = last;
     }
-    Ok(())
 }
 
 /// Removes the last traces of a deleted service that has no hours left.
