@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use heapgauge_model::{Batch, SLICE_NS};
+use rustix::process::Signal;
 
 use crate::load::{Program, SLICES_PER_HOUR, jvm, slices};
 use crate::subject::{Subject, message};
@@ -30,16 +31,16 @@ pub fn measure(program: &Program, postgres: Option<&str>) {
         program.batch(&jvm("shop", number), sequence as u32, slices(slice..slice + 1), LIGHT)
     };
     // One light batch every five minutes stands in for the past, so that a run takes minutes.
-    grow(&start(), "days stored", &[1, 10], |days| {
+    grow(start(), "days stored", &[1, 10], |days| {
         (days.start * 288..days.end * 288).map(move |step| light(0, step, step * 60))
     });
     // A second step shows whether the cache of stored stacks stops growing.
-    grow(&start(), "distinct stacks", &[20_000, 200_000, 2_000_000], |stacks| {
+    grow(start(), "distinct stacks", &[20_000, 200_000, 2_000_000], |stacks| {
         let release = |number| Program::new(2 + number as u64).slice(&jvm("shop", 0), number);
         // A slice has about 1,400 of its program's stacks.
         (stacks.start / 1400..stacks.end / 1400).map(release)
     });
-    grow(&start(), "dead instances", &[1000, 10_000], |dead| {
+    grow(start(), "dead instances", &[1000, 10_000], |dead| {
         dead.map(move |number| light(1 + number as usize, 0, number))
     });
 
@@ -82,7 +83,7 @@ pub fn measure(program: &Program, postgres: Option<&str>) {
 
 /// Reports at each of these amounts of something.
 fn grow<Batches: Iterator<Item = Batch>>(
-    subject: &Subject,
+    mut subject: Subject,
     what: &str,
     amounts: &[i64],
     batches: impl Fn(Range<i64>) -> Batches,
@@ -90,8 +91,12 @@ fn grow<Batches: Iterator<Item = Batch>>(
     for (&stored, &amount) in [0].iter().chain(amounts).zip(amounts) {
         subject.fill(batches(stored..amount).map(|batch| message(&batch)));
         subject.wait_for_roll_ups();
-        report(subject, &format!("{amount} {what}"));
+        report(&subject, &format!("{amount} {what}"));
     }
+    // This tells the cost of holding that much from the cost of having received it.
+    subject.server.stop(Signal::TERM).exited(0);
+    subject.server.restart();
+    report(&subject, "The same, after a restart");
 }
 
 fn report(subject: &Subject, what: &str) {
