@@ -186,6 +186,7 @@ impl Recorder {
                 pauses_from_cycles,
                 monitor_threshold_ns: self.settings.threshold_ns(Kind::MonitorEnter),
                 park_threshold_ns: self.settings.threshold_ns(Kind::Park),
+                ..Span::default()
             });
         }
         self.settings.next_window(end_ns, last);

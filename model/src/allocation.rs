@@ -177,6 +177,8 @@ bitflags::bitflags! {
         const LARGE_OBJECTS = 1 << 1;
         /// The estimation window held too few samples to calibrate the weights.
         const FEW_SAMPLES = 1 << 2;
+        /// The sampler that made the recording is known to be off for data such as this.
+        const BIASED_SAMPLER = 1 << 3;
     }
 }
 

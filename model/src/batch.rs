@@ -1,7 +1,7 @@
 //! The unit of delivery: stored whole, exactly once, or not at all.
 
 use crate::{
-    Allocation, ExactCount, Instance, LockWait, Loss, Reading, SLICE_NS, Span, TimedEvent,
+    Allocation, ExactCount, Instance, LockSum, LockWait, Loss, Reading, SLICE_NS, Span, TimedEvent,
 };
 
 /// Records with everything that a server needs to store them. It refers to no other batch.
@@ -59,6 +59,8 @@ pub struct Records {
     pub readings: Vec<Reading>,
     /// Lock waits.
     pub locks: Vec<LockWait>,
+    /// More lock waits, which were too many or too dull to keep one by one.
+    pub lock_sums: Vec<LockSum>,
     /// True allocation counts.
     pub exact: Vec<ExactCount>,
     /// Sampled allocations.
@@ -69,21 +71,33 @@ impl Records {
     /// How many events the records stand for: samples, timed events, lock waits and readings.
     pub fn event_count(&self) -> u64 {
         let single = (self.timed.len() + self.locks.len() + self.readings.len()) as u64;
-        self.allocations.iter().fold(single, |sum, record| sum.saturating_add(record.samples))
+        let samples = self.allocations.iter().map(|record| record.samples);
+        samples.chain(self.lock_sums.iter().map(|sum| sum.count)).fold(single, u64::saturating_add)
+    }
+
+    /// The time that the records account for. An event can have begun long before it.
+    pub fn covered_range(&self) -> Option<(i64, i64)> {
+        let spans = self.spans.iter().map(|span| (span.start_ns, span.end_ns));
+        let losses = self.losses.iter().map(|loss| (loss.start_ns, loss.end_ns));
+        if self.spans.is_empty() { self.time_range() } else { spans.chain(losses).reduce(hull) }
     }
 
     /// The shortest range that holds every event and touches every slice.
     pub fn time_range(&self) -> Option<(i64, i64)> {
         let lasting = |start: i64, duration| (start, start.saturating_add_unsigned(duration));
-        let hull = |a: (i64, i64), b: (i64, i64)| (a.0.min(b.0), a.1.max(b.1));
+        let waits = self.locks.iter().chain(self.lock_sums.iter().map(|sum| &sum.longest));
         let fine = (self.spans.iter().map(|span| (span.start_ns, span.end_ns)))
             .chain(self.losses.iter().map(|loss| (loss.start_ns, loss.end_ns)))
             .chain(self.timed.iter().map(|event| lasting(event.start_ns, event.duration_ns)))
-            .chain(self.locks.iter().map(|wait| lasting(wait.start_ns, wait.duration_ns)))
+            .chain(waits.map(|wait| lasting(wait.start_ns, wait.duration_ns)))
             .chain(self.readings.iter().map(|reading| (reading.time_ns, reading.time_ns)));
         let slices = (self.allocations.iter().map(|record| record.slice_ns))
             .chain(self.exact.iter().map(|count| count.time_ns));
         let slices = slices.map(|start| (start.saturating_add(SLICE_NS - 1), start));
         fine.chain(slices).reduce(hull).map(|(first, last)| (first.min(last), last))
     }
+}
+
+fn hull(a: (i64, i64), b: (i64, i64)) -> (i64, i64) {
+    (a.0.min(b.0), a.1.max(b.1))
 }

@@ -1,11 +1,13 @@
 //! Sums a source's events into records.
 
 mod cut;
+mod waits;
 
 use std::mem;
 
 use foldhash::HashMap;
 
+use self::waits::Waits;
 use crate::{
     Allocation, Estimator, ExactCount, LockWait, Loss, Reading, Records, Sample, SizeBucket, Span,
     TimedEvent, slice_start,
@@ -19,6 +21,7 @@ pub struct Batcher {
     records: Records,
     allocation_index: HashMap<AllocationKey, u32>,
     exact_index: HashMap<ExactKey, u32>,
+    waits: Waits,
 }
 
 /// Slice, stack, class, thread, size and estimator.
@@ -94,9 +97,16 @@ impl Batcher {
         self.records.timed.push(event);
     }
 
-    /// Records a lock wait.
+    /// Records a lock wait. Idle waits, and all waits past a slice's budget, are summed with their like.
     pub fn lock(&mut self, wait: LockWait) {
-        self.records.locks.push(wait);
+        self.locks(1, wait);
+    }
+
+    /// Records a sampled lock wait that stands for `count` like it.
+    pub fn locks(&mut self, count: u64, wait: LockWait) {
+        if count > 0 {
+            self.waits.add(count, wait);
+        }
     }
 
     /// Records a gauge or counter.
@@ -116,7 +126,9 @@ impl Batcher {
 
     /// Takes everything recorded so far, for use within this process.
     pub fn take_uncut(&mut self) -> Records {
-        mem::take(self).records
+        let Self { records, waits, .. } = mem::take(self);
+        let (locks, lock_sums) = waits.finish();
+        Records { locks, lock_sums, ..records }
     }
 }
 

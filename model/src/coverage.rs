@@ -20,6 +20,59 @@ pub struct Span {
     pub monitor_threshold_ns: Option<u64>,
     /// Shorter parks were not recorded. `None` if the threshold is unknown.
     pub park_threshold_ns: Option<u64>,
+    /// The kinds of event that would not have been seen, had they happened. For allocations,
+    /// `duty_cycle` says so.
+    pub unrecorded: Unrecorded,
+    /// Why a watched process was not being recorded, if that is known.
+    pub obstacle: Option<Obstacle>,
+    /// Whether virtual threads ran. Most of their lock waits leave no event.
+    pub virtual_threads: bool,
+    /// Whether short lock waits were sampled, which makes their counts and sums estimates.
+    pub waits_sampled: bool,
+}
+
+bitflags::bitflags! {
+    /// Kinds of event that a source was not recording. The bits are sent and stored.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Unrecorded: u32 {
+        /// The collector's pauses and cycles.
+        const PAUSES = 1;
+        /// The concurrent phases of cycles.
+        const PHASES = 1 << 1;
+        /// Allocation stalls.
+        const STALLS = 1 << 2;
+        /// Stops of the world that are not the collector's.
+        const SAFEPOINTS = 1 << 3;
+        /// Waits for monitors.
+        const MONITORS = 1 << 4;
+        /// Parks, whether for a lock or idle.
+        const PARKS = 1 << 5;
+    }
+}
+
+/// What keeps an agent from recording a process. It still sends the counters that cost the process
+/// nothing. The numbers are sent and stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Obstacle {
+    /// The heap, metaspace or container has too little memory free.
+    LowMemory = 1,
+    /// The temporary folder has too little room.
+    LowDisk = 2,
+    /// The process does not accept attaching.
+    AttachDisabled = 3,
+    /// The process has no Flight Recorder that can be used.
+    NoRecorder = 4,
+    /// The process does not answer.
+    NoAnswer = 5,
+}
+
+impl Obstacle {
+    /// The obstacle with this number.
+    pub fn from_id(id: u64) -> Option<Self> {
+        [Self::LowMemory, Self::LowDisk, Self::AttachDisabled, Self::NoRecorder, Self::NoAnswer]
+            .into_iter()
+            .find(|obstacle| *obstacle as u64 == id)
+    }
 }
 
 /// Data that is known to be missing. Amounts that are unknown are 0.

@@ -31,10 +31,10 @@ pub use allocation::{
 };
 pub use batch::{Batch, BatchName, Origin, Records};
 pub use batcher::Batcher;
-pub use coverage::{Loss, LossReason, Span};
+pub use coverage::{Loss, LossReason, Obstacle, Span, Unrecorded};
 pub use estimate::{Estimate, Interval};
 pub use instance::{End, EndReason, Instance, InstanceError};
-pub use lock::{LockKind, LockWait};
+pub use lock::{LockKind, LockSum, LockWait};
 pub use name::Name;
 pub use ratio::Measured;
 pub use reading::{Reading, ReadingKind};

@@ -21,6 +21,24 @@ pub struct LockWait {
     pub owner: Option<Name>,
 }
 
+/// Several waits that began in one slice, were alike, and are within 2% of each other in length.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LockSum {
+    /// The longest of them. Where the sum covers several threads, it names none of them.
+    pub longest: LockWait,
+    /// How many there were, the longest included.
+    pub count: u64,
+    /// Their lengths, added up.
+    pub total_ns: u64,
+}
+
+impl LockWait {
+    /// Every name in it.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        [&self.class, &self.thread].into_iter().chain(&self.owner)
+    }
+}
+
 /// The kinds of [`LockWait`]. The numbers are sent and stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LockKind {
@@ -32,12 +50,15 @@ pub enum LockKind {
     Cancellation = 3,
     /// Parking for work, a condition or a timer. It is not contention.
     Idle = 4,
+    /// A virtual thread blocked and could not free its carrier. The same time can also be in a
+    /// wait of another kind.
+    Pinned = 5,
 }
 
 impl LockKind {
     /// The kind with this number.
     pub fn from_id(id: u64) -> Option<Self> {
-        [Self::Monitor, Self::Park, Self::Cancellation, Self::Idle]
+        [Self::Monitor, Self::Park, Self::Cancellation, Self::Idle, Self::Pinned]
             .into_iter()
             .find(|kind| *kind as u64 == id)
     }
@@ -49,6 +70,7 @@ impl LockKind {
             Self::Park => "park",
             Self::Cancellation => "cancellation",
             Self::Idle => "idle",
+            Self::Pinned => "pinned",
         }
     }
 }

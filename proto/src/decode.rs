@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use heapgauge_model::{
     Allocation, Batch, BatchName, End, EndReason, Estimate, Estimator, ExactCount, Frame, Instance,
-    LockKind, LockWait, Loss, LossReason, MemoryChange, Name, Origin, Reading, ReadingKind,
-    Records, SizeBucket, Span, Stack, TimedEvent, TimedKind, Trust, limits, slice_start,
+    LockKind, LockSum, LockWait, Loss, LossReason, MemoryChange, Name, Obstacle, Origin, Reading,
+    ReadingKind, Records, SizeBucket, Span, Stack, TimedEvent, TimedKind, Trust, Unrecorded,
+    limits, slice_start,
 };
 
 use self::check::{Checked, at_most, count, duration, each, entry, required, time, weight};
@@ -30,6 +31,7 @@ fn batch(message: v1::Batch) -> Checked<Batch> {
         timed_events,
         readings,
         lock_waits,
+        lock_sums,
         exact_counts,
         allocations,
         ..
@@ -40,6 +42,7 @@ fn batch(message: v1::Batch) -> Checked<Batch> {
         timed_events.len(),
         readings.len(),
         lock_waits.len(),
+        lock_sums.len(),
         exact_counts.len(),
         allocations.len(),
     ];
@@ -53,6 +56,7 @@ fn batch(message: v1::Batch) -> Checked<Batch> {
         timed: each("timed_events", message.timed_events, |event| tables.timed_event(event))?,
         readings: each("readings", message.readings, |reading| tables.reading(reading))?,
         locks: each("lock_waits", message.lock_waits, |wait| tables.lock_wait(wait))?,
+        lock_sums: each("lock_sums", message.lock_sums, |sum| tables.lock_sum(sum))?,
         exact: each("exact_counts", message.exact_counts, |count| tables.exact_count(count))?,
         allocations: each("allocations", message.allocations, |record| tables.allocation(record))?,
     };
@@ -131,6 +135,10 @@ fn span(message: v1::Span) -> Checked<Span> {
             message.monitor_threshold_ns,
         )?,
         park_threshold_ns: maybe(duration, "park_threshold_ns", message.park_threshold_ns)?,
+        unrecorded: Unrecorded::from_bits_retain(message.unrecorded),
+        obstacle: Obstacle::from_id(message.obstacle as u64),
+        virtual_threads: message.virtual_threads,
+        waits_sampled: message.waits_sampled,
     })
 }
 
@@ -258,6 +266,19 @@ impl Tables {
             thread: self.name("thread", message.thread)?,
             owner: self.optional_name("owner", message.owner)?,
         })
+    }
+
+    fn lock_sum(&self, message: v1::LockSum) -> Checked<LockSum> {
+        let longest = self.lock_wait(required("longest", message.longest)?)?;
+        let (waits, total_ns) = (count("count", message.count)?, message.total_ns);
+        let possible = longest.duration_ns..=longest.duration_ns.saturating_mul(waits);
+        if waits == 0 || !possible.contains(&duration("total_ns", total_ns)?) {
+            return Err(format!(
+                "{waits} waits, the longest of {} ns, cannot add up to {total_ns} ns",
+                longest.duration_ns
+            ));
+        }
+        Ok(LockSum { longest, count: waits, total_ns })
     }
 
     fn exact_count(&self, message: v1::ExactCount) -> Checked<ExactCount> {

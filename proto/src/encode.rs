@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use heapgauge_model::{
-    Allocation, Batch, BatchName, EndReason, Estimate, ExactCount, Instance, LockWait, Loss,
-    LossReason, Name, Origin, Reading, ReadingKind, Span, Stack, TimedEvent, TimedKind,
+    Allocation, Batch, BatchName, EndReason, Estimate, ExactCount, Instance, LockSum, LockWait,
+    Loss, LossReason, Name, Origin, Reading, ReadingKind, Span, Stack, TimedEvent, TimedKind,
 };
 
 use crate::v1;
@@ -20,6 +20,7 @@ pub fn encode(batch: &Batch) -> v1::Batch {
         timed_events: records.timed.iter().map(|event| tables.timed_event(event)).collect(),
         readings: records.readings.iter().map(|reading| tables.reading(reading)).collect(),
         lock_waits: records.locks.iter().map(|wait| tables.lock_wait(wait)).collect(),
+        lock_sums: records.lock_sums.iter().map(|sum| tables.lock_sum(sum)).collect(),
         exact_counts: records.exact.iter().map(|count| tables.exact_count(count)).collect(),
         allocations: records.allocations.iter().map(|record| tables.allocation(record)).collect(),
         names: tables.names,
@@ -117,6 +118,11 @@ impl Tables {
         }
     }
 
+    fn lock_sum(&mut self, sum: &LockSum) -> v1::LockSum {
+        let longest = Some(self.lock_wait(&sum.longest));
+        v1::LockSum { longest, count: sum.count, total_ns: sum.total_ns }
+    }
+
     fn exact_count(&mut self, count: &ExactCount) -> v1::ExactCount {
         v1::ExactCount {
             time_ns: count.time_ns,
@@ -185,6 +191,10 @@ fn span(span: &Span) -> v1::Span {
         pauses_from_cycles: span.pauses_from_cycles,
         monitor_threshold_ns: span.monitor_threshold_ns,
         park_threshold_ns: span.park_threshold_ns,
+        unrecorded: span.unrecorded.bits(),
+        obstacle: span.obstacle.map_or(0, |obstacle| obstacle as i32),
+        virtual_threads: span.virtual_threads,
+        waits_sampled: span.waits_sampled,
     }
 }
 

@@ -18,7 +18,8 @@ fn batch(records: Records) -> Batch {
     Batch { name, instance, records }
 }
 
-fn one_of_everything() -> Batch {
+/// One of everything that the first release could send.
+fn first_release() -> Batch {
     let frames = [("Cart.add", 42), ("Main.run", 0)];
     let frames = frames.map(|(function, line)| Frame { function: function.into(), line });
     let stack = Stack::new(frames.into(), true);
@@ -31,6 +32,7 @@ fn one_of_everything() -> Batch {
             pauses_from_cycles: false,
             monitor_threshold_ns: Some(0),
             park_threshold_ns: Some(20),
+            ..Span::default()
         }],
         losses: vec![Loss {
             reason: LossReason::BufferFull,
@@ -77,7 +79,18 @@ fn one_of_everything() -> Batch {
             estimator: Estimator::Tlab,
             trust: Trust::LARGE_OBJECTS,
         }],
+        ..Records::default()
     })
+}
+
+fn one_of_everything() -> Batch {
+    let mut batch = first_release();
+    let Records { spans, locks, lock_sums, .. } = &mut batch.records;
+    spans[0].unrecorded = Unrecorded::PHASES | Unrecorded::PARKS;
+    spans[0].obstacle = Some(Obstacle::LowDisk);
+    (spans[0].virtual_threads, spans[0].waits_sampled) = (true, true);
+    lock_sums.push(LockSum { longest: locks[0].clone(), count: 3, total_ns: 5 });
+    batch
 }
 
 #[test]
@@ -90,12 +103,12 @@ fn a_batch_survives_the_wire() {
 #[test]
 fn the_first_released_encoding_still_decodes() {
     let message = v1::Batch::decode(&include_bytes!("batch-v1.bin")[..]).unwrap();
-    assert_eq!(decode(message), Ok(one_of_everything()));
+    assert_eq!(decode(message), Ok(first_release()));
 }
 
 #[test]
 fn the_model_numbers_its_kinds_as_the_wire_does() {
-    for id in 1..=4 {
+    for id in 1..=5 {
         let name = LockKind::from_id(id).unwrap().as_str().to_uppercase();
         let wire = v1::LockKind::try_from(id as i32).unwrap();
         assert_eq!(wire.as_str_name(), format!("LOCK_KIND_{name}"));
@@ -110,14 +123,18 @@ fn the_model_numbers_its_kinds_as_the_wire_does() {
 #[test]
 fn a_refusal_names_the_field() {
     type Damage = fn(&mut v1::Batch);
-    let cases: [(Damage, &str); 12] = [
+    let cases: [(Damage, &str); 13] = [
         (
             |b| b.spans = vec![b.spans[0]; 20_000],
-            "the number of records is 20006; the limit is 20000",
+            "the number of records is 20007; the limit is 20000",
         ),
         (
             |b| (b.names[0], b.timed_events) = ("x".repeat(1024), vec![b.timed_events[0]; 5000]),
             "the length of the names of all timed events and readings is 5170013; the limit is 4194304",
+        ),
+        (
+            |b| b.lock_sums[0].total_ns = 7,
+            "lock_sums[0]: 3 waits, the longest of 2 ns, cannot add up to 7 ns",
         ),
         (|b| b.name = None, "name is missing"),
         (|b| b.instance.as_mut().unwrap().service.clear(), "the service name is empty"),
@@ -182,6 +199,19 @@ fn the_batcher_cuts_the_worst_cases_to_fit_the_limit() {
     }
 
     (0..5000).for_each(|_| batcher.timed(TimedEvent::new(TimedKind::Pause, name.clone(), 0, 0)));
+
+    for line in 0..30_000 {
+        let wait = LockWait {
+            kind: LockKind::Idle,
+            start_ns: limits::TIME_NS,
+            duration_ns: 1 << 30,
+            class: name.clone(),
+            stack: shallow(line),
+            thread: name.clone(),
+            owner: Some(name.clone()),
+        };
+        batcher.locks(1 << 28, wait);
+    }
 
     let parts = batcher.take();
     assert_eq!(parts.iter().map(|part| part.allocations.len()).sum::<usize>(), 30_004);

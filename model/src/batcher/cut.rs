@@ -21,7 +21,8 @@ const _: () = assert!(PART_BYTES / NAME_OVERHEAD + 3 * limits::STACK_DEPTH < lim
 
 /// Cuts `records` into one or more parts.
 pub(super) fn into_parts(records: Records) -> Vec<Records> {
-    let Records { spans, losses, timed, readings, locks, exact, mut allocations } = records;
+    let Records { spans, losses, timed, readings, locks, lock_sums, exact, mut allocations } =
+        records;
     let mut cutter = Cutter::default();
     for span in spans {
         cutter.room_for([], None).spans.push(span);
@@ -36,8 +37,10 @@ pub(super) fn into_parts(records: Records) -> Vec<Records> {
         cutter.room_in_full(reading.names()).readings.push(reading);
     }
     for wait in locks {
-        let names = [&wait.class, &wait.thread].into_iter().chain(&wait.owner);
-        cutter.room_for(names, Some(&wait.stack)).locks.push(wait);
+        cutter.room_for(wait.names(), Some(&wait.stack)).locks.push(wait);
+    }
+    for sum in lock_sums {
+        cutter.room_for(sum.longest.names(), Some(&sum.longest.stack)).lock_sums.push(sum);
     }
     for count in exact {
         cutter.room_for([&count.site, &count.class], None).exact.push(count);

@@ -183,7 +183,7 @@ impl Coverage {
         let of_kind = |kind: &LockKind| match kind {
             LockKind::Monitor => self.monitor_threshold_ns,
             LockKind::Park | LockKind::Idle => self.park_threshold_ns,
-            LockKind::Cancellation => 0,
+            LockKind::Cancellation | LockKind::Pinned => 0,
         };
         let threshold = Duration::from_nanos(kinds.iter().map(of_kind).max().filter(|ns| *ns > 0)?);
         Some(WarningCode::Threshold.saying(format!(

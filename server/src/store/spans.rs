@@ -99,6 +99,7 @@ impl Snapshot {
                 pauses_from_cycles: row.pauses_from_cycles,
                 monitor_threshold_ns: row.monitor_threshold_ns.map(i64::unsigned_abs),
                 park_threshold_ns: row.park_threshold_ns.map(i64::unsigned_abs),
+                ..Span::default()
             };
             visit(span, row.clock_skew_s);
             MORE
