@@ -1,7 +1,9 @@
 //! Decodes a chunk, all at once or a flush at a time.
 
+use foldhash::HashMap;
+
 use crate::error::{Result, damaged};
-use crate::events::{EventTypes, Kind};
+use crate::events::{EventTypes, Kind, is_allowed};
 use crate::format::{CHECKPOINT_TYPE, Header, Input, Metadata, Pools, Values};
 
 /// What is known of one chunk from the bytes that have been read so far.
@@ -9,6 +11,7 @@ use crate::format::{CHECKPOINT_TYPE, Header, Input, Metadata, Pools, Values};
 pub(crate) struct Chunk {
     types: EventTypes,
     pools: Pools,
+    skipped: HashMap<u64, u64>,
 }
 
 /// An allowed event, with what it takes to make sense of its values.
@@ -22,25 +25,31 @@ pub(crate) struct Event<'a> {
     pub offset: u64,
 }
 
+/// Bytes of a chunk, from `offset` up to the size in its header.
+#[derive(Clone, Copy)]
+pub(crate) struct Part<'a> {
+    pub header: &'a Header,
+    pub offset: u64,
+    pub bytes: &'a [u8],
+}
+
 impl Chunk {
-    /// Reads `bytes`, which run from `offset` in the chunk up to the size in `header`, and passes
-    /// on the allowed events. Everything before `offset` must have been read.
-    pub fn read(
-        &mut self,
-        header: &Header,
-        offset: u64,
-        bytes: &[u8],
-        mut on_event: impl FnMut(Event) -> Result<()>,
-    ) -> Result<()> {
-        let at = |position: u64| Some(Input(bytes.get(position.checked_sub(offset)? as usize..)?));
-        if let Some(input) = at(header.metadata_offset) {
-            let metadata = Metadata::parse(input)?;
+    /// Learns the types and constants in a part. Every part before it must have been learnt.
+    pub fn learn(&mut self, part: Part) -> Result<()> {
+        if let Some(metadata) = part.metadata()? {
             self.pools.describe(&metadata)?;
             self.types = EventTypes::new(&metadata)?;
         }
-        for body in checkpoints(header.checkpoint_offset, at)?.into_iter().rev() {
-            self.pools.add(body)?;
-        }
+        let bodies = checkpoints(part.header.checkpoint_offset, |position| part.at(position))?;
+        bodies.into_iter().rev().try_for_each(|body| self.pools.add(body))
+    }
+
+    /// Passes on the allowed events of a part that has been learnt.
+    pub fn read(
+        &mut self,
+        Part { header, offset, bytes }: Part,
+        mut on_event: impl FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
         let mut input = Input(bytes);
         while !input.0.is_empty() {
             let offset = offset + (bytes.len() - input.0.len()) as u64;
@@ -48,9 +57,48 @@ impl Chunk {
             if let Some(&(kind, ref layout)) = self.types.get(type_id) {
                 let (values, types) = (layout.read(&mut body)?, &self.types);
                 on_event(Event { kind, values, header, types, pools: &mut self.pools, offset })?;
+            } else if let Some(skipped) = self.skipped.get_mut(&type_id) {
+                *skipped += 1;
             }
         }
         Ok(())
+    }
+
+    /// Makes [`Self::read`] count the events that it passes over, of the types in `metadata`.
+    pub fn count_skipped(&mut self, metadata: &Metadata) {
+        let events =
+            metadata.types().filter(|&(id, name)| id > CHECKPOINT_TYPE && !is_allowed(name));
+        self.skipped = events.map(|(id, _)| (id, 0)).collect();
+    }
+
+    /// How many events of this type were passed over.
+    pub fn skipped(&self, type_id: u64) -> u64 {
+        self.skipped.get(&type_id).copied().unwrap_or(0)
+    }
+
+    pub fn is_from_async_profiler(&self) -> bool {
+        self.types.from_async_profiler
+    }
+
+    pub fn has_virtual_threads(&self) -> bool {
+        self.pools.has_virtual_threads()
+    }
+}
+
+impl<'a> Part<'a> {
+    /// The chunk's latest metadata, if it is in this part.
+    pub fn metadata(self) -> Result<Option<Metadata<'a>>> {
+        self.at(self.header.metadata_offset).map(Metadata::parse).transpose()
+    }
+
+    /// The tick count at which the latest checkpoint was written, which a JVM does as it flushes.
+    pub fn checkpoint_ticks(self) -> Option<u64> {
+        let (_, mut body) = self.at(self.header.checkpoint_offset)?.record().ok()?;
+        body.integer().ok()
+    }
+
+    fn at(self, position: u64) -> Option<Input<'a>> {
+        self.bytes.get(position.checked_sub(self.offset)? as usize..).map(Input)
     }
 }
 

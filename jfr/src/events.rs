@@ -28,6 +28,7 @@ pub(crate) enum Kind {
     MonitorEnter,
     Park,
     Revocation,
+    Pinned,
     /// The fields after the first are the gauges with these names.
     Gauges(&'static [&'static str]),
     NativeMemory,
@@ -63,6 +64,7 @@ fn wanted(name: &str) -> Option<(Kind, &'static [&'static str])> {
         "JavaMonitorEnter" => (MonitorEnter, &["startTime", "duration", "eventThread", "stackTrace", "monitorClass", "previousOwner"]),
         "ThreadPark" => (Park, &["startTime", "duration", "eventThread", "stackTrace", "parkedClass"]),
         "BiasedLockRevocation" => (Revocation, &["startTime", "duration", "eventThread", "stackTrace", "lockClass", "previousOwner"]),
+        "VirtualThreadPinned" => (Pinned, &["startTime", "duration", "eventThread", "stackTrace"]),
 
         "GCHeapMemoryUsage" => (Gauges(&["heap_used_bytes", "heap_committed_bytes"]), &["startTime", "used", "committed"]),
         "GCHeapConfiguration" => (Gauges(&["heap_max_bytes"]), &["startTime", "maxSize"]),
@@ -82,6 +84,11 @@ fn wanted(name: &str) -> Option<(Kind, &'static [&'static str])> {
         "Shutdown" => (Shutdown, &["startTime"]),
         _ => return None,
     })
+}
+
+/// Whether events of the type with this name are read.
+pub(crate) fn is_allowed(name: &str) -> bool {
+    wanted(name).is_some()
 }
 
 /// The allowed event types of one chunk, by id.

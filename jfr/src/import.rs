@@ -1,40 +1,56 @@
 //! Reads a recording, a chunk at a time.
 
+mod inventory;
 mod source;
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::ops::Range;
 
 use heapgauge_model::{Batch, BatchName, End, EndReason, Instance, Origin};
 use xxhash_rust::xxh3::xxh3_128;
 
+pub use self::inventory::Inventory;
 use self::source::Source;
 use crate::Error;
-use crate::chunk::Chunk;
+use crate::chunk::{Chunk, Part};
 use crate::error::{Cause, Result};
 use crate::format::Header;
-use crate::recorder::{Jvm, Recorder};
+use crate::recorder::{Earlier, Jvm, Recorder};
 
-/// A chunk that starts this close to the end of the last continues it.
-const ROTATION_NS: u64 = 1_000_000_000;
+/// A chunk that starts within the time of those before it, or this close to it, continues them.
+const ROTATION_NS: i64 = 1_000_000_000;
 
 /// The batches of a recording, plain or gzipped.
 ///
-/// Each item is all the batches of one chunk. Their records depend on that chunk alone, and they
-/// are named by its hash, so a chunk counts once however often and in whatever file it is sent.
+/// Each item is all the batches of one chunk. They are named by its hash, so a chunk counts once
+/// however often and in whatever file it is sent.
 /// After an error there are no more items; the chunks before it are good.
 pub struct Import<R> {
     source: Option<Source<R>>,
     service: String,
     labels: BTreeMap<String, String>,
-    /// The last chunk's instance and end, for a chunk that does not say which JVM it is from.
-    previous: Option<(Instance, i64)>,
+    previous: Option<Previous>,
+    inventory: Inventory,
+}
+
+/// The latest chunks that were all of one JVM.
+struct Previous {
+    instance: Instance,
+    times_ns: Range<i64>,
+    earlier: Earlier,
 }
 
 impl<R: Read + Send> Import<R> {
     /// Prepares to read `source`. `labels` are added to those that the recording gives, and win.
     pub fn new(source: R, service: String, labels: BTreeMap<String, String>) -> Self {
-        Self { source: Some(Source::new(source)), service, labels, previous: None }
+        let (source, inventory) = (Some(Source::new(source)), Inventory::default());
+        Self { source, service, labels, previous: None, inventory }
+    }
+
+    /// What the chunks that have been read so far held.
+    pub fn inventory(&self) -> &Inventory {
+        &self.inventory
     }
 
     /// Makes it an error to read past so many bytes, counted after any gzip is expanded.
@@ -45,17 +61,26 @@ impl<R: Read + Send> Import<R> {
 
     fn batches(&mut self, header: &Header, bytes: Vec<u8>) -> Result<Vec<Batch>> {
         let hash = xxh3_128(&bytes);
-        let mut recorder = Recorder::default();
-        let body = &bytes[Header::BYTES..];
-        Chunk::default()
-            .read(header, Header::BYTES as u64, body, |event| recorder.record(event))?;
+        let continued = self.previous.take().filter(|Previous { times_ns, .. }| {
+            (times_ns.start - ROTATION_NS..times_ns.end + ROTATION_NS).contains(&header.start_ns)
+        });
+        let (before, earlier) = continued
+            .map(|Previous { instance, times_ns, earlier }| ((instance, times_ns), earlier))
+            .unzip();
+        let (recorder, by_async_profiler) = self.read(header, &bytes, earlier)?;
         drop(bytes);
-        let mut batcher = recorder.close(header.start_ns, header.end_ns, true);
-        let instance = self.instance(&recorder.jvm, header, hash);
-        drop(recorder);
+        let mut times_ns = header.start_ns..header.end_ns;
+        let (mut batcher, jvm, earlier) = recorder.close_chunk(times_ns.clone(), by_async_profiler);
+        let (instance_before, times_before_ns) = before.unzip();
+        let instance = self.instance(&jvm, header, hash, instance_before);
         instance.validate().map_err(Cause::from)?;
+        if let Some(before_ns) = times_before_ns {
+            times_ns = before_ns.start.min(times_ns.start)..before_ns.end.max(times_ns.end);
+        }
+        self.previous = Some(Previous { instance: instance.clone(), times_ns, earlier });
 
         let parts = batcher.take();
+        parts.iter().for_each(|records| self.inventory.add_records(records));
         let last_sequence = parts.len() as u32 - 1;
         let batch = |(records, sequence)| {
             let name = BatchName::new(Origin::Chunk(hash), sequence);
@@ -65,7 +90,35 @@ impl<R: Read + Send> Import<R> {
         Ok(parts.into_iter().zip(0..).map(batch).collect())
     }
 
-    fn instance(&mut self, jvm: &Jvm, header: &Header, hash: u128) -> Instance {
+    /// Also says whether async-profiler wrote the chunk.
+    fn read(
+        &mut self,
+        header: &Header,
+        bytes: &[u8],
+        earlier: Option<Earlier>,
+    ) -> Result<(Recorder, bool)> {
+        let part = Part { header, offset: Header::BYTES as u64, bytes: &bytes[Header::BYTES..] };
+        let mut chunk = Chunk::default();
+        chunk.learn(part)?;
+        let metadata = part.metadata()?.unwrap_or_default();
+        chunk.count_skipped(&metadata);
+        let mut recorder = Recorder::of_chunk(chunk.is_from_async_profiler(), earlier);
+        recorder.jvm.has_virtual_threads = chunk.has_virtual_threads();
+        chunk.read(part, |event| recorder.record(event))?;
+        for (id, name) in metadata.types() {
+            self.inventory.add_unused(name, chunk.skipped(id));
+        }
+        Ok((recorder, chunk.is_from_async_profiler()))
+    }
+
+    /// A chunk that does not say which JVM it is from is from that of the chunks `before` it.
+    fn instance(
+        &self,
+        jvm: &Jvm,
+        header: &Header,
+        hash: u128,
+        before: Option<Instance>,
+    ) -> Instance {
         let new = |id, started_ns| Instance {
             service: self.service.clone(),
             id,
@@ -73,23 +126,22 @@ impl<R: Read + Send> Import<R> {
             started_ns,
             end: None,
         };
-        let continued = |(_, end_ns): &(_, i64)| end_ns.abs_diff(header.start_ns) < ROTATION_NS;
-        let mut instance = match (jvm.started_ns, self.previous.take().filter(continued)) {
+        let mut instance = match (jvm.started_ns, before) {
             (Some(started_ns), _) => {
                 let pid = jvm.pid.map(|pid| format!("{pid}-")).unwrap_or_default();
                 new(format!("jvm-{pid}{}", started_ns / 1_000_000), started_ns)
             }
-            (None, Some((instance, _))) => instance,
+            (None, Some(instance)) => instance,
             (None, None) => new(format!("recording-{:016x}", hash as u64), header.start_ns),
         };
         let found = [("jvm_version", jvm.version.as_deref()), ("collector", jvm.collector)];
         let found =
             found.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
         instance.labels.extend(found.chain(self.labels.clone()));
-        instance.end = jvm
-            .shutdown_ns
-            .map(|time_ns| End { time_ns: time_ns.max(header.end_ns), reason: EndReason::Exited });
-        self.previous = Some((instance.clone(), header.end_ns));
+        if let Some(time_ns) = jvm.shutdown_ns {
+            instance.end =
+                Some(End { time_ns: time_ns.max(header.end_ns), reason: EndReason::Exited });
+        }
         instance
     }
 }

@@ -18,8 +18,8 @@ mod tail;
 mod tests;
 
 pub use error::Error;
-pub use import::Import;
-pub use tail::{Position, Tail};
+pub use import::{Import, Inventory};
+pub use tail::{Position, Tail, Volume, is_finished_chunk};
 
 /// The largest chunk that is read. A JVM starts a new one at 12 MiB, async-profiler at 100 MiB.
 pub const CHUNK_BYTES: u64 = 512 << 20;

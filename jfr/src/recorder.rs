@@ -8,25 +8,32 @@ mod allocations;
 mod async_profiler;
 mod carriers;
 mod collections;
+mod detail;
 mod object_samples;
 mod settings;
 mod sites;
+mod waits;
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use heapgauge_model::tlab::Window;
-use heapgauge_model::{Batcher, LockKind, LockWait, Loss, LossReason, Reading, Span};
+use heapgauge_model::{Batcher, Loss, LossReason, Reading, Span, Unrecorded};
 
 use self::allocations::Allocations;
 use self::collections::Collections;
+use self::detail::Detail;
 use self::settings::Settings;
 use self::sites::Sites;
+use self::waits::Waits;
 use crate::chunk::Event;
 use crate::error::Result;
 use crate::events::Kind;
 
-#[derive(Debug, Default)]
+/// A live JVM starts sampling within this time of starting to record, unless it samples part-time.
+const ATTACH_NS: i64 = 3_000_000_000;
+
+#[derive(Debug)]
 pub(crate) struct Recorder {
     /// Whether the events come from a running JVM, with more windows to follow.
     live: bool,
@@ -34,8 +41,20 @@ pub(crate) struct Recorder {
     sites: Sites,
     allocations: Allocations,
     collections: Collections,
+    waits: Waits,
+    /// The kinds of which there has been an event in this window, and in any.
+    seen_in_window: HashSet<Kind>,
+    seen: HashSet<Kind>,
     pub settings: Settings,
     pub jvm: Jvm,
+}
+
+/// What a chunk of a file needs to know of those before it, since it may not say so itself.
+#[derive(Debug)]
+pub(crate) struct Earlier {
+    by_async_profiler: bool,
+    settings: Settings,
+    seen: HashSet<Kind>,
 }
 
 /// What the events say of the process.
@@ -48,12 +67,68 @@ pub(crate) struct Jvm {
     pub shutdown_ns: Option<i64>,
     /// What the names of all its recordings start with.
     pub recording_names: Option<String>,
+    pub has_virtual_threads: bool,
     pub gauges: HashMap<&'static str, u64>,
 }
 
 impl Recorder {
     pub fn live() -> Self {
-        Self { live: true, ..Self::default() }
+        Self::new(true, Detail::live())
+    }
+
+    /// For a chunk of a file, which may continue a recording.
+    pub fn of_chunk(by_async_profiler: bool, earlier: Option<Earlier>) -> Self {
+        let mut recorder = Self::new(false, Detail::recorded());
+        let Some(earlier) = earlier else { return recorder };
+        recorder.settings.profiler.jdk = earlier.settings.profiler.jdk;
+        // With `jfrsync`, one file holds the JDK's recording and then async-profiler's.
+        if earlier.by_async_profiler == by_async_profiler {
+            recorder.seen = earlier.seen;
+            // The JDK states its settings in every chunk, and async-profiler only in the first.
+            if by_async_profiler {
+                recorder.settings = earlier.settings;
+            }
+        }
+        recorder
+    }
+
+    fn new(live: bool, detail: Detail) -> Self {
+        let (batcher, allocations, collections, waits) = Default::default();
+        let (seen_in_window, seen, settings, jvm) = Default::default();
+        let sites = Sites::new(detail);
+        Self {
+            live,
+            batcher,
+            sites,
+            allocations,
+            collections,
+            waits,
+            seen_in_window,
+            seen,
+            settings,
+            jvm,
+        }
+    }
+
+    /// Closes the one window of a file's chunk.
+    pub fn close_chunk(
+        mut self,
+        times_ns: Range<i64>,
+        by_async_profiler: bool,
+    ) -> (Batcher, Jvm, Earlier) {
+        let settings = self.settings.continued(times_ns.end, times_ns.end);
+        let batcher = self.close(times_ns.start, times_ns.end, true);
+        (batcher, self.jvm, Earlier { by_async_profiler, settings, seen: self.seen })
+    }
+
+    /// Closes a live window, and opens the next at `resume_ns`, which has no bearing on its times.
+    pub fn close_and_jump(&mut self, times_ns: Range<i64>, resume_ns: i64) -> Batcher {
+        let settings = self.settings.continued(times_ns.end, resume_ns);
+        let batcher = self.close(times_ns.start, times_ns.end, true);
+        let overflows = self.allocations.overflows;
+        (self.settings, self.allocations) = (settings, Allocations::default());
+        self.allocations.overflows = overflows;
+        batcher
     }
 
     pub fn expect_own_safepoints(&mut self, times_ns: Range<i64>) {
@@ -70,6 +145,16 @@ impl Recorder {
         self.allocations.overflows
     }
 
+    /// How many lock waits and parks there have been.
+    pub fn waits(&self) -> u64 {
+        self.waits.events
+    }
+
+    /// How many stacks were over the budget for distinct ones.
+    pub fn coarsened_stacks(&self) -> u64 {
+        self.sites.detail.coarsened_stacks
+    }
+
     #[inline]
     pub fn record(&mut self, mut event: Event) -> Result<()> {
         match event.kind {
@@ -82,6 +167,7 @@ impl Recorder {
 
     fn record_other(&mut self, mut event: Event) -> Result<()> {
         use Kind::*;
+        self.seen_in_window.insert(event.kind);
         match event.kind {
             InNewTlab | OutsideTlab => {}
             ThreadTotal => self.allocations.thread_total(&event)?,
@@ -100,7 +186,10 @@ impl Recorder {
                     self.allocations.retire_tlabs(time_ns);
                 }
             }
-            MonitorEnter | Park | Revocation => self.lock_wait(&mut event)?,
+            MonitorEnter | Park | Revocation | Pinned => {
+                let Self { waits, settings, sites, batcher, .. } = self;
+                waits.record(&mut event, &settings.profiler, sites, batcher)?;
+            }
             Gauges(names) => {
                 for (name, slot) in names.iter().zip(1..) {
                     if let Some(reading) = gauge(name, &event, slot)? {
@@ -133,38 +222,24 @@ impl Recorder {
                 let shared = common.chars().zip(name.chars()).take_while(|(a, b)| a == b);
                 *common = shared.map(|(character, _)| character).collect();
             }
-            Jvm => self.jvm.describe(&event),
+            Jvm => {
+                self.jvm.describe(&event);
+                let version = self.jvm.version.as_deref().unwrap_or_default();
+                self.settings.profiler.jdk = async_profiler::leading_number(version);
+            }
             Collector => self.jvm.collector = collections::collector(&event.text(0)),
             Shutdown => self.jvm.shutdown_ns = Some(event.time_ns()?),
         }
         Ok(())
     }
 
-    fn lock_wait(&mut self, event: &mut Event) -> Result<()> {
-        let (start_ns, duration_ns) = event.lasting()?;
-        let [_, _, thread, stack, class, owner] = event.values.numbers();
-        let class = event.pools.class(class);
-        let kind = match event.kind {
-            Kind::MonitorEnter => LockKind::Monitor,
-            Kind::Revocation => LockKind::Cancellation,
-            _ if is_lock(class.as_str()) => LockKind::Park,
-            _ => LockKind::Idle,
-        };
-        self.batcher.lock(LockWait {
-            kind,
-            start_ns,
-            duration_ns,
-            class,
-            stack: self.sites.stack(stack, event.pools),
-            thread: self.sites.thread(thread, event.pools),
-            owner: (owner != 0).then(|| self.sites.thread(owner, event.pools)),
-        });
-        Ok(())
-    }
-
     /// Gives the records of the window from `start_ns` to `end_ns`.
     pub fn close(&mut self, start_ns: i64, end_ns: i64, last: bool) -> Batcher {
         let mut batcher = std::mem::take(&mut self.batcher);
+        // The time that the JVM took to get ready would make the first slice's rates too low.
+        let ready_ns =
+            self.settings.first_sampled_ns().filter(|&ns| self.live && ns - start_ns < ATTACH_NS);
+        let observed_from_ns = ready_ns.map_or(start_ns, |ns| ns.max(start_ns));
         // In a file, allocations are scaled to no more than the time in which they were recorded.
         let sampled =
             if self.live { self.settings.sampled_share(start_ns, end_ns, last) } else { 1.0 };
@@ -177,20 +252,50 @@ impl Recorder {
             true => self.settings.recent_share(),
             false => f64::from(u8::from(any || self.settings.allocations_enabled())),
         };
-        if end_ns > start_ns {
+        let profiler = &self.settings.profiler;
+        if self.waits.were_dropped(profiler) {
+            let reason = LossReason::BufferFull;
+            batcher.loss(Loss { reason, start_ns, end_ns, events: 0, bytes: 0 });
+        }
+        if end_ns > observed_from_ns {
             batcher.span(Span {
-                start_ns,
+                start_ns: observed_from_ns,
                 end_ns,
                 duty_cycle,
                 exact_counts: false,
                 pauses_from_cycles,
                 monitor_threshold_ns: self.settings.threshold_ns(Kind::MonitorEnter),
                 park_threshold_ns: self.settings.threshold_ns(Kind::Park),
-                ..Span::default()
+                unrecorded: self.unrecorded(),
+                obstacle: None,
+                virtual_threads: self.jvm.has_virtual_threads,
+                waits_sampled: profiler.lock_interval_ns().is_some(),
             });
         }
+        self.seen.extend(self.seen_in_window.drain());
         self.settings.next_window(end_ns, last);
         batcher
+    }
+
+    fn unrecorded(&self) -> Unrecorded {
+        // Where a file has no settings, only an event can show that its kind was on.
+        let unstated = |kind| self.live || self.seen.contains(&kind);
+        let recorded = |kind| {
+            self.seen_in_window.contains(&kind)
+                || self.settings.was_enabled(kind).unwrap_or_else(|| unstated(kind))
+        };
+        let collector = self.jvm.collector;
+        let never_concurrent = matches!(collector, Some("Serial" | "Parallel"));
+        let never_stalls = collector.is_some_and(|name| name != "ZGC");
+        let kinds = [
+            (Unrecorded::PAUSES, recorded(Kind::Pause) || recorded(Kind::Cycle)),
+            (Unrecorded::PHASES, recorded(Kind::Phase) || never_concurrent),
+            (Unrecorded::STALLS, recorded(Kind::Stall) || never_stalls),
+            (Unrecorded::SAFEPOINTS, recorded(Kind::Operation)),
+            (Unrecorded::MONITORS, recorded(Kind::MonitorEnter)),
+            (Unrecorded::PARKS, recorded(Kind::Park)),
+        ];
+        kinds.into_iter().filter(|(_, recorded)| !recorded).map(|(kind, _)| kind).collect()
     }
 }
 
@@ -211,11 +316,4 @@ impl Jvm {
 fn gauge(name: &str, event: &Event, slot: usize) -> Result<Option<Reading>> {
     let time_ns = event.time_ns()?;
     Ok(event.values.quantity(slot).map(|value| Reading::gauge(name, time_ns, value as f64)))
-}
-
-/// Whether a thread that parks on this class waits for a lock, rather than for work or a signal.
-fn is_lock(class: &str) -> bool {
-    class
-        .strip_prefix("java.util.concurrent.locks.")
-        .is_some_and(|name| !name.contains("Condition"))
 }

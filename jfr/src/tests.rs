@@ -1,5 +1,6 @@
 //! Tests through the public API, on chunks from a small writer. `system/` tests real JVMs' files.
 
+mod async_profiler;
 mod damage;
 mod meaning;
 mod tailing;
@@ -85,5 +86,5 @@ fn busy_chunk(start_ns: i64) -> Vec<u8> {
 /// A real recording is too large for a fuzzer to get far with.
 #[test]
 fn the_fuzzers_small_seed_is_a_busy_chunk() {
-    assert_eq!(include_bytes!("tests/seed.chunk")[..], busy_chunk(START_NS));
+    assert!(include_bytes!("tests/seed.chunk")[..] == busy_chunk(START_NS));
 }

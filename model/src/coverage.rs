@@ -64,12 +64,17 @@ pub enum Obstacle {
     NoRecorder = 4,
     /// The process does not answer.
     NoAnswer = 5,
+    /// The process is near its limit of open files.
+    FewDescriptors = 6,
+    /// The clock has stepped back, and recording would hang the process until it has caught up.
+    ClockBehind = 7,
 }
 
 impl Obstacle {
     /// The obstacle with this number.
     pub fn from_id(id: u64) -> Option<Self> {
-        [Self::LowMemory, Self::LowDisk, Self::AttachDisabled, Self::NoRecorder, Self::NoAnswer]
+        use Obstacle::*;
+        [LowMemory, LowDisk, AttachDisabled, NoRecorder, NoAnswer, FewDescriptors, ClockBehind]
             .into_iter()
             .find(|obstacle| *obstacle as u64 == id)
     }

@@ -18,7 +18,7 @@ pub(crate) struct Header {
     pub metadata_offset: u64,
     pub start_ns: i64,
     pub end_ns: i64,
-    start_ticks: u64,
+    pub start_ticks: u64,
     ticks_per_ns: f64,
     /// 0 once the chunk is finished, [`Self::UPDATING`], or else a count of flushes.
     state: u8,
@@ -99,6 +99,12 @@ impl Header {
             time_ns @ 0..=limits::TIME_NS => Ok(time_ns),
             _ => damaged("an event's time is impossible"),
         }
+    }
+
+    /// The time from the chunk's start to a tick count, which may be before it.
+    pub fn ns_until(&self, ticks: u64) -> i64 {
+        let ns = ticks.wrapping_sub(self.start_ticks) as i64 as f64 / self.ticks_per_ns;
+        (ns as i64).clamp(-limits::TIME_NS, limits::TIME_NS)
     }
 
     /// Converts a number of ticks. A negative one is 0.

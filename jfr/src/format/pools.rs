@@ -17,6 +17,9 @@ use crate::names;
 /// The most types and fields in one chunk, with nested ones written out. The JDK has about 2,000.
 const TYPES_AND_FIELDS: u64 = 200_000;
 
+/// The group of the platform threads that run virtual ones.
+const CARRIER_GROUP: &str = "CarrierThreads";
+
 /// The constant pools of one chunk.
 #[derive(Debug, Default)]
 pub(crate) struct Pools {
@@ -34,6 +37,7 @@ pub(crate) struct Pools {
     old_object_classes: HashMap<u64, u64>,
     class_names: HashMap<u64, Name>,
     function_names: HashMap<u64, Name>,
+    any_virtual_thread: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -136,6 +140,7 @@ impl Pools {
                         let (java_name, os_name, is_virtual) = (text(2), text(3), second != 0);
                         let entry = ThreadEntry { java_name, os_name, group: first, is_virtual };
                         self.threads.insert(key, entry);
+                        self.any_virtual_thread |= is_virtual;
                     }
                     Pool::ThreadGroup => drop(self.thread_groups.insert(key, text(0))),
                     Pool::OldObject => drop(self.old_object_classes.insert(key, first)),
@@ -233,8 +238,14 @@ impl Pools {
     pub fn shares_carrier(&self, key: u64) -> bool {
         self.threads.get(&key).is_some_and(|thread| {
             let group = self.thread_groups.get(&thread.group).and_then(|name| self.resolve(name));
-            thread.is_virtual || group == Some("CarrierThreads")
+            thread.is_virtual || group == Some(CARRIER_GROUP)
         })
+    }
+
+    /// A virtual thread is named only if an event refers to it, but carriers always are.
+    pub fn has_virtual_threads(&self) -> bool {
+        self.any_virtual_thread
+            || self.thread_groups.values().any(|name| self.resolve(name) == Some(CARRIER_GROUP))
     }
 }
 

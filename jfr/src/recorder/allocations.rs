@@ -125,17 +125,18 @@ impl Allocations {
         let estimator =
             if profiled.is_empty() { Estimator::Tlab } else { Estimator::AsyncProfiler };
         let (mut sums, mut any) = (sites.sums(estimator, batcher), false);
+        let sampler = async_profiler::Sampler::of(&profiled, &settings.profiler);
         let mut record = |thread, overflow: Overflow, samples, objects: Estimate, trust| {
+            let trust = sampler.trust | trust;
             let Overflow { time_ns, size, site, .. } = overflow;
             let (size, bytes) = (SizeBucket::of(size), objects.scaled(size as f64));
             let sample = Weighted { time_ns, thread, site, size, samples, objects, bytes, trust };
             sums.add(sample);
             any |= samples > 0;
         };
-        let mode = async_profiler::Mode::of(&profiled, settings.profiler_interval_bytes);
         for (thread, overflow) in profiled {
-            match mode.weigh(&overflow) {
-                Some((objects, trust)) => record(thread, overflow, 1, objects, trust),
+            match sampler.weigh(&overflow) {
+                Some(objects) => record(thread, overflow, 1, objects, sampler.trust),
                 None => self.weigher.overflow(thread, overflow),
             }
         }

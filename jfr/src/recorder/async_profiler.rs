@@ -1,52 +1,153 @@
-//! async-profiler writes the TLAB events' names for three different samplers.
+//! async-profiler writes the JDK's event names for samplers of its own, and its options say which.
 
 use heapgauge_model::tlab::Overflow;
-use heapgauge_model::{Estimate, Trust};
+use heapgauge_model::{Estimate, Trust, limits};
 
-/// The sampler that made a chunk's events.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Mode {
+use crate::events::Kind;
+
+/// Before this JDK, JVMTI's sampler loses count of the objects that go outside a TLAB (JDK-8356372).
+const FIRST_JDK_WITH_FAIR_SAMPLER: u32 = 25;
+
+/// Objects this large often go outside a TLAB.
+const LARGE_OBJECT_BYTES: u64 = 32 << 10;
+
+/// The share of the bytes up to which large objects skew that sampler by less than its interval.
+const HARMLESS_LARGE_SHARE: f64 = 0.05;
+
+/// Before this release of async-profiler, `lock` was a threshold.
+const FIRST_TO_SAMPLE_LOCKS: u32 = 4;
+
+/// The options that a recording states, in its first chunk only. 0 stands for a default or none.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Options {
+    release: u32,
+    alloc_bytes: u64,
+    lock_ns: Option<u64>,
+    /// The events a second past which async-profiler drops them.
+    alloc_limit: usize,
+    pub lock_limit: usize,
+    /// The feature release of the JVM that was profiled.
+    pub jdk: u32,
+}
+
+impl Options {
+    /// Takes a setting of the events of this kind, if it is one of async-profiler's.
+    pub fn set(&mut self, kind: Kind, name: &str, value: &str) {
+        match (name, kind) {
+            ("version", Kind::Recording) => self.release = leading_number(value),
+            ("alloc", _) => self.alloc_bytes = value.parse().unwrap_or(0),
+            ("lock", _) => {
+                self.lock_ns = value.parse().ok().filter(|&ns| ns <= limits::DURATION_NS)
+            }
+            ("ratelimit", Kind::InNewTlab) => self.alloc_limit = value.parse().unwrap_or(0),
+            ("ratelimit", Kind::MonitorEnter) => self.lock_limit = value.parse().unwrap_or(0),
+            _ => {}
+        }
+    }
+
+    /// One wait is recorded each time that the waiting of all threads adds up to this much.
+    pub fn lock_interval_ns(&self) -> Option<u64> {
+        self.lock_ns.filter(|&ns| ns > 0 && self.release >= FIRST_TO_SAMPLE_LOCKS)
+    }
+
+    pub fn lock_threshold_ns(&self) -> Option<u64> {
+        if self.lock_interval_ns().is_some() { Some(0) } else { self.lock_ns }
+    }
+}
+
+/// 17 for `17.0.15`.
+pub(super) fn leading_number(version: &str) -> u32 {
+    let digits = version.split(|character: char| !character.is_ascii_digit()).next();
+    digits.and_then(|digits| digits.parse().ok()).unwrap_or(0)
+}
+
+/// Whether events at these times came fast enough for a limit to drop others. Nothing says how many.
+pub(super) fn reached_limit(times_ns: impl Iterator<Item = i64>, per_second: usize) -> bool {
+    if per_second == 0 {
+        return false;
+    }
+    let mut times_ns: Vec<_> = times_ns.collect();
+    times_ns.sort_unstable();
+    // The limit is renewed by a timer, whose seconds can be a little long.
+    times_ns.windows(per_second).any(|run| run[per_second - 1] - run[0] < 1_200_000_000)
+}
+
+/// The sampler that made a chunk's allocation events, and the doubts about all of its weights.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sampler {
+    mode: Mode,
+    pub trust: Trust,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Mode {
     /// JVMTI's sampler, at random intervals with this mean. `tlabSize` is then no TLAB's size, but
     /// the larger of the interval and the object.
     Random { interval: f64 },
     /// Every TLAB overflow, as HotSpot's own events.
     EveryOverflow,
     /// The TLAB overflows at which a running total of their bytes passes another interval.
-    Thinned { interval: f64, trust: Trust },
+    Thinned { interval: f64 },
 }
 
-impl Mode {
-    /// `setting` is the interval that the recording states, where 0 stands for a default.
-    pub fn of(events: &[(u64, Overflow)], setting: u64) -> Self {
+impl Sampler {
+    pub fn of(events: &[(u64, Overflow)], options: &Options) -> Self {
         let overflows = || events.iter().map(|(_, overflow)| overflow);
-        let below_interval =
-            overflows().find(|overflow| u64::from(overflow.tlab_size) > overflow.size);
-        let interval = below_interval.map_or(setting, |overflow| overflow.tlab_size.into());
-        let stand_in = |overflow: &Overflow| overflow.size.max(interval).min(u32::MAX.into());
-        if overflows().all(|overflow| u64::from(overflow.tlab_size) == stand_in(overflow)) {
-            return Self::Random { interval: interval as f64 };
-        }
-        if setting <= 1 {
-            return Self::EveryOverflow;
-        }
-        let outside = overflows().filter(|overflow| overflow.tlab_size == 0).count();
-        let trust = if outside * 10 > events.len() { Trust::LARGE_OBJECTS } else { Trust::empty() };
-        Self::Thinned { interval: setting as f64, trust }
+        let mode = Mode::of(overflows, options.alloc_bytes);
+        let biased = match mode {
+            Mode::Random { .. } => {
+                options.jdk < FIRST_JDK_WITH_FAIR_SAMPLER
+                    && mode.large_share(overflows()) > HARMLESS_LARGE_SHARE
+            }
+            Mode::EveryOverflow => false,
+            // What opens a TLAB is no fair draw from it, and the events that could correct that are gone.
+            Mode::Thinned { .. } => true,
+        };
+        let limited = reached_limit(overflows().map(|event| event.time_ns), options.alloc_limit);
+        Self { mode, trust: if biased || limited { Trust::BIASED_SAMPLER } else { Trust::empty() } }
     }
 
     /// The objects that an event stands for, or `None` if that depends on its neighbours.
-    pub fn weigh(self, overflow: &Overflow) -> Option<(Estimate, Trust)> {
+    pub fn weigh(self, overflow: &Overflow) -> Option<Estimate> {
+        self.mode.weight(overflow).map(Estimate::sampled)
+    }
+}
+
+impl Mode {
+    fn of<'a, I: Iterator<Item = &'a Overflow>>(overflows: impl Fn() -> I, stated: u64) -> Self {
+        let below_interval =
+            overflows().find(|overflow| u64::from(overflow.tlab_size) > overflow.size);
+        let interval = below_interval.map_or(stated, |overflow| overflow.tlab_size.into());
+        let stand_in = |overflow: &Overflow| overflow.size.max(interval).min(u32::MAX.into());
+        if overflows().all(|overflow| u64::from(overflow.tlab_size) == stand_in(overflow)) {
+            Self::Random { interval: interval as f64 }
+        } else if stated <= 1 {
+            Self::EveryOverflow
+        } else {
+            Self::Thinned { interval: stated as f64 }
+        }
+    }
+
+    fn weight(self, overflow: &Overflow) -> Option<f64> {
         let size = overflow.size.max(1) as f64;
         match self {
-            Self::Random { interval } => {
-                Some((Estimate::sampled(-(-size / interval).exp_m1().recip()), Trust::empty()))
-            }
+            Self::Random { interval } => Some(-(-size / interval).exp_m1().recip()),
             Self::EveryOverflow => None,
             // With neighbours missing, all that is left is to give each TLAB to what opened it.
-            Self::Thinned { interval, trust } => {
-                let bytes = size.max(overflow.tlab_size.into()).max(interval);
-                Some((Estimate::sampled(bytes / size), trust))
+            Self::Thinned { interval } => {
+                Some(size.max(overflow.tlab_size.into()).max(interval) / size)
             }
         }
+    }
+
+    /// The share of the estimated bytes that is in large objects.
+    fn large_share<'a>(self, overflows: impl Iterator<Item = &'a Overflow>) -> f64 {
+        let (mut large, mut all) = (0.0, 0.0);
+        for overflow in overflows {
+            let bytes = self.weight(overflow).unwrap_or(0.0) * overflow.size as f64;
+            all += bytes;
+            large += if overflow.size >= LARGE_OBJECT_BYTES { bytes } else { 0.0 };
+        }
+        large / all.max(1.0)
     }
 }

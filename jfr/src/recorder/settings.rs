@@ -1,20 +1,22 @@
 //! What was being recorded, and when: the recording's own account of its settings.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use heapgauge_model::limits;
 
+use super::async_profiler;
 use crate::chunk::Event;
 use crate::error::Result;
 use crate::events::Kind;
 
 const MOMENT_NS: i64 = 1_000_000_000;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     enabled: HashMap<Kind, bool>,
+    /// The kinds that were on at some time in this window, though they are off now.
+    turned_off: HashSet<Kind>,
     thresholds: HashMap<Kind, Threshold>,
-    /// async-profiler's `alloc` option.
-    pub profiler_interval_bytes: u64,
+    pub(super) profiler: async_profiler::Options,
     /// The times at which the TLAB events were turned on and off, in turn.
     edges_ns: Vec<i64>,
     /// The end of the last window, and for how long they were on until then.
@@ -39,18 +41,16 @@ impl Settings {
             ("enabled", _) => {
                 let enabled = event.text(3) == "true";
                 let was_enabled = self.enabled.insert(kind, enabled).unwrap_or(false);
+                if was_enabled && !enabled {
+                    self.turned_off.insert(kind);
+                }
                 if kind == Kind::InNewTlab && enabled != was_enabled {
                     self.edges_ns.push(event.time_ns()?);
                     return Ok(self.edges_ns.last().copied().filter(|_| !enabled));
                 }
             }
             ("threshold", _) => self.set_threshold(kind, &event.text(3)),
-            ("lock", Kind::MonitorEnter) => {
-                self.set_threshold(Kind::MonitorEnter, &event.text(3));
-                self.set_threshold(Kind::Park, &event.text(3));
-            }
-            ("alloc", _) => self.profiler_interval_bytes = event.text(3).parse().unwrap_or(0),
-            _ => {}
+            (name, _) => self.profiler.set(kind, name, &event.text(3)),
         }
         Ok(None)
     }
@@ -68,6 +68,11 @@ impl Settings {
         self.enabled.get(&kind).copied()
     }
 
+    /// Whether a kind was on at any time in this window; `None` if the recording does not say.
+    pub(super) fn was_enabled(&self, kind: Kind) -> Option<bool> {
+        self.is_enabled(kind).map(|enabled| enabled || self.turned_off.contains(&kind))
+    }
+
     pub(super) fn allocations_enabled(&self) -> bool {
         [Kind::InNewTlab, Kind::AllocationSample]
             .map(|kind| self.is_enabled(kind))
@@ -75,8 +80,23 @@ impl Settings {
     }
 
     pub(super) fn threshold_ns(&self, kind: Kind) -> Option<u64> {
-        let threshold = self.thresholds.get(&kind).filter(|_| self.is_enabled(kind) != Some(false));
-        threshold.map(|threshold| threshold.highest_ns)
+        let stated = self.thresholds.get(&kind).map(|threshold| threshold.highest_ns);
+        let threshold_ns = stated.or(self.profiler.lock_threshold_ns());
+        threshold_ns.filter(|_| self.was_enabled(kind) != Some(false))
+    }
+
+    /// When the TLAB events first came on, if no window has been closed since recording began.
+    pub(super) fn first_sampled_ns(&self) -> Option<i64> {
+        self.edges_ns.first().copied().filter(|_| self.recent_ns.1 == 0.0)
+    }
+
+    /// The settings at `end_ns`, for a window that starts at `resume_ns` and follows no other.
+    pub(super) fn continued(&self, end_ns: i64, resume_ns: i64) -> Self {
+        let sampling = self.is_enabled(Kind::InNewTlab) == Some(true);
+        let edges_ns = sampling.then_some(resume_ns).into_iter().collect();
+        let closed_ns = (resume_ns, self.sampled_ns_until(end_ns));
+        let turned_off = HashSet::default();
+        Self { edges_ns, closed_ns, recent_ns: (0.0, 0.0), turned_off, ..self.clone() }
     }
 
     /// For how long the TLAB events have been on, up to a time in the open window.
@@ -124,6 +144,7 @@ impl Settings {
         if gap {
             *self = Self { closed_ns: self.closed_ns, ..Self::default() };
         }
+        self.turned_off.clear();
         let over = self.edges_ns.partition_point(|&edge_ns| edge_ns <= end_ns);
         self.edges_ns.drain(..over & !1);
         for threshold in self.thresholds.values_mut() {

@@ -5,11 +5,13 @@ use heapgauge_model::{
     Batcher, Estimate, Estimator, Name, Sample, SizeBucket, Stack, Trust, slice_start,
 };
 
+use super::detail::Detail;
 use crate::format::Pools;
 
 /// Allocation sites and thread names, under numbers that outlast the chunk that named them.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Sites {
+    pub detail: Detail,
     /// What has been resolved from the current chunk's keys, in this window.
     stacks_by_key: HashMap<u64, Stack>,
     sites_by_key: HashMap<(u64, u64), u32>,
@@ -45,13 +47,36 @@ pub(super) struct Sums<'a> {
 }
 
 impl Sites {
+    pub fn new(detail: Detail) -> Self {
+        let (stacks_by_key, sites_by_key, threads_by_key) = Default::default();
+        let (sites, threads, numbers, free_numbers) = Default::default();
+        Self {
+            detail,
+            stacks_by_key,
+            sites_by_key,
+            threads_by_key,
+            sites,
+            threads,
+            numbers,
+            free_numbers,
+            window: 0,
+        }
+    }
+
     pub fn stack(&mut self, key: u64, pools: &mut Pools) -> Stack {
-        self.stacks_by_key.entry(key).or_insert_with(|| pools.stack(key)).clone()
+        self.stacks_by_key.entry(key).or_insert_with(|| self.detail.stack(pools.stack(key))).clone()
     }
 
     pub fn thread(&mut self, key: u64, pools: &Pools) -> Name {
-        let resolve = || pools.thread(key).unwrap_or_else(|| Name::new("unknown"));
+        let resolve = || {
+            let name = pools.thread(key).unwrap_or_else(|| Name::new("unknown"));
+            self.detail.name(name, "(other threads)")
+        };
         self.threads_by_key.entry(key).or_insert_with(resolve).clone()
+    }
+
+    pub fn class_within_budget(&mut self, class: Name) -> Name {
+        self.detail.name(class, "(other classes)")
     }
 
     /// Makes `name` the name of the samples that are recorded with this `thread`.
@@ -71,7 +96,7 @@ impl Sites {
     fn resolve_site(&mut self, stack_key: u64, class_key: u64, pools: &mut Pools) -> u32 {
         let stack = self.stack(stack_key, pools);
         let class = Some(pools.class(class_key)).filter(|class| !class.as_str().is_empty());
-        let class = class.unwrap_or_else(|| Name::new("unknown"));
+        let class = self.class_within_budget(class.unwrap_or_else(|| Name::new("unknown")));
         let site = *self.numbers.entry((stack.id(), class.id())).or_insert_with(|| {
             self.free_numbers.pop().unwrap_or_else(|| {
                 self.sites.push(None);
@@ -103,6 +128,7 @@ impl Sites {
     /// Drops what no waiting sample can need. Time passes only in windows that had samples.
     pub fn next_window(&mut self, had_samples: bool) {
         self.forget_keys();
+        self.detail.next_window();
         if !had_samples {
             return;
         }

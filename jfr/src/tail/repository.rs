@@ -20,10 +20,10 @@ pub(super) struct Repository {
 
 /// An open chunk, which stays readable after the JVM deletes it.
 pub(super) struct ChunkFile {
-    file: File,
-    pub start_ns: i64,
-    /// Its end when it was found; the latest time if it was not finished.
-    pub end_ns: i64,
+    pub file: File,
+    /// Its header when it was found. One that has none is the newest: before JDK 14, a chunk gets
+    /// its header only when it ends.
+    pub first_header: Option<Header>,
 }
 
 impl Repository {
@@ -46,7 +46,9 @@ impl Repository {
             present.insert(stem.to_owned());
         }
         self.known = present;
-        chunks.sort_by_key(|chunk| chunk.start_ns);
+        // After a step back of the JVM's clock, several chunks can start at the same time.
+        let start = |header: Header| (header.start_ns, header.start_ticks);
+        chunks.sort_by_key(|chunk| chunk.first_header.map_or((i64::MAX, 0), start));
         chunks
     }
 
@@ -64,33 +66,14 @@ impl ChunkFile {
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
         let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
         file.metadata().ok().filter(fs::Metadata::is_file)?;
-        let mut chunk = Self { file, start_ns: i64::MAX, end_ns: i64::MAX };
-        // A chunk with no header yet is the newest. Before JDK 14 it gets one only when it ends.
-        if let Some(header) = chunk.header().ok()?.filter(|header| header.start_ns != 0) {
-            chunk.start_ns = header.start_ns;
-            chunk.end_ns = if header.is_finished() { header.end_ns } else { i64::MAX };
-        }
+        let mut chunk = Self { file, first_header: None };
+        chunk.first_header = chunk.header().ok()?.filter(|header| header.start_ns != 0);
         Some(chunk)
     }
 
     /// `None` while the JVM is writing it.
     pub fn header(&self) -> Result<Option<Header>> {
-        let read = || {
-            let mut bytes = [0; Header::BYTES];
-            self.file.read_exact_at(&mut bytes, 0).map(|()| bytes)
-        };
-        // The JVM marks the state, changes the rest, then sets the state. Two equal copies with no
-        // mark were not torn by it.
-        match [read(), read()] {
-            [Ok(first), Ok(second)] => {
-                let steady = first == second && first[Header::STATE_OFFSET] != Header::UPDATING;
-                steady.then(|| Header::parse(&first)).transpose()
-            }
-            [Err(error), _] | [_, Err(error)] => match error.kind() {
-                io::ErrorKind::UnexpectedEof => Ok(None),
-                _ => Err(Cause::Io(error).into()),
-            },
-        }
+        steady_header(&self.file)
     }
 
     pub fn is_described(&self) -> bool {
@@ -108,5 +91,29 @@ impl ChunkFile {
         let mut bytes = vec![0; (to - from) as usize];
         self.file.read_exact_at(&mut bytes, from).map_err(Cause::Io)?;
         Ok(bytes)
+    }
+}
+
+/// Whether the JVM will write no more to this chunk.
+pub fn is_finished_chunk(file: &File) -> bool {
+    matches!(steady_header(file), Ok(Some(header)) if header.is_finished())
+}
+
+fn steady_header(file: &File) -> Result<Option<Header>> {
+    let read = || {
+        let mut bytes = [0; Header::BYTES];
+        file.read_exact_at(&mut bytes, 0).map(|()| bytes)
+    };
+    // The JVM marks the state, changes the rest, then sets the state. Two equal copies with no
+    // mark were not torn by it.
+    match [read(), read()] {
+        [Ok(first), Ok(second)] => {
+            let steady = first == second && first[Header::STATE_OFFSET] != Header::UPDATING;
+            steady.then(|| Header::parse(&first)).transpose()
+        }
+        [Err(error), _] | [_, Err(error)] => match error.kind() {
+            io::ErrorKind::UnexpectedEof => Ok(None),
+            _ => Err(Cause::Io(error).into()),
+        },
     }
 }

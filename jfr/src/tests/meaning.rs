@@ -2,13 +2,11 @@
 
 use std::io::Write;
 
-use heapgauge_model::{Estimator, LockKind, MemoryChange, Origin, SizeBucket, TimedKind, Trust};
+use heapgauge_model::{
+    Estimator, LockKind, MemoryChange, Origin, SizeBucket, TimedKind, Trust, Unrecorded,
+};
 
 use super::*;
-
-fn objects(records: &Records) -> f64 {
-    records.allocations.iter().map(|record| record.objects.sum).sum()
-}
 
 #[test]
 fn a_chunk_gives_its_instance_its_samples_and_no_secret() {
@@ -160,32 +158,6 @@ fn object_samples_give_bytes_and_count_only_classes_of_a_known_size() {
 }
 
 #[test]
-fn async_profilers_modes_are_told_apart() {
-    for (interval, events, expected) in [
-        // Random sampling: 1 / (1 - exp(-size / interval)) for each.
-        ("0", [(100, 1000), (2000, 2000)], 10.508 + 1.157),
-        // Every overflow: the second is drawn from the first's TLAB, and its own is half full.
-        ("0", [(24, 10_600), (100, 8676)], 2.0 + (9950.0 + 4000.0) / 100.0),
-        // Thinned: the larger of the TLAB and the interval, over the size.
-        ("5000", [(100, 1000), (100, 8000)], 50.0 + 80.0),
-    ] {
-        let mut writer = Writer::new(START_NS);
-        writer.event("ActiveRecording", &[S("async-profiler 4.1")]);
-        writer.setting(0, "InNewTLAB", "alloc", interval);
-        for ((size, tlab), time) in events.into_iter().zip(1..) {
-            writer.refill(time, "main", size, tlab);
-        }
-        let records = records(&mut writer);
-        assert!(
-            (objects(&records) - expected).abs() < 0.01,
-            "{} for {events:?}",
-            objects(&records)
-        );
-        assert_eq!(records.allocations[0].estimator, Estimator::AsyncProfiler);
-    }
-}
-
-#[test]
 fn virtual_threads_are_weighed_by_their_carriers_tlabs() {
     let mut writer = Writer::new(START_NS);
     for buffer in 0..2 {
@@ -201,4 +173,49 @@ fn virtual_threads_are_weighed_by_their_carriers_tlabs() {
         assert!((record.objects.sum / expected - 1.0).abs() < 0.05, "{record:?}");
         assert_eq!((record.thread.as_str(), record.trust), ("(virtual threads)", Trust::empty()));
     }
+}
+
+#[test]
+fn a_kind_is_recorded_if_it_was_on_or_has_an_event() {
+    let unrecorded = |writer: &mut Writer| records(writer).spans[0].unrecorded;
+    let mut writer = Writer::new(START_NS);
+    assert_eq!(unrecorded(&mut Writer::new(START_NS)), Unrecorded::all());
+    writer.setting(0, "ThreadPark", "enabled", "true").setting(9, "ThreadPark", "enabled", "false");
+    writer.setting(0, "JavaMonitorEnter", "enabled", "false").cycle(0, 900, 1, 30);
+    assert_eq!(!unrecorded(&mut writer), Unrecorded::PAUSES | Unrecorded::PARKS);
+}
+
+#[test]
+fn without_settings_a_quiet_chunk_records_what_those_before_it_did() {
+    let busy = Writer::new(START_NS).pause(5, 7, 1).finish(SECOND);
+    let quiet = [1, 9].map(|second| Writer::new(START_NS + second * SECOND as i64).finish(SECOND));
+    let (batches, _) = import(&[busy, quiet.concat()].concat());
+    let off = |batch: &Batch| batch.records.spans[0].unrecorded.contains(Unrecorded::PAUSES);
+    assert_eq!(batches.iter().map(off).collect::<Vec<_>>(), [false, false, true]);
+}
+
+#[test]
+fn pinning_is_a_wait_and_virtual_threads_are_noticed() {
+    let pinned = "jdk.VirtualThreadPinned startTime:long duration:long \
+        eventThread:*java.lang.Thread stackTrace:*jdk.types.StackTrace";
+    let mut writer = Writer::with_change("jdk.DataLoss startTime:long amount:long", pinned);
+    let records = records(writer.event("Pinned", &[N(1), N(20), S("v1"), S("a/Cart.add")]));
+    assert_eq!((records.locks[0].kind, records.locks[0].duration_ns), (LockKind::Pinned, 20));
+    assert_eq!(records.locks[0].stack.frames()[0].function.as_str(), "a.Cart.add");
+    assert!(records.spans[0].virtual_threads);
+    assert!(!import(&busy_chunk(START_NS)).0[0].records.spans[0].virtual_threads);
+}
+
+#[test]
+fn the_inventory_names_what_was_found_off_and_unused() {
+    let chunk = busy_chunk(START_NS);
+    let mut import = Import::new(&chunk[..], "shop".into(), BTreeMap::new());
+    assert_eq!(import.by_ref().count(), 1);
+    let inventory = import.inventory();
+    assert_eq!(
+        inventory.found().collect::<Vec<_>>(),
+        [("allocation samples", 19), ("GC pauses", 1), ("safepoints", 1), ("monitor waits", 1)]
+    );
+    assert_eq!(inventory.not_recorded().collect::<Vec<_>>(), ["parks"]);
+    assert_eq!(inventory.unused(), [("jdk.InitialEnvironmentVariable", 1)]);
 }

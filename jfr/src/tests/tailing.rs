@@ -6,7 +6,7 @@ use heapgauge_model::{Batcher, LossReason, TimedKind};
 use tempfile::TempDir;
 
 use super::*;
-use crate::Tail;
+use crate::{Position, Tail};
 
 /// Each second it refills ten TLABs of 10,000 bytes, pauses once and flushes.
 struct FakeJvm {
@@ -14,6 +14,10 @@ struct FakeJvm {
     writer: Writer,
     chunk_second: u64,
     second: u64,
+    /// How far its wall clock has stepped, and the latest time that it has read from it.
+    step_ns: i64,
+    wall_ns: i64,
+    chunk_wall_ns: i64,
 }
 
 fn at(second: u64) -> i64 {
@@ -23,14 +27,18 @@ fn at(second: u64) -> i64 {
 impl FakeJvm {
     fn new() -> Self {
         let (folder, writer) = (TempDir::new().unwrap(), Writer::new(START_NS));
-        let mut jvm = Self { folder, writer, chunk_second: 0, second: 0 };
+        let (step_ns, wall_ns, chunk_wall_ns) = (0, START_NS, START_NS);
+        let mut jvm =
+            Self { folder, writer, chunk_second: 0, second: 0, step_ns, wall_ns, chunk_wall_ns };
         jvm.start_chunk();
         jvm.writer.event("ThreadAllocationStatistics", &[N(0), N(0), S("main")]);
         jvm
     }
 
     fn start_chunk(&mut self) {
-        (self.writer, self.chunk_second) = (Writer::new(at(self.second)), self.second);
+        (self.writer, self.chunk_second) = (Writer::new(self.wall_ns), self.second);
+        (self.writer.start_ticks, self.chunk_wall_ns) = (self.second * SECOND, self.wall_ns);
+        self.writer.header(0, 1);
         self.writer.setting(0, "InNewTLAB", "enabled", "true");
         self.save();
     }
@@ -45,6 +53,8 @@ impl FakeJvm {
             }
             let total = N(self.second * 100_000);
             self.writer.event("ThreadAllocationStatistics", &[N(start + SECOND), total, S("main")]);
+            self.wall_ns = self.wall_ns.max(at(self.second) + self.step_ns);
+            self.writer.stated_length_ns = Some((self.wall_ns - self.chunk_wall_ns) as u64);
             self.writer.flush(start + SECOND);
             self.save();
         }
@@ -67,7 +77,13 @@ impl FakeJvm {
     }
 
     fn tail(&self) -> Tail {
-        Tail::new(self.folder.path().into(), START_NS)
+        Tail::new(self.folder.path().into(), START_NS..START_NS)
+    }
+
+    /// The tail of an agent that has just started a recording.
+    fn resumed_tail(&self, position: Position, recorded_until_ns: i64) -> Tail {
+        let started_ns = at(self.chunk_second)..at(self.second);
+        Tail::resume(self.folder.path().into(), position, recorded_until_ns, started_ns)
     }
 }
 
@@ -128,7 +144,7 @@ fn every_event_comes_once_through_flushes_rotation_and_deletion() {
         }
     }
     tail.read().unwrap();
-    assert_eq!(tail.allocation_sampling(), (120, std::time::Duration::from_secs(12)));
+    assert_eq!((tail.volume().allocation_events, tail.volume().sampled.as_secs_f64()), (120, 12.0));
     given.add(tail.finish());
     assert_eq!(given, Given::all_of(12));
 }
@@ -149,7 +165,7 @@ fn a_new_tail_goes_on_exactly_where_the_last_stopped() {
                 position = Some(first.position());
             }
         }
-        let mut second = Tail::resume(jvm.folder.path().into(), position.unwrap(), at(99)..at(10));
+        let mut second = jvm.resumed_tail(position.unwrap(), at(99));
         second.read().unwrap();
         given.add(second.finish());
         assert_eq!(given, Given::all_of(10), "stopped after {stopped} s");
@@ -158,21 +174,22 @@ fn a_new_tail_goes_on_exactly_where_the_last_stopped() {
 
 #[test]
 fn time_whose_chunks_are_gone_or_not_ours_is_a_loss() {
-    for (deleted, unrecorded, lost, pauses) in [
-        (&[0, 3][..], at(99)..at(99), (2, 6), vec![1, 2, 7, 8, 9]),
-        (&[], at(3)..at(6), (3, 6), vec![1, 2, 3, 7, 8, 9]),
+    for (deleted, recorded_until, lost, pauses) in [
+        (&[0, 3][..], at(99), (2, 6), vec![1, 2, 7, 8, 9]),
+        (&[], at(3), (3, 6), vec![1, 2, 3, 7, 8, 9]),
     ] {
         let (mut jvm, mut given) = (FakeJvm::new(), Given::default());
         let mut first = jvm.tail();
         jvm.run(2);
         first.read().unwrap();
         given.add(first.close(at(2)));
-        for seconds in [1, 3, 3] {
+        for seconds in [1, 3] {
             jvm.run(seconds);
             jvm.rotate();
         }
+        jvm.run(3);
         deleted.iter().for_each(|&chunk| fs::remove_file(jvm.path(chunk)).unwrap());
-        let mut second = Tail::resume(jvm.folder.path().into(), first.position(), unrecorded);
+        let mut second = jvm.resumed_tail(first.position(), recorded_until);
         second.read().unwrap();
         given.add(second.finish());
         assert_eq!(given.observed_seconds, pauses.len() as f64);
@@ -226,7 +243,7 @@ fn what_finishing_gave_is_not_given_again_and_an_unread_position_is_a_fresh_star
     assert_eq!(first.finish().remove(0).take_uncut().timed.len(), 3);
     jvm.rotate();
     jvm.run(1);
-    let resume = |position| Tail::resume(jvm.folder.path().into(), position, at(99)..at(2));
+    let resume = |position| jvm.resumed_tail(position, at(99));
     let mut second = resume(first.position());
     second.read().unwrap();
     assert_eq!(second.finish().remove(0).take_uncut().timed.len(), 1);
@@ -273,4 +290,72 @@ fn our_safepoints_are_labelled_and_a_cycle_that_is_cut_off_keeps_its_pauses() {
             (TimedKind::Pause, "ZMarkStart"),
         ]
     );
+}
+
+const HOUR_NS: i64 = 3_600 * SECOND as i64;
+
+#[test]
+fn a_step_of_the_jvms_clock_changes_nothing() {
+    for step_ns in [HOUR_NS, -HOUR_NS] {
+        let (mut jvm, mut given) = (FakeJvm::new(), Given::default());
+        let mut tail = jvm.tail();
+        for second in 1..=12 {
+            jvm.step_ns = if second > 4 { step_ns } else { 0 };
+            jvm.run(1);
+            tail.read().unwrap();
+            assert_eq!(tail.flushed_ns(), at(second));
+            assert_eq!(tail.jvm_clock_stopped_at_ns(), (jvm.step_ns < 0).then_some(at(4)));
+            if second % 3 == 0 {
+                jvm.rotate();
+                given.add(tail.close(at(second - 1)));
+            }
+        }
+        given.add(tail.finish());
+        assert_eq!(given, Given::all_of(12), "{step_ns}");
+    }
+}
+
+#[test]
+fn after_a_step_of_both_clocks_events_follow_the_new_time_and_the_step_is_not_observed() {
+    let clocks: [fn() -> i64; 2] = [|| at(5) + HOUR_NS, || at(5) - HOUR_NS];
+    for now_ns in clocks {
+        let (mut jvm, mut given) = (FakeJvm::new(), Given::default());
+        let mut tail = jvm.tail();
+        jvm.run(4);
+        tail.read().unwrap();
+        jvm.step_ns = now_ns() - at(5);
+        tail.follow_clock_step(now_ns);
+        for second in 5..=12 {
+            jvm.run(1);
+            if second == 8 {
+                jvm.rotate();
+            }
+            tail.read().unwrap();
+            assert_eq!(tail.flushed_ns(), at(second) + jvm.step_ns);
+        }
+        given.add(tail.finish());
+        assert!((given.bytes / 1_200_000.0 - 1.0).abs() < 0.02, "{given:?}");
+        assert_eq!(Given { bytes: 1_200_000.0, ..given }, Given::all_of(12));
+    }
+}
+
+#[test]
+fn a_jvm_whose_clock_is_wrong_from_the_start_is_put_on_ours() {
+    let (mut jvm, ours_ns) = (FakeJvm::new(), START_NS - HOUR_NS);
+    let mut tail = Tail::new(jvm.folder.path().into(), ours_ns..ours_ns);
+    jvm.run(2);
+    tail.read().unwrap();
+    assert_eq!(tail.finish().remove(0).take_uncut().timed[0].start_ns, ours_ns + 1);
+}
+
+#[test]
+fn the_time_before_sampling_starts_is_not_observed() {
+    let mut jvm = FakeJvm::new();
+    jvm.writer = Writer::new(START_NS);
+    jvm.writer.setting(700 * MS, "InNewTLAB", "enabled", "true").flush(SECOND);
+    jvm.save();
+    let mut tail = jvm.tail();
+    tail.read().unwrap();
+    let span = tail.close(at(1)).remove(0).take_uncut().spans[0];
+    assert_eq!((span.end_ns - span.start_ns, span.duty_cycle), (300 * MS as i64, 1.0));
 }

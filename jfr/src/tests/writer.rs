@@ -45,10 +45,14 @@ pub enum Value<'a> {
     S(&'a str),
 }
 
-/// A chunk that is being written, with one tick a nanosecond from tick 0.
+/// A chunk that is being written, with one tick a nanosecond.
 pub struct Writer {
     pub bytes: Vec<u8>,
-    start_ns: i64,
+    pub start_ns: i64,
+    /// The tick count at the start. The times given for events are counted from it.
+    pub start_ticks: u64,
+    /// The length that the header states, where the wall clock has not kept up with the ticks.
+    pub stated_length_ns: Option<u64>,
     types: Vec<Vec<String>>,
     /// The key of every constant so far, and the encoded entries of the next checkpoint.
     keys: BTreeMap<(String, String), u64>,
@@ -75,6 +79,8 @@ impl Writer {
         let mut writer = Self {
             bytes: vec![0; 68],
             start_ns,
+            start_ticks: 0,
+            stated_length_ns: None,
             types,
             keys,
             pending,
@@ -96,8 +102,11 @@ impl Writer {
         let fields = self.types[id as usize - 10].clone();
         let mut pools =
             fields[1..].iter().map(|field| field.split_once(":*").map(|(_, pool)| pool));
-        for value in values {
+        for (index, value) in values.iter().enumerate() {
             match (*value, pools.next().flatten()) {
+                (Value::N(time), _) if index == 0 && fields[1] == "startTime:long" => {
+                    body.extend(integers(&[time.wrapping_add(self.start_ticks)]));
+                }
                 (Value::N(number), _) => body.extend(integers(&[number])),
                 (Value::S(text), None) => body.extend(string(text)),
                 (Value::S(text), Some(pool)) => body.extend(integers(&[self.constant(pool, text)])),
@@ -141,7 +150,8 @@ impl Writer {
         } else {
             self.last_checkpoint as i64 - self.bytes.len() as i64
         };
-        let mut body = integers(&[1, 0, 0, step as u64, 0, self.pending.len() as u64]);
+        let ticks = self.start_ticks + duration_ns;
+        let mut body = integers(&[1, ticks, 0, step as u64, 0, self.pending.len() as u64]);
         for (type_id, entry) in self.pending.drain(..) {
             body.extend([integers(&[type_id, 1]), entry].concat());
         }
@@ -158,9 +168,10 @@ impl Writer {
         self.bytes.clone()
     }
 
-    fn header(&mut self, duration_ns: u64, state: u8) {
+    pub fn header(&mut self, duration_ns: u64, state: u8) {
         let offsets = [self.bytes.len(), self.last_checkpoint, self.metadata].map(|at| at as u64);
-        let clock = [self.start_ns as u64, duration_ns, 0, 1_000_000_000];
+        let length_ns = self.stated_length_ns.unwrap_or(duration_ns);
+        let clock = [self.start_ns as u64, length_ns, self.start_ticks, 1_000_000_000];
         let fields = offsets.iter().chain(&clock).flat_map(|field| field.to_be_bytes());
         self.bytes.splice(
             ..68,
