@@ -1,19 +1,22 @@
 //! Live JVMs as a source: no restart, no flag, and no code of ours inside the process.
 //!
-//! Each JVM gets a thread, so one that is frozen holds up no other. The thread attaches
-//! (`approach`), keeps a Flight Recorder recording running (`lease`), reads the JVM's repository as
-//! it is flushed, and sends a batch for each time slice (`session`).
+//! Each JVM gets a thread, so one that is frozen holds up no other. The thread waits until the JVM
+//! has started (`approach`), and then sends a batch for each time slice (`session`). While it is
+//! safe (`starter`), a Flight Recorder recording runs and is read as it is flushed (`recording`).
+//! At all other times the batches hold only what can be read without touching the JVM.
 //!
 //! - A process is signalled only when it is proven that HotSpot will handle the signal (`jvm`).
 //! - Whatever we start in a JVM ends by itself, and leaves no file.
-//! - We stop recording before the JVM runs out of disk or file descriptors (`room`).
+//! - We record only while the JVM has memory (`headroom`), disk and file descriptors (`room`) to spare.
 //! - Of a command line, an environment or a command's reply, only named parts leave memory.
 
 mod approach;
 mod attach;
 mod budget;
 mod cgroup;
+mod clock;
 mod discovery;
+mod headroom;
 mod identity;
 mod journal;
 mod jvm;
@@ -22,10 +25,15 @@ mod memory;
 mod perf_data;
 mod process;
 mod recorder;
+mod recording;
 mod refusal;
+mod reserve;
 mod room;
 mod session;
+mod starter;
 mod trim;
+mod turnstile;
+mod wait_budget;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -37,16 +45,16 @@ use anyhow::{Context as _, anyhow};
 use regex::Regex;
 use rustix::fs::OFlags;
 
-use self::approach::Turnstile;
 use self::discovery::Scanner;
 pub use self::discovery::{Listed, list};
 use self::process::Process;
+use self::turnstile::Turnstile;
 use crate::{Agent, Stop};
 
 /// A JVM pays least for its first recording while it is young, so new ones are looked for often.
 const SCAN_INTERVAL: Duration = Duration::from_secs(1);
 
-/// How long one named process is given to get past an obstacle that may pass.
+/// How long one named process is waited for while another agent watches it.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// How to watch JVMs.
@@ -103,6 +111,8 @@ impl<'a> Context<'a> {
 }
 
 /// Watches one process until it ends or a stop is requested. The error says why it cannot be.
+///
+/// A JVM that cannot be recorded is no error: its counters are sent.
 pub fn process(pid: u32, options: &Options, agent: &Agent, stop: &Stop) -> anyhow::Result<()> {
     let context = Context::new(agent, options, stop)?;
     let process = Process::open(pid).map_err(|error| match error.kind() {

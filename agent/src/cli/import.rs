@@ -10,8 +10,8 @@ use anyhow::{Context, bail, ensure};
 use clap::Args;
 use heapgauge_agent::process::printable;
 use heapgauge_agent::{Agent, Stop};
-use heapgauge_jfr::Import;
-use heapgauge_model::{Batch, Instance, TimedKind};
+use heapgauge_jfr::{Import, Inventory};
+use heapgauge_model::Instance;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::delivery::DeliveryFlags;
@@ -19,6 +19,8 @@ use super::identity::IdentityFlags;
 
 /// How often progress is logged when there is no terminal to draw a bar on.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+
+const UNUSED_TYPES_SHOWN: usize = 6;
 
 #[derive(Args)]
 pub struct ImportFlags {
@@ -81,13 +83,15 @@ impl Importer<'_> {
         };
         let mut progress = Progress::new(path, metadata.len());
         let source = progress.bar.wrap_read(file);
-        let chunks = Import::new(source, contents.service.clone(), self.labels.clone());
-        for batches in chunks.take_while(|_| !self.stop.is_requested()) {
+        let mut import = Import::new(source, contents.service.clone(), self.labels.clone());
+        while !self.stop.is_requested()
+            && let Some(batches) = import.next()
+        {
             for batch in batches? {
                 self.agent.send_recorded(&batch, self.flags.delivery.flush_timeout)?;
-                contents.count(&batch);
             }
             contents.chunks += 1;
+            contents.inventory.clone_from(import.inventory());
             progress.log_if_due();
         }
         Ok(())
@@ -106,27 +110,26 @@ fn service_named_for(path: &Path) -> anyhow::Result<String> {
 struct Contents {
     service: String,
     chunks: u64,
-    samples: u64,
-    pauses: usize,
-    lock_events: usize,
-}
-
-impl Contents {
-    fn count(&mut self, Batch { records, .. }: &Batch) {
-        self.samples += records.allocations.iter().map(|record| record.samples).sum::<u64>();
-        self.pauses += records.timed.iter().filter(|event| event.kind == TimedKind::Pause).count();
-        self.lock_events += records.locks.len();
-    }
+    inventory: Inventory,
 }
 
 impl std::fmt::Display for Contents {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { service, chunks, samples, pauses, lock_events } = self;
-        write!(
-            f,
-            "service {service}, {chunks} chunk(s), {samples} allocation samples, \
-             {pauses} GC pauses, {lock_events} lock and park events"
-        )
+        let Self { service, chunks, inventory } = self;
+        write!(f, "service {service}, {chunks} chunk(s)")?;
+        let found = inventory.found().map(|(kind, count)| format!("{count} {kind}")).collect();
+        let not_recorded = inventory.not_recorded().map(str::to_owned).collect();
+        let unused_types = inventory.unused();
+        let (shown, rest) = unused_types.split_at(unused_types.len().min(UNUSED_TYPES_SHOWN));
+        let unused = (shown.iter().map(|(name, count)| format!("{count} {}", printable(name))))
+            .chain((!rest.is_empty()).then(|| format!("and {} more type(s)", rest.len())))
+            .collect();
+        let lists: [(_, Vec<String>); 3] =
+            [("found", found), ("not recorded", not_recorded), ("left unused", unused)];
+        for (heading, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
+            write!(f, "\n  {heading}: {}", items.join(", "))?;
+        }
+        Ok(())
     }
 }
 

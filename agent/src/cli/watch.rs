@@ -84,11 +84,12 @@ pub fn run(flags: &WatchFlags, stop: &Stop) -> anyhow::Result<()> {
     }
 
     let agent = flags.delivery.start()?;
-    match flags.pid {
-        Some(pid) => watch::process(pid, &options, &agent, stop)?,
-        None => watch::matching(flags.pattern.as_ref(), &options, &agent, stop)?,
-    }
-    flags.delivery.flush(&agent)
+    let watched = match flags.pid {
+        Some(pid) => watch::process(pid, &options, &agent, stop),
+        None => watch::matching(flags.pattern.as_ref(), &options, &agent, stop),
+    };
+    // What was seen of a JVM before a failure may be all that there is to explain it.
+    watched.and(flags.delivery.flush(&agent))
 }
 
 pub fn list(flags: &JvmsFlags) -> anyhow::Result<()> {
@@ -101,9 +102,10 @@ pub fn list(flags: &JvmsFlags) -> anyhow::Result<()> {
         return Ok(writeln!(out, "{}", json!({"jvms": jvms.iter().map(row).collect::<Vec<_>>()}))?);
     }
     let mut table = Table::new([">PID", "VERSION", "MAIN", "WATCHABLE"]);
-    for Listed { pid, main, version, obstacle, .. } in jvms {
+    for Listed { pid, main, version, obstacle, has_counters, .. } in jvms {
         let [version, main] = [version, main].map(|text| text.unwrap_or_else(|| "-".into()));
-        let verdict = obstacle.map_or("yes".into(), |obstacle| format!("no: {obstacle}"));
+        let extent = if has_counters { "counters only" } else { "no" };
+        let verdict = obstacle.map_or("yes".into(), |obstacle| format!("{extent}: {obstacle}"));
         table.add([pid.to_string(), version, main, verdict]);
     }
     Ok(write!(out, "{table}")?)

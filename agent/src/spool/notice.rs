@@ -22,7 +22,7 @@ impl Notice {
         let Origin::Run(_) = batch.name.origin else { return None };
         let records = &batch.records;
         let sent_ns = batch.instance.end.map_or_else(now_ns, |end| end.time_ns);
-        let (start_ns, end_ns) = records.time_range().unwrap_or((sent_ns, sent_ns));
+        let (start_ns, end_ns) = records.covered_range().unwrap_or((sent_ns, sent_ns));
         // What the source had already dropped must not be forgotten with the batch that said so.
         let dropped = records.losses.iter().map(|loss| loss.events);
         let events = dropped.fold(records.event_count(), u64::saturating_add);

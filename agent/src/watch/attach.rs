@@ -27,11 +27,11 @@ const REPLY_BYTES: u64 = 16 << 20;
 /// A way to send commands to one JVM.
 pub(super) struct Attach<'a> {
     jvm: &'a Jvm<'a>,
-    tmp: File,
     /// Exists from our signal until the socket does, however long: there is no second signal.
     trigger: Option<OwnFile>,
     /// A command that timed out. Until it is answered we send no more, so none queue up.
     unanswered: Option<UnixStream>,
+    answers: bool,
 }
 
 /// A file of ours in the JVM's `/tmp`, which is removed when this is dropped.
@@ -41,8 +41,18 @@ pub(super) struct OwnFile {
 }
 
 impl<'a> Attach<'a> {
-    pub fn new(jvm: &'a Jvm) -> Result<Self, Refusal> {
-        Ok(Self { jvm, tmp: jvm.tmp()?, trigger: None, unanswered: None })
+    pub fn new(jvm: &'a Jvm) -> Self {
+        Self { jvm, trigger: None, unanswered: None, answers: false }
+    }
+
+    /// Whether the last command was answered.
+    pub fn answers(&self) -> bool {
+        self.answers
+    }
+
+    /// Whether the JVM has been asked for something that it has not yet done.
+    pub fn is_waiting(&self) -> bool {
+        self.trigger.is_some() || self.unanswered.is_some()
     }
 
     pub fn jvm(&self) -> &'a Jvm<'a> {
@@ -51,16 +61,16 @@ impl<'a> Attach<'a> {
 
     /// Runs a diagnostic command, and returns the text of the reply.
     pub fn command(&mut self, command: &str, timeout: Duration) -> Result<String, Refusal> {
+        self.answers = false;
         if let Some(stream) = self.unanswered.take() {
             self.reply(stream, Duration::from_millis(1))?;
         }
         let mut stream = self.open()?;
         let sent = stream.write_all(format!("1\0jcmd\0{command}\0\0\0").as_bytes());
         let reply = sent.map_or(Ok(String::new()), |()| self.reply(stream, timeout))?;
-        match reply.split_once('\n') {
-            Some((_status, text)) => Ok(text.to_owned()),
-            None => Err(Refusal::Rejected),
-        }
+        let (_status, text) = reply.split_once('\n').ok_or(Refusal::Rejected)?;
+        self.answers = true;
+        Ok(text.to_owned())
     }
 
     fn reply(&mut self, stream: UnixStream, timeout: Duration) -> Result<String, Refusal> {
@@ -110,8 +120,8 @@ impl<'a> Attach<'a> {
 
     /// `None` if nothing listens. A JVM that was killed leaves its socket for the next with its pid.
     fn connect(&self) -> Result<Option<UnixStream>, Refusal> {
-        let name = self.jvm.socket_name();
-        let path = within(&self.tmp, &name);
+        let tmp = self.jvm.tmp()?;
+        let path = within(&tmp, &self.jvm.socket_name());
         if path.is_symlink() {
             return Err(Refusal::ForeignSocket);
         }
@@ -139,7 +149,7 @@ impl<'a> Attach<'a> {
 
     /// Makes a file in the JVM's `/tmp`, owned by the JVM's user as HotSpot requires.
     pub fn create(&self, name: &str, content: &str) -> Result<OwnFile, Refusal> {
-        let folder = self.tmp.try_clone()?;
+        let folder = self.jvm.tmp()?;
         let path = within(&folder, name);
         // One that a killed tool left may be anybody's, or a link.
         let _ = fs::remove_file(&path);

@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use heapgauge_jfr::Volume;
 use heapgauge_model::{SLICE_NS, slice_start};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
@@ -24,6 +25,14 @@ const UNSEEN_EVENTS: f64 = 30_000.0;
 /// The sampling in a slice when nothing is known and a slice's budget is less than can go unseen.
 const PROBE_NS: f64 = 100e6;
 
+/// Between flushes the JVM writes only whole buffers of 512 KiB, at about 20 bytes an event.
+const BUFFER_BYTES: u64 = 400 << 10;
+const EVENT_BYTES: u64 = 20;
+
+/// The JVM keeps and writes each distinct stack, even one that we then cut. That is its largest
+/// cost in a flood of them, so each counts as this many events.
+const EVENTS_PER_EXCESS_STACK: u64 = 20;
+
 /// What has been measured so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Usage {
@@ -32,6 +41,17 @@ pub(super) struct Usage {
     pub sampled: Duration,
     /// A guess at the events that the JVM has not yet flushed.
     pub unflushed_events: u64,
+}
+
+impl Usage {
+    pub fn of(volume: Volume) -> Self {
+        let unflushed = Some(volume.unflushed_bytes).filter(|&bytes| bytes > BUFFER_BYTES);
+        Self {
+            events: volume.allocation_events + EVENTS_PER_EXCESS_STACK * volume.coarsened_stacks,
+            sampled: volume.sampled,
+            unflushed_events: unflushed.unwrap_or(0) / EVENT_BYTES,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -57,7 +77,8 @@ pub(super) struct Budget {
 impl Budget {
     pub fn new(events_per_second: u64, seed: u64, now_ns: i64) -> Self {
         let events_per_slice = events_per_second as f64 * SLICE_SECONDS;
-        let caution_ns = if events_per_slice < UNSEEN_EVENTS { PROBE_NS } else { SLICE_NS as f64 };
+        let caution_ns =
+            if Self::starts_continuous(events_per_second) { SLICE_NS as f64 } else { PROBE_NS };
         let length_ns = if events_per_second == 0 { 0 } else { caution_ns as i64 };
         Self {
             events_per_slice,
@@ -73,10 +94,17 @@ impl Budget {
         }
     }
 
+    /// Whether a budget is large enough to sample all of the time before anything is known.
+    pub fn starts_continuous(events_per_second: u64) -> bool {
+        events_per_second as f64 * SLICE_SECONDS >= UNSEEN_EVENTS
+    }
+
     /// Whether to sample now, and until when that holds unless the usage says otherwise.
     pub fn decide(&mut self, now_ns: i64, usage: Usage, sampling: bool) -> (bool, i64) {
         // What an earlier agent left to be read was on its budget.
-        self.at_slice.get_or_insert(usage);
+        if self.at_slice.is_none() {
+            (self.at_slice, self.at_start) = (Some(usage), usage);
+        }
         if slice_start(now_ns) != self.slice_ns {
             self.plan(slice_start(now_ns), usage);
         }

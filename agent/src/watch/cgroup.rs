@@ -1,10 +1,13 @@
 //! The limits that a process's control groups put on it, in versions 1 and 2.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use heapgauge_model::{Batcher, Reading, limits};
 
-use super::process::{Fields, Process, read_text};
+use super::process::{Fields, Process, read_text, within};
+
+const USAGE: [&str; 2] = ["memory.current", "memory.usage_in_bytes"];
 
 /// The folders of a process's memory and CPU controllers.
 #[derive(Debug)]
@@ -13,8 +16,11 @@ pub(super) struct Cgroup {
     cpu: Option<Group>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 struct Group {
+    /// The paths lead through this. One through `/proc/PID/root` would end with the process, which
+    /// is just when its OOM kill can be read.
+    _open_mount: File,
     mount: PathBuf,
     folder: PathBuf,
 }
@@ -41,6 +47,15 @@ impl Cgroup {
         fields(folder, ["memory.events", "memory.oom_control"]).number("oom_kill")
     }
 
+    /// How much more memory the group can take before the kernel must kill, if it has a limit.
+    pub fn free_bytes(&self) -> Option<u64> {
+        let (limit, folder) = self.memory.as_ref()?.tightest_limit()?;
+        let stat = fields(folder, ["memory.stat"]);
+        let files = |list| stat.number(&format!("total_{list}")).or(stat.number(list)).unwrap_or(0);
+        let reclaimable = files("active_file").saturating_add(files("inactive_file"));
+        Some(limit.saturating_sub(number(folder, USAGE)?.saturating_sub(reclaimable)))
+    }
+
     pub fn record(&self, time_ns: i64, batcher: &mut Batcher) {
         let mut record = |reading: fn(&str, i64, f64) -> Reading, name, value: Option<u64>| {
             if let Some(value) = value {
@@ -48,14 +63,9 @@ impl Cgroup {
             }
         };
         if let Some(group) = &self.memory {
-            // A pod or a slice can hold the limit, and then its usage is what counts against it.
-            let limit =
-                |folder| Some((number(folder, ["memory.max", "memory.limit_in_bytes"])?, folder));
-            let groups =
-                group.folder.ancestors().take_while(|folder| folder.starts_with(&group.mount));
-            let tightest = groups.filter_map(limit).min_by_key(|&(limit, _)| limit);
+            let tightest = group.tightest_limit();
             let folder = tightest.map_or(group.folder.as_path(), |(_, folder)| folder);
-            let usage = number(folder, ["memory.current", "memory.usage_in_bytes"]);
+            let usage = number(folder, USAGE);
             let stat = fields(folder, ["memory.stat"]);
             let reclaimable = stat.number("total_inactive_file").or(stat.number("inactive_file"));
             let working_set =
@@ -85,6 +95,14 @@ impl Cgroup {
 }
 
 impl Group {
+    /// A pod or a slice can hold the limit, and then its usage is what counts against it.
+    fn tightest_limit(&self) -> Option<(u64, &Path)> {
+        let limit =
+            |folder| Some((number(folder, ["memory.max", "memory.limit_in_bytes"])?, folder));
+        let groups = self.folder.ancestors().take_while(|folder| folder.starts_with(&self.mount));
+        groups.filter_map(limit).min_by_key(|&(limit, _)| limit)
+    }
+
     /// Finds a controller's folder from a process's `cgroup` file and the `mountinfo` of `root`.
     fn find(membership: &str, mounts: &str, root: &Path, controller: &str) -> Option<Self> {
         let has_controller = |list: &str| list.split(',').any(|name| name == controller);
@@ -102,10 +120,15 @@ impl Group {
             };
             let mut paths = mount.split(' ').skip(3).filter(|_| matches);
             let below = Path::new(path).strip_prefix(paths.next()?).ok()?;
-            let mount = root.join(paths.next()?.trim_start_matches('/'));
+            let open_mount = File::open(root.join(paths.next()?.trim_start_matches('/'))).ok()?;
+            let mount = within(&open_mount, "");
             let folder = mount.join(below);
             // A group outside our cgroup namespace shows as a path that climbs out of it.
-            (!below.starts_with("..") && folder.is_dir()).then_some(Self { mount, folder })
+            (!below.starts_with("..") && folder.is_dir()).then_some(Self {
+                _open_mount: open_mount,
+                mount,
+                folder,
+            })
         })
     }
 }

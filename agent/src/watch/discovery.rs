@@ -6,10 +6,11 @@ use std::os::unix::fs::MetadataExt;
 
 use regex::Regex;
 
-use super::identity;
+use super::cgroup::Cgroup;
 use super::jvm::Jvm;
 use super::process::Process;
 use super::refusal::Refusal;
+use super::{identity, starter};
 
 /// No JVM that has started has fewer threads.
 const FEWEST_THREADS: u64 = 6;
@@ -27,8 +28,10 @@ pub struct Listed {
     pub main: Option<String>,
     /// Its Java version, where its performance counters give it.
     pub version: Option<String>,
-    /// Why it cannot be watched, and what to change. `None` if it can.
+    /// Why it cannot be recorded, and what to change. `None` if it can.
     pub obstacle: Option<String>,
+    /// Whether its counters can be sent, whatever the obstacle.
+    pub has_counters: bool,
 }
 
 /// Lists the JVMs that the agent can see. None of them is contacted or signalled.
@@ -37,9 +40,14 @@ pub fn list() -> Vec<Listed> {
         let jvm = Jvm::inspect(&process);
         let known = jvm.as_ref().ok();
         let main = known.and_then(identity::main);
-        let version = known.and_then(|jvm| jvm.counters().text("java.property.java.version"));
-        let obstacle = jvm.and_then(|jvm| jvm.check()).err().map(|refusal| refusal.to_string());
-        Listed { pid: process.pid, main, version, obstacle }
+        let version = known.and_then(Jvm::version);
+        let has_counters = jvm.is_ok();
+        let recordable = jvm.and_then(|jvm| {
+            jvm.check_started()?;
+            starter::check_from_outside(&jvm, &Cgroup::of(&process))
+        });
+        let obstacle = recordable.err().map(|refusal| refusal.to_string());
+        Listed { pid: process.pid, main, version, obstacle, has_counters }
     };
     Scanner::default().scan(None, |_| false).into_iter().map(listed).collect()
 }

@@ -17,14 +17,15 @@ use super::jvm::Jvm;
 use super::process::Process;
 use crate::process::now_ns;
 
-pub(super) fn instance(jvm: &Jvm, version: &str, options: &Options) -> Instance {
+pub(super) fn instance(jvm: &Jvm, options: &Options) -> Instance {
     let process = jvm.process;
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let main = main(jvm);
     let cgroups = process.read("cgroup").unwrap_or_default();
     let found = [
         ("main", main.clone()),
-        ("jvm_version", Some(version.to_owned())),
+        ("jvm_version", jvm.version()),
+        ("collector", jvm.counters().collector().map(str::to_owned)),
         ("host", Some(host)),
         ("container", container(&cgroups).map(str::to_owned)),
         ("pod", cgroups.contains("kubepods").then(|| pod(process)).flatten()),

@@ -14,7 +14,6 @@ use rustix::fs::OFlags;
 use super::perf_data::{Counters, PerfData};
 use super::process::{Fields, Process, within};
 use super::refusal::Refusal;
-use super::room;
 
 /// SIGQUIT's bit in a mask of signals.
 const SIGQUIT: u64 = 1 << 2;
@@ -76,9 +75,18 @@ impl<'a> Jvm<'a> {
     }
 
     /// Whether attaching should work, judged without contacting the JVM.
-    pub fn check(&self) -> Result<(), Refusal> {
-        self.check_started()?;
-        room::check(self.process, &self.temporary_folder()?, true)?;
+    pub fn check_attachable(&self) -> Result<(), Refusal> {
+        let counters = self.counters();
+        let disabled = match counters.text("sun.rt.jvmCapabilities") {
+            Some(capabilities) => capabilities.starts_with('0'),
+            None => self.option("-XX:+DisableAttachMechanism").is_some(),
+        };
+        if disabled {
+            return Err(Refusal::AttachDisabled);
+        }
+        if let Some(release @ ..11) = self.version().as_deref().and_then(feature_release) {
+            return Err(Refusal::TooOld(release));
+        }
         let tmp = self.tmp()?;
         if within(&tmp, &self.socket_name()).exists() {
             return Ok(());
@@ -90,25 +98,21 @@ impl<'a> Jvm<'a> {
 
     /// Whether it is ready for commands. It takes them some time before it can carry them out.
     pub fn check_started(&self) -> Result<(), Refusal> {
-        let counters = self.counters();
-        let started = match counters.number("sun.rt.createVmEndTime") {
+        let started = match self.counters().number("sun.rt.createVmEndTime") {
             Some(time) => time > 0,
             None => self.age() > START_UP,
         };
-        if !started {
-            return Err(Refusal::Starting);
-        }
-        let disabled = match counters.text("sun.rt.jvmCapabilities") {
-            Some(capabilities) => capabilities.starts_with('0'),
-            None => self.option("-XX:+DisableAttachMechanism").is_some(),
-        };
-        if disabled {
-            return Err(Refusal::AttachDisabled);
-        }
-        match counters.text("java.property.java.version").as_deref().and_then(feature_release) {
-            Some(release @ ..11) => Err(Refusal::TooOld(release)),
-            _ => Ok(()),
-        }
+        if started { Ok(()) } else { Err(Refusal::Starting) }
+    }
+
+    /// Its version, such as `17.0.15`, if it keeps counters.
+    pub fn version(&self) -> Option<String> {
+        self.counters().text("java.property.java.version")
+    }
+
+    /// Whether it has loaded the Flight Recorder, and so paid most of what recording costs.
+    pub fn has_recorded(&self) -> bool {
+        self.thread_age("JFR Recorder Thread").is_some()
     }
 
     /// Whether SIGQUIT would reach HotSpot's own handler, and reach it now.
@@ -117,7 +121,7 @@ impl<'a> Jvm<'a> {
             return Err(Refusal::Embedded);
         }
         // This thread starts after the handler is installed, and not at all under -Xrs.
-        let dispatches = self.process.thread_age("Signal Dispatch").is_some();
+        let dispatches = self.thread_age("Signal Dispatcher").is_some();
         let status = self.process.status()?;
         if !dispatches || !catches_sigquit(&status) {
             let early = self.perf_data.is_none() && self.age() < 10 * START_UP;
@@ -139,7 +143,11 @@ impl<'a> Jvm<'a> {
 
     /// The process may be much older, as a script or while it touched its heap.
     fn age(&self) -> Duration {
-        self.process.thread_age("VM Thread").unwrap_or_default()
+        self.thread_age("VM Thread").unwrap_or_default()
+    }
+
+    fn thread_age(&self, name: &str) -> Option<Duration> {
+        self.process.thread_age(&kernel_names(name))
     }
 
     /// The rest of the last option that starts so.
@@ -160,6 +168,14 @@ impl<'a> Jvm<'a> {
     }
 }
 
+/// The kernel keeps 15 bytes of a thread's name. HotSpot cuts off the end, or from JDK 26 the middle.
+fn kernel_names(name: &str) -> [String; 2] {
+    if name.len() <= 15 {
+        return [name.into(), name.into()];
+    }
+    [name[..15].into(), format!("{}..{}", &name[..7], &name[name.len() - 6..])]
+}
+
 fn catches_sigquit(status: &Fields) -> bool {
     let mask = status.words("SigCgt").next().and_then(|mask| u64::from_str_radix(mask, 16).ok());
     mask.is_some_and(|mask| mask & SIGQUIT != 0)
@@ -169,4 +185,26 @@ fn catches_sigquit(status: &Fields) -> bool {
 pub(super) fn feature_release(version: &str) -> Option<u32> {
     let version = version.strip_prefix("1.").unwrap_or(version);
     version.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn the_signal_thread_is_found_under_the_names_of_every_jdk() {
+        let own = Process::open(std::process::id()).unwrap();
+        let is_found = || own.thread_age(&kernel_names("Signal Dispatcher")).is_some();
+        assert!(!is_found());
+        for name in ["Signal Dispatch", "Signal ..atcher"] {
+            let named = thread::Builder::new().name(name.into());
+            let found = thread::scope(|scope| named.spawn_scoped(scope, is_found).unwrap().join());
+            assert!(found.unwrap(), "{name}");
+            while is_found() {
+                thread::yield_now();
+            }
+        }
+    }
 }

@@ -1,21 +1,34 @@
 //! Keeps our recordings running for as long as we are, and no longer.
+//!
+//! The *lease* records everything, and is replaced before it runs out. While the event budget
+//! allows only part-time sampling, the lease leaves out allocations, and short *bursts* add them.
+//!
+//! So most of the time there is one recording, which can be stopped without starting a chunk. That
+//! is what lets a JVM survive a full disk, and on some JDKs shut down after its clock stepped back.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use heapgauge_jfr::Tail;
 
-use super::recorder::{Recorder, RecordingId};
+use super::recorder::{LeaseSettings, Recorder, RecordingId};
 use super::refusal::Refusal;
 use crate::process::now_ns;
 
+const SECOND: Duration = Duration::from_secs(1);
 const SECOND_NS: i64 = 1_000_000_000;
 
+/// A replaced lease is left running this long. Its chunks go with it, and an agent that is
+/// restarted needs them until their events have been sent.
+const OVERLAP: Duration = Duration::from_secs(8);
+
 /// Our recordings in one JVM.
-pub(super) struct Lease<'a> {
-    pub recorder: Recorder<'a>,
+pub(super) struct Lease {
     length: Duration,
     current: Running,
-    sampling: Option<Running>,
+    settings: LeaseSettings,
+    /// The lease before, and when to stop it.
+    replaced: Option<(RecordingId, Instant)>,
+    burst: Option<Running>,
     /// Whether there may be recordings of ours that we do not know by id.
     untidy: bool,
 }
@@ -23,113 +36,157 @@ pub(super) struct Lease<'a> {
 #[derive(Clone, Copy)]
 struct Running {
     id: RecordingId,
-    end_ns: i64,
+    ends: Instant,
 }
 
-impl<'a> Lease<'a> {
-    /// Takes over a lease that was started at `start_ns`.
-    pub fn new(recorder: Recorder<'a>, id: RecordingId, start_ns: i64, length: Duration) -> Self {
-        let current = Running { id, end_ns: start_ns + length.as_nanos() as i64 };
-        Self { recorder, length, current, sampling: None, untidy: true }
+/// How allocations are to be sampled.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sampling {
+    Off,
+    For(Duration),
+    Continuous,
+}
+
+/// The way to a JVM's recordings. Commands must tell the tail what they do.
+pub(super) struct Controls<'a, 'jvm> {
+    pub recorder: &'a mut Recorder<'jvm>,
+    pub tail: &'a mut Tail,
+}
+
+impl Lease {
+    /// Takes over a lease that was started at `started`.
+    pub fn new(
+        id: RecordingId,
+        settings: LeaseSettings,
+        started: Instant,
+        length: Duration,
+    ) -> Self {
+        let current = Running { id, ends: started + length };
+        Self { length, current, settings, replaced: None, burst: None, untidy: true }
     }
 
+    /// When recording ends, or ended, unless the lease is replaced.
     pub fn end_ns(&self) -> i64 {
-        self.current.end_ns
+        let (now, ends) = (Instant::now(), self.current.ends);
+        now_ns() + (ends - now).as_nanos() as i64 - (now - ends).as_nanos() as i64
     }
 
     pub fn is_sampling(&self) -> bool {
-        self.sampling.is_some()
+        self.settings.allocations || self.burst.is_some()
     }
 
-    /// Starts the next lease once two thirds of this one have passed, and says whether it did.
-    ///
-    /// The old one runs out by itself. Until then it keeps the chunks that a restart would need.
-    pub fn renew(&mut self, tail: &mut Tail) -> Result<bool, Refusal> {
-        if self.untidy {
-            self.stop_all(tail, &[Some(self.current.id), self.sampling.map(|running| running.id)])?;
-            self.untidy = false;
-        }
-        let (start_ns, length) = (now_ns(), self.length);
-        if self.current.end_ns - start_ns > length.as_nanos() as i64 / 3 {
-            return Ok(false);
-        }
-        let id = self.rotating(tail, |recorder| recorder.start_lease(length, false))?;
-        tail.expect_own_safepoints(self.current.end_ns, self.current.end_ns + 2 * SECOND_NS);
-        self.current = Running { id, end_ns: start_ns + length.as_nanos() as i64 };
-        Ok(true)
+    pub fn is_one_recording(&self) -> bool {
+        self.replaced.is_none() && self.burst.is_none() && !self.untidy
     }
 
-    /// Has allocations sampled until `until_ns` at least. If that is not `continuous`, sampling
-    /// would end soon after even without us.
-    pub fn sample(
+    pub fn is_running(&self, recorder: &mut Recorder) -> Result<bool, Refusal> {
+        Ok(recorder.running()?.contains(&self.current.id))
+    }
+
+    /// The JVM times a recording by its wall clock, so after a step nobody knows when this one ends.
+    pub fn replace_soon(&mut self) {
+        self.current.ends = self.current.ends.min(Instant::now() + self.length / 3);
+    }
+
+    /// Sends the commands that it takes to go on recording with these settings.
+    pub fn keep(
         &mut self,
-        tail: &mut Tail,
-        until_ns: i64,
-        continuous: bool,
+        controls: &mut Controls,
+        sampling: Sampling,
+        lock_threshold: Duration,
     ) -> Result<(), Refusal> {
-        if self.sampling.is_some_and(|running| running.end_ns > until_ns + SECOND_NS) {
-            return Ok(());
+        self.tidy(controls)?;
+        let allocations = match sampling {
+            Sampling::For(_) => self.settings.allocations,
+            _ => sampling == Sampling::Continuous,
+        };
+        let settings = LeaseSettings { allocations, lock_threshold };
+        if settings != self.settings || self.current.ends - Instant::now() <= self.length / 3 {
+            self.replace(controls, settings)?;
         }
-        let start_ns = now_ns();
-        let needed =
-            Duration::from_nanos((until_ns - start_ns + 2 * SECOND_NS).max(SECOND_NS) as u64);
-        let length = if continuous { self.length } else { needed };
-        let id = self.rotating(tail, |recorder| recorder.start_sampling(length))?;
-        let running = Running { id, end_ns: start_ns + length.as_nanos() as i64 };
-        match self.sampling.replace(running) {
-            Some(old) => self.rotating(tail, |recorder| recorder.stop(old.id)),
-            None => Ok(()),
+        if let Some((id, _)) = self.replaced.take_if(|(_, due)| *due <= Instant::now()) {
+            self.rotating(controls, |recorder| recorder.stop(id))?;
+        }
+        let burst = match sampling {
+            Sampling::For(time) if !allocations => Some(self.burst_for(controls, time)?),
+            _ => None,
+        };
+        match std::mem::replace(&mut self.burst, burst) {
+            Some(old) if burst.is_none_or(|new| new.id != old.id) => {
+                self.rotating(controls, |recorder| recorder.stop(old.id))
+            }
+            _ => Ok(()),
         }
     }
 
-    pub fn stop_sampling(&mut self, tail: &mut Tail) -> Result<(), Refusal> {
-        match self.sampling.take() {
-            Some(running) => self.rotating(tail, |recorder| recorder.stop(running.id)),
-            None => Ok(()),
-        }
+    fn replace(&mut self, controls: &mut Controls, settings: LeaseSettings) -> Result<(), Refusal> {
+        let (started, length) = (Instant::now(), self.length);
+        let id =
+            self.rotating(controls, |recorder| recorder.start_lease(settings, length, false))?;
+        // The JVM records all that any recording asks for, so a cut takes effect only with the stop.
+        let is_a_cut = self.settings.allocations && !settings.allocations
+            || self.settings.lock_threshold < settings.lock_threshold;
+        let overlap = OVERLAP.min((self.current.ends - started).saturating_sub(SECOND));
+        let due = if is_a_cut { started } else { started + overlap };
+        let older = self.replaced.replace((self.current.id, due));
+        (self.current, self.settings) = (Running { id, ends: started + length }, settings);
+        older.map_or(Ok(()), |(id, _)| self.rotating(controls, |recorder| recorder.stop(id)))
     }
 
-    /// Stops recording until the next [`Self::renew`].
-    pub fn suspend(&mut self, tail: &mut Tail) -> Result<(), Refusal> {
-        if !self.has_lapsed() || self.is_sampling() {
-            self.stop_all(tail, &[])?;
-            (self.current.end_ns, self.sampling) = (now_ns(), None);
+    /// A burst that lasts this long, and would end soon after even without us.
+    fn burst_for(&mut self, controls: &mut Controls, time: Duration) -> Result<Running, Refusal> {
+        let (now, length) = (Instant::now(), time + 2 * SECOND);
+        if let Some(burst) = self.burst.filter(|burst| burst.ends > now + time + SECOND) {
+            return Ok(burst);
+        }
+        let id = self.rotating(controls, |recorder| recorder.start_burst(length))?;
+        Ok(Running { id, ends: now + length })
+    }
+
+    /// Makes a JVM that does not flush finish its chunk, so that it can be read.
+    pub fn force_flush(&mut self, controls: &mut Controls) -> Result<(), Refusal> {
+        controls.tail.expect_own_safepoints(now_ns(), now_ns() + 2 * SECOND_NS);
+        self.rotating(controls, Recorder::rotate).map(drop)
+    }
+
+    /// Stops every recording of ours. The lease goes last, so that the last chunk is whole.
+    pub fn stop(&mut self, controls: &mut Controls) -> Result<(), Refusal> {
+        self.tidy(controls)?;
+        let others =
+            [self.burst.take().map(|burst| burst.id), self.replaced.take().map(|(id, _)| id)];
+        for id in others.into_iter().flatten().chain([self.current.id]) {
+            self.rotating(controls, |recorder| recorder.stop(id))?;
         }
         Ok(())
     }
 
-    pub fn has_lapsed(&self) -> bool {
-        self.current.end_ns <= now_ns()
-    }
-
-    /// Makes a JVM that does not flush finish its chunk, so that it can be read.
-    pub fn force_flush(&mut self, tail: &mut Tail) -> Result<(), Refusal> {
-        tail.expect_own_safepoints(now_ns(), now_ns() + 2 * SECOND_NS);
-        self.rotating(tail, Recorder::rotate).map(drop)
-    }
-
-    /// Stops every recording of ours but those in `keep`.
-    pub fn stop_all(
-        &mut self,
-        tail: &mut Tail,
-        keep: &[Option<RecordingId>],
-    ) -> Result<(), Refusal> {
-        let mut running = self.recorder.running()?;
-        // The lease goes last, so that the last chunk is whole.
-        running.sort_by_key(|&id| id == self.current.id);
-        let mut unwanted = running.into_iter().filter(|&id| !keep.contains(&Some(id)));
-        unwanted.try_for_each(|id| self.rotating(tail, |recorder| recorder.stop(id)))
+    /// Stops the recordings of an earlier agent, and those that a command that timed out has left.
+    fn tidy(&mut self, controls: &mut Controls) -> Result<(), Refusal> {
+        if self.untidy {
+            let known = [
+                Some(self.current.id),
+                self.burst.map(|burst| burst.id),
+                self.replaced.map(|(id, _)| id),
+            ];
+            for id in controls.recorder.running()? {
+                if !known.contains(&Some(id)) {
+                    self.rotating(controls, |recorder| recorder.stop(id))?;
+                }
+            }
+            self.untidy = false;
+        }
+        Ok(())
     }
 
     /// Runs a command that makes the JVM start a new chunk, and may make it delete old ones.
-    fn rotating<T>(
+    fn rotating<'jvm, T>(
         &mut self,
-        tail: &mut Tail,
-        command: impl FnOnce(&mut Recorder<'a>) -> Result<T, Refusal>,
+        Controls { recorder, tail }: &mut Controls<'_, 'jvm>,
+        command: impl FnOnce(&mut Recorder<'jvm>) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         tail.hold_chunks();
         let start_ns = now_ns();
-        let result = command(&mut self.recorder);
+        let result = command(recorder);
         tail.expect_own_safepoints(start_ns, now_ns());
         tail.hold_chunks();
         // A command that timed out may still be carried out.

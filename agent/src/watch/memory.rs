@@ -7,77 +7,83 @@ use heapgauge_model::{Batcher, Reading};
 
 use super::attach::Attach;
 use super::cgroup::Cgroup;
-use super::jvm::Jvm;
+use super::perf_data::Collections;
 use super::recorder::TIMEOUT;
 use crate::process::now_ns;
 
 /// The JVM spends at most one part in this many on telling us about its native heap.
 const NATIVE_HEAP_COST: u32 = 500;
 
+/// A JVM takes several times this from `malloc` as it starts. If glibc has handed out less, the
+/// JVM uses another allocator, of which glibc's figures say nothing.
+const LEAST_FROM_GLIBC_BYTES: u64 = 1 << 20;
+
 pub(super) struct Memory {
-    cgroup: Cgroup,
     oom_kills: Option<u64>,
     /// glibc's outstanding and retained bytes, and when to ask for them again.
     native_heap: Option<[u64; 2]>,
-    native_heap_due: Instant,
+    native_heap_due: Option<Instant>,
     /// What trims have released. glibc goes on counting it as retained.
     pub trimmed_bytes: u64,
 }
 
 impl Memory {
-    pub fn new(jvm: &Jvm) -> Self {
-        let cgroup = Cgroup::of(jvm.process);
-        let (oom_kills, native_heap_due) = (cgroup.oom_kills(), Instant::now());
-        Self { cgroup, oom_kills, native_heap: None, native_heap_due, trimmed_bytes: 0 }
+    pub fn new(cgroup: &Cgroup) -> Self {
+        let (oom_kills, native_heap_due) = (cgroup.oom_kills(), Some(Instant::now()));
+        Self { oom_kills, native_heap: None, native_heap_due, trimmed_bytes: 0 }
     }
 
     /// Whether the kernel has killed something in the JVM's control group since the last reading.
-    pub fn saw_oom_kill(&self) -> bool {
-        self.cgroup.oom_kills().zip(self.oom_kills).is_some_and(|(now, before)| now > before)
+    pub fn saw_oom_kill(&self, cgroup: &Cgroup) -> bool {
+        cgroup.oom_kills().zip(self.oom_kills).is_some_and(|(now, before)| now > before)
     }
 
-    pub fn record_container(&self, batcher: &mut Batcher) {
-        self.cgroup.record(now_ns(), batcher);
-    }
-
-    /// Records the memory as it is now. The JVM itself is asked only if it `answers`.
+    /// Records the memory as it is now. The JVM itself is asked only if it `answers`. There is a `tail`
+    /// while it is being recorded.
     pub fn record(
         &mut self,
         attach: &mut Attach,
         answers: bool,
-        tail: &Tail,
+        tail: Option<&Tail>,
+        cgroup: &Cgroup,
         batcher: &mut Batcher,
     ) {
         let metaspace =
             answers.then(|| attach.command("VM.metaspace basic", TIMEOUT).ok()).flatten();
         let metaspace = metaspace.as_deref().and_then(metaspace_committed);
-        let due = answers && Instant::now() >= self.native_heap_due;
+        let due = answers && self.native_heap_due.is_some_and(|due| Instant::now() >= due);
         let native_heap_read = due && self.read_native_heap(attach);
 
         let jvm = attach.jvm();
-        let (oom_kills, counters) = (self.cgroup.oom_kills(), jvm.counters());
+        let (oom_kills, counters) = (cgroup.oom_kills(), jvm.counters());
         // A process that is dying has no memory, and its kill must still be news when it has died.
         let Some(status) = jvm.process.status().ok().filter(|s| s.bytes("VmRSS").is_some()) else {
             return;
         };
         self.oom_kills = oom_kills;
-        let generations = |suffix| counters.sum("sun.gc.generation.", suffix);
-        let capacity = |number| counters.number(&format!("sun.gc.generation.{number}.capacity"));
-        let heap_committed = (0..2).filter_map(capacity).reduce(u64::saturating_add);
+        let heap_committed = counters.heap_committed_bytes();
+        let recorded = |name| tail?.gauge(name);
+        // A recording gives these itself. The counters stay at 0 until the first collection.
+        let unless_recorded =
+            |value: Option<u64>| value.filter(|&bytes| bytes > 0 && tail.is_none());
+        let counted = |name| unless_recorded(counters.number(name));
+        let metaspace = metaspace.or(counted("sun.gc.metaspace.capacity"));
 
         let swap = status.bytes("VmSwap");
         let private = status.bytes("RssAnon").map(|resident| resident + swap.unwrap_or(0));
         // ZGC's heap is shared memory, so it is no part of what is private.
-        let private_heap = match tail.collector() {
+        let private_heap = match counters.collector().or(tail.and_then(Tail::collector)) {
             Some("ZGC") => Some(0),
-            _ => heap_committed.or(tail.gauge("heap_committed_bytes")),
+            _ => heap_committed.or(recorded("heap_committed_bytes")),
         };
         let retained =
             self.native_heap.map(|[_, retained]| retained.saturating_sub(self.trimmed_bytes));
-        let known = [metaspace, tail.gauge("direct_buffer_bytes"), retained];
-        let unexplained = private.zip(private_heap).map(|(private, heap)| {
-            known.into_iter().flatten().fold(private.saturating_sub(heap), u64::saturating_sub)
-        });
+        let known = [metaspace, recorded("direct_buffer_bytes"), retained];
+        // Without a recording, direct buffers would pass for unexplained memory.
+        let unexplained =
+            private.zip(private_heap).filter(|_| tail.is_some()).map(|(private, heap)| {
+                known.into_iter().flatten().fold(private.saturating_sub(heap), u64::saturating_sub)
+            });
 
         let native_heap = self.native_heap.filter(|_| native_heap_read);
         let time_ns = now_ns();
@@ -86,7 +92,9 @@ impl Memory {
             ("rss_file_bytes", status.bytes("RssFile")),
             ("swap_bytes", swap),
             ("os_threads", status.number("Threads")),
-            ("heap_used_bytes", generations(".used")),
+            ("heap_used_bytes", counters.heap_used_bytes()),
+            ("heap_max_bytes", unless_recorded(counters.heap_max_bytes())),
+            ("metaspace_used_bytes", counted("sun.gc.metaspace.used")),
             ("heap_committed_bytes", heap_committed),
             ("metaspace_committed_bytes", metaspace),
             ("native_outstanding_bytes", native_heap.map(|[outstanding, _]| outstanding)),
@@ -97,15 +105,32 @@ impl Memory {
                 batcher.reading(Reading::gauge(name, time_ns, value as f64));
             }
         }
-        self.record_container(batcher);
+        for Collections { name, count, time_ns: spent_ns } in counters.collections() {
+            for (counter, value) in
+                [("gc_collections", count as f64), ("gc_collection_time_ns", spent_ns)]
+            {
+                batcher.reading(Reading::counter(counter, time_ns, value).with("collector", &name));
+            }
+        }
+        cgroup.record(time_ns, batcher);
     }
 
     /// The one command that gives glibc's figures gives everything else too, so it is slow.
     fn read_native_heap(&mut self, attach: &mut Attach) -> bool {
         let asked = Instant::now();
         let Ok(reply) = attach.command("VM.info", TIMEOUT) else { return false };
-        self.native_heap_due = asked + NATIVE_HEAP_COST * asked.elapsed().min(TIMEOUT / 10);
+        self.native_heap_due = Some(asked + NATIVE_HEAP_COST * asked.elapsed().min(TIMEOUT / 10));
         self.native_heap = native_heap(&reply);
+        if self
+            .native_heap
+            .take_if(|[outstanding, _]| *outstanding < LEAST_FROM_GLIBC_BYTES)
+            .is_some()
+        {
+            tracing::info!(
+                "the JVM does not use glibc's malloc, so its native heap is not recorded"
+            );
+            self.native_heap_due = None;
+        }
         let retained = self.native_heap.map_or(0, |[_, retained]| retained);
         self.trimmed_bytes = self.trimmed_bytes.min(retained);
         true
@@ -123,7 +148,7 @@ fn native_heap(reply: &str) -> Option<[u64; 2]> {
 
 /// Reads lines such as `Class space: 1.00 GB reserved, 448.00 KB ( <1%) committed`: the last of
 /// them is the total.
-fn metaspace_committed(reply: &str) -> Option<u64> {
+pub(super) fn metaspace_committed(reply: &str) -> Option<u64> {
     let total =
         reply.lines().rfind(|line| line.contains(" reserved,") && line.contains(") committed"))?;
     let mut words = total.split_once(" reserved,")?.1.split_whitespace();

@@ -27,6 +27,13 @@ pub(super) struct PerfData(File);
 #[derive(Default)]
 pub(super) struct Counters(Vec<u8>);
 
+/// The runs of one collector. A concurrent one counts its pauses.
+pub(super) struct Collections {
+    pub name: String,
+    pub count: u64,
+    pub time_ns: f64,
+}
+
 impl PerfData {
     /// Finds the file in the process's memory map, so a dead JVM's is never taken for it.
     pub fn open(process: &Process, own_pid: u64, maps: &str) -> Option<Self> {
@@ -61,12 +68,69 @@ impl Counters {
     }
 
     /// The sum of the counters whose names start and end so, if there are any.
-    pub fn sum(&self, prefix: &str, suffix: &str) -> Option<u64> {
+    fn sum(&self, prefix: &str, suffix: &str) -> Option<u64> {
         let named =
             |name: &[u8]| name.starts_with(prefix.as_bytes()) && name.ends_with(suffix.as_bytes());
         let values = self.entries().filter(|&(name, _)| named(name));
         let numbers = values.filter_map(|(_, value)| value.first_chunk().copied());
         numbers.map(u64::from_ne_bytes).reduce(u64::saturating_add)
+    }
+
+    /// The `collector` label.
+    pub fn collector(&self) -> Option<&'static str> {
+        let name = self.collections().next()?.name;
+        let labels = [
+            ("G1", "G1"),
+            ("Z", "ZGC"),
+            ("Shenandoah", "Shenandoah"),
+            ("Parallel", "Parallel"),
+            ("PS", "Parallel"),
+            ("Serial", "Serial"),
+            ("Copy", "Serial"),
+            ("PCopy", "CMS"),
+        ];
+        labels.into_iter().find_map(|(prefix, label)| name.starts_with(prefix).then_some(label))
+    }
+
+    /// What each of the JVM's collectors has done so far.
+    pub fn collections(&self) -> impl Iterator<Item = Collections> {
+        let ticks_per_second = self.number("sun.os.hrt.frequency").filter(|&ticks| ticks > 0);
+        (0..4).filter_map(move |index| {
+            let counter = |name| format!("sun.gc.collector.{index}.{name}");
+            let seconds = self.number(&counter("time"))? as f64 / ticks_per_second? as f64;
+            let (name, count) =
+                (self.text(&counter("name"))?, self.number(&counter("invocations"))?);
+            Some(Collections { name, count, time_ns: (seconds * 1e9).round() })
+        })
+    }
+
+    /// The heap in use, garbage included. Some collectors bring it up to date only when they run,
+    /// and leave it at 0 until then.
+    pub fn heap_used_bytes(&self) -> Option<u64> {
+        self.sum("sun.gc.generation.", ".used").filter(|&bytes| bytes > 0)
+    }
+
+    pub fn heap_committed_bytes(&self) -> Option<u64> {
+        self.generations("capacity").reduce(u64::saturating_add)
+    }
+
+    pub fn heap_max_bytes(&self) -> Option<u64> {
+        match self.collector()? {
+            "Serial" | "Parallel" | "CMS" => {
+                self.generations("maxCapacity").reduce(u64::saturating_add)
+            }
+            // With the other collectors, each generation can grow to the whole heap.
+            _ => self.generations("maxCapacity").last(),
+        }
+    }
+
+    /// The part of the heap that a copying collector always keeps empty.
+    pub fn survivor_bytes(&self) -> u64 {
+        self.number("sun.gc.generation.0.space.1.capacity").unwrap_or(0)
+    }
+
+    fn generations(&self, name: &str) -> impl Iterator<Item = u64> {
+        (0..2).filter_map(move |index| self.number(&format!("sun.gc.generation.{index}.{name}")))
     }
 
     /// Each counter's name and value. The JVM is on this machine, so its byte order is ours.

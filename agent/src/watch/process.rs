@@ -67,12 +67,12 @@ impl Process {
         entries.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
     }
 
-    /// The age of its thread of this name, as far as the kernel keeps names, if there is one.
-    pub fn thread_age(&self, name: &str) -> Option<Duration> {
+    /// The age of a thread that the kernel knows by one of these names, if it has one.
+    pub fn thread_age(&self, names: &[String]) -> Option<Duration> {
         let tasks = fs::read_dir(self.path("task")).ok()?.flatten();
         let mut stats = tasks.filter_map(|task| read_text(&task.path().join("stat")).ok());
-        let name = format!(" ({name}) ");
-        start_ticks(&stats.find(|stat| stat.contains(&name))?).map(age)
+        let names: Vec<_> = names.iter().map(|name| format!(" ({name}) ")).collect();
+        start_ticks(&stats.find(|stat| names.iter().any(|name| stat.contains(name)))?).map(age)
     }
 
     pub fn age(&self) -> Duration {
@@ -119,6 +119,10 @@ fn age(start_ticks: u64) -> Duration {
 /// A path to something in an open folder.
 pub(super) fn within(folder: &File, name: &str) -> PathBuf {
     format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
+}
+
+pub(super) fn reopen_for_writing(file: &File) -> io::Result<File> {
+    File::options().read(true).write(true).open(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
 pub(super) fn read_text(path: &Path) -> io::Result<String> {

@@ -1,8 +1,7 @@
 //! Starts and stops our Flight Recorder recordings, and no one else's.
 //!
-//! There are two: the *lease*, with everything but allocations, and the *sampling* recording, which
-//! the event budget turns on and off. Each has a duration, so it ends by itself if the agent is
-//! killed, and is written to `/dev/null`, so it leaves no file. We read the JVM's repository.
+//! Each has a duration, so it ends by itself if the agent is killed, and is written to `/dev/null`,
+//! so it leaves no file. We read the JVM's repository.
 
 use std::fmt::Write;
 use std::fs::File;
@@ -12,7 +11,7 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 
 use super::attach::Attach;
-use super::jvm::feature_release;
+use super::jvm::{Jvm, feature_release};
 use super::refusal::Refusal;
 
 /// How long a command may take. The usual time is under 50 ms.
@@ -32,12 +31,21 @@ const STACK: (&str, &str) = ("stackTrace", "true");
 const ALLOCATION_EVENTS: [Event; 2] =
     [("ObjectAllocationInNewTLAB", &[STACK]), ("ObjectAllocationOutsideTLAB", &[STACK])];
 
+/// From this release on, starting a chunk waits until the Flight Recorder's time has moved on. After
+/// a step back of the clock that time stands still, so the first new chunk is the last for as long.
+const FIRST_TO_WAIT_FOR_THE_CLOCK: u32 = 22;
+
 pub(super) struct Recorder<'a> {
     pub attach: Attach<'a>,
-    /// The JVM's version, such as `17.0.15`.
-    pub version: String,
-    release: u32,
-    lock_threshold: String,
+    /// The JVM's version, such as `17.0.15`, once it has answered.
+    pub version: Option<String>,
+}
+
+/// What differs from one lease to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct LeaseSettings {
+    pub allocations: bool,
+    pub lock_threshold: Duration,
 }
 
 /// A running recording of ours.
@@ -45,31 +53,47 @@ pub(super) struct Recorder<'a> {
 pub(super) struct RecordingId(u64);
 
 impl<'a> Recorder<'a> {
-    /// Asks the JVM for its version, which also shows that it answers.
-    pub fn version(attach: &mut Attach) -> Result<(String, u32), Refusal> {
-        let reply = attach.command("VM.version", TIMEOUT)?;
-        let version = reply.lines().find_map(|line| line.strip_prefix("JDK ")).unwrap_or_default();
-        match feature_release(version) {
-            Some(release @ 11..) => Ok((version.trim().chars().take(32).collect(), release)),
+    pub fn new(jvm: &'a Jvm) -> Self {
+        Self { attach: Attach::new(jvm), version: None }
+    }
+
+    /// Asks the JVM for its version, unless that is known.
+    pub fn check_version(&mut self) -> Result<(), Refusal> {
+        if self.version.is_none() {
+            let reply = self.attach.command("VM.version", TIMEOUT)?;
+            let version = reply.lines().find_map(|line| line.strip_prefix("JDK "));
+            self.version = version.map(|version| version.trim().chars().take(32).collect());
+        }
+        match self.release() {
+            Some(11..) => Ok(()),
             Some(release) => Err(Refusal::TooOld(release)),
             None => Err(Refusal::Rejected),
         }
     }
 
-    pub fn new(attach: Attach<'a>, version: (String, u32), lock_threshold: Duration) -> Self {
-        let lock_threshold = format!("{}ns", lock_threshold.as_nanos());
-        Self { attach, version: version.0, release: version.1, lock_threshold }
+    fn release(&self) -> Option<u32> {
+        self.version.as_deref().and_then(feature_release)
     }
 
     /// Whether the JVM makes its events readable every second, and not only when a chunk ends.
     pub fn flushes(&self) -> bool {
-        self.release >= 14
+        self.release() >= Some(14)
     }
 
-    pub fn start_lease(&mut self, duration: Duration, first: bool) -> Result<RecordingId, Refusal> {
-        let threshold = self.lock_threshold.clone();
+    /// Whether starting or stopping a recording can hang the JVM while its clock is behind.
+    pub fn waits_for_the_clock(&self) -> bool {
+        self.release() >= Some(FIRST_TO_WAIT_FOR_THE_CLOCK)
+    }
+
+    pub fn start_lease(
+        &mut self,
+        settings: LeaseSettings,
+        duration: Duration,
+        first: bool,
+    ) -> Result<RecordingId, Refusal> {
+        let threshold = format!("{}ns", settings.lock_threshold.as_nanos());
         let locks = [STACK, ("threshold", threshold.as_str())];
-        let events: [Event; 19] = [
+        let mut events: Vec<Event> = vec![
             ("ActiveRecording", &[]),
             ("ActiveSetting", &[]),
             ("DataLoss", &[]),
@@ -85,15 +109,17 @@ impl<'a> Recorder<'a> {
             ("SafepointBegin", &[("threshold", "0ns")]),
             ("JavaMonitorEnter", &locks),
             ("ThreadPark", &locks),
+            ("VirtualThreadPinned", &locks),
             ("ThreadAllocationStatistics", &[("period", "1s")]),
             ("JavaThreadStatistics", &[("period", "5s")]),
             ("DirectBufferStatistics", &[("period", "5s")]),
             ("MetaspaceSummary", &[]),
         ];
+        events.extend(ALLOCATION_EVENTS.into_iter().filter(|_| settings.allocations));
         self.start(&events, duration, if first { FIRST_TIMEOUT } else { TIMEOUT })
     }
 
-    pub fn start_sampling(&mut self, duration: Duration) -> Result<RecordingId, Refusal> {
+    pub fn start_burst(&mut self, duration: Duration) -> Result<RecordingId, Refusal> {
         self.start(&ALLOCATION_EVENTS, duration, TIMEOUT)
     }
 
@@ -134,7 +160,6 @@ impl<'a> Recorder<'a> {
         let reply = self.attach.command("JFR.configure", TIMEOUT)?;
         let path = reply.lines().find_map(|line| line.strip_prefix("Repository path: "));
         let path = Path::new(path.ok_or(Refusal::Recording("it names no repository".into()))?);
-        // This refusal is final, since every new attempt would start and stop a recording.
         let folder = self.attach.jvm().process.open_in_root(path, OFlags::DIRECTORY);
         folder.map_err(|cause| Refusal::Recording(format!("cannot open its repository: {cause}")))
     }

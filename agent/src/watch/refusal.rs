@@ -1,12 +1,19 @@
-//! Why a process cannot be watched, and what to change.
+//! Why a process cannot be watched or recorded, and what to change.
 
 use std::io;
 
-/// Why a process cannot be watched. No message holds any text from its command line.
+use heapgauge_model::Obstacle;
+
+/// Why a process cannot be watched or recorded. No message holds any text from its command line.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refusal {
-    #[error("the process has ended")]
+    #[error("the process ended before it could be watched")]
     Ended,
+    #[error(
+        "the JVM ended while the agent was attaching to it; if it ran out of memory, attaching may \
+         have been the cause"
+    )]
+    EndedWhileAttaching,
     #[error("it is not a HotSpot JVM: it has not loaded libjvm.so")]
     NotJvm,
     #[error("it is an OpenJ9 JVM, and only HotSpot can be watched")]
@@ -18,7 +25,9 @@ pub(super) enum Refusal {
     NoAccess { uid: u32 },
     #[error("the JVM is still starting")]
     Starting,
-    #[error("the JVM is stopped; it can be watched once it is continued")]
+    #[error("another JVM is starting its first recording")]
+    NotItsTurn,
+    #[error("the JVM is stopped; it can be recorded once it is continued")]
     Stopped,
     #[error("attach is disabled; start the JVM without -XX:+DisableAttachMechanism")]
     AttachDisabled,
@@ -44,7 +53,9 @@ pub(super) enum Refusal {
     Rejected,
     #[error("another heapgauge agent is watching it")]
     AlreadyWatched,
-    #[error("it is Java {0}, and watching needs 11 or later; record a file and import that")]
+    #[error(
+        "it is Java {0}, and recording it from outside needs 11 or later; record a file and import that"
+    )]
     TooOld(u32),
     #[error("the JVM has no Flight Recorder; add the jdk.jfr module to its runtime image")]
     NoRecorder,
@@ -56,6 +67,22 @@ pub(super) enum Refusal {
     )]
     DiskFull { needed_mib: u64, needed_inodes: u64 },
     #[error(
+        "the JVM's temporary folder is filling fast, and a recording that cannot write aborts the JVM"
+    )]
+    DiskFilling,
+    #[error(
+        "the JVM's {area} has {free_mib} MiB free, and recording could use that up; it needs \
+         {needed_mib} MiB, so raise {limit}"
+    )]
+    LowMemory { area: &'static str, limit: &'static str, free_mib: u64, needed_mib: u64 },
+    #[error(
+        "the clock has stepped back, and until it has caught up this JDK hangs if a recording \
+         starts or stops"
+    )]
+    ClockBehind,
+    #[error("our recording was stopped, or its folder was removed or moved")]
+    RecordingGone,
+    #[error(
         "the JVM is near its limit of {limit} open files, and a recording that cannot open one \
          aborts the JVM; raise the limit"
     )]
@@ -65,10 +92,30 @@ pub(super) enum Refusal {
 }
 
 impl Refusal {
-    /// Whether it may pass without a restart of the JVM.
-    pub fn may_pass(&self) -> bool {
+    /// What a span says of it. `None` if it is no reason to send counters only.
+    pub fn obstacle(&self) -> Option<Obstacle> {
         use Refusal::*;
-        matches!(self, Starting | Stopped | NoSocket | NoAnswer | AlreadyWatched | Io(_))
-            || matches!(self, DiskFull { .. } | NoDescriptors { .. })
+        Some(match self {
+            Ended | EndedWhileAttaching | NotJvm | OpenJ9 | Starting | NotItsTurn
+            | AlreadyWatched | RecordingGone => return None,
+            AttachDisabled
+            | NoSignalHandler
+            | Embedded
+            | NoTmp(_)
+            | ForeignSocket
+            | Rejected
+            | NoAccess { .. } => Obstacle::AttachDisabled,
+            Stopped | NoSocket | NoAnswer | Io(_) => Obstacle::NoAnswer,
+            TooOld(_) | NoRecorder | Recording(_) => Obstacle::NoRecorder,
+            DiskFull { .. } | DiskFilling => Obstacle::LowDisk,
+            LowMemory { .. } => Obstacle::LowMemory,
+            NoDescriptors { .. } => Obstacle::FewDescriptors,
+            ClockBehind => Obstacle::ClockBehind,
+        })
+    }
+
+    /// Whether only a restart of the JVM can end it.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self, Self::AttachDisabled | Self::TooOld(_) | Self::NoRecorder)
     }
 }
