@@ -65,7 +65,8 @@ pub fn token(text: &str) -> anyhow::Result<String> {
     Ok(token.into())
 }
 
-/// The tokens of a file that has one on each line. There is at least one.
+/// The tokens of a file that has one on each line. There is at least one. A line that starts
+/// with `#` is a comment.
 pub fn tokens_in(path: &Path) -> anyhow::Result<Vec<String>> {
     let (mut bytes, name) = (Vec::new(), path.display());
     File::open(path)
@@ -73,13 +74,12 @@ pub fn tokens_in(path: &Path) -> anyhow::Result<Vec<String>> {
         .with_context(|| format!("cannot read {name}"))?;
     ensure!(bytes.len() as u64 <= TOKEN_FILE_BYTES, "{name} is over the limit of 1 MiB");
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let is_comment = |line: &str| line == "#" || line.starts_with("# ");
     let tokens: Vec<_> = (text.lines().map(str::trim).zip(1..))
-        .filter(|(line, _)| !line.is_empty() && !is_comment(line))
+        .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
         .map(|(line, number)| token(line).with_context(|| format!("{name}, line {number}")))
         .collect::<Result<_, _>>()?;
     if tokens.is_empty() {
-        bail!("{name} holds no token");
+        bail!("{name} holds no token; a line that starts with # is a comment");
     }
     Ok(tokens)
 }
@@ -117,8 +117,8 @@ mod tests {
     fn a_token_file_reads_the_same_however_it_was_saved() {
         let windows = "\u{feff}# until March\r\n new \r\n\r\n#old\r\n";
         let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for content in [b"new\n#old", windows.as_bytes(), &utf16] {
-            assert_eq!(read(content).unwrap(), ["new", "#old"]);
+        for content in [b"#####\nnew\n #old", windows.as_bytes(), &utf16] {
+            assert_eq!(read(content).unwrap(), ["new"]);
         }
     }
 
@@ -129,7 +129,7 @@ mod tests {
             error.contains("line 2: a token can hold") && !error.contains("hunter2"),
             "{error}"
         );
-        assert!(read(b"\n# none yet\n").unwrap_err().ends_with("holds no token"));
+        assert!(read(b"\n# none yet\n#old").unwrap_err().contains("holds no token"));
         assert!(read(&vec![b'a'; 2 << 20]).unwrap_err().ends_with("limit of 1 MiB"));
     }
 }

@@ -28,7 +28,7 @@ const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Pings find a connection whose other end has vanished.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
-/// How often files that could not be read are tried again.
+/// How often files that could not be read, and a batch that the server was too old for, are tried again.
 const REREAD_INTERVAL: Duration = Duration::from_secs(5);
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -42,7 +42,8 @@ impl Sender {
     pub(crate) fn start(config: &Config, outbox: Arc<Outbox>) -> Result<Self, Error> {
         let authorization = config.token.as_deref().map(bearer).transpose()?;
         let (server, endpoint) = (config.server.clone(), endpoint(config)?);
-        let link = Link { server, endpoint, authorization, outbox, failures: 0 };
+        let link =
+            Link { server, endpoint, authorization, outbox, failures: 0, said_too_old: false };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Error::Thread)?;
         let (stop, stopped) = oneshot::channel();
@@ -99,6 +100,8 @@ struct Link {
     outbox: Arc<Outbox>,
     /// Streams that have ended since the last acknowledgement.
     failures: u32,
+    /// Whether the log has said, on this stream, that the server is too old.
+    said_too_old: bool,
 }
 
 impl Link {
@@ -131,6 +134,7 @@ impl Link {
             self.endpoint.connect().await.map_err(|error| Status::from_error(error.into()))?;
         let (requests, outgoing) = mpsc::channel(WINDOW);
         let mut unanswered = VecDeque::new();
+        self.said_too_old = false;
         // Some proxies hold back the response's headers until its first message.
         self.fill_window(&requests, &mut unanswered);
         let opened = call::open(channel, self.authorization.clone(), outgoing);
@@ -151,6 +155,7 @@ impl Link {
                 () = self.outbox.added() => false,
                 () = sleep_until(reread_at), if put_off => {
                     self.outbox.spool().release_leases();
+                    self.outbox.spool().retry_one();
                     reread_at = Instant::now() + REREAD_INTERVAL;
                     false
                 }
@@ -181,9 +186,20 @@ impl Link {
             Outcome::Stored => self.outbox.remove(|spool| spool.stored(*ticket)),
             Outcome::Duplicate => self.outbox.remove(|spool| spool.duplicate(*ticket)),
             Outcome::Refused => self.outbox.remove(|spool| spool.refused(*ticket, reason)),
+            Outcome::Unsupported => {
+                self.outbox.spool().unsupported(*ticket);
+                // Batches differ in what they hold, so a change of reason is no news.
+                let is_news = !std::mem::replace(&mut self.said_too_old, true);
+                self.outbox.set_failure(Some(reason));
+                if is_news {
+                    let news = "the server is too old for some batches; spooling them until it is upgraded";
+                    tracing::warn!(server = %self.server, cause = reason, "{news}");
+                }
+                return Ok(());
+            }
         }
         self.failures = 0;
-        if self.outbox.set_failure(None) {
+        if !self.outbox.spool().is_waiting() && self.outbox.set_failure(None) {
             tracing::info!(server = %self.server, "sending again");
         }
         Ok(())

@@ -4,6 +4,7 @@
 //! - The newest batch goes first: during an incident, the present matters more than the backlog.
 //! - A live batch that cannot be kept or accepted becomes a *notice* under the same name. The server
 //!   stores whichever of the two reaches it first, so a batch is either stored or counted as lost.
+//! - A batch that the server is too old for *waits*: it holds up no other, and can be evicted.
 //! - A batch from a recording gets no notice, which would keep a second import from storing it.
 
 mod file;
@@ -12,7 +13,7 @@ mod slot;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 
@@ -49,6 +50,10 @@ pub(crate) struct Spool {
     batches: BTreeMap<u64, u64>,
     notices: BTreeMap<u64, Notice>,
     leased: Vec<u64>,
+    /// What the server was too old for.
+    waiting: BTreeSet<u64>,
+    /// The last of those to be tried again.
+    retried: Option<u64>,
     /// The last file that was put off, and why.
     unreadable: Option<(u64, String)>,
     tally: Tally,
@@ -61,8 +66,19 @@ impl Spool {
             tracing::info!(batches = batches.len(), "sending what earlier runs left in the spool");
         }
         let used_bytes = batches.values().sum();
-        let (notices, leased, unreadable, tally) = Default::default();
-        Ok(Self { slot, limit_bytes, used_bytes, batches, notices, leased, unreadable, tally })
+        let (notices, leased, waiting, retried, unreadable, tally) = Default::default();
+        Ok(Self {
+            slot,
+            limit_bytes,
+            used_bytes,
+            batches,
+            notices,
+            leased,
+            waiting,
+            retried,
+            unreadable,
+            tally,
+        })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -107,7 +123,7 @@ impl Spool {
 
     /// The newest batch that is not already on its way, or failing that a notice, with its key.
     pub(crate) fn lease_newest(&mut self) -> Option<(u64, Packed)> {
-        while let Some(&key) = self.batches.keys().rev().find(|key| !self.leased.contains(key)) {
+        while let Some(&key) = self.batches.keys().rev().find(|key| self.is_ready(key)) {
             let Some(file) = self.read(key) else { continue };
             match file::read_batch(&file) {
                 Ok(Some(batch)) => {
@@ -127,9 +143,13 @@ impl Spool {
                 }
             }
         }
-        let (&key, notice) = self.notices.iter().find(|(key, _)| !self.leased.contains(key))?;
+        let (&key, notice) = self.notices.iter().find(|(key, _)| self.is_ready(key))?;
         self.leased.push(key);
         Some((key, Packed::new(&notice.to_batch())))
+    }
+
+    fn is_ready(&self, key: &u64) -> bool {
+        !self.leased.contains(key) && !self.waiting.contains(key)
     }
 
     /// A file's bytes, which are none if it is gone. One that cannot be read for now is put off.
@@ -163,12 +183,39 @@ impl Spool {
         self.leased.clear();
     }
 
+    /// Keeps a batch that the server is too old for.
+    pub(crate) fn unsupported(&mut self, key: u64) {
+        self.leased.retain(|leased| *leased != key);
+        self.waiting.insert(key);
+    }
+
+    /// Whether any batch waits for a newer server.
+    pub(crate) fn is_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Offers the next waiting batch again. One is enough to find out whether the server has changed.
+    pub(crate) fn retry_one(&mut self) {
+        let next = self.waiting.range(self.retried.map_or(0, |key| key + 1)..).next();
+        self.retried = next.or(self.waiting.first()).copied();
+        self.retried.inspect(|key| _ = self.waiting.remove(key));
+    }
+
+    /// A server that takes one of the waiting batches is likely to take the rest.
+    fn note_accepted(&mut self, key: u64) {
+        if self.retried == Some(key) {
+            self.waiting.clear();
+        }
+    }
+
     pub(crate) fn stored(&mut self, key: u64) {
+        self.note_accepted(key);
         self.tally.stored += u64::from(self.batches.contains_key(&key));
         self.remove(key);
     }
 
     pub(crate) fn duplicate(&mut self, key: u64) {
+        self.note_accepted(key);
         self.tally.duplicates += u64::from(self.batches.contains_key(&key));
         self.remove(key);
     }
@@ -245,6 +292,7 @@ impl Spool {
     fn forget(&mut self, key: u64) {
         self.used_bytes -= self.batches.remove(&key).unwrap_or(0);
         self.notices.remove(&key);
+        self.waiting.remove(&key);
         self.unreadable.take_if(|(unreadable, _)| *unreadable == key);
         self.leased.retain(|leased| *leased != key);
     }

@@ -14,6 +14,17 @@ pub struct Summary<Row> {
     pub warnings: Vec<Warning>,
 }
 
+impl<Row> Summary<Row> {
+    pub fn warning(&self, code: &str) -> Option<&Warning> {
+        self.warnings.iter().find(|warning| warning.code == code)
+    }
+
+    /// Whether its kind of event was recorded for none of the range.
+    pub fn is_unrecorded(&self) -> bool {
+        self.observed_ns == 0.0 && self.warning("not_recorded").is_some()
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Warning {
     pub code: String,
@@ -77,7 +88,11 @@ pub struct Counter {
 
 #[derive(Deserialize)]
 pub struct Findings {
+    /// Absent from a server that does not say.
+    pub observed_ns: Option<f64>,
     pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Deserialize)]
@@ -108,6 +123,7 @@ pub struct Service {
 pub struct Diff {
     pub metric: String,
     pub compare: String,
+    pub smallest_rise: Option<f64>,
     #[serde(flatten)]
     pub summary: Summary<DiffRow>,
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::bail;
 use clap::Args;
 use heapgauge_agent::process::{bad_usage, printable};
+use heapgauge_model::human::Percent;
 use serde_json::Value;
 
-use crate::answers::{Diff, DiffRow};
+use crate::answers::{Diff, DiffRow, Ratio};
 use crate::api::{ALL_ROWS, Api, Query, Recordings};
 use crate::page::{self, text};
 use crate::queries::QueryFlags;
@@ -45,7 +46,7 @@ pub struct DiffFlags {
     #[arg(long, value_name = "N", requires = "operations")]
     base_operations: Option<f64>,
 
-    /// Exit with 1 if the total or any row surely rose by more than this, such as 10%
+    /// Exit with 1 if the total or any row surely rose by more than this, such as 10%, and with 3 if twice that could hide
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
 
@@ -149,7 +150,8 @@ impl DiffFlags {
     }
 }
 
-/// Fails only if a lower bound is past the limit, so that noise does not break a build.
+/// Fails only if a lower bound is past the limit, so that noise does not break a build. Passes
+/// only if the data are good enough to have shown a rise.
 fn gate(diff: &Diff, limit: f64, total_only: bool) -> anyhow::Result<()> {
     let summary = &diff.summary;
     if summary.total.base_samples == 0 || summary.total.samples == 0 {
@@ -170,14 +172,32 @@ fn gate(diff: &Diff, limit: f64, total_only: bool) -> anyhow::Result<()> {
             risen[..risen.len().min(5)].join(", ")
         );
     }
-    match summary
-        .warnings
-        .iter()
-        .find(|warning| ["few_samples", "aliasing", "data_loss"].contains(&&*warning.code))
-    {
-        Some(warning) => Err(TooLittleData(warning.message.clone()).into()),
+    // Time that was not recorded is left out of a rate, but is missing from a total.
+    let gaps = (diff.compare == "total").then_some("not_recorded");
+    let mut doubts =
+        ["few_samples", "aliasing", "biased_sampler", "data_loss"].into_iter().chain(gaps);
+    let doubt =
+        doubts.find_map(|code| summary.warning(code)).map(|warning| warning.message.clone());
+    match doubt.or_else(|| hidden_rise(diff, limit)) {
+        Some(cause) => Err(TooLittleData(cause).into()),
         None => Ok(()),
     }
+}
+
+/// Says so if the total's interval has room for a rise of twice the limit.
+fn hidden_rise(diff: &Diff, limit: f64) -> Option<String> {
+    let (Ratio { low, high, .. }, twice) = (&diff.summary.total.ratio, 2.0 * limit - 1.0);
+    high.is_none_or(|high| high > twice).then(|| {
+        let smallest = views::diff::smallest_rise(diff).map(|sentence| sentence + " ");
+        format!(
+            "the total changed by {} to {}, so a rise of {}, twice the limit, could hide. {}\
+             Record for longer, or raise the limit.",
+            views::diff::change(*low),
+            high.map_or("any".into(), views::diff::change),
+            Percent(twice - 1.0),
+            smallest.unwrap_or_default()
+        )
+    })
 }
 
 /// Parses a rise such as `10%` into the ratio 1.1. A bare 0.1 or 10 could mean either.

@@ -81,8 +81,8 @@ pub struct LocksFlags {
     #[arg(long, visible_alias = "by", value_name = "KEY")]
     group_by: Option<String>,
 
-    /// Only this kind [default: monitor and park, then cancellations]
-    #[arg(long, value_parser = ["monitor", "park", "cancellation", "idle"])]
+    /// Only this kind [default: monitor and park, then pinned threads and cancellations]
+    #[arg(long, value_parser = ["monitor", "park", "cancellation", "idle", "pinned"])]
     kind: Option<String>,
 
     #[command(flatten)]
@@ -157,30 +157,37 @@ pub fn top(flags: &TopFlags) -> anyhow::Result<()> {
 pub fn pauses(flags: &PausesFlags) -> anyhow::Result<()> {
     let query = flags.query.query();
     flags.query.show("gc/pauses", &query.and("group_by", &flags.group_by), |api| {
-        let mut sections = stops(api, &query, &flags.group_by)?;
+        let (mut sections, lacks_pauses) = stops(api, &query, &flags.group_by)?;
         let longest = query.and("kind", "pause,safepoint,stall").and("sort", "duration");
         if sections.iter().any(|section| section.table.is_some()) {
             let events = api.get("events", &longest.and("limit", flags.query.limit.min(5)))?;
             sections.push(views::durations::longest(&events));
         }
+        let counters = |name| api.get("counters", &flags.query.selection.query().and("name", name));
+        if lacks_pauses {
+            let (counts, times) = (counters("gc_collections")?, counters("gc_collection_time_ns")?);
+            sections.extend(views::durations::collections(&counts, &times));
+        }
         Ok(sections)
     })
 }
 
-/// GC pauses, and other safepoints and stalls if there were any.
-pub fn stops(api: &Api, query: &Query, group_by: &str) -> anyhow::Result<Vec<Section>> {
-    let mut sections = Vec::new();
+/// GC pauses, then other safepoints and stalls unless there were none. It also says whether pauses
+/// went unrecorded for any of the range.
+pub fn stops(api: &Api, query: &Query, group_by: &str) -> anyhow::Result<(Vec<Section>, bool)> {
+    let (mut sections, mut lacks_pauses) = (Vec::new(), false);
     for (route, what) in [
         ("gc/pauses", "GC pauses"),
         ("safepoints", "Other safepoints"),
         ("gc/stalls", "Allocation stalls"),
     ] {
         let summary: Summary<DurationRow> = api.get(route, &query.and("group_by", group_by))?;
-        if sections.is_empty() || summary.total.count > 0 {
+        lacks_pauses |= sections.is_empty() && summary.warning("not_recorded").is_some();
+        if sections.is_empty() || summary.total.count > 0 || summary.is_unrecorded() {
             sections.push(views::durations::section(what, &summary, group_by));
         }
     }
-    Ok(sections)
+    Ok((sections, lacks_pauses))
 }
 
 pub fn locks(flags: &LocksFlags) -> anyhow::Result<()> {
@@ -188,6 +195,9 @@ pub fn locks(flags: &LocksFlags) -> anyhow::Result<()> {
     let of_kind = query.with("kind", flags.kind.as_ref());
     flags.query.show("locks", &of_kind.with("group_by", group_by), |api| {
         let mut sections = lock_waits(api, &of_kind, group_by)?;
+        if flags.kind.is_none() {
+            sections.extend(pinned(api, &query, group_by)?);
+        }
         let counters = flags.query.selection.query().and("name", "lock_acquisitions");
         let acquisitions = views::durations::acquisitions(&api.get("counters", &counters)?);
         let cancellations: Summary<DurationRow> =
@@ -220,6 +230,15 @@ pub fn lock_waits(
         sections.push(Section { warnings: Vec::new(), ..section("site")? });
     }
     Ok(sections)
+}
+
+/// The times that virtual threads blocked on their carriers, if there were any.
+pub fn pinned(api: &Api, query: &Query, group_by: Option<&str>) -> anyhow::Result<Option<Section>> {
+    let group_by = group_by.unwrap_or("site");
+    let summary: Summary<DurationRow> =
+        api.get("locks", &query.and("kind", "pinned").and("group_by", group_by))?;
+    let section = || views::durations::section("Pinned virtual threads", &summary, group_by);
+    Ok((summary.total.count > 0).then(section))
 }
 
 pub fn findings(flags: &QueryFlags) -> anyhow::Result<()> {

@@ -88,7 +88,8 @@ fn sections(api: &Api, query: &Query, limit: usize) -> anyhow::Result<Vec<Sectio
     if sections[1].table.is_some() {
         sections.push(Section { warnings: Vec::new(), ..allocations("class")? });
     }
-    sections.extend(queries::stops(api, &query, "name")?);
+    sections.extend(queries::stops(api, &query, "name")?.0);
     sections.extend(queries::lock_waits(api, &query, None)?);
+    sections.extend(queries::pinned(api, &query, None)?);
     Ok(sections)
 }

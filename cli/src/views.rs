@@ -5,8 +5,10 @@ pub mod diff;
 pub mod durations;
 pub mod findings;
 
-use crate::answers::Summary;
+use crate::answers::{Summary, Warning};
 use crate::page::{Section, Table};
+
+const NOTHING_OBSERVED: &str = "Nothing was observed in this range.";
 
 /// A summary as a table, whose rows are `cells` of each row.
 fn summary<Row>(
@@ -19,7 +21,9 @@ fn summary<Row>(
     let rows: Vec<_> = summary.rows.iter().map(&cells).collect();
     let total = (rows.len() + summary.omitted_rows > 1).then(|| cells(&summary.total));
     let note = match summary.omitted_rows {
-        _ if rows.is_empty() => Some("None were recorded.".into()),
+        _ if rows.is_empty() && summary.is_unrecorded() => Some("Not recorded.".into()),
+        _ if rows.is_empty() && summary.observed_ns == 0.0 => Some(NOTHING_OBSERVED.into()),
+        _ if rows.is_empty() => Some("None were seen.".into()),
         0 => None,
         omitted => Some(format!("{omitted} more rows are in the total; --limit shows them.")),
     };
@@ -27,13 +31,13 @@ fn summary<Row>(
         title,
         table: (!rows.is_empty()).then_some(Table { header, figure_columns, rows, total }),
         notes: note.into_iter().collect(),
-        warnings: summary
-            .warnings
-            .iter()
-            .map(|warning| format!("{} ({})", warning.message, warning.code))
-            .collect(),
+        warnings: warnings(&summary.warnings),
         ..Section::default()
     }
+}
+
+fn warnings(warnings: &[Warning]) -> Vec<String> {
+    warnings.iter().map(|warning| format!("{} ({})", warning.message, warning.code)).collect()
 }
 
 fn strings<const N: usize>(texts: [&str; N]) -> Vec<String> {

@@ -1,12 +1,15 @@
 groups:
   - name: heapgauge
     rules:
+      # A kind that a service does not record has no series, so each is judged alone.
       - alert: HeapgaugeLongPauses
         expr: |-
           sum by (service) (
             increase(heapgauge_gc_pause_seconds_count[5m])
             - ignoring (le) increase(heapgauge_gc_pause_seconds_bucket{le="0.5"}[5m])
-            + increase(heapgauge_safepoint_seconds_count[5m])
+          ) > 0.5
+          or sum by (service) (
+            increase(heapgauge_safepoint_seconds_count[5m])
             - ignoring (le) increase(heapgauge_safepoint_seconds_bucket{le="0.5"}[5m])
           ) > 0.5
         labels:
@@ -17,7 +20,7 @@ groups:
       - alert: HeapgaugeAllocationStalls
         expr: |-
           sum by (service) (rate(heapgauge_allocation_stall_seconds_sum[5m]))
-          / sum by (service) (rate(heapgauge_observed_seconds_total[5m])) > 0.01
+          / sum by (service) (rate(heapgauge_recorded_seconds_total{kind="stall"}[5m])) > 0.01
         for: 2m
         labels:
           severity: warning

@@ -18,10 +18,6 @@ tests:
         values: 0+10x10
       - series: heapgauge_gc_pause_seconds_bucket{service="bad",le="0.5"}
         values: 0+10x8 89 99
-      - series: heapgauge_safepoint_seconds_count{service="bad"}
-        values: 0+1x10
-      - series: heapgauge_safepoint_seconds_bucket{service="bad",le="0.5"}
-        values: 0+1x10
       - series: heapgauge_gc_pause_seconds_count{service="dumped"}
         values: 0+10x10
       - series: heapgauge_gc_pause_seconds_bucket{service="dumped",le="0.5"}
@@ -48,9 +44,9 @@ tests:
         values: 0+0.1x10
       - series: heapgauge_allocation_stall_seconds_sum{service="bad"}
         values: 0+3x10
-      - series: heapgauge_observed_seconds_total{service="good"}
+      - series: heapgauge_recorded_seconds_total{service="good",kind="stall"}
         values: 0+60x10
-      - series: heapgauge_observed_seconds_total{service="bad"}
+      - series: heapgauge_recorded_seconds_total{service="bad",kind="stall"}
         values: 0+60x10
     alert_rule_test:
       - eval_time: 10m

@@ -8,6 +8,7 @@ pub(crate) struct Health {
     pub stored_batches: AtomicU64,
     pub duplicate_batches: AtomicU64,
     pub refused_batches: AtomicU64,
+    pub unsupported_batches: AtomicU64,
     pub failed_batches: AtomicU64,
     /// The time spent on those batches.
     pub ingest_ns: AtomicU64,

@@ -2,6 +2,7 @@
 
 mod clock;
 mod gate;
+mod schema;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -100,11 +101,14 @@ async fn send(State(ingest): State<Ingest>, request: Request) -> Response {
 impl Ingest {
     /// Reads the next batch only after answering the last, so a slow database pushes back on agents.
     async fn serve(&self, mut messages: Messages, answers: mpsc::Sender<Answer>) {
-        let mut clock = Clock::default();
+        let (mut clock, mut warned) = (Clock::default(), false);
         loop {
             let next = timeout(IDLE_TIMEOUT, messages.next());
             let answer = match self.stopping.run_until_cancelled(next).await {
-                Some(Ok(Ok(Some(Admitted { request, arrived_ns, turn: _turn })))) => {
+                Some(Ok(Ok(Some(Admitted { request, unknown: Some(unknown), .. })))) => {
+                    Ok(self.unsupported(request, &unknown, &mut warned))
+                }
+                Some(Ok(Ok(Some(Admitted { request, arrived_ns, turn: _turn, .. })))) => {
                     arrived_ns.inspect(|arrived_ns| clock.compare(request.sent_ns, *arrived_ns));
                     self.answer(request, clock.skew_s()).await
                 }
@@ -116,6 +120,19 @@ impl Ingest {
                 return;
             }
         }
+    }
+
+    /// The agent keeps trying, so the log says it once for each stream.
+    fn unsupported(&self, request: SendRequest, unknown: &str, warned: &mut bool) -> SendResponse {
+        let version = env!("CARGO_PKG_VERSION");
+        let reason = format!("heapgauge {version} does not know {unknown}; upgrade the server");
+        if !std::mem::replace(warned, true) {
+            let instance = request.batch.and_then(|batch| batch.instance).unwrap_or_default();
+            let service = instance.service;
+            tracing::warn!(service, reason, "cannot store a newer agent's batch, so it keeps it");
+        }
+        self.store.health.unsupported_batches.fetch_add(1, Relaxed);
+        SendResponse { ticket: request.ticket, outcome: Outcome::Unsupported.into(), reason }
     }
 
     async fn answer(&self, SendRequest { ticket, batch, .. }: SendRequest, skew_s: i64) -> Answer {

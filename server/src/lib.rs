@@ -17,6 +17,7 @@ mod health;
 mod http;
 mod ingest;
 mod local;
+mod observing;
 mod pprof;
 mod query;
 mod server;

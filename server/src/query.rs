@@ -16,6 +16,7 @@ mod grouping;
 pub(crate) mod instances;
 pub(crate) mod labels;
 pub(crate) mod mmu;
+mod observed;
 mod page;
 pub(crate) mod profile;
 mod scan;

@@ -7,12 +7,14 @@
 
 mod block;
 mod blocks;
+mod clock;
 mod database;
 mod dictionary;
 mod hours;
 mod ingest;
 mod instances;
 mod level;
+mod longest;
 mod read;
 mod receipts;
 mod retention;
@@ -33,6 +35,7 @@ use heapgauge_model::Batch;
 pub(crate) use self::block::fuzzing::fuzz_block;
 pub(crate) use self::block::{DROPPED, Kind, StoredAllocation, StoredExact, StoredLock};
 pub(crate) use self::blocks::Needs;
+use self::clock::Clock;
 pub use self::database::DatabaseUrl;
 use self::database::{Database, Reading};
 use self::dictionary::Known;
@@ -54,6 +57,7 @@ pub(crate) struct Store {
     database: Database,
     services: Services,
     known: Known,
+    clock: Clock,
     pub health: Health,
 }
 
@@ -103,8 +107,10 @@ type Result<T> = std::result::Result<T, StoreError>;
 impl Store {
     /// Connects, and brings the schema up to date.
     pub(crate) async fn open(url: &DatabaseUrl) -> Result<Self> {
+        let database = Database::open(url).await?;
         Ok(Self {
-            database: Database::open(url).await?,
+            clock: Clock::load(&database).await?,
+            database,
             services: Services::default(),
             known: Known::default(),
             health: Health::default(),

@@ -5,10 +5,19 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use heapgauge_system::{Running, Server, eventually, run};
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use heapgauge_proto::v1::ingest_service_client::IngestServiceClient;
+use heapgauge_proto::v1::ingest_service_server::{IngestService, IngestServiceServer};
+use heapgauge_proto::v1::{SendRequest, SendResponse, TimedEvent};
+use heapgauge_system::{Running, Server, binary, eventually, run};
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tonic::codec::CompressionEncoding;
+use tonic::service::Routes;
+use tonic::{Request, Response, Streaming};
 
 /// With `HEAPGAUGE_TEST_POSTGRES` set, the tests share that server's `postgres` database.
 fn start() -> Server {
@@ -168,4 +177,62 @@ fn a_server_shuts_down_cleanly_while_an_agent_streams() {
     wait_for_more_data(&server);
     let log = server.stop(Signal::TERM).exited(0).stderr;
     assert!(!log.contains("WARN") && !log.contains("ERROR"), "{log}");
+}
+
+/// Makes a server look too old for its agent, by adding an unknown kind of event to each batch.
+struct Ageing {
+    server: String,
+    upgraded: Arc<AtomicBool>,
+}
+
+#[tonic::async_trait]
+impl IngestService for Ageing {
+    type SendStream = BoxStream<'static, tonic::Result<SendResponse>>;
+
+    async fn send(
+        &self,
+        requests: Request<Streaming<SendRequest>>,
+    ) -> tonic::Result<Response<Self::SendStream>> {
+        let client = IngestServiceClient::connect(self.server.clone()).await.unwrap();
+        let upgraded = self.upgraded.clone();
+        let pass_on = move |mut request: SendRequest| {
+            let unknown = TimedEvent { kind: 99, ..TimedEvent::default() };
+            let events = &mut request.batch.as_mut().unwrap().timed_events;
+            events.extend((!upgraded.load(Ordering::Relaxed)).then_some(unknown));
+            let mut client = client.clone();
+            async move { client.send(stream::iter([request])).await.map(Response::into_inner) }
+        };
+        Ok(Response::new(requests.into_inner().and_then(pass_on).try_flatten().boxed()))
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_a_server_is_too_old_for_waits_in_the_spool_until_it_is_upgraded() {
+    let (server, upgraded) = (start(), Arc::new(AtomicBool::new(false)));
+    let ageing =
+        IngestServiceServer::new(Ageing { server: server.url(), upgraded: upgraded.clone() });
+    let routes = Routes::new(ageing.accept_compressed(CompressionEncoding::Zstd));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, routes.into_axum_router()).into_future());
+    let simulate = || {
+        let mut command = binary("heapgauge-agent");
+        command.args(["simulate", "--json", "--service", &service(&server), "--server", &url]);
+        command.arg("--spool").arg(server.folder().join("spool"));
+        command
+    };
+
+    let cause = "does not know TimedKind 99; upgrade the server";
+    let first = run(simulate().args(["--duration", "1s", "--flush-timeout", "3s"])).exited(1);
+    assert!(first.stderr.contains("they stay in"), "{first:?}");
+    let mut second = Running::start(&mut simulate());
+    eventually("both logs name the cause", || {
+        [&second, server.process()].iter().all(|each| each.stderr().contains(cause)).then_some(())
+    });
+    assert_eq!(stored(&server)["gc_pauses"], 0);
+
+    upgraded.store(true, Ordering::Relaxed);
+    second.signal(Signal::TERM);
+    assert_stored(&server, &[first.json(), second.finish().exited(0).json()]);
+    assert_eq!(spooled_files(server.folder()), 0);
 }

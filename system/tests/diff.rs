@@ -68,7 +68,7 @@ fn at_most_one_pair_of_equal_runs_in_twenty_shows_a_change() {
 }
 
 #[test]
-fn the_gate_fails_only_when_a_lower_bound_is_past_its_limit() {
+fn the_gate_fails_on_a_sure_rise_and_passes_only_if_a_large_one_cannot_hide() {
     let server = Server::start();
     for (service, seed, times) in [("base", 1, 1), ("same", 2, 1), ("doubled", 3, 2)] {
         run_fixed_work(&server, service, seed, times);
@@ -78,6 +78,7 @@ fn the_gate_fails_only_when_a_lower_bound_is_past_its_limit() {
         ("--service doubled --fail-above 10% --limit 1", 1, "size24 (+"),
         ("--service doubled --fail-above 100%", 0, ""),
         ("--service doubled --fail-above 10% --base-operations 1 --operations 2", 0, ""),
+        ("--service same --fail-above 0.5%", 3, "could hide. The smallest rise of the total that"),
         ("--service absent --fail-above 10%", 3, "too little data"),
         ("--service same --fail-above 0.1", 2, "such as 10%"),
     ] {

@@ -264,3 +264,27 @@ proptest! {
         prop_assert_eq!(files(root.path().join("0")).len(), 0);
     }
 }
+
+#[test]
+fn batches_that_wait_for_a_newer_server_hold_up_no_others_and_keep_to_the_limit() {
+    let (_root, mut spool) = spool_with(LIVE, 0, 3 * FILE);
+    let turn_away = |spool: &mut Spool| {
+        let (key, batch) = spool.lease_newest().unwrap();
+        spool.unsupported(key);
+        batch.unpack().unwrap().name.sequence
+    };
+    for sequence in 0..3 {
+        spool.push_evicting(Prepared::new(&batch(LIVE, sequence)));
+        turn_away(&mut spool);
+    }
+    spool.push_evicting(Prepared::new(&batch(LIVE, 3)));
+    assert_eq!(names(&drain(&mut spool)), [(3, 0), (0, 1)]);
+
+    let retried = [(); 3].map(|()| {
+        spool.retry_one();
+        turn_away(&mut spool)
+    });
+    assert_eq!(retried, [1, 2, 1]);
+    spool.retry_one();
+    assert_eq!(names(&drain(&mut spool)), [(2, 0), (1, 0)]);
+}

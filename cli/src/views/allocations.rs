@@ -36,10 +36,10 @@ pub fn section(summary: &Summary<AllocationRow>, group_by: &str) -> Section {
         cells.extend([row.samples.to_string(), format!("{}{doubts}", row.key)]);
         cells
     };
-    let title = format!(
-        "Allocation by {group_by}, for one instance, over {} observed",
-        Nanoseconds(summary.observed_ns)
-    );
+    let mut title = format!("Allocation by {group_by}");
+    if !summary.is_unrecorded() {
+        title += &format!(", for one instance, over {} observed", Nanoseconds(summary.observed_ns));
+    }
     super::summary(title, header, figure_columns, summary, cells)
 }
 

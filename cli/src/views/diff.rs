@@ -33,8 +33,22 @@ pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
         _ if per_operation => format!("Change in {metric} an operation, by {group_by}"),
         _ => format!("Change in total {metric}, by {group_by}"),
     };
-    let header = strings(["Base", "Current", "Change", "99% interval", "Verdict", group_by]);
-    super::summary(title, header, 4, &diff.summary, cells)
+    let header = strings(["Base", "Current", "Change", "Interval", "Verdict", group_by]);
+    let mut section = super::summary(title, header, 4, &diff.summary, cells);
+    if let Some(table) = &mut section.table {
+        // Even beside a single row, the total has an interval of its own.
+        table.total = Some(cells(&diff.summary.total));
+        let intervals =
+            "The total's interval is 95%. The rows' all hold together with 99% confidence.";
+        section.notes.extend([intervals.into()].into_iter().chain(smallest_rise(diff)));
+    }
+    section
+}
+
+/// Says how small a change these data can tell from noise.
+pub fn smallest_rise(diff: &Diff) -> Option<String> {
+    let rise = Percent(diff.smallest_rise?);
+    Some(format!("The smallest rise of the total that these data could show is {rise}."))
 }
 
 /// A ratio as a percentage up or down.

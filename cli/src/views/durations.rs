@@ -3,7 +3,7 @@
 use heapgauge_model::human::{Nanoseconds, Percent, Quantity};
 
 use super::{or_dash, strings, time};
-use crate::answers::{Counters, DurationRow, Events, Summary};
+use crate::answers::{Counter, Counters, DurationRow, Events, Summary};
 use crate::page::{Section, Table};
 
 pub fn section(what: &str, summary: &Summary<DurationRow>, group_by: &str) -> Section {
@@ -39,6 +39,26 @@ pub fn longest(events: &Events) -> Section {
     let header = strings(["Duration", "Time", "Kind", "Service", "Instance", "Name"]);
     let table = Table { header, figure_columns: 1, rows: rows.collect(), total: None };
     Section { title: "The longest of them".into(), table: Some(table), ..Section::default() }
+}
+
+/// What a JVM's own counters say of its collections. They are there even if no pause was recorded.
+pub fn collections(counts: &Counters, times: &Counters) -> Option<Section> {
+    let row = |count: &Counter| {
+        let time = times.counters.iter().find(|time| time.attributes == count.attributes);
+        vec![
+            or_dash(count.increase),
+            or_dash(time.and_then(|time| time.increase).map(Nanoseconds)),
+            or_dash(count.attributes.get("collector")),
+        ]
+    };
+    let rows: Vec<_> = counts.counters.iter().map(row).collect();
+    let header = strings(["Count", "Total", "Collector"]);
+    (!rows.is_empty()).then(|| Section {
+        title: "Collections, from the JVM's counters".into(),
+        table: Some(Table { header, figure_columns: 2, rows, total: None }),
+        notes: vec!["A concurrent collector's time is not all pause.".into()],
+        ..Section::default()
+    })
 }
 
 /// Says what reservation gained, to set against its cancellations.

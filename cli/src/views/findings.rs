@@ -3,6 +3,7 @@
 use heapgauge_agent::ServerUrl;
 use heapgauge_model::human::{Bytes, Nanoseconds, Percent, Quantity};
 
+use super::{NOTHING_OBSERVED, warnings};
 use crate::answers::{Finding, Findings};
 use crate::page::{Card, Section};
 
@@ -23,15 +24,17 @@ pub fn section(findings: &Findings, server: Option<&ServerUrl>) -> Section {
         };
         Card { severity: finding.severity.clone(), title, details }
     };
+    let verdict = match findings {
+        Findings { findings, .. } if !findings.is_empty() => None,
+        Findings { observed_ns: Some(0.0), .. } => Some(NOTHING_OBSERVED),
+        Findings { warnings, .. } if warnings.is_empty() => Some("Nothing needs attention."),
+        _ => Some("No rule found anything, but not everything was recorded."),
+    };
     Section {
         title: "Findings".into(),
         cards: findings.findings.iter().map(card).collect(),
-        notes: findings
-            .findings
-            .is_empty()
-            .then(|| "Nothing needs attention.".into())
-            .into_iter()
-            .collect(),
+        notes: verdict.into_iter().map(String::from).collect(),
+        warnings: warnings(&findings.warnings),
         ..Section::default()
     }
 }

@@ -41,7 +41,7 @@ pub(super) struct DiffParams {
     (status = OK, description = "The verdicts.", content((Diff), (String = "text/csv"))), Failures,
 ))]
 pub(super) async fn diff(State(store): Shared, params: TableParams<DiffParams>) -> Reply {
-    let TableParams { filter, limit, format, own } = params;
+    let TableParams { filter, now, limit, format, own } = params;
     let compare = own.compare.unwrap_or_default();
     let base = Selection {
         service: own.base_service,
@@ -51,7 +51,7 @@ pub(super) async fn diff(State(store): Shared, params: TableParams<DiffParams>) 
         to: own.base_to,
     };
     let comparison = Comparison {
-        filters: [base.over(&filter, "base_")?, filter],
+        filters: [base.over(&filter, "base_", now)?, filter],
         operations: operations(compare, own.base_operations, own.operations)?,
         group_by: params::group_by(own.group_by, query::allocations::GROUPS)?,
         measure: own.metric.unwrap_or_default(),

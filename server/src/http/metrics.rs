@@ -8,6 +8,7 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use heapgauge_model::{LockKind, TimedKind};
 use serde::Deserialize;
 use tokio::time::timeout;
 use utoipa::IntoParams;
@@ -17,9 +18,11 @@ use super::params::OwnParams;
 use super::problem::Failures;
 use super::routes::{Reply, Shared};
 use crate::health::Health;
+use crate::observing::Observing;
 use crate::query::findings::{self, Findings};
 use crate::query::status::{self, Status};
 use crate::query::{Filter, Time};
+use crate::store::{Histogram, Totals};
 
 /// Findings are open while they hold over this much of the latest data.
 const FINDINGS_NS: i64 = 300_000_000_000;
@@ -49,6 +52,7 @@ pub(super) async fn metrics(
         let instance = instance.as_deref().map(|id| ("instance_id", id));
         let labels: Vec<_> = [("service", service.as_str())].into_iter().chain(instance).collect();
         add_totals(&mut page, &labels, status);
+        add_recorded(&mut page, &labels, status);
         add_levels(&mut page, &labels, status);
     }
 
@@ -67,7 +71,46 @@ pub(super) async fn metrics(
         .into_response())
 }
 
-fn add_totals(page: &mut Exposition, labels: Labels<'_>, Status { totals, .. }: &Status) {
+/// A kind that was never recorded gets no series, since a zero would say that nothing happened.
+fn add_recorded(page: &mut Exposition, labels: Labels<'_>, Status { totals, .. }: &Status) {
+    let is_recorded = |kind| totals.recorded_ns(kind) > 0.0;
+    for kind in Observing::ALL.into_iter().filter(|kind| *kind != Observing::Anything) {
+        let help = "The part of the time observed in which a kind of event was recorded.";
+        let labels = [labels, &[("kind", kind.as_str())]].concat();
+        page.counter("recorded_seconds_total", help, &labels, totals.recorded_ns(kind) / 1e9);
+    }
+    if is_recorded(Observing::Allocations) || totals.samples > 0.0 {
+        add_allocations(page, labels, totals);
+    }
+    let mut histogram = |name, help, labels: Labels<'_>, kind: &str, observing| {
+        let idle = is_recorded(observing).then(Histogram::default);
+        if let Some(histogram) = totals.durations.get(kind).copied().or(idle) {
+            page.histogram(name, help, labels, &histogram);
+        }
+    };
+    for (name, help, kind) in [
+        ("gc_pause_seconds", "Stops of every thread by the collector.", TimedKind::Pause),
+        ("gc_cycle_seconds", "Whole collections. They contain their pauses.", TimedKind::Cycle),
+        (
+            "safepoint_seconds",
+            "Stops of every thread for anything but the collector.",
+            TimedKind::Safepoint,
+        ),
+        ("allocation_stall_seconds", "Waits for the collector to free memory.", TimedKind::Stall),
+        ("trim_seconds", "Native heap trims.", TimedKind::Trim),
+    ] {
+        histogram(name, help, labels, kind.as_str(), kind.into());
+    }
+    for kind in [LockKind::Monitor, LockKind::Park, LockKind::Cancellation] {
+        let help = "Waits for locks, above the source's threshold.";
+        let labels = [labels, &[("kind", kind.as_str())]].concat();
+        histogram("lock_wait_seconds", help, &labels, kind.as_str(), kind.into());
+    }
+    let help = "Virtual threads that blocked on their carrier. These overlap lock waits.";
+    histogram("pinned_seconds", help, labels, LockKind::Pinned.as_str(), Observing::Pins);
+}
+
+fn add_allocations(page: &mut Exposition, labels: Labels<'_>, totals: &Totals) {
     for (name, help, value) in [
         (
             "allocated_objects_total",
@@ -81,6 +124,13 @@ fn add_totals(page: &mut Exposition, labels: Labels<'_>, Status { totals, .. }: 
             totals.unsized_bytes,
         ),
         ("allocation_samples_total", "The samples behind the estimates.", totals.samples),
+    ] {
+        page.counter(name, help, labels, value);
+    }
+}
+
+fn add_totals(page: &mut Exposition, labels: Labels<'_>, Status { totals, .. }: &Status) {
+    for (name, help, value) in [
         (
             "observed_seconds_total",
             "Time observed, added up over instances.",
@@ -100,25 +150,6 @@ fn add_totals(page: &mut Exposition, labels: Labels<'_>, Status { totals, .. }: 
         ("dropped_events_total", "Events known to be lost.", totals.dropped_events),
     ] {
         page.counter(name, help, labels, value);
-    }
-    let of_kind = |kind| totals.durations.get(kind).copied().unwrap_or_default();
-    for (name, help, kind) in [
-        ("gc_pause_seconds", "Stops of every thread by the collector.", "pause"),
-        ("gc_cycle_seconds", "Whole collections. They contain their pauses.", "cycle"),
-        ("safepoint_seconds", "Stops of every thread for anything but the collector.", "safepoint"),
-        ("allocation_stall_seconds", "Waits for the collector to free memory.", "stall"),
-        ("trim_seconds", "Native heap trims.", "trim"),
-    ] {
-        page.histogram(name, help, labels, &of_kind(kind));
-    }
-    for kind in ["monitor", "park", "cancellation"] {
-        let help = "Waits for locks, above the source's threshold.";
-        page.histogram(
-            "lock_wait_seconds",
-            help,
-            &[labels, &[("kind", kind)]].concat(),
-            &of_kind(kind),
-        );
     }
 }
 
@@ -160,6 +191,7 @@ fn add_health(page: &mut Exposition, health: &Health) {
         ("stored", &health.stored_batches),
         ("duplicate", &health.duplicate_batches),
         ("refused", &health.refused_batches),
+        ("unsupported", &health.unsupported_batches),
         ("failed", &health.failed_batches),
     ] {
         page.counter(

@@ -29,6 +29,8 @@ pub(super) struct Params<Own>(pub Filter, pub Own);
 /// The same, with the parameters that every table takes.
 pub(super) struct TableParams<Own> {
     pub filter: Filter,
+    /// What `now` meant in the filter. It must mean the same in any other time of the request.
+    pub now: Time,
     pub limit: usize,
     pub format: Format,
     pub own: Own,
@@ -85,7 +87,7 @@ impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for Params
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Problem> {
         let query = QueryString::new(parts, &[names::<Selection>(), names::<Own>()].concat())?;
-        Ok(Self(query.read::<Selection>()?.into_filter()?, query.read()?))
+        Ok(Self(query.read::<Selection>()?.into_filter(Time::now())?, query.read()?))
     }
 }
 
@@ -95,9 +97,10 @@ impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for TableP
     async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Problem> {
         let known = [names::<Selection>(), names::<Table>(), names::<Own>()].concat();
         let query = QueryString::new(parts, &known)?;
-        let table: Table = query.read()?;
+        let (table, now): (Table, _) = (query.read()?, Time::now());
         Ok(Self {
-            filter: query.read::<Selection>()?.into_filter()?,
+            filter: query.read::<Selection>()?.into_filter(now)?,
+            now,
             limit: limit(table.limit, USUAL_ROWS, MOST_ROWS)?,
             format: table.format.unwrap_or_default(),
             own: query.read()?,
@@ -148,13 +151,13 @@ impl QueryString {
 }
 
 impl Selection {
-    fn into_filter(self) -> Result<Filter> {
-        self.over(&Filter::default(), "")
+    fn into_filter(self, now: Time) -> Result<Filter> {
+        self.over(&Filter::default(), "", now)
     }
 
     /// The filter in which whatever is absent comes from `defaults`. Errors put `prefix` before names.
-    pub(super) fn over(self, defaults: &Filter, prefix: &str) -> Result<Filter> {
-        let (now, defaults) = (Time::now(), defaults.clone());
+    pub(super) fn over(self, defaults: &Filter, prefix: &str, now: Time) -> Result<Filter> {
+        let defaults = defaults.clone();
         let time = |name, text: Option<String>| {
             let time = text.map(|text| Time::parse(&text, now)).transpose();
             time.map_err(|cause| QueryError::parameter(format!("{prefix}{name}"), cause))

@@ -112,7 +112,8 @@ impl Table for Counters {
 impl Table for Events {
     fn columns(&self) -> String {
         "kind time duration_ns name service instance cause thread cycle_id \
-         time_to_safepoint_ns before_bytes after_bytes owner site lost_batches dropped_events dropped_bytes".into()
+         time_to_safepoint_ns before_bytes after_bytes owner site lost_batches dropped_events dropped_bytes \
+         count sum_ns".into()
     }
 
     fn rows(&self) -> Vec<Value> {

@@ -74,7 +74,7 @@ struct InstanceParams {
     (status = OK, description = "One page.", content((Instances), (String = "text/csv"))), Failures,
 ))]
 async fn instances(State(store): Shared, params: TableParams<InstanceParams>) -> Reply {
-    let TableParams { filter, limit, format, own } = params;
+    let TableParams { filter, limit, format, own, .. } = params;
     let after = parse("cursor", own.cursor)?;
     Ok(query::instances::instances(&store, &filter, after, limit).await?.reply(format))
 }
@@ -93,7 +93,7 @@ struct AllocationParams {
     (status = OK, description = "The summary.", content((Allocations), (String = "text/csv"))), Failures,
 ))]
 async fn allocations(State(store): Shared, params: TableParams<AllocationParams>) -> Reply {
-    let TableParams { filter, limit, format, own } = params;
+    let TableParams { filter, limit, format, own, .. } = params;
     let group_by = params::group_by(own.group_by, query::allocations::GROUPS)?;
     let sort = own.sort.unwrap_or_default();
     Ok(query::allocations::summarize(&store, &filter, &group_by, sort, limit).await?.reply(format))
@@ -146,7 +146,8 @@ struct LockParams {
     group_by: Option<String>,
 }
 
-/// Absent: `monitor` and `park` together. `idle` is parking that is not for a lock.
+/// Absent: `monitor` and `park` together. `idle` is parking that is not for a lock. `pinned` is a
+/// virtual thread that blocked on its carrier, and can overlap the other kinds.
 #[derive(Clone, Copy, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 enum LockChoice {
@@ -154,6 +155,7 @@ enum LockChoice {
     Park,
     Cancellation,
     Idle,
+    Pinned,
 }
 
 /// Time spent waiting for locks.
@@ -168,6 +170,7 @@ async fn locks(State(store): Shared, params: TableParams<LockParams>) -> Reply {
         Some(LockChoice::Park) => &[LockKind::Park],
         Some(LockChoice::Cancellation) => &[LockKind::Cancellation],
         Some(LockChoice::Idle) => &[LockKind::Idle],
+        Some(LockChoice::Pinned) => &[LockKind::Pinned],
     };
     let group_by = params.own.group_by.clone();
     durations(&store, params, Subject::Locks(kinds), group_by).await
@@ -197,7 +200,7 @@ struct CounterParams {
     (status = OK, description = "The values.", content((Counters), (String = "text/csv"))), Failures,
 ))]
 async fn counters(State(store): Shared, params: TableParams<CounterParams>) -> Reply {
-    let TableParams { filter, limit, format, own } = params;
+    let TableParams { filter, limit, format, own, .. } = params;
     let (name, group_by) = (own.name.as_deref(), params::instance_group(own.group_by)?);
     Ok(query::counters::summarize(&store, &filter, name, group_by.as_ref(), limit)
         .await?
@@ -221,7 +224,7 @@ struct SeriesParams {
     (status = OK, description = "The series.", content((TimeSeries), (String = "text/csv"))), Failures,
 ))]
 async fn series(State(store): Shared, params: TableParams<SeriesParams>) -> Reply {
-    let TableParams { filter, limit, format, own } = params;
+    let TableParams { filter, limit, format, own, .. } = params;
     let metric = own.metric.as_deref().unwrap_or("objects");
     let (step, group_by) = (parse("step", own.step)?, params::instance_group(own.group_by)?);
     Ok(query::series::query(&store, &filter, metric, step, group_by.as_ref(), limit)
@@ -233,7 +236,7 @@ async fn series(State(store): Shared, params: TableParams<SeriesParams>) -> Repl
 #[into_params(parameter_in = Query)]
 struct EventParams {
     /// One or more of `pause`, `safepoint`, `cycle`, `phase`, `stall`, `trim`, `attach`, `monitor`,
-    /// `park`, `cancellation`, `idle` and `loss`, with commas between. Absent: all but `idle`.
+    /// `park`, `cancellation`, `idle`, `pinned` and `loss`, with commas between. Absent: all but `idle`.
     kind: Option<String>,
     /// Such as `10ms`.
     min_duration: Option<String>,
@@ -243,12 +246,12 @@ struct EventParams {
     cursor: Option<String>,
 }
 
-/// Single events that began in the range.
+/// Single events that overlap the range.
 #[utoipa::path(get, path = "/events", params(Selection, Paging, EventParams), responses(
     (status = OK, description = "One page.", content((Events), (String = "text/csv"))), Failures,
 ))]
 async fn events(State(store): Shared, params: TableParams<EventParams>) -> Reply {
-    let TableParams { filter, limit, format, own } = params;
+    let TableParams { filter, limit, format, own, .. } = params;
     let listing = Listing {
         kinds: parse("kind", own.kind)?.unwrap_or_default(),
         min_duration_ns: parse("min_duration", own.min_duration)?.map_or(0, |Length(ns)| ns),

@@ -16,13 +16,13 @@ use futures_util::{StreamExt, TryStreamExt};
 use heapgauge_model::limits::{BATCH_BYTES, ENTRIES};
 use heapgauge_proto::v1::SendRequest;
 use prost::Message;
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_util::io::StreamReader;
 use tonic::Status;
 
+use super::schema::{Schema, fields};
 use crate::store::now_ns;
 
 /// The bytes, as they were sent, of all messages that are arriving or await a turn.
@@ -44,17 +44,20 @@ const BATCH_FIELD: u32 = 2;
 pub(super) struct Gate {
     room: Arc<Semaphore>,
     turns: Arc<Semaphore>,
+    schema: Arc<Schema>,
 }
 
 impl Default for Gate {
     fn default() -> Self {
         let [room, turns] = [ROOM_BYTES, TURNS].map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { room, turns }
+        Self { room, turns, schema: Arc::default() }
     }
 }
 
 pub(super) struct Admitted {
     pub request: SendRequest,
+    /// The first thing in it that this server does not know, and that decoding has left out.
+    pub unknown: Option<String>,
     /// When it began to arrive, unless it may have been held back.
     pub arrived_ns: Option<i64>,
     /// To be held until the batch is stored.
@@ -115,7 +118,8 @@ impl Messages {
         }
         let request = SendRequest::decode(&*body);
         let request = request.map_err(|cause| Status::invalid_argument(cause.to_string()))?;
-        Ok(Some(Admitted { request, arrived_ns, turn }))
+        let unknown = self.gate.schema.first_unknown(&body);
+        Ok(Some(Admitted { request, unknown, arrived_ns, turn }))
     }
 }
 
@@ -124,19 +128,6 @@ impl Messages {
 fn entries(request: &[u8]) -> usize {
     let batches = fields(request).filter(|(tag, _)| *tag == BATCH_FIELD);
     batches.map(|(_, batch)| fields(batch).count()).sum()
-}
-
-/// The number and content of each field of a message. It stops at damage, as decoding will.
-fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
-    std::iter::from_fn(move || {
-        let (tag, kind) = decode_key(&mut message).ok()?;
-        if kind != WireType::LengthDelimited {
-            skip_field(kind, tag, &mut message, DecodeContext::default()).ok()?;
-            return Some((tag, &[][..]));
-        }
-        let length = decode_varint(&mut message).ok()?;
-        Some((tag, message.split_off(..length as usize)?))
-    })
 }
 
 fn gunzip(body: &[u8]) -> io::Result<Vec<u8>> {

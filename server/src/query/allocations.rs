@@ -7,11 +7,12 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::amounts::{Allocated, AllocationSums, Measure};
-use super::coverage::{Coverage, Observing};
-use super::grouping::{Groups, Key, Merge, Site};
+use super::coverage::Coverage;
+use super::grouping::{Groups, Key, Merge, Row, Site};
 use super::scan::Scan;
 use super::summary::{TOTAL, keep_first};
 use super::{Filter, GroupBy, Result, Summary};
+use crate::observing::Observing;
 use crate::store::{Store, StoredAllocation, StoredExact};
 
 /// What allocations can be grouped by, beside groups of instances. The first is the default.
@@ -45,7 +46,7 @@ pub(crate) async fn summarize(
 ) -> Result<Allocations> {
     let mut scan = Scan::of_blocks(store, filter, SLICE_NS).await?;
     scan.needs = group_by.needs();
-    let mut coverage = Coverage::new(Observing::Allocations);
+    let mut coverage = Coverage::new([Observing::Allocations]);
     let mut groups = Groups::<AllocationSums>::default();
     let mut total = AllocationSums::default();
     let mut estimators = BTreeSet::new();
@@ -72,16 +73,19 @@ pub(crate) async fn summarize(
         scan.for_each_slice(&instance, slice).await?;
         let Some(own) = own else { continue };
         total.merge(&own);
-        group.inspect(|group| groups.by_text(group).merge(&own));
+        group.inspect(|group| groups.by_text(&instance, group).merge(&own));
     }
 
     let sums = groups.into_rows(&mut scan.snapshot, |stack| site(group_by, stack)).await?;
-    let seconds = coverage.seconds_by_key();
+    let mut divisors = coverage.divisors();
     let exact = coverage.has_exact_counts();
     let rows_are_exact = exact && !matches!(group_by, GroupBy::Line | GroupBy::Thread);
-    let row = |(key, mut sums): (String, AllocationSums)| {
+    let row = |(key, Row { services, mut sums }): (String, Row<AllocationSums>)| {
         sums.allow_for_unsampled(&total);
-        AllocationRow { allocated: sums.finish(seconds(&key), rows_are_exact), key }
+        AllocationRow {
+            allocated: sums.finish(divisors.of_row(&key, &services), rows_are_exact),
+            key,
+        }
     };
     let mut rows: Vec<_> = sums.into_iter().map(row).collect();
     let total = total.finish(coverage.observed.seconds(), exact);

@@ -4,8 +4,8 @@ use heapgauge_model::{Estimate, Interval, SizeBucket, Total, Trust};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::coverage::Seconds;
 use super::grouping::Merge;
+use super::observed::Seconds;
 use super::summary::{Warning, WarningCode};
 use crate::store::{StoredAllocation, StoredExact};
 
@@ -19,7 +19,8 @@ const RECORD_SIZES: &str = "To count objects, watch the JVM with `heapgauge-agen
     `jcmd PID JFR.start duration=60s filename=app.jfr +jdk.ObjectAllocationInNewTLAB#enabled=true \
     +jdk.ObjectAllocationOutsideTLAB#enabled=true`.";
 
-const DOUBTS: [Trust; 3] = [Trust::ALIASING, Trust::LARGE_OBJECTS, Trust::FEW_SAMPLES];
+const DOUBTS: [Trust; 4] =
+    [Trust::ALIASING, Trust::LARGE_OBJECTS, Trust::FEW_SAMPLES, Trust::BIASED_SAMPLER];
 
 /// What allocations are counted in. Where any object sizes are unknown, `objects` gives way to `bytes`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
@@ -94,7 +95,7 @@ pub(super) struct AllocationSums {
     bytes: Total,
     unsized_bytes: f64,
     /// The objects and bytes under each of [`DOUBTS`].
-    doubted: [[f64; 2]; 3],
+    doubted: [[f64; 2]; DOUBTS.len()],
     exact_objects: u64,
     exact_bytes: u64,
     smallest_exact_size: Option<f64>,
@@ -174,7 +175,7 @@ impl AllocationSums {
         };
 
         let totals = [self.objects.estimate.sum, bytes.estimate];
-        let [aliasing, large_objects, few_samples] = self.doubted.map(|doubted| {
+        let [aliasing, large_objects, few_samples, biased] = self.doubted.map(|doubted| {
             doubted
                 .iter()
                 .zip(totals)
@@ -184,6 +185,7 @@ impl AllocationSums {
         let warnings = [
             (WarningCode::FewSamples, few_samples || main.half_width() > main.estimate * WIDE),
             (WarningCode::Aliasing, aliasing),
+            (WarningCode::BiasedSampler, biased),
             (WarningCode::LargeObjects, large_objects),
             (WarningCode::SizesUnknown, self.has_unsized),
         ];
@@ -248,6 +250,10 @@ impl Allocated {
                 between sites and the object counts can be far outside their intervals."
                     .into()
             }
+            WarningCode::BiasedSampler => format!(
+                "The profiler that made this recording is known to sample such data wrongly, so \
+                 counts and bytes can be far outside their intervals. {RECORD_SIZES}"
+            ),
             WarningCode::LargeObjects => {
                 "Objects that are large beside the TLAB carry much of the \
                 weight. If they come in bursts, counts can be outside their intervals."

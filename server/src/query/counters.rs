@@ -7,10 +7,12 @@ use heapgauge_model::ReadingKind;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::coverage::{Coverage, Seconds};
+use super::coverage::Coverage;
+use super::observed::{Observed, Seconds};
 use super::scan::{Instance, Scan};
 use super::summary::{Warning, Window, keep_first};
 use super::{Filter, GroupBy, Result};
+use crate::observing::Observing;
 use crate::store::{SeriesRow, Store};
 
 /// Gauges and counters, by name.
@@ -61,7 +63,7 @@ pub(crate) struct Values {
     pub mean: Option<f64>,
     /// How much a counter rose, added up over the instances. Null for a gauge.
     pub increase: Option<f64>,
-    /// That increase for one instance, over the time observed.
+    /// That increase for one instance, over the time observed of those that have the counter.
     pub per_second: Option<f64>,
 }
 
@@ -115,16 +117,19 @@ pub(crate) async fn summarize(
     limit: usize,
 ) -> Result<Counters> {
     let mut scan = Scan::open(store, filter, 1).await?;
-    let mut coverage = Coverage::default();
+    let mut coverage = Coverage::new([Observing::Anything]);
+    let mut observed = HashMap::<SeriesKey, Observed>::default();
     let mut sums = BTreeMap::<SeriesKey, ReadingSums>::new();
     while let Some(instance) = scan.next().await? {
         let group = group_by.and_then(|group_by| group_by.group_of(&instance));
-        coverage.add(&mut scan, &instance, group, |_| {}).await?;
-        fold(&mut scan, &instance, name, group, &mut sums, ReadingSums::add).await?;
+        let mut own = Observed::default();
+        coverage.add(&mut scan, &instance, None, |span| own.add(span)).await?;
+        for key in fold(&mut scan, &instance, name, group, &mut sums, ReadingSums::add).await? {
+            observed.entry(key).or_default().merge(&own);
+        }
     }
-    let seconds = coverage.seconds_by_key();
     let row = |(series, sums): (SeriesKey, ReadingSums)| {
-        let seconds = seconds(series.group.as_deref().unwrap_or(""));
+        let seconds = observed.get(&series).map(Observed::seconds).unwrap_or_default();
         CounterRow { values: sums.finish(series.is_counter(), seconds), series }
     };
     let mut counters = sums.into_iter().map(row).collect();
@@ -136,7 +141,7 @@ pub(crate) async fn summarize(
     })
 }
 
-/// Adds an instance's readings to the sums of their series.
+/// Adds an instance's readings to the sums of their series, and lists the counters that it has.
 ///
 /// A series that began before the range gets its entry even with no reading in it, since sources
 /// need not repeat a counter that has not changed.
@@ -147,7 +152,7 @@ pub(super) async fn fold<Sums: Default>(
     group: Option<&str>,
     sums: &mut BTreeMap<SeriesKey, Sums>,
     add: impl Fn(&mut Sums, Point),
-) -> Result<()> {
+) -> Result<Vec<SeriesKey>> {
     let mut own = HashMap::default();
     for series in scan.snapshot.series(&instance.row, name, &scan.range).await? {
         let SeriesRow { series_id, name, kind, attributes, before } = series;
@@ -163,6 +168,8 @@ pub(super) async fn fold<Sums: Default>(
         }
     };
     scan.snapshot.for_each_reading(&instance.row, name, &scan.range, reading).await?;
+    let was_read = own.values().filter(|(key, latest, _)| key.is_counter() && latest.is_some());
+    let counters = was_read.map(|(key, ..)| key.clone()).collect();
     sums.extend(own.into_values().filter_map(|(key, _, sums)| Some((key, sums?))));
-    Ok(())
+    Ok(counters)
 }

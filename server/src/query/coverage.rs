@@ -1,77 +1,34 @@
 //! How much time an answer rests on, and what is known to be missing from it.
 
+mod omissions;
+
 use std::time::Duration;
 
 use foldhash::HashMap;
 use heapgauge_model::{LockKind, Span};
-use rangemap::RangeSet;
 
+pub(super) use self::omissions::Omissions;
 use super::Result;
+use super::observed::{Observed, Seconds};
 use super::scan::{Instance, Scan};
 use super::summary::{Warning, WarningCode};
-use crate::store::LossRow;
-
-/// Observed time, which rates divide by.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Observed {
-    /// Added up over the instances.
-    pub ns: i64,
-    /// The moments at which any instance was observed.
-    moments: RangeSet<i64>,
-}
-
-impl Observed {
-    pub(super) fn add(&mut self, start_ns: i64, end_ns: i64) {
-        if start_ns < end_ns {
-            self.ns = self.ns.saturating_add(end_ns - start_ns);
-            self.moments.insert(start_ns..end_ns);
-        }
-    }
-
-    /// The divisors for rates. They are worked out once, since every row needs them.
-    pub(super) fn seconds(&self) -> Seconds {
-        let fleet_ns: i64 = self.moments.iter().map(|range| range.end - range.start).sum();
-        Seconds { instances: self.ns as f64 / 1e9, fleet: fleet_ns as f64 / 1e9 }
-    }
-}
-
-/// Turns amounts into rates, which are unknown where no time was observed.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Seconds {
-    instances: f64,
-    fleet: f64,
-}
-
-impl Seconds {
-    /// The rate of one instance.
-    pub(super) fn per_second(self, amount: f64) -> Option<f64> {
-        (self.instances > 0.0).then(|| amount / self.instances)
-    }
-
-    /// The rate of all instances. Those that ran side by side add up; one that replaced another does not.
-    pub(super) fn fleet_per_second(self, amount: f64) -> Option<f64> {
-        (self.fleet > 0.0).then(|| amount / self.fleet)
-    }
-}
-
-/// Which spans count as observed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Observing {
-    #[default]
-    Anything,
-    Allocations,
-}
+use crate::observing::Observing;
+use crate::store::{Id, LossRow};
 
 /// What the spans and losses of the matching instances say.
 #[derive(Debug, Default)]
 pub(super) struct Coverage {
-    observing: Observing,
+    /// A span counts if it recorded any of these.
+    kinds: Vec<Observing>,
     pub observed: Observed,
+    pub omissions: Omissions,
     /// The time of each group, where rows are groups of instances.
     groups: HashMap<String, Observed>,
+    services: HashMap<Id, Observed>,
     sampled_ns: f64,
     lacks_exact_counts: bool,
     pauses_from_cycles: bool,
+    waits_sampled: bool,
     monitor_threshold_ns: u64,
     park_threshold_ns: u64,
     losses: u64,
@@ -82,8 +39,8 @@ pub(super) struct Coverage {
 }
 
 impl Coverage {
-    pub(super) fn new(observing: Observing) -> Self {
-        Self { observing, ..Self::default() }
+    pub(super) fn new(kinds: impl IntoIterator<Item = Observing>) -> Self {
+        Self { kinds: kinds.into_iter().collect(), ..Self::default() }
     }
 
     /// Adds an instance, as part of `group` if it has one, and shows `visit` each span that counts.
@@ -95,18 +52,22 @@ impl Coverage {
         mut visit: impl FnMut(&Span),
     ) -> Result<()> {
         let mut group = group.map(|group| self.groups.entry(group.to_owned()).or_default());
+        let service = self.services.entry(instance.row.service_id).or_default();
         let span = |span: Span, clock_skew_s: i64| {
             if clock_skew_s.abs() > self.clock_skew_s.abs() {
                 self.clock_skew_s = clock_skew_s;
             }
-            if self.observing == Observing::Allocations && span.duty_cycle == 0.0 {
+            self.omissions.add(&span);
+            if !self.kinds.iter().any(|kind| kind.is_recorded_in(&span)) {
                 return;
             }
-            self.observed.add(span.start_ns, span.end_ns);
-            group.iter_mut().for_each(|group| group.add(span.start_ns, span.end_ns));
+            self.observed.add(&span);
+            service.add(&span);
+            group.iter_mut().for_each(|group| group.add(&span));
             self.sampled_ns += (span.end_ns - span.start_ns) as f64 * span.duty_cycle;
             self.lacks_exact_counts |= !span.exact_counts;
             self.pauses_from_cycles |= span.pauses_from_cycles;
+            self.waits_sampled |= span.waits_sampled;
             let highest =
                 |highest: u64, threshold: Option<u64>| highest.max(threshold.unwrap_or(0));
             self.monitor_threshold_ns =
@@ -123,10 +84,8 @@ impl Coverage {
         Ok(scan.snapshot.for_each_loss(&instance.row, &scan.range, loss).await?)
     }
 
-    /// Gives each row's divisors: those of its group, or else those of the whole answer.
-    pub(super) fn seconds_by_key(&self) -> impl Fn(&str) -> Seconds {
-        let whole = self.observed.seconds();
-        move |key| self.groups.get(key).map_or(whole, Observed::seconds)
+    pub(super) fn divisors(&self) -> Divisors<'_> {
+        Divisors { coverage: self, known: HashMap::default() }
     }
 
     /// The share of the observed time in which allocations were sampled.
@@ -141,7 +100,9 @@ impl Coverage {
 
     /// The warnings that weaken every kind of answer.
     pub(super) fn doubts(&self) -> impl Iterator<Item = Warning> {
-        self.data_loss().into_iter().chain(self.clock_skew())
+        [self.omissions.not_recorded(&self.kinds), self.data_loss(), self.clock_skew()]
+            .into_iter()
+            .flatten()
     }
 
     fn clock_skew(&self) -> Option<Warning> {
@@ -179,6 +140,15 @@ impl Coverage {
         })
     }
 
+    pub(super) fn sampled_waits(&self) -> Option<Warning> {
+        self.waits_sampled.then(|| {
+            WarningCode::SampledWaits.saying(
+                "The profiler sampled short waits, and each sample stands for several. Counts and \
+                 sums are estimates. async-profiler's `--lock 0` records every wait.",
+            )
+        })
+    }
+
     pub(super) fn threshold(&self, kinds: &[LockKind]) -> Option<Warning> {
         let of_kind = |kind: &LockKind| match kind {
             LockKind::Monitor => self.monitor_threshold_ns,
@@ -189,5 +159,28 @@ impl Coverage {
         Some(WarningCode::Threshold.saying(format!(
             "Waits shorter than {threshold:?} were not recorded, and nothing says how many there were."
         )))
+    }
+}
+
+/// Gives each row the time that its rates divide by.
+pub(super) struct Divisors<'a> {
+    coverage: &'a Coverage,
+    /// By set of services. Most rows share a few.
+    known: HashMap<Vec<Id>, Seconds>,
+}
+
+impl Divisors<'_> {
+    /// The time of the row's group of instances, or else of the `services` that have the row.
+    /// Other services never run that code, and would only dilute it. No services means all.
+    pub(super) fn of_row(&mut self, key: &str, services: &[Id]) -> Seconds {
+        let Coverage { groups, services: by_service, observed, .. } = self.coverage;
+        if let Some(group) = groups.get(key) {
+            return group.seconds();
+        }
+        *self.known.entry(services.to_vec()).or_insert_with(|| {
+            let mut own = Observed::default();
+            services.iter().filter_map(|id| by_service.get(id)).for_each(|more| own.merge(more));
+            if services.is_empty() { observed.seconds() } else { own.seconds() }
+        })
     }
 }

@@ -3,7 +3,9 @@
 //! A row's interval starts from sampling error. It widens by whatever variation between slices
 //! exceeds that, then by whatever variation between instances exceeds both, each with the degrees
 //! of freedom that it was seen with. The risk of a false verdict is shared out among the rows.
+//! The total is one question, so it has an interval of its own.
 
+mod border;
 mod side;
 mod variation;
 
@@ -16,14 +18,21 @@ use utoipa::ToSchema;
 use self::side::{Row, Side};
 use self::variation::Per;
 use super::amounts::Allocated;
-use super::coverage::Seconds;
+use super::coverage::Divisors;
+use super::observed::Seconds;
 use super::summary::{TOTAL, Warning, WarningCode, Window, keep_first};
 use super::{Filter, GroupBy, Measure, Result};
-use crate::store::Store;
+use crate::store::{Id, Store};
 
 /// The chance that any row of an answer gets a false verdict. It is well under the usual 5%,
 /// since a gate in CI draws on it with every commit.
 const RISK: f64 = 0.01;
+
+/// The chance that the total's interval misses the truth.
+const TOTAL_RISK: f64 = 0.05;
+
+/// With these doubts, an amount can be far outside its interval.
+const UNJUDGEABLE: [WarningCode; 2] = [WarningCode::Aliasing, WarningCode::BiasedSampler];
 
 /// With fewer slices than this, their variation says too little to be used.
 const FEWEST_SLICES: usize = 4;
@@ -60,6 +69,9 @@ pub(crate) struct Diff {
     pub metric: Measure,
     pub compare: Compare,
     pub total: DiffRow,
+    /// The smallest rise of the total that data this noisy could show: 0.1 is 10%. Null if they
+    /// could show none, and under `share`, whose total never changes.
+    pub smallest_rise: Option<f64>,
     /// Those with a verdict first, and within that the largest difference first.
     pub rows: Vec<DiffRow>,
     /// How many rows `limit` left out.
@@ -79,7 +91,8 @@ pub(crate) struct DiffRow {
     pub samples: u64,
 }
 
-/// `current / base`. All the intervals of an answer hold together with 99% confidence.
+/// `current / base`. The total's interval is 95%. Those of the rows all hold together with 99%
+/// confidence.
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Ratio {
     /// Null where the base is 0, or a side was not observed.
@@ -100,16 +113,21 @@ pub(crate) enum Verdict {
 
 pub(crate) async fn query(store: &Store, comparison: &Comparison, limit: usize) -> Result<Diff> {
     let Comparison { filters: [base, current], group_by, warm_up_ns, .. } = comparison;
-    let base = Side::read(store, base, group_by, *warm_up_ns).await?;
-    let sides = [base, Side::read(store, current, group_by, *warm_up_ns).await?];
+    let sides = [
+        Side::read(store, [base, current], group_by, *warm_up_ns).await?,
+        Side::read(store, [current, base], group_by, *warm_up_ns).await?,
+    ];
     let totals = sides.each_ref().map(|side| allocated(&side.whole));
     let measure = totals.iter().fold(comparison.measure, Measure::known_in);
 
     let keys: BTreeSet<&String> = sides.iter().flat_map(|side| side.rows.keys()).collect();
-    let judge = Judge { comparison, sides: &sides, measure, risk: RISK / (keys.len() + 1) as f64 };
+    let divisors = sides.each_ref().map(|side| side.coverage.divisors());
+    let mut judge = Judge { comparison, sides: &sides, divisors, measure };
+    let total = judge.row(TOTAL, sides.each_ref().map(|side| &side.whole), TOTAL_RISK);
+    let risk = RISK / keys.len().max(1) as f64;
     let absent = Row::default();
     let row = |key: &String| {
-        judge.row(key, sides.each_ref().map(|side| side.rows.get(key).unwrap_or(&absent)))
+        judge.row(key, sides.each_ref().map(|side| side.rows.get(key).unwrap_or(&absent)), risk)
     };
     let mut rows: Vec<_> = keys.into_iter().map(row).collect();
     let rank = |row: &DiffRow| {
@@ -122,11 +140,19 @@ pub(crate) async fn query(store: &Store, comparison: &Comparison, limit: usize) 
         base: sides[0].window,
         metric: measure,
         compare: comparison.compare,
-        total: judge.row(TOTAL, sides.each_ref().map(|side| &side.whole)),
+        smallest_rise: total.ratio.smallest_rise().filter(|_| comparison.compare != Compare::Share),
+        total,
         omitted_rows: keep_first(&mut rows, limit),
         rows,
         warnings: warnings(&sides, &totals),
     })
+}
+
+impl Ratio {
+    /// The rise at which an interval of this width would just leave out "no change".
+    fn smallest_rise(&self) -> Option<f64> {
+        Some(self.estimate? / self.low - 1.0).filter(|rise| rise.is_finite())
+    }
 }
 
 fn allocated(row: &Row) -> Allocated {
@@ -136,21 +162,24 @@ fn allocated(row: &Row) -> Allocated {
 struct Judge<'a> {
     comparison: &'a Comparison,
     sides: &'a [Side; 2],
+    divisors: [Divisors<'a>; 2],
     measure: Measure,
-    risk: f64,
 }
 
 impl Judge<'_> {
-    fn row(&self, key: &str, rows: [&Row; 2]) -> DiffRow {
+    fn row(&mut self, key: &str, rows: [&Row; 2], risk: f64) -> DiffRow {
+        // Either side's services count on both, or one stray sample would change what a rate divides by.
+        let services: Vec<Id> = rows[0].services.union(&rows[1].services).copied().collect();
         // A side that never sampled the row could have missed as much as the other's samples weigh.
         let next_weight = rows.map(|row| row.sums.one_more(self.measure));
-        let [base, current] =
-            [0, 1].map(|side| self.measure(side, key, rows[side], next_weight[1 - side]));
+        let [base, current] = [0, 1]
+            .map(|side| self.measure(side, key, rows[side], &services, next_weight[1 - side]));
         let totals = rows.map(allocated);
-        let aliased = totals.iter().any(|total| total.warnings.contains(&WarningCode::Aliasing));
-        let ratio = current.zip(base).map(|(current, base)| current.over(&base, self.risk));
+        let doubted =
+            totals.iter().flat_map(|total| &total.warnings).any(|code| UNJUDGEABLE.contains(code));
+        let ratio = current.zip(base).map(|(current, base)| current.over(&base, risk));
         let bounds = ratio
-            .filter(|_| !aliased)
+            .filter(|_| !doubted)
             .map_or((0.0, f64::INFINITY), |ratio| (ratio.low, ratio.high));
         let finite = |value: f64| value.is_finite().then_some(value);
         let [base, current] =
@@ -176,19 +205,22 @@ impl Judge<'_> {
 
     /// One side's figure for a row, or `None` if that side has nothing to give it from.
     fn measure(
-        &self,
+        &mut self,
         side: usize,
         key: &str,
         row: &Row,
+        services: &[Id],
         other_next_weight: f64,
     ) -> Option<Measured> {
-        let Side { whole, coverage, .. } = &self.sides[side];
+        let Side { whole, services: present, .. } = &self.sides[side];
+        let services: Vec<Id> =
+            services.iter().copied().filter(|id| present.contains_key(id)).collect();
         let sampled = row.sums.total(self.measure).with_all_error();
         let next_weight =
             if sampled.sum > 0.0 { row.sums.one_more(self.measure) } else { other_next_weight };
         let amount = Estimate { next_weight, ..sampled };
         let share = share(amount, whole.sums.total(self.measure).with_all_error());
-        let per_second = coverage.seconds_by_key()(key).per_second(1.0)?;
+        let per_second = self.divisors[side].of_row(key, &services).per_second(1.0)?;
 
         // The speed of a run does not change its total, so there only the mix counts between slices.
         let (estimate, per_slice, per_instance) = match self.comparison.compare {
@@ -200,11 +232,17 @@ impl Judge<'_> {
         };
         let relative = |estimate: Estimate| estimate.variance / estimate.sum.powi(2);
         let mut measured = Measured::new(estimate);
-        // A group of instances is its own whole: the other groups' slices are not times it was idle.
-        let whole = if self.comparison.group_by.is_of_instances() { row } else { whole };
         let index = self.measure as usize;
+        let variation = |whole: &Row| [whole.between_slices[index], whole.between_instances[index]];
+        // The slices of other groups, or of services that lack the row, are not times it was idle.
+        let [slices, instances] = &if self.comparison.group_by.is_of_instances() {
+            variation(row)
+        } else if self.comparison.compare == Compare::Rate && !services.is_empty() {
+            self.sides[side].variation_of(&services, self.measure)
+        } else {
+            variation(whole)
+        };
 
-        let slices = &whole.between_slices[index];
         if slices.units >= FEWEST_SLICES {
             let expected =
                 if let (Per::Whole, Some(share)) = (per_slice, share) { share } else { estimate };
@@ -212,7 +250,6 @@ impl Judge<'_> {
                 row.between_slices[index].relative_variance(slices, per_slice) - relative(expected);
             measured.widen(excess * estimate.sum.powi(2), slices.units);
         }
-        let instances = &whole.between_instances[index];
         let seen = row.between_instances[index].relative_variance(instances, per_instance);
         measured.widen(seen * estimate.sum.powi(2) - measured.estimate().variance, instances.units);
         Some(measured)
@@ -234,7 +271,7 @@ fn share(part: Estimate, whole: Estimate) -> Option<Estimate> {
 
 fn warnings(sides: &[Side; 2], totals: &[Allocated; 2]) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    if sides.iter().all(|side| side.coverage.observed.ns == 0) {
+    if sides.iter().all(|side| side.coverage.omissions.watched_ns == 0) {
         return warnings;
     }
     for ((side, total), name) in sides.iter().zip(totals).zip(["base", "current side"]) {

@@ -1,5 +1,6 @@
 //! How long pauses, cycles, stalls, trims and lock waits took.
 
+mod part;
 mod sums;
 
 use std::ops::ControlFlow;
@@ -8,13 +9,15 @@ use heapgauge_model::{Frame, LockKind, Stack, TimedKind};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+pub(super) use self::part::{Event, Part, Placed};
 pub(crate) use self::sums::{Bucket, Durations};
 pub(super) use self::sums::{DurationSums, Histogram};
 use super::coverage::Coverage;
-use super::grouping::{Groups, Key, Merge, Site, or_unknown};
+use super::grouping::{Groups, Key, Merge, Row, Site, or_unknown};
 use super::scan::{Instance, Scan};
-use super::summary::{TOTAL, Warning, keep_first};
+use super::summary::{TOTAL, Warning, WarningCode, keep_first};
 use super::{Filter, GroupBy, Result, Summary};
+use crate::observing::Observing;
 use crate::store::{EventRow, Store, StoredLock};
 
 /// The kinds of lock event that are contention.
@@ -37,13 +40,6 @@ pub(crate) enum Subject {
     Locks(&'static [LockKind]),
 }
 
-/// One event of a [`Subject`], or like lock waits from a roll-up.
-#[derive(Clone, Copy)]
-pub(super) enum Event<'a> {
-    Timed(&'a EventRow),
-    Lock(&'a StoredLock),
-}
-
 impl Subject {
     /// What it can be grouped by, beside groups of instances. The first is the default.
     pub(crate) fn groups(self) -> &'static [GroupBy] {
@@ -53,64 +49,58 @@ impl Subject {
         }
     }
 
-    /// Visits an instance's events that began in the scan's range.
+    /// What a span must have recorded to have seen these events.
+    pub(super) fn kinds(self) -> impl Iterator<Item = Observing> + use<> {
+        let (timed, locks) = match self {
+            Self::Timed(kind) => (Some(kind.into()), &[][..]),
+            Self::Locks(kinds) => (None, kinds),
+        };
+        timed.into_iter().chain(locks.iter().map(|kind| Observing::from(*kind)))
+    }
+
+    /// Visits the part that the scan's range holds of each of an instance's events.
     pub(super) async fn for_each(
         self,
         scan: &mut Scan<'_>,
         instance: &Instance,
-        mut visit: impl FnMut(Event<'_>),
+        mut visit: impl FnMut(Part<'_>),
     ) -> Result<()> {
-        let (snapshot, range) = (&mut scan.snapshot, &scan.range);
+        let (snapshot, range, row) = (&mut scan.snapshot, &scan.range, &instance.row);
+        let mut visit = |placed: Placed<'_>| placed.part_in(range).into_iter().for_each(&mut visit);
         match self {
             Self::Timed(kind) => {
                 let event = |event| {
-                    visit(Event::Timed(&event));
+                    visit(Placed::timed(&event, kind.into()));
                     ControlFlow::Continue(())
                 };
-                snapshot.for_each_event(&instance.row, kind, range, 0, event).await?;
+                snapshot.for_each_event(row, kind, range, 0, event).await?;
             }
             Self::Locks(kinds) => {
-                let wait = |wait: &StoredLock| {
-                    if kinds.contains(&wait.kind) {
-                        visit(Event::Lock(wait));
-                    }
-                };
-                snapshot.for_each_lock(&instance.row, range, scan.needs.level, wait).await?;
+                let wait = |wait: &StoredLock| visit(Placed::lock(wait, row));
+                snapshot.for_each_lock(row, kinds, range, scan.needs.level, wait).await?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn warnings(self, coverage: &Coverage) -> Vec<Warning> {
+    /// `shared_out` says whether any [`Part`] of the answer was an estimate.
+    pub(super) fn warnings(self, coverage: &Coverage, shared_out: bool) -> Vec<Warning> {
         let own = match self {
-            Self::Timed(TimedKind::Pause) => coverage.pauses_from_cycles(),
-            Self::Timed(_) => None,
-            Self::Locks(kinds) => coverage.threshold(kinds),
+            Self::Timed(TimedKind::Pause) => vec![coverage.pauses_from_cycles()],
+            Self::Timed(_) | Self::Locks([LockKind::Cancellation | LockKind::Pinned]) => Vec::new(),
+            Self::Locks(kinds) => vec![
+                coverage.threshold(kinds),
+                coverage.sampled_waits(),
+                coverage.omissions.virtual_threads(),
+            ],
         };
-        own.into_iter().chain(coverage.doubts()).collect()
-    }
-}
-
-impl Event<'_> {
-    pub(super) fn start_ns(self) -> i64 {
-        match self {
-            Self::Timed(event) => event.start_ns,
-            Self::Lock(wait) => wait.start_ns,
-        }
-    }
-
-    pub(super) fn count_in(self, histogram: &mut Histogram) {
-        match self {
-            Self::Timed(event) => histogram.add(event.duration_ns, 1),
-            Self::Lock(wait) => histogram.add(wait.duration_ns, wait.count),
-        }
-    }
-
-    pub(super) fn add_to(self, sums: &mut DurationSums) {
-        match self {
-            Self::Timed(event) => sums.add_event(event),
-            Self::Lock(wait) => sums.add_waits(wait),
-        }
+        let summed = shared_out.then(|| {
+            WarningCode::SummedWaits.saying(
+                "Some waits are stored only as sums for five seconds. Where the range or a step \
+                 cuts through such a sum, its share is an estimate.",
+            )
+        });
+        own.into_iter().chain([summed]).flatten().chain(coverage.doubts()).collect()
     }
 }
 
@@ -134,11 +124,11 @@ pub(crate) async fn summarize(
         Subject::Locks(_) => Scan::of_blocks(store, filter, 1).await?,
     };
     scan.needs = group_by.needs();
-    let mut coverage = Coverage::default();
+    let mut coverage = Coverage::new(subject.kinds());
     let mut table = Table::new(subject, group_by);
     while let Some(instance) = scan.next().await? {
         coverage.add(&mut scan, &instance, group_by.group_of(&instance), |_| {}).await?;
-        subject.for_each(&mut scan, &instance, |event| table.add(&instance, event)).await?;
+        subject.for_each(&mut scan, &instance, |part| table.add(&instance, part)).await?;
     }
     table.finish(&mut scan, &coverage, limit).await
 }
@@ -156,18 +146,19 @@ impl<'a> Table<'a> {
     }
 
     /// Adds an event if it is of this table's subject, so that one reading can feed several tables.
-    pub(super) fn add(&mut self, instance: &Instance, event: Event<'_>) {
-        let Self { subject, group_by, groups } = self;
+    pub(super) fn add(&mut self, instance: &Instance, part: Part<'_>) {
+        let (Self { subject, group_by, groups }, event) = (self, part.whole.event);
         if let (Subject::Locks(kinds), Event::Lock(wait)) = (*subject, event)
             && !kinds.contains(&wait.kind)
         {
             return;
         }
-        event.add_to(match (group_by.group_of(instance), event) {
-            (Some(group), _) => groups.by_text(group),
-            (None, Event::Timed(event)) => groups.by_text(event_key(group_by, event)),
+        let sums = match (group_by.group_of(instance), event) {
+            (Some(group), _) => groups.by_text(instance, group),
+            (None, Event::Timed(event)) => groups.by_text(instance, event_key(group_by, event)),
             (None, Event::Lock(wait)) => groups.by_key(instance, lock_key(group_by, wait)),
-        });
+        };
+        sums.add(part);
     }
 
     pub(super) async fn finish(
@@ -178,15 +169,18 @@ impl<'a> Table<'a> {
     ) -> Result<Summary<DurationRow>> {
         let with_line = *self.group_by == GroupBy::Line;
         let site = |stack: &Stack| Site { frame: lock_site(stack), with_line }.to_string();
-        let seconds = coverage.seconds_by_key();
+        let mut divisors = coverage.divisors();
         let mut total = DurationSums::default();
         let mut rows = Vec::new();
-        for (key, sums) in self.groups.into_rows(&mut scan.snapshot, site).await? {
+        for (key, Row { services, sums }) in self.groups.into_rows(&mut scan.snapshot, site).await?
+        {
             total.merge(&sums);
-            rows.push(DurationRow { durations: sums.finish(seconds(&key)), key });
+            let durations = sums.finish(self.subject, divisors.of_row(&key, &services));
+            rows.push(DurationRow { durations, key });
         }
         rows.sort_by(|a, b| (b.durations.sum_ns, &a.key).cmp(&(a.durations.sum_ns, &b.key)));
-        let mut total = total.finish(coverage.observed.seconds());
+        let warnings = self.subject.warnings(coverage, total.is_estimate);
+        let mut total = total.finish(self.subject, coverage.observed.seconds());
         if self.subject == Subject::Timed(TimedKind::Trim) && total.count == 0 {
             total.released_bytes = Some(0);
         }
@@ -196,7 +190,7 @@ impl<'a> Table<'a> {
             total: DurationRow { key: TOTAL.into(), durations: total },
             omitted_rows: keep_first(&mut rows, limit),
             rows,
-            warnings: self.subject.warnings(coverage),
+            warnings,
         })
     }
 }

@@ -12,12 +12,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub(crate) use self::item::EventItem;
+use super::coverage::Omissions;
 use super::durations::lock_site;
 use super::grouping::{Site, or_unknown};
 use super::page::Page;
 use super::scan::{Instance, Scan};
-use super::summary::Window;
+use super::summary::{Warning, Window};
 use super::{Cursor, Filter, Result};
+use crate::observing::Observing;
 use crate::store::{EventRow, Id, LossRow, Names, Snapshot, Store, StoredLock};
 
 const FRAMES_SHOWN: usize = 64;
@@ -29,7 +31,7 @@ enum Kind {
     Loss,
 }
 
-const KINDS: [Kind; 12] = [
+const KINDS: [Kind; 13] = [
     Kind::Timed(TimedKind::Pause),
     Kind::Timed(TimedKind::Safepoint),
     Kind::Timed(TimedKind::Cycle),
@@ -41,6 +43,7 @@ const KINDS: [Kind; 12] = [
     Kind::Lock(LockKind::Park),
     Kind::Lock(LockKind::Cancellation),
     Kind::Lock(LockKind::Idle),
+    Kind::Lock(LockKind::Pinned),
     Kind::Loss,
 ];
 
@@ -62,6 +65,24 @@ impl Default for Kinds {
     /// Idle parking is left out, since its long sleeps would bury everything else.
     fn default() -> Self {
         Self(KINDS.into_iter().filter(|kind| *kind != Kind::Lock(LockKind::Idle)).collect())
+    }
+}
+
+impl Kinds {
+    fn warnings(&self, omissions: &Omissions) -> Vec<Warning> {
+        let observing = |kind: &Kind| match *kind {
+            Kind::Timed(kind) => kind.into(),
+            Kind::Lock(kind) => kind.into(),
+            Kind::Loss => Observing::Anything,
+        };
+        let mut kinds: BTreeSet<_> = self.0.iter().map(observing).collect();
+        let has_waits = kinds.contains(&Observing::Monitors) || kinds.contains(&Observing::Parks);
+        // These are missing only where waits are, so naming them too would say nothing more.
+        kinds.retain(|kind| {
+            !(has_waits && [Observing::Cancellations, Observing::Pins].contains(kind))
+        });
+        let virtual_threads = omissions.virtual_threads().filter(|_| has_waits);
+        omissions.not_recorded(&Vec::from_iter(kinds)).into_iter().chain(virtual_threads).collect()
     }
 }
 
@@ -104,6 +125,8 @@ pub(crate) struct Events {
     pub events: Vec<EventItem>,
     /// Pass this as `cursor` for the next page. Null on the last.
     pub next_cursor: Option<String>,
+    /// Only `not_recorded` and `virtual_threads`, which say why events may be missing.
+    pub warnings: Vec<Warning>,
 }
 
 /// An event, and for a lock wait the service and ids that its text must still be looked up by.
@@ -112,12 +135,21 @@ type Found = (EventItem, Option<(Id, StoredLock)>);
 pub(crate) async fn list(store: &Store, filter: &Filter, listing: &Listing) -> Result<Events> {
     let mut scan = Scan::open(store, filter, 1).await?;
     let mut finder = Finder { listing, page: Page::new(listing.after, listing.limit) };
+    let mut omissions = Omissions::default();
     while let Some(instance) = scan.next().await? {
+        scan.snapshot
+            .for_each_span(&instance.row, &scan.range, |span, _| omissions.add(&span))
+            .await?;
         finder.search(&mut scan, &instance).await?;
     }
     let (found, next_cursor) = finder.page.finish();
     let events = name_locks(&mut scan.snapshot, found).await?;
-    Ok(Events { window: scan.window(), events, next_cursor })
+    Ok(Events {
+        window: scan.window(),
+        events,
+        next_cursor,
+        warnings: listing.kinds.warnings(&omissions),
+    })
 }
 
 struct Finder<'a> {
@@ -140,7 +172,9 @@ impl Finder<'_> {
             };
             snapshot.for_each_event(row, timed, &range, min_duration_ns, event).await?;
         }
-        if kinds.iter().any(|kind| matches!(kind, Kind::Lock(_))) {
+        let lock = |kind: &Kind| if let Kind::Lock(lock) = kind { Some(*lock) } else { None };
+        let locks: Vec<_> = kinds.iter().filter_map(lock).collect();
+        if !locks.is_empty() {
             let (range, _) = self.still_wanted(&scan.range);
             let wait = |id, wait: &StoredLock| {
                 let found = |item| (item, Some((row.service_id, *wait)));
@@ -151,7 +185,7 @@ impl Finder<'_> {
                     found,
                 )
             };
-            snapshot.for_each_single_lock(row, &range, wait).await?;
+            snapshot.for_each_single_lock(row, &locks, &range, wait).await?;
         }
         if kinds.contains(&Kind::Loss) {
             let loss = |loss: LossRow| {
@@ -171,7 +205,8 @@ impl Finder<'_> {
         let (after, cutoff) = (first_part(after), first_part(self.page.cutoff()));
         match sort {
             Sort::Time => {
-                let end = cutoff.map_or(range.end, |last| range.end.min(last + 1));
+                // Events that began before the range are found only from within it.
+                let end = cutoff.map_or(range.end, |last| range.end.min(last.max(range.start) + 1));
                 (range.start.max(after.unwrap_or(0))..end, min_duration_ns)
             }
             Sort::Duration => (range.clone(), min_duration_ns.max(-cutoff.unwrap_or(0))),
@@ -186,14 +221,14 @@ impl Finder<'_> {
         [id, start_ns, duration_ns]: [i64; 3],
         complete: impl FnOnce(EventItem) -> Found,
     ) -> ControlFlow<()> {
-        let Listing { ref kinds, min_duration_ns, sort, .. } = *self.listing;
+        let Listing { min_duration_ns, sort, .. } = *self.listing;
         // One recording can be in two services, with the same ids in both.
         let id = id.wrapping_add(instance.row.service_id << 32);
         let place = match sort {
             Sort::Time => Cursor([start_ns, -duration_ns, id]),
             Sort::Duration => Cursor([-duration_ns, start_ns, id]),
         };
-        if duration_ns >= min_duration_ns && kinds.0.contains(&kind) {
+        if duration_ns >= min_duration_ns {
             let item = || complete(EventItem::new(kind.as_str(), instance, start_ns, duration_ns));
             self.page.offer(place, item);
         }
@@ -229,6 +264,8 @@ async fn name_locks(snapshot: &mut Snapshot, found: Vec<Found>) -> Result<Vec<Ev
         let frames = stack.frames().iter().take(FRAMES_SHOWN);
         item.name = text(wait.class)?;
         item.details.thread = Some(text(wait.thread)?);
+        (item.details.count, item.details.sum_ns) =
+            (wait.count > 1).then_some((wait.count, wait.sum_ns)).unzip();
         item.details.owner = wait.owner.map(text).transpose()?;
         item.details.site = Some(Site { frame: lock_site(stack), with_line: false }.to_string());
         item.details.stack = Some(

@@ -18,10 +18,22 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use self::facts::Facts;
+use super::coverage::{Coverage, Omissions};
 use super::scan::Scan;
-use super::summary::{Window, keep_first};
+use super::summary::{Warning, Window, keep_first};
 use super::{Filter, GroupBy, Measure, Result, allocations};
+use crate::observing::Observing;
 use crate::store::Store;
+
+/// The kinds of event that rules look at.
+const JUDGED: [Observing; 6] = [
+    Observing::Allocations,
+    Observing::Pauses,
+    Observing::Safepoints,
+    Observing::Stalls,
+    Observing::Monitors,
+    Observing::Parks,
+];
 
 /// The rules that judge one instance at a time.
 const INSTANCE_RULES: [fn(&Facts) -> Option<Observation>; 10] = [
@@ -41,10 +53,14 @@ const INSTANCE_RULES: [fn(&Facts) -> Option<Observation>; 10] = [
 pub(crate) struct Findings {
     #[serde(flatten)]
     pub window: Window,
+    /// The time observed, added up over the instances.
+    pub observed_ns: i64,
     /// Worst first. A service has at most one of each code.
     pub findings: Vec<Finding>,
     /// How many findings `limit` left out.
     pub omitted_rows: usize,
+    /// What the rules could not look at: `not_recorded` and `virtual_threads`.
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -125,9 +141,13 @@ pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Resul
     let mut scan = Scan::of_blocks(store, filter, 1).await?;
     let mut instances = BTreeMap::<String, u64>::new();
     let mut worst = BTreeMap::<(String, Code), Finding>::new();
+    let mut omissions = Omissions::default();
     while let Some(instance) = scan.next().await? {
         *instances.entry(instance.service.clone()).or_default() += 1;
-        let facts = Facts::read(&mut scan, &instance).await?;
+        let mut coverage = Coverage::new([Observing::Anything]);
+        coverage.add(&mut scan, &instance, None, |_| {}).await?;
+        omissions.merge(&coverage.omissions);
+        let facts = Facts::read(&mut scan, &instance, &coverage).await?;
         for observation in INSTANCE_RULES.iter().filter_map(|rule| rule(&facts)) {
             let key = (instance.service.clone(), observation.code);
             let new =
@@ -158,7 +178,17 @@ pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Resul
     findings.sort_by_key(|Finding { observation, .. }| {
         (Reverse(observation.severity), observation.code)
     });
-    Ok(Findings { window, omitted_rows: keep_first(&mut findings, limit), findings })
+    Ok(Findings {
+        window,
+        observed_ns: omissions.watched_ns,
+        omitted_rows: keep_first(&mut findings, limit),
+        findings,
+        warnings: omissions
+            .not_recorded(&JUDGED)
+            .into_iter()
+            .chain(omissions.virtual_threads())
+            .collect(),
+    })
 }
 
 fn worse(a: Finding, b: Finding) -> Finding {

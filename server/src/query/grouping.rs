@@ -106,19 +106,36 @@ pub(super) trait Merge: Default {
 /// Rows under construction.
 #[derive(Default)]
 pub(super) struct Groups<T> {
-    /// Ids are hashes of content, so one service that uses an id is enough to look it up in.
-    by_key: HashMap<Key, (Id, T)>,
-    by_text: HashMap<String, T>,
+    by_key: HashMap<Key, Row<T>>,
+    by_text: HashMap<String, Row<T>>,
+}
+
+/// Sums, with the services that added to them.
+#[derive(Default)]
+pub(super) struct Row<T> {
+    /// In order of id.
+    pub services: Vec<Id>,
+    pub sums: T,
+}
+
+impl<T> Row<T> {
+    #[inline]
+    fn sums_for(&mut self, service_id: Id) -> &mut T {
+        if let Err(place) = self.services.binary_search(&service_id) {
+            self.services.insert(place, service_id);
+        }
+        &mut self.sums
+    }
 }
 
 impl<T: Merge> Groups<T> {
     #[inline]
     pub(super) fn by_key(&mut self, instance: &Instance, key: Key) -> &mut T {
-        &mut self.by_key.entry(key).or_insert_with(|| (instance.row.service_id, T::default())).1
+        self.by_key.entry(key).or_default().sums_for(instance.row.service_id)
     }
 
-    pub(super) fn by_text(&mut self, text: &str) -> &mut T {
-        self.by_text.entry(text.to_owned()).or_default()
+    pub(super) fn by_text(&mut self, instance: &Instance, text: &str) -> &mut T {
+        self.by_text.entry(text.to_owned()).or_default().sums_for(instance.row.service_id)
     }
 
     /// The finished rows, in no order. `describe` gives the key of a stack's row.
@@ -126,10 +143,12 @@ impl<T: Merge> Groups<T> {
         mut self,
         snapshot: &mut Snapshot,
         describe: impl Fn(&Stack) -> String,
-    ) -> Result<HashMap<String, T>> {
+    ) -> Result<HashMap<String, Row<T>>> {
         for (service_id, keys) in self.keys_by_service() {
             for (key, text) in key_texts(snapshot, service_id, &keys, &describe).await? {
-                self.by_text.entry(text).or_default().merge(&self.by_key[&key].1);
+                let (row, part) = (self.by_text.entry(text).or_default(), &self.by_key[&key]);
+                part.services.iter().for_each(|service_id| _ = row.sums_for(*service_id));
+                row.sums.merge(&part.sums);
             }
         }
         Ok(self.by_text)
@@ -143,7 +162,7 @@ impl<T: Merge> Groups<T> {
     ) -> Result<()> {
         let mut names = Names::default();
         for (service_id, keys) in self.keys_by_service() {
-            let stack = |id, stack| visit(&stack, &self.by_key[&Key::Stack(id)].1);
+            let stack = |id, stack| visit(&stack, &self.by_key[&Key::Stack(id)].sums);
             snapshot.for_each_stack(service_id, &stack_ids(&keys), &mut names, stack).await?;
         }
         Ok(())
@@ -152,8 +171,9 @@ impl<T: Merge> Groups<T> {
     /// The keys are sorted, so that sums always add up in the same order.
     fn keys_by_service(&self) -> BTreeMap<Id, BTreeSet<Key>> {
         let mut keys: BTreeMap<Id, BTreeSet<Key>> = BTreeMap::new();
-        for (key, (service_id, _)) in &self.by_key {
-            keys.entry(*service_id).or_default().insert(*key);
+        // Ids are hashes of content, so one service that uses an id is enough to look it up in.
+        for (key, row) in &self.by_key {
+            keys.entry(row.services[0]).or_default().insert(*key);
         }
         keys
     }

@@ -93,9 +93,15 @@ pub(crate) async fn sums(
             .entry(labels.iter().map(|name| instance.label(name).to_owned()).collect())
             .or_default();
         let mut blocks = BTreeMap::<(i64, i64), f64>::new();
-        let add = |Weighed { time, weights, .. }: Weighed<'_>| match time.is_empty() {
-            true => steps.spread(time.start, time.end, weights.get(weight), sums),
-            false => *blocks.entry((time.start, time.end)).or_default() += weights.get(weight),
+        let add = |Weighed { time, is_block, weights, .. }: Weighed<'_>| match (is_block, weight) {
+            (true, _) => *blocks.entry((time.start, time.end)).or_default() += weights.get(weight),
+            // A wait counts once, where it began, and its time goes to the steps that it ran in.
+            (false, Weight::Count) => {
+                steps.spread(time.start, time.start, weights.get(weight), sums)
+            }
+            (false, Weight::Amount) => {
+                steps.spread(time.start, time.end, weights.get(weight), sums)
+            }
         };
         source.for_each(&mut scan, &instance, add).await?;
         let seen =

@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use heapgauge_model::Span;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -11,6 +12,7 @@ use super::coverage::Coverage;
 use super::scan::Scan;
 use super::summary::{Warning, Window, keep_first};
 use super::{Filter, Result, Time};
+use crate::observing::Observing;
 use crate::store::Store;
 
 const WINDOWS_MS: [i64; 15] =
@@ -20,7 +22,7 @@ const WINDOWS_MS: [i64; 15] =
 pub(crate) struct Mmu {
     #[serde(flatten)]
     pub window: Window,
-    /// Shortest window first. A window longer than any instance was seen for is left out.
+    /// Shortest window first. A window longer than any instance's pauses were recorded for is left out.
     pub rows: Vec<MmuRow>,
     /// How many rows `limit` left out.
     pub omitted_rows: usize,
@@ -40,15 +42,25 @@ pub(crate) struct MmuRow {
 
 pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Result<Mmu> {
     let mut scan = Scan::open(store, filter, 1).await?;
-    let mut coverage = Coverage::default();
-    let mut rows: Vec<MmuRow> = Vec::new();
+    let mut coverage = Coverage::new([Observing::Pauses, Observing::Safepoints]);
+    let (mut rows, mut longest_ns) = (Vec::<MmuRow>::new(), 0);
     while let Some(instance) = scan.next().await? {
-        coverage.add(&mut scan, &instance, None, |_| {}).await?;
+        let mut recorded_ns = 0i64;
+        let span = |span: &Span| {
+            if Observing::Pauses.is_recorded_in(span) {
+                recorded_ns = recorded_ns.saturating_add(span.end_ns - span.start_ns);
+            }
+        };
+        coverage.add(&mut scan, &instance, None, span).await?;
         let first_ns = instance.row.first_seen_ns.max(scan.range.start);
-        let seen_ns = instance.row.last_seen_ns.min(scan.range.end) - first_ns;
-        let windows = WINDOWS_MS.into_iter().map(|ms| ms * 1_000_000).filter(|ns| *ns <= seen_ns);
-        let mut sweep = Sweep::new(windows);
+        // An instance that was seen for less than a window counts too: its stops happened, whatever
+        // came before and after them.
+        let mut sweep = Sweep::new(WINDOWS_MS.into_iter().map(|ms| ms * 1_000_000));
         scan.snapshot.for_each_stop(&instance.row, &scan.range, |stop| sweep.add(stop)).await?;
+        if recorded_ns == 0 && sweep.stopped_ns == 0 {
+            continue;
+        }
+        longest_ns = longest_ns.max(recorded_ns);
         for (index, Worst { window_ns, stopped_ns, end_ns }) in sweep.worst.into_iter().enumerate()
         {
             let row = MmuRow {
@@ -65,6 +77,7 @@ pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Resul
             }
         }
     }
+    rows.retain(|row| row.window_ns <= longest_ns);
     let warnings = coverage.pauses_from_cycles().into_iter().chain(coverage.doubts()).collect();
     Ok(Mmu { window: scan.window(), omitted_rows: keep_first(&mut rows, limit), rows, warnings })
 }

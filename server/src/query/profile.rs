@@ -5,12 +5,14 @@ use std::ops::Range;
 use heapgauge_model::{Frame, LockKind, SLICE_NS, SizeBucket, Stack};
 
 use super::amounts::{Allocated, AllocationSums};
-use super::coverage::{Coverage, Observing, Seconds};
-use super::durations::{Event, Subject};
+use super::coverage::Coverage;
+use super::durations::{Event, Part, Subject};
 use super::grouping::{Groups, Key, Merge, UNKNOWN};
+use super::observed::Seconds;
 use super::scan::{Instance, Scan};
 use super::summary::{Warning, Window};
 use super::{Filter, Result};
+use crate::observing::Observing;
 use crate::store::{Id, Store, StoredAllocation, StoredExact};
 
 /// Stands in for the outermost frames of a stack that was cut.
@@ -49,8 +51,11 @@ impl Merge for Weights {
 
 /// An event, or a block's record, with its stack and weights.
 pub(super) struct Weighed<'a> {
-    /// It is empty for a single event.
     pub time: Range<i64>,
+    /// Whether it happened somewhere in that time. Otherwise it is one wait that filled it.
+    pub is_block: bool,
+    /// Whether it is a share of summed waits.
+    pub is_estimate: bool,
     pub stack: Id,
     pub weights: Weights,
     pub record: Option<&'a StoredAllocation>,
@@ -74,18 +79,21 @@ impl Source {
                         if record.size == SizeBucket::UNKNOWN { 0.0 } else { record.objects.sum };
                     let weights = Weights([objects, record.bytes.sum]);
                     let (time, stack) = (time.clone(), record.stack);
-                    visit(Weighed { time, stack, weights, record: Some(record) });
+                    let (is_block, is_estimate, record) = (true, false, Some(record));
+                    visit(Weighed { time, is_block, is_estimate, stack, weights, record });
                 }
             };
             return scan.for_each_slice(instance, slice).await;
         };
-        let wait = |event: Event<'_>| {
-            if let Event::Lock(wait) = event {
-                let weights = Weights([wait.count as f64, wait.sum_ns as f64]);
+        let range = scan.range.clone();
+        let wait = |Part { whole, count, sum_ns, is_estimate, .. }: Part<'_>| {
+            if let Event::Lock(wait) = whole.event {
                 visit(Weighed {
-                    time: wait.start_ns..wait.start_ns + wait.within_ns,
+                    time: whole.time.start.max(range.start)..whole.time.end.min(range.end),
+                    is_block: whole.is_spread,
+                    is_estimate,
                     stack: wait.stack,
-                    weights,
+                    weights: Weights([count as f64, sum_ns as f64]),
                     record: None,
                 });
             }
@@ -106,17 +114,17 @@ pub(crate) struct Profile {
 impl Profile {
     pub(crate) async fn read(store: &Store, filter: &Filter, source: Source) -> Result<Self> {
         let mut scan = Scan::of_blocks(store, filter, source.resolution_ns()).await?;
-        let observing = if source == Source::Allocations {
-            Observing::Allocations
-        } else {
-            Observing::Anything
+        let mut coverage = match source {
+            Source::Allocations => Coverage::new([Observing::Allocations]),
+            Source::Locks(kinds) => Coverage::new(Subject::Locks(kinds).kinds()),
         };
-        let mut coverage = Coverage::new(observing);
+        let mut shared_out = false;
         let mut groups = Groups::<Weights>::default();
         let mut allocated = AllocationSums::default();
         while let Some(instance) = scan.next().await? {
             coverage.add(&mut scan, &instance, None, |_| {}).await?;
-            let add = |Weighed { stack, weights, record, .. }: Weighed<'_>| {
+            let add = |Weighed { stack, weights, record, is_estimate, .. }: Weighed<'_>| {
+                shared_out |= is_estimate;
                 groups.by_key(&instance, Key::Stack(stack)).merge(&weights);
                 record.inspect(|record| allocated.add(record));
             };
@@ -131,7 +139,7 @@ impl Profile {
             .await?;
         let allocated = allocated.finish(Seconds::default(), false);
         let warnings = match source {
-            Source::Locks(kinds) => Subject::Locks(kinds).warnings(&coverage),
+            Source::Locks(kinds) => Subject::Locks(kinds).warnings(&coverage, shared_out),
             Source::Allocations => allocated.explain_warnings().chain(coverage.doubts()).collect(),
         };
         Ok(Self {

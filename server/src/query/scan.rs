@@ -25,6 +25,15 @@ pub(crate) struct Filter {
     pub to: Option<Time>,
 }
 
+impl Filter {
+    /// Whether an instance is one of those that it is about, whatever the time.
+    pub(super) fn selects(&self, instance: &Instance) -> bool {
+        self.service.as_ref().is_none_or(|name| *name == instance.service)
+            && self.instance.as_ref().is_none_or(|id| *id == instance.row.name)
+            && self.selector.matches(|name| instance.label(name))
+    }
+}
+
 /// A matching instance.
 pub(super) struct Instance {
     pub service: String,

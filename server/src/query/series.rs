@@ -6,19 +6,21 @@ mod grid;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use heapgauge_model::{LockKind, SLICE_NS, TimedKind};
+use heapgauge_model::{LockKind, SLICE_NS, Span, TimedKind};
 
 pub(crate) use self::answer::{Detail, TimeSeries};
 use self::answer::{Figures, Point, Series, Unit};
 use self::grid::Grid;
 use super::amounts::{Allocated, AllocationSums};
 use super::counters::{self, ReadingSums, SeriesKey};
-use super::coverage::{Coverage, Observed, Observing, Seconds};
-use super::durations::{DurationSums, Event, Histogram, LOCK_WAITS, Subject};
+use super::coverage::Coverage;
+use super::durations::{DurationSums, Histogram, LOCK_WAITS, Part, Subject};
 use super::grouping::Merge;
+use super::observed::{Observed, Seconds};
 use super::scan::{Instance, Scan};
 use super::summary::{TOTAL, Warning, keep_first};
 use super::{Filter, GroupBy, Length, QueryError, Result, Time};
+use crate::observing::Observing;
 use crate::store::{Store, StoredAllocation, StoredExact};
 
 /// The most points in all the series of one answer.
@@ -73,16 +75,17 @@ pub(crate) async fn query(
 ) -> Result<TimeSeries> {
     let built_in = BUILT_IN.into_iter().find(|(built_in, _)| *built_in == name);
     let metric = built_in.map_or(Metric::Reading(name), |(_, metric)| metric);
-    let (finest_ns, observing) = match metric {
-        Metric::Objects | Metric::Bytes => (SLICE_NS, Observing::Allocations),
-        _ => (1_000_000, Observing::Anything),
+    let (finest_ns, coverage) = match metric {
+        Metric::Objects | Metric::Bytes => (SLICE_NS, Coverage::new([Observing::Allocations])),
+        Metric::Durations(subject) => (1_000_000, Coverage::new(subject.kinds())),
+        Metric::Reading(_) => (1_000_000, Coverage::new([Observing::Anything])),
     };
     let reads_blocks =
         matches!(metric, Metric::Objects | Metric::Bytes | Metric::Durations(Subject::Locks(_)));
     let mut scan = Scan::open(store, filter, finest_ns).await?;
     let grid = Grid::lay(&mut scan, step, reads_blocks).await?;
-    let (coverage, observed) = (Coverage::new(observing), BTreeMap::new());
-    let mut plot = Plot { scan, grid, group_by, coverage, observed };
+    let (observed, spans) = Default::default();
+    let mut plot = Plot { scan, grid, group_by, coverage, observed, spans };
     let (unit, mut series, warnings) = match metric {
         Metric::Objects => plot.allocations(|row| row.objects?.per_second).await?,
         Metric::Bytes => plot.allocations(|row| row.bytes.per_second).await?,
@@ -100,6 +103,8 @@ struct Plot<'a> {
     coverage: Coverage,
     /// The observed time of each step of each group.
     observed: BTreeMap<String, Vec<Observed>>,
+    /// The spans of the latest instance.
+    spans: Vec<Span>,
 }
 
 type Plotted = (Unit, Vec<Series>, Vec<Warning>);
@@ -113,9 +118,9 @@ impl Plot<'_> {
         let grid = self.grid;
         let steps = || vec![Observed::default(); grid.steps];
         let observed = self.observed.entry(group.clone()).or_insert_with(steps);
-        self.coverage
-            .add(&mut self.scan, &instance, None, |span| grid.observe(span, observed))
-            .await?;
+        self.spans.clear();
+        self.coverage.add(&mut self.scan, &instance, None, |span| self.spans.push(*span)).await?;
+        self.spans.iter().for_each(|span| grid.observe(span, observed));
         Ok(Some((instance, group)))
     }
 
@@ -149,34 +154,50 @@ impl Plot<'_> {
         let mut groups = BTreeMap::<String, Steps<(DurationSums, Histogram)>>::new();
         while let Some((instance, group)) = self.next().await? {
             let (steps, grid) = (groups.entry(group).or_default(), self.grid);
-            let event = |event: Event<'_>| {
-                let (sums, histogram) = steps.entry(grid.step_of(event.start_ns())).or_default();
-                event.add_to(sums);
-                event.count_in(histogram);
+            let event = |Part { whole, .. }: Part<'_>| {
+                for (step, time) in grid.touched_by(&whole.time) {
+                    let Some(part) = whole.part_in(&time) else { continue };
+                    let (sums, histogram) = steps.entry(step).or_default();
+                    sums.add(part);
+                    // An event counts once: where it began, or in the first step if that was earlier.
+                    histogram.add(
+                        whole.max_ns,
+                        if step == 0 && !whole.is_spread { part.count } else { part.began },
+                    );
+                }
             };
             subject.for_each(&mut self.scan, &instance, event).await?;
         }
         let point = |(sums, histogram): &(DurationSums, Histogram), seconds| {
-            let row = sums.finish(seconds);
+            let row = sums.finish(subject, seconds);
             Figures {
                 histogram: Some(histogram.buckets()),
                 ..Figures::new(row.time_share, Detail::Durations(row))
             }
         };
         let series = groups.iter().map(|(group, steps)| self.series(group, steps, point)).collect();
-        Ok((Unit::TimeShare, series, subject.warnings(&self.coverage)))
+        let shared_out = groups.values().flat_map(Steps::values).any(|(sums, _)| sums.is_estimate);
+        Ok((Unit::TimeShare, series, subject.warnings(&self.coverage, shared_out)))
     }
 
     async fn readings(&mut self, name: &str) -> Result<Plotted> {
         let mut sums = BTreeMap::<SeriesKey, Steps<ReadingSums>>::new();
+        // A counter's rate divides by the time of the instances that have it.
+        let mut counted = BTreeMap::<SeriesKey, Vec<Observed>>::new();
         while let Some((instance, group)) = self.next().await? {
             let grid = self.grid;
             let add = |steps: &mut Steps<ReadingSums>, point: counters::Point| {
                 steps.entry(grid.step_of(point.time_ns)).or_default().add(point);
             };
-            counters::fold(&mut self.scan, &instance, Some(name), Some(&group), &mut sums, add)
-                .await?;
+            let counters =
+                counters::fold(&mut self.scan, &instance, Some(name), Some(&group), &mut sums, add)
+                    .await?;
             self.check_size(sums.len())?;
+            for key in counters {
+                let observed =
+                    counted.entry(key).or_insert_with(|| vec![Observed::default(); grid.steps]);
+                self.spans.iter().for_each(|span| grid.observe(span, observed));
+            }
         }
         // An empty answer to a misspelt name would read as "nothing happened".
         let known = !sums.is_empty() || MEMORY_GAUGES.contains(&name);
@@ -190,9 +211,11 @@ impl Plot<'_> {
             let row = sums.finish(is_counter, seconds);
             Figures::new(if is_counter { row.per_second } else { row.mean }, Detail::Values(row))
         };
-        let series = sums.into_iter().map(|(key, steps)| Series {
-            attributes: key.attributes,
-            ..self.series(key.group.as_deref().unwrap_or(TOTAL), &steps, point)
+        let series = sums.into_iter().map(|(key, steps)| {
+            let group = key.group.as_deref().unwrap_or(TOTAL);
+            let points =
+                self.points(counted.get(&key).unwrap_or(&self.observed[group]), &steps, point);
+            Series { key: group.to_owned(), attributes: key.attributes, points }
         });
         let unit = if is_counter { Unit::PerSecond } else { Unit::Mean };
         Ok((unit, series.collect(), self.coverage.doubts().collect()))
@@ -204,13 +227,23 @@ impl Plot<'_> {
         steps: &Steps<Sums>,
         point: impl Fn(&Sums, Seconds) -> Figures,
     ) -> Series {
+        let points = self.points(&self.observed[group], steps, point);
+        Series { key: group.to_owned(), attributes: BTreeMap::new(), points }
+    }
+
+    fn points<Sums: Default>(
+        &self,
+        observed: &[Observed],
+        steps: &Steps<Sums>,
+        point: impl Fn(&Sums, Seconds) -> Figures,
+    ) -> Vec<Point> {
         let idle = Sums::default();
-        let points = self.observed[group].iter().enumerate().map(|(step, observed)| {
+        let points = observed.iter().enumerate().map(|(step, observed)| {
             let sums = steps.get(&step).or((observed.ns > 0).then_some(&idle));
             let figures = sums.map(|sums| point(sums, observed.seconds())).unwrap_or_default();
             Point { time: Time(self.grid.start_of(step)), observed_ns: observed.ns, figures }
         });
-        Series { key: group.to_owned(), attributes: BTreeMap::new(), points: points.collect() }
+        points.collect()
     }
 
     fn check_size(&self, series: usize) -> Result<()> {

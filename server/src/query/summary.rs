@@ -54,6 +54,11 @@ pub(crate) enum WarningCode {
     DataLoss,
     FewSlices,
     ClockSkew,
+    NotRecorded,
+    VirtualThreads,
+    BiasedSampler,
+    SampledWaits,
+    SummedWaits,
 }
 
 impl WarningCode {

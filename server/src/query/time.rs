@@ -3,7 +3,8 @@
 use std::str::FromStr;
 
 use heapgauge_model::limits;
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
 use serde::{Serialize, Serializer};
 
 use crate::store::now_ns;
@@ -13,6 +14,9 @@ const FORMS: &str = "expected RFC 3339 such as 2026-01-31T14:03:00Z, Unix second
 
 /// As seconds this is the year 5138, and as milliseconds 1973, so no real time is ambiguous.
 const SMALLEST_MILLISECONDS: i128 = 100_000_000_000;
+
+/// September 2001. A number that gives an earlier time was meant as a date, a year or a duration.
+const EARLIEST_UNIX_NS: i128 = 1_000_000_000_000_000_000;
 
 /// A moment, in Unix nanoseconds. It is written as RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, utoipa::ToSchema)]
@@ -27,8 +31,10 @@ impl Time {
     /// Times outside what can be stored are moved to its edge, where they select the same data.
     pub(crate) fn parse(text: &str, now: Self) -> Result<Self, String> {
         let text = text.trim();
-        let ns = if let Some(offset) = text.to_ascii_lowercase().strip_prefix("now") {
-            i128::from(now.0) + parse_offset(offset)?
+        let ns = if let Some((_, offset)) =
+            text.split_at_checked(3).filter(|(word, _)| word.eq_ignore_ascii_case("now"))
+        {
+            parse_relative(offset, now)?
         } else if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
         {
             parse_unix(text)?
@@ -39,24 +45,45 @@ impl Time {
     }
 }
 
-fn parse_offset(offset: &str) -> Result<i128, String> {
-    let length = |text: &str| text.parse().map(|Length(ns)| i128::from(ns));
-    match offset.trim_start().strip_prefix('-') {
-        Some(back) => Ok(-length(back)?),
-        None if offset.is_empty() => Ok(0),
+fn parse_relative(offset: &str, Time(now_ns): Time) -> Result<i128, String> {
+    let (sign, length) = match offset.trim_start().strip_prefix('-') {
+        Some(back) => (-1, back.trim()),
+        None if offset.is_empty() => return Ok(now_ns.into()),
         // A + that was not escaped in a URL arrives as a space.
-        None if offset.starts_with(['+', ' ']) => length(offset.trim_start_matches(['+', ' '])),
-        None => Err(FORMS.into()),
+        None if offset.starts_with(['+', ' ']) => (1, offset.trim_start_matches(['+', ' '])),
+        None => return Err(FORMS.into()),
+    };
+    // As in Grafana, `M` is a month of the calendar and `m` a minute. Other units have no such twin.
+    if !length.split(|c: char| !c.is_ascii_alphabetic()).any(|unit| unit == "M") {
+        let Length(ns) = length.to_ascii_lowercase().parse()?;
+        return Ok(i128::from(now_ns) + i128::from(sign * ns));
     }
+    let shifted = || {
+        let months: u16 = length.strip_suffix('M')?.trim().parse().ok()?;
+        let now = Timestamp::from_nanosecond(now_ns.into()).ok()?.to_zoned_datetime(TimeZone::UTC);
+        let months = Span::new().try_months(sign * i64::from(months)).ok()?;
+        Some(now.checked_add(months).ok()?.timestamp().as_nanosecond())
+    };
+    shifted().ok_or("M is months, whole and alone, as in now-1M; minutes are m".into())
 }
 
 fn parse_unix(text: &str) -> Result<i128, String> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let billionths: i128 = format!("{fraction:0<9.9}").parse().map_err(|_| FORMS)?;
-    match whole.parse::<i128>().map_err(|_| FORMS)? {
-        seconds @ ..SMALLEST_MILLISECONDS => Ok(seconds * 1_000_000_000 + billionths),
-        ms if ms < SMALLEST_MILLISECONDS * 1000 => Ok(ms * 1_000_000 + billionths / 1000),
-        _ => Err("this number is too large for Unix seconds or milliseconds".into()),
+    let ns = match whole.parse::<i128>().map_err(|_| FORMS)? {
+        seconds @ ..SMALLEST_MILLISECONDS => seconds * 1_000_000_000 + billionths,
+        ms if ms < SMALLEST_MILLISECONDS * 1000 => ms * 1_000_000 + billionths / 1000,
+        _ => return Err("this number is too large for Unix seconds or milliseconds".into()),
+    };
+    // A date and time with no separators, such as 20260131140300, would be centuries from now.
+    let is_packed_date = whole.len() == 14 && whole.starts_with("20");
+    match Timestamp::from_nanosecond(ns) {
+        Ok(time) if (1..EARLIEST_UNIX_NS).contains(&ns) || is_packed_date => Err(format!(
+            "a bare number is Unix time, and {text} would be in {}; a date needs the form \
+             2026-01-31T00:00:00Z, and a time ago the form now-15m",
+            time.strftime("%Y")
+        )),
+        _ => Ok(ns),
     }
 }
 
@@ -131,6 +158,8 @@ mod tests {
             assert_eq!(Time::parse(text, NOW), Ok(Time(1_700_000_000_000_000_000)), "{text}");
         }
         assert_eq!(Time::parse("1700000000.25", NOW), Ok(Time(1_700_000_000_250_000_000)));
+        assert_eq!(Time::parse("now-1M", NOW), Time::parse("2023-10-14T22:28:20Z", NOW));
+        assert_eq!(Time::parse("NOW-1H", NOW), Time::parse("now-60MIN", NOW));
         assert_eq!(Time::parse("now 1s", NOW), Time::parse("now+1s", NOW));
     }
 
@@ -142,6 +171,11 @@ mod tests {
             ("01/02/2024", "expected RFC 3339"),
             ("1700000000000000000", "too large"),
             ("now-15", "unit"),
+            ("20261229", "would be in 1970"),
+            ("202612291200", "would be in 1976"),
+            ("20261229120000", "would be in 2612"),
+            ("14.03", "would be in 1970"),
+            ("now-1M2d", "M is months"),
         ] {
             let error = Time::parse(text, NOW).unwrap_err();
             assert!(error.contains(cause), "{text}: {error}");
@@ -158,7 +192,7 @@ mod tests {
         }
 
         #[test]
-        fn any_text_is_refused_or_in_range(text in "(now)?[-+ ]?[0-9.]{0,45}(y|ms|é)?") {
+        fn any_text_is_refused_or_in_range(text in "(now)?[-+ ]?[0-9.]{0,45}(y|M|ms|é)?") {
             if let Ok(Time(ns)) = Time::parse(&text, NOW) {
                 prop_assert!((0..=limits::TIME_NS + 1).contains(&ns));
             }

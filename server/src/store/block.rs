@@ -66,6 +66,9 @@ pub(crate) const DROPPED: Id = 0;
 
 const VERSION: u8 = 1;
 
+/// The version of a slice with sums of lock waits. A reader of the first would count each as one.
+const WITH_SUMS: u8 = 2;
+
 /// No batch or roll-up makes a block near this size; it only stops a damaged one from taking all memory.
 const LARGEST_BLOCK: u64 = 64 << 20;
 
@@ -97,12 +100,13 @@ pub(super) fn decode_stack(data: &[u8]) -> Result<StoredStack> {
     StoredStack::decode(after_version(data)?).map_err(StoreError::unreadable)
 }
 
-fn pack(columns: &impl Message) -> Vec<u8> {
-    compress(&columns.encode_to_vec()).expect("columns are well formed, and written to memory")
+fn pack(version: u8, columns: &impl Message) -> Vec<u8> {
+    compress(version, &columns.encode_to_vec())
+        .expect("columns are well formed, and written to memory")
 }
 
-fn compress(mut columns: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut encoder = zstd::Encoder::new(vec![VERSION], 1)?;
+fn compress(version: u8, mut columns: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut encoder = zstd::Encoder::new(vec![version], 1)?;
     encoder.include_checksum(true)?;
     encoder.set_pledged_src_size(Some(columns.len() as u64))?;
     while !columns.is_empty() {
@@ -130,10 +134,8 @@ fn unpack<Columns: Message + Default>(data: &[u8]) -> Result<Columns> {
 
 fn after_version(data: &[u8]) -> Result<&[u8]> {
     match data.split_first() {
-        Some((&VERSION, rest)) => Ok(rest),
-        _ => {
-            Err(StoreError::Unreadable(format!("its format is not {VERSION}; upgrade this server")))
-        }
+        Some((&(VERSION | WITH_SUMS), rest)) => Ok(rest),
+        _ => Err(StoreError::unreadable("its format is not 1 or 2; upgrade this server")),
     }
 }
 

@@ -1,6 +1,9 @@
 //! Writes and deletes blocks, and reads a range of time from the coarsest that answer it.
 
 use std::ops::{ControlFlow, Range};
+use std::slice;
+
+use heapgauge_model::LockKind;
 
 use super::block::{self, Block, Kind};
 use super::hours::{Hour, Piece};
@@ -59,7 +62,7 @@ impl Snapshot {
         needs: Needs,
         mut visit: impl FnMut(Range<i64>, &[StoredAllocation], &[StoredExact]),
     ) -> Result<()> {
-        for piece in self.plan(instance, range, needs.level).await? {
+        for piece in self.plan(instance, slice::from_ref(range), needs.level).await? {
             let level = piece.level;
             let block = |start_ns, _, data: &[u8]| {
                 let (records, exact) = block::decode_allocations(data, level)?;
@@ -71,18 +74,21 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Visits the lock waits that began in the range, alone or rolled up to `level`, in no order.
+    /// Visits the lock waits of these kinds that may overlap the range, alone or rolled up to
+    /// `level`, in no order.
     pub(crate) async fn for_each_lock(
         &mut self,
         instance: &InstanceRow,
+        kinds: &[LockKind],
         range: &Range<i64>,
         level: Level,
         mut visit: impl FnMut(&StoredLock),
     ) -> Result<()> {
-        for piece in self.plan(instance, range, level).await? {
+        let before = look_back(instance, kinds, range)..Level::Slice.start_of(range.start);
+        for piece in self.plan(instance, &[before, range.clone()], level).await? {
             let block = |_, _, data: &[u8]| {
                 let waits = block::decode_locks(data, piece.level)?;
-                waits.iter().filter(|wait| range.contains(&wait.start_ns)).for_each(&mut visit);
+                waits.iter().filter(|wait| kinds.contains(&wait.kind)).for_each(&mut visit);
                 MORE
             };
             self.for_each_block(instance, Kind::Locks, &piece, block).await?;
@@ -90,38 +96,44 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Visits the waits of the range that are still kept singly, each with an id, earliest slice first.
+    /// Visits the waits of these kinds that overlap the range and are not only in roll-ups, each
+    /// with an id, earliest slice first. A sum goes by the longest of its waits.
     pub(crate) async fn for_each_single_lock(
         &mut self,
         instance: &InstanceRow,
+        kinds: &[LockKind],
         range: &Range<i64>,
         mut visit: impl FnMut(Id, &StoredLock) -> ControlFlow<()>,
     ) -> Result<()> {
         let level = Level::Slice;
+        let is_wanted = |wait: &StoredLock| {
+            let reaches = wait.start_ns < range.start && wait.end_ns() > range.start;
+            kinds.contains(&wait.kind) && (reaches || range.contains(&wait.start_ns))
+        };
         let block = |_, block_id: Id, data: &[u8]| {
             let first_id = instance.instance_id.wrapping_add(block_id << 16);
             let waits = block::decode_locks(data, level)?;
-            let mut waits =
-                waits.iter().zip(0..).filter(|(wait, _)| range.contains(&wait.start_ns));
+            let mut waits = waits.iter().zip(0..).filter(|(wait, _)| is_wanted(wait));
             Ok(waits.try_for_each(|(wait, index)| visit(first_id.wrapping_add(index), wait)))
         };
-        let piece = Piece { level, range: level.start_of(range.start)..range.end, after: 0 };
+        let piece = Piece { level, range: look_back(instance, kinds, range)..range.end, after: 0 };
         self.for_each_block(instance, Kind::Locks, &piece, block).await
     }
 
+    /// The blocks of some ranges, which follow each other. No block is used for two of them.
     async fn plan(
         &mut self,
         instance: &InstanceRow,
-        range: &Range<i64>,
+        ranges: &[Range<i64>],
         coarsest: Level,
     ) -> Result<Vec<Piece>> {
         let select = "SELECT * FROM hours WHERE service_id = $1 AND instance_id = $2
                       AND hour_ns >= $3 AND hour_ns < $4 ORDER BY hour_ns";
-        let from = Level::Hour.start_of(range.start);
-        let values = values![instance.service_id, instance.instance_id, from, range.end];
+        let (from, to) = (Level::Hour.start_of(ranges[0].start), ranges[ranges.len() - 1].end);
+        let values = values![instance.service_id, instance.instance_id, from, to];
         let mut pieces = Vec::new();
         let hour = |hour: Hour| {
-            hour.plan(range.clone(), coarsest, &mut pieces);
+            ranges.iter().for_each(|range| hour.plan(range.clone(), coarsest, &mut pieces));
             MORE
         };
         self.tx.for_each(select, &values, hour).await?;
@@ -145,4 +157,10 @@ impl Snapshot {
         let row = |(start_ns, id, data): (i64, Id, Vec<u8>)| visit(start_ns, id, &data);
         self.tx.for_each(select, &values, row).await
     }
+}
+
+/// The earliest slice in which a wait that reaches into the range can have begun.
+fn look_back(instance: &InstanceRow, kinds: &[LockKind], range: &Range<i64>) -> i64 {
+    let longest_ns = instance.longest.of(kinds.iter().map(|kind| kind.as_str()));
+    Level::Slice.start_of(range.start - longest_ns)
 }

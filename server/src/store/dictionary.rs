@@ -33,8 +33,8 @@ impl Known {
             names.extend([&record.class, &record.thread]);
             stacks.insert(&record.stack);
         }
-        for wait in &records.locks {
-            names.extend([&wait.class, &wait.thread].into_iter().chain(&wait.owner));
+        for wait in records.locks.iter().chain(records.lock_sums.iter().map(|sum| &sum.longest)) {
+            names.extend(wait.names());
             stacks.insert(&wait.stack);
         }
         names.extend(records.exact.iter().flat_map(|count| [&count.site, &count.class]));

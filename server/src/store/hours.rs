@@ -7,10 +7,11 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use heapgauge_model::{Batch, Span};
+use heapgauge_model::{Batch, Records, Span};
 
+use super::clock::Now;
 use super::transaction::{Transaction, Value, values};
-use super::{Id, InstanceRow, Level, Result, now_ns};
+use super::{Id, InstanceRow, Level, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, sqlx::FromRow)]
 pub(super) struct Hour {
@@ -103,6 +104,7 @@ pub(super) fn touched_by(batch: &Batch, spans: &[Span]) -> BTreeSet<i64> {
         .chain(records.timed.iter().map(|event| event.start_ns))
         .chain(records.readings.iter().map(|reading| reading.time_ns))
         .chain(records.locks.iter().map(|wait| wait.start_ns))
+        .chain(records.lock_sums.iter().map(|sum| sum.longest.start_ns))
         .chain(records.exact.iter().map(|count| count.time_ns))
         .chain(records.allocations.iter().map(|record| record.slice_ns));
     let mut hours = BTreeSet::new();
@@ -114,16 +116,36 @@ pub(super) fn touched_by(batch: &Batch, spans: &[Span]) -> BTreeSet<i64> {
     hours
 }
 
+/// The part of a batch that goes to these hours. `spans` are its own, cut at each hour.
+pub(super) fn part_in(batch: &Batch, spans: &[Span], hours: &BTreeSet<i64>) -> Batch {
+    let wanted = |time_ns| hours.contains(&Level::Hour.start_of(time_ns));
+    let mut part = batch.clone();
+    let Records { spans: cut, losses, timed, readings, locks, lock_sums, exact, allocations } =
+        &mut part.records;
+    *cut = spans.iter().filter(|span| wanted(span.start_ns)).copied().collect();
+    losses.retain(|loss| wanted(loss.end_ns));
+    timed.retain(|event| wanted(event.start_ns));
+    readings.retain(|reading| wanted(reading.time_ns));
+    locks.retain(|wait| wanted(wait.start_ns));
+    lock_sums.retain(|sum| wanted(sum.longest.start_ns));
+    exact.retain(|count| wanted(count.time_ns));
+    allocations.retain(|record| wanted(record.slice_ns));
+    part
+}
+
 /// Notes that the instance's latest batch has added to these hours.
 pub(super) async fn record_arrival(
     tx: &mut Transaction,
     instance: &InstanceRow,
     epoch: i64,
     hours: &BTreeSet<i64>,
+    Now { earliest_ns, latest_ns }: Now,
 ) -> Result<()> {
-    let (InstanceRow { service_id, instance_id, batches, .. }, now) = (instance, now_ns());
-    let row =
-        |&hour_ns| values![*service_id, *instance_id, hour_ns, epoch, now, now, now, *batches];
+    let InstanceRow { service_id, instance_id, batches, .. } = *instance;
+    // If the clock is in doubt, it is safe to expire late and to roll up early.
+    let row = |&hour_ns| {
+        values![service_id, instance_id, hour_ns, epoch, latest_ns, latest_ns, earliest_ns, batches]
+    };
     let insert = "INSERT INTO hours (service_id, instance_id, hour_ns, epoch, created_ns,
                   arrived_ns, waiting_since_ns, last_block)";
     let update = "(service_id, instance_id, hour_ns) DO UPDATE SET

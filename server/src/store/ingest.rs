@@ -9,6 +9,7 @@ use heapgauge_model::{Batch, Name, Records, TimedEvent, slice_start};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::block::{self, Block, Kind};
+use super::receipts::Claim;
 use super::services::Service;
 use super::transaction::{Transaction, values};
 use super::{
@@ -34,22 +35,31 @@ async fn attempt(
     batch: &Batch,
     arrival: Arrival,
 ) -> Result<Option<Ingested>> {
-    let (records, service_id) = (&batch.records, service.id);
+    let service_id = service.id;
     // The slow work comes before the transaction, which on SQLite holds up every other.
-    let spans = spans::cut_at_hours(&records.spans)?;
-    let hours = hours::touched_by(batch, &spans);
-    let blocks = encode_blocks(records);
-    let unknown = store.known.unknown_in(service, records);
-    let totals = arrival.live.then(|| Totals::of(records));
+    let mut spans = spans::cut_at_hours(&batch.records.spans)?;
+    let touched = hours::touched_by(batch, &spans);
+    let mut blocks = encode_blocks(&batch.records);
+    let unknown = store.known.unknown_in(service, &batch.records);
+    let totals = arrival.live.then(|| Totals::of(&batch.records));
 
     let mut tx = store.database.begin_write().await?;
-    let new_sequences = receipts::claim(&mut tx, service, batch).await?;
-    if new_sequences.is_empty() {
+    let claim = Claim::make(&mut tx, service, batch, &touched).await?;
+    if claim.hours.is_empty() {
         return Ok(service.is_current(&mut tx).await?.then_some(Ingested::Duplicate));
     }
-    let losses = losses(batch, &new_sequences);
+    // Running totals never expire, so a recording that is stored again is already in them.
+    let totals = totals.filter(|_| !claim.new_sequences.is_empty());
+    let part = (claim.hours != touched).then(|| hours::part_in(batch, &spans, &claim.hours));
+    if let Some(Batch { records, .. }) = &part {
+        (spans, blocks) = (records.spans.clone(), encode_blocks(records));
+    }
+    let batch = part.as_ref().unwrap_or(batch);
+    let (records, losses) = (&batch.records, losses(batch, &claim.new_sequences));
     let instance = instances::merge(&mut tx, service_id, batch, arrival.live, &losses).await?;
-    hours::record_arrival(&mut tx, &instance, service.epoch, &hours).await?;
+    let now = store.clock.now();
+    hours::record_arrival(&mut tx, &instance, service.epoch, &claim.hours, now).await?;
+    claim.settle(&mut tx, instance.instance_id).await?;
 
     let instance_id = instance.instance_id;
     let first_id = |table| first_id(batch, table, batch.name.sequence);
@@ -103,6 +113,9 @@ fn encode_blocks(records: &Records) -> Vec<Block> {
     }
     for wait in &records.locks {
         slices.entry(slice_start(wait.start_ns)).or_default().2.push(wait.into());
+    }
+    for sum in &records.lock_sums {
+        slices.entry(slice_start(sum.longest.start_ns)).or_default().2.push(sum.into());
     }
     let mut blocks = Vec::new();
     for (start_ns, (allocations, exact, locks)) in slices {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use heapgauge_model::{Batch, EndReason, Name, limits};
 
+use super::longest::Longest;
 use super::transaction::{Transaction, values};
 use super::{Id, Level, LossRow, Result, Snapshot, StoreError};
 
@@ -31,6 +32,8 @@ pub(crate) struct InstanceRow {
     pub(super) batches: i64,
     no_slices_ns: i64,
     no_minutes_ns: i64,
+    #[sqlx(try_from = "String")]
+    pub(super) longest: Longest,
 }
 
 impl InstanceRow {
@@ -113,6 +116,7 @@ pub(super) async fn merge(
         (row.ended_ns, row.end_reason) = (None, None);
     }
     row.batches += 1;
+    row.longest.add(&batch.records);
     for loss in losses {
         row.lost_batches += loss.batches;
         row.dropped_events = row.dropped_events.saturating_add(loss.events);
@@ -121,9 +125,9 @@ pub(super) async fn merge(
 
     let update = "UPDATE instances SET labels = $3, started_ns = $4, first_seen_ns = $5,
                       last_seen_ns = $6, ended_ns = $7, end_reason = $8, lost_batches = $9,
-                      dropped_events = $10, dropped_bytes = $11, batches = $12
+                      dropped_events = $10, dropped_bytes = $11, batches = $12, longest = $13
                   WHERE service_id = $1 AND instance_id = $2";
-    let labels = row.labels.to_json();
+    let (labels, longest) = (row.labels.to_json(), row.longest.to_json());
     let merged = values![
         service_id,
         id,
@@ -137,6 +141,7 @@ pub(super) async fn merge(
         row.dropped_events,
         row.dropped_bytes,
         row.batches,
+        &*longest,
     ];
     tx.execute(update, &merged).await?;
     Ok(row)

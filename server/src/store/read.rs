@@ -61,7 +61,7 @@ impl Snapshot {
         self.tx.for_each(select, &values, row).await
     }
 
-    /// Visits the events of one kind that began in the range, earliest first.
+    /// Visits the events of one kind that overlap the range, earliest first.
     pub(crate) async fn for_each_event(
         &mut self,
         instance: &InstanceRow,
@@ -71,7 +71,8 @@ impl Snapshot {
         mut visit: impl FnMut(EventRow) -> ControlFlow<()>,
     ) -> Result<()> {
         let select = "SELECT * FROM events WHERE service_id = $1 AND instance_id = $2 AND kind = $3
-                      AND start_ns >= $4 AND start_ns < $5 AND duration_ns >= $6 ORDER BY start_ns";
+                      AND start_ns >= $7 AND start_ns < $5 AND duration_ns >= $6
+                      AND (start_ns >= $4 OR start_ns + duration_ns > $4) ORDER BY start_ns";
         let InstanceRow { service_id, instance_id, .. } = *instance;
         let values = values![
             service_id,
@@ -79,35 +80,33 @@ impl Snapshot {
             kind.as_str(),
             range.start,
             range.end,
-            min_duration_ns
+            min_duration_ns,
+            range.start - instance.longest.of([kind.as_str()]),
         ];
         self.tx.for_each(select, &values, |row| Ok(visit(row))).await
     }
 
-    /// Visits the pauses and safepoints that overlap the range, earliest first and cut to start in it.
+    /// Visits the pauses and safepoints that overlap the range, earliest first and cut to fit it.
     pub(crate) async fn for_each_stop(
         &mut self,
         instance: &InstanceRow,
         range: &Range<i64>,
         mut visit: impl FnMut(Range<i64>),
     ) -> Result<()> {
-        // Stops do not overlap, so only the last one before the range can reach into it.
-        let [pauses, safepoints] = [TimedKind::Pause, TimedKind::Safepoint].map(|kind| {
-            let events = format!(
-                "events WHERE service_id = $1 AND instance_id = $2 AND kind = '{}'",
-                kind.as_str()
-            );
+        let kinds = [TimedKind::Pause, TimedKind::Safepoint].map(TimedKind::as_str);
+        let [pauses, safepoints] = kinds.map(|kind| {
             format!(
-                "SELECT start_ns, start_ns + duration_ns FROM {events}
-                 AND start_ns < $4 AND start_ns + duration_ns >= $3 AND start_ns >= coalesce(
-                     (SELECT start_ns FROM {events} AND start_ns < $3
-                      ORDER BY start_ns DESC LIMIT 1), $3)"
+                "SELECT start_ns, start_ns + duration_ns FROM events
+                 WHERE service_id = $1 AND instance_id = $2 AND kind = '{kind}'
+                 AND start_ns >= $5 AND start_ns < $4 AND start_ns + duration_ns >= $3"
             )
         });
         let select = AssertSqlSafe(format!("{pauses} UNION ALL {safepoints} ORDER BY start_ns"));
-        let values = values![instance.service_id, instance.instance_id, range.start, range.end];
+        let InstanceRow { service_id, instance_id, .. } = *instance;
+        let earliest_ns = range.start - instance.longest.of(kinds);
+        let values = values![service_id, instance_id, range.start, range.end, earliest_ns];
         let row = |(start_ns, end_ns): (i64, i64)| {
-            visit(start_ns.max(range.start)..end_ns);
+            visit(start_ns.max(range.start)..end_ns.min(range.end));
             MORE
         };
         self.tx.for_each(select, &values, row).await

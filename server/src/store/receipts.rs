@@ -1,13 +1,18 @@
 //! Which batches have arrived. They come in any order, so these are ranges, not a high-water mark.
 
+mod chunk_hours;
+
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use heapgauge_model::{Batch, Origin};
+use heapgauge_model::{Batch, BatchName, Origin};
 use rangemap::RangeInclusiveSet;
+use serde::{Deserialize, Serialize};
 
+use self::chunk_hours::ChunkHours;
 use super::services::Service;
 use super::transaction::{Transaction, values};
-use super::{Result, StoreError};
+use super::{Id, Result, StoreError};
 
 /// Names a batch's series within its service.
 pub(super) fn origin(batch: &Batch) -> String {
@@ -17,44 +22,101 @@ pub(super) fn origin(batch: &Batch) -> String {
     }
 }
 
-/// Records a batch's arrival, and returns those of its sequence numbers that are new: none for a
-/// repeat, and possibly several for a notice of lost batches.
-///
-/// This locks the series, so a repeat that another server is storing waits here for the outcome.
-pub(super) async fn claim(
-    tx: &mut Transaction,
+/// What is to be stored of a batch.
+pub(super) struct Claim {
+    /// Its sequence numbers that never arrived before: none for a repeat, and possibly several
+    /// for a notice of lost batches.
+    pub new_sequences: Vec<u32>,
+    /// The hours that lack its data. A repeat has none, unless it is from a recording that expired.
+    pub hours: BTreeSet<i64>,
     service: Service,
-    batch: &Batch,
-) -> Result<Vec<u32>> {
-    let (origin, Service { id: service_id, epoch }) = (origin(batch), service);
-    let lock = "INSERT INTO receipts (service_id, origin, sequences, epoch)
-                VALUES ($1, $2, '[]', $3)
-                ON CONFLICT (service_id, origin) DO UPDATE SET epoch = excluded.epoch
-                RETURNING sequences";
-    let (stored,): (String,) = tx.fetch_one(lock, &values![service_id, &*origin, epoch]).await?;
-    let mut received = parse(&stored)?;
+    origin: String,
+    name: BatchName,
+    received: Sequences,
+    chunk_hours: ChunkHours,
+}
 
-    let name = batch.name;
-    let claimed = name.sequence..=name.sequence + name.lost.saturating_sub(1);
-    let new: Vec<u32> = received.gaps(&claimed).flatten().collect();
-    if !new.is_empty() {
-        received.insert(if name.last { name.sequence..=u32::MAX } else { claimed });
-        let update = "UPDATE receipts SET sequences = $3 WHERE service_id = $1 AND origin = $2";
-        tx.execute(update, &values![service_id, &*origin, &*print(&received)]).await?;
+impl Claim {
+    /// Finds what is new in a batch whose rows go to the hours in `touched`.
+    ///
+    /// This locks the series, so a repeat that another server is storing waits here for the outcome.
+    pub(super) async fn make(
+        tx: &mut Transaction,
+        service: Service,
+        batch: &Batch,
+        touched: &BTreeSet<i64>,
+    ) -> Result<Self> {
+        let (origin, name) = (origin(batch), batch.name);
+        let lock = "INSERT INTO receipts (service_id, origin, sequences, epoch)
+                    VALUES ($1, $2, '[]', $3)
+                    ON CONFLICT (service_id, origin) DO UPDATE SET epoch = receipts.epoch
+                    RETURNING sequences, hours, epoch";
+        let (sequences, stored_hours, epoch): (String, String, i64) =
+            tx.fetch_one(lock, &values![service.id, &*origin, service.epoch]).await?;
+        let received: Sequences =
+            serde_json::from_str(&sequences).map_err(StoreError::unreadable)?;
+        let mut chunk_hours: ChunkHours =
+            serde_json::from_str(&stored_hours).map_err(StoreError::unreadable)?;
+
+        let new_sequences: Vec<u32> = received.0.gaps(&claimed(name)).flatten().collect();
+        let is_new = !new_sequences.is_empty();
+        let mut hours = BTreeSet::new();
+        for &hour_ns in touched {
+            let lacks_it = match name.origin {
+                Origin::Run(_) => is_new,
+                Origin::Chunk(_) => {
+                    let last_stored = (!is_new).then_some(epoch);
+                    chunk_hours.lacks(tx, service.id, hour_ns, name, last_stored).await?
+                }
+            };
+            hours.extend(lacks_it.then_some(hour_ns));
+        }
+        Ok(Self { new_sequences, hours, service, origin, name, received, chunk_hours })
     }
-    Ok(new)
+
+    /// Writes the receipt, once the batch's hours have been noted for this instance.
+    pub(super) async fn settle(mut self, tx: &mut Transaction, instance_id: Id) -> Result<()> {
+        let Service { id: service_id, epoch } = self.service;
+        self.received.add(self.name);
+        if let Origin::Chunk(_) = self.name.origin {
+            for &hour_ns in &self.hours {
+                self.chunk_hours.add(tx, [service_id, instance_id], hour_ns, self.name).await?;
+            }
+        }
+        let [sequences, hours] =
+            [serde_json::json!(self.received), serde_json::json!(self.chunk_hours)]
+                .map(|json| json.to_string());
+        let update = "UPDATE receipts SET sequences = $3, hours = $4, epoch = $5
+                      WHERE service_id = $1 AND origin = $2";
+        tx.execute(update, &values![service_id, &self.origin, &sequences, &hours, epoch]).await
+    }
 }
 
-fn parse(json: &str) -> Result<RangeInclusiveSet<u32>> {
-    let pairs: Vec<(u32, u32)> = serde_json::from_str(json).map_err(StoreError::unreadable)?;
-    Ok(pairs
-        .into_iter()
-        .map(|(first, last)| first..=last)
-        .filter(|range| !range.is_empty())
-        .collect())
+/// The numbers that a batch or a notice stands for.
+fn claimed(name: BatchName) -> RangeInclusive<u32> {
+    name.sequence..=name.sequence + name.lost.saturating_sub(1)
 }
 
-fn print(received: &RangeInclusiveSet<u32>) -> String {
-    let pairs: Vec<_> = received.iter().cloned().map(RangeInclusive::into_inner).collect();
-    serde_json::json!(pairs).to_string()
+/// Sequence numbers, stored as pairs of a first and a last.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Vec<(u32, u32)>", into = "Vec<(u32, u32)>")]
+struct Sequences(RangeInclusiveSet<u32>);
+
+impl Sequences {
+    fn add(&mut self, name: BatchName) {
+        self.0.insert(if name.last { name.sequence..=u32::MAX } else { claimed(name) });
+    }
+}
+
+impl From<Vec<(u32, u32)>> for Sequences {
+    fn from(pairs: Vec<(u32, u32)>) -> Self {
+        let ranges = pairs.into_iter().map(|(first, last)| first..=last);
+        Self(ranges.filter(|range| !range.is_empty()).collect())
+    }
+}
+
+impl From<Sequences> for Vec<(u32, u32)> {
+    fn from(Sequences(ranges): Sequences) -> Self {
+        ranges.into_iter().map(RangeInclusive::into_inner).collect()
+    }
 }

@@ -14,7 +14,7 @@ use super::database::Reading;
 use super::hours::Hour;
 use super::services::{self, Service};
 use super::transaction::{Row, Value, values};
-use super::{Id, Level, Result, Store, StoreError, now_ns, rollup};
+use super::{Id, Level, Result, Store, StoreError, rollup};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -69,18 +69,19 @@ impl Store {
     pub(crate) async fn sweep(&self, retention: &Retention) -> Result<bool> {
         let select = "SELECT service_id, epoch, began_ns, name IS NULL
                       FROM epochs LEFT JOIN services USING (service_id)";
-        let mut worked = false;
+        let (mut worked, now_ns) = (false, self.clock.now().earliest_ns);
         for (id, epoch, began_ns, deleted) in self.look_up::<(_, _, i64, _)>(select, &[]).await? {
             if deleted {
                 worked |= self.purge(id).await?;
                 continue;
             }
-            worked |= self.expire(id, Cutoffs::at(now_ns(), retention)).await?;
+            worked |= self.expire(id, Cutoffs::at(now_ns, retention)).await?;
             worked |= self.roll_up(id, retention).await?;
-            if now_ns() - began_ns >= retention.keeps_ns(Level::Hour) / EPOCHS {
+            if now_ns - began_ns >= retention.keeps_ns(Level::Hour) / EPOCHS {
                 self.begin_epoch(Service { id, epoch }).await?;
             }
         }
+        self.clock.save(&self.database).await?;
         Ok(worked)
     }
 
@@ -96,11 +97,12 @@ impl Store {
     async fn roll_up(&self, service_id: Id, retention: &Retention) -> Result<bool> {
         let select = "SELECT * FROM hours WHERE service_id = $1 AND waiting_since_ns <= $2
                       ORDER BY waiting_since_ns LIMIT $3";
-        let values = values![service_id, now_ns() - retention.pace_ns(), PAGE];
+        let now_ns = self.clock.now().earliest_ns;
+        let values = values![service_id, now_ns - retention.pace_ns(), PAGE];
         // A set has a random order, so servers that sweep at once seldom do the same work.
         let due = HashSet::<Hour>::from_iter(self.look_up(select, &values).await?);
         for hour in &due {
-            match rollup::roll_up(&self.database, hour, retention).await {
+            match rollup::roll_up(&self.database, hour, retention, now_ns).await {
                 Err(error @ StoreError::Unreadable(_)) => {
                     tracing::error!(%error, service_id, hour.hour_ns, "cannot roll up an hour");
                 }

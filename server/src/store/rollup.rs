@@ -9,7 +9,7 @@ use super::block::{Block, Kind, Merged};
 use super::database::{Database, Reading};
 use super::hours::Hour;
 use super::transaction::{Transaction, Value, values};
-use super::{Id, Level, Result, Retention, StoreError, blocks, now_ns};
+use super::{Id, Level, Result, Retention, StoreError, blocks};
 
 /// A step stops at so many bytes of blocks, or so many merged records, to bound its memory.
 const MOST_BYTES: i64 = 16 << 20;
@@ -32,8 +32,12 @@ fn waiting(columns: &str) -> String {
 /// A block's id, whether it is of locks, its start and its data.
 type Source = (Id, bool, i64, Vec<u8>);
 
-pub(super) async fn roll_up(database: &Database, due: &Hour, retention: &Retention) -> Result<()> {
-    let now_ns = now_ns();
+pub(super) async fn roll_up(
+    database: &Database,
+    due: &Hour,
+    retention: &Retention,
+    now_ns: i64,
+) -> Result<()> {
     let mut snapshot = database.begin_read(Reading::Quick).await?;
     let hour = due.reread(&mut snapshot).await?;
     let Some(hour) = hour.filter(|hour| hour.waiting_since_ns == due.waiting_since_ns) else {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use heapgauge_model::{Span, limits};
+use heapgauge_model::{Obstacle, Span, Unrecorded, limits};
 
 use super::read::MORE;
 use super::transaction::{Transaction, values};
@@ -18,6 +18,10 @@ struct SpanRow {
     monitor_threshold_ns: Option<i64>,
     park_threshold_ns: Option<i64>,
     clock_skew_s: i64,
+    unrecorded: i64,
+    obstacle: Option<i64>,
+    virtual_threads: bool,
+    waits_sampled: bool,
 }
 
 pub(super) fn cut_at_hours(spans: &[Span]) -> Result<Vec<Span>> {
@@ -59,6 +63,10 @@ pub(super) async fn insert(
             span.monitor_threshold_ns,
             span.park_threshold_ns,
             clock_skew_s,
+            i64::from(span.unrecorded.bits()),
+            span.obstacle.map(|obstacle| obstacle as i64),
+            span.virtual_threads,
+            span.waits_sampled,
         ]
     };
     let rows: Vec<_> = spans.iter().zip(0..).map(row).collect();
@@ -67,13 +75,16 @@ pub(super) async fn insert(
             SELECT min(span_id) FROM spans WHERE service_id = $1 AND instance_id = $2 AND end_ns = $3
             AND duty_cycle = $6 AND exact_counts = $7 AND pauses_from_cycles = $8
             AND monitor_threshold_ns IS NOT DISTINCT FROM $9
-            AND park_threshold_ns IS NOT DISTINCT FROM $10 AND clock_skew_s = $11)";
+            AND park_threshold_ns IS NOT DISTINCT FROM $10 AND clock_skew_s = $11
+            AND unrecorded = $12 AND obstacle IS NOT DISTINCT FROM $13
+            AND virtual_threads = $14 AND waits_sampled = $15)";
     let within_an_hour = spans.first().is_some_and(|span| span.start_ns % Level::Hour.ns() != 0);
     let lengthened = if within_an_hour { tx.change(lengthen, &rows[0]).await? } else { 0 };
 
     let insert =
         "INSERT INTO spans (service_id, instance_id, start_ns, end_ns, span_id, duty_cycle,
-        exact_counts, pauses_from_cycles, monitor_threshold_ns, park_threshold_ns, clock_skew_s)";
+        exact_counts, pauses_from_cycles, monitor_threshold_ns, park_threshold_ns, clock_skew_s,
+        unrecorded, obstacle, virtual_threads, waits_sampled)";
     tx.insert(insert, &rows[lengthened as usize..]).await.map(drop)
 }
 
@@ -99,7 +110,10 @@ impl Snapshot {
                 pauses_from_cycles: row.pauses_from_cycles,
                 monitor_threshold_ns: row.monitor_threshold_ns.map(i64::unsigned_abs),
                 park_threshold_ns: row.park_threshold_ns.map(i64::unsigned_abs),
-                ..Span::default()
+                unrecorded: Unrecorded::from_bits_retain(row.unrecorded as u32),
+                obstacle: row.obstacle.and_then(|id| Obstacle::from_id(id as u64)),
+                virtual_threads: row.virtual_threads,
+                waits_sampled: row.waits_sampled,
             };
             visit(span, row.clock_skew_s);
             MORE

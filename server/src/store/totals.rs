@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::transaction::{Transaction, values};
 use super::{Id, LossRow, Result, Snapshot, StoreError};
+use crate::observing::Observing;
 
 /// The upper bounds of the histograms' buckets. They are stored, so they cannot change.
 pub(crate) const BOUNDS_NS: [u64; 14] = [
@@ -40,6 +41,8 @@ pub(crate) struct Totals {
     pub unsized_bytes: f64,
     pub samples: f64,
     pub observed_ns: f64,
+    /// The part of `observed_ns` in which each kind was recorded. Without an entry, it is all of it.
+    recorded_ns: BTreeMap<String, f64>,
     pub trimmed_bytes: f64,
     pub losses: f64,
     pub lost_batches: f64,
@@ -66,8 +69,13 @@ impl Totals {
                 _ => totals.objects += record.objects.sum,
             }
         }
-        totals.observed_ns =
-            records.spans.iter().fold(0.0, |sum, span| sum + (span.end_ns - span.start_ns) as f64);
+        let recorded_ns = |kind: Observing| {
+            let spans = records.spans.iter().filter(|span| kind.is_recorded_in(span));
+            spans.fold(0.0, |sum, span| sum + (span.end_ns - span.start_ns) as f64)
+        };
+        totals.observed_ns = recorded_ns(Observing::Anything);
+        totals.recorded_ns =
+            Observing::ALL.map(|kind| (kind.as_str().into(), recorded_ns(kind))).into();
         let trims = records
             .timed
             .iter()
@@ -80,18 +88,26 @@ impl Totals {
             .timed
             .iter()
             .filter(|event| !matches!(event.kind, TimedKind::Phase | TimedKind::Attach));
-        let waits = records.locks.iter().filter(|wait| wait.kind != LockKind::Idle);
+        let waits = (records.locks.iter().map(|wait| (wait, 1, wait.duration_ns)))
+            .chain(records.lock_sums.iter().map(|sum| (&sum.longest, sum.count, sum.total_ns)))
+            .filter(|(wait, ..)| wait.kind != LockKind::Idle);
         let mut durations = BTreeMap::<&str, Histogram>::new();
-        for (kind, ns) in (timed.map(|event| (event.kind.as_str(), event.duration_ns)))
-            .chain(waits.map(|wait| (wait.kind.as_str(), wait.duration_ns)))
+        for (kind, count, sum_ns) in (timed
+            .map(|event| (event.kind.as_str(), 1, event.duration_ns)))
+        .chain(waits.map(|(wait, count, sum_ns)| (wait.kind.as_str(), count, sum_ns)))
         {
             let histogram = durations.entry(kind).or_default();
-            histogram.counts[BOUNDS_NS.partition_point(|bound| *bound < ns)] += 1;
-            histogram.sum_ns += ns as f64;
+            let bucket = BOUNDS_NS.partition_point(|bound| *bound < sum_ns / count);
+            histogram.counts[bucket] = histogram.counts[bucket].saturating_add(count);
+            histogram.sum_ns += sum_ns as f64;
         }
         totals.durations =
             durations.into_iter().map(|(kind, histogram)| (kind.into(), histogram)).collect();
         totals
+    }
+
+    pub(crate) fn recorded_ns(&self, kind: Observing) -> f64 {
+        self.recorded_ns.get(kind.as_str()).copied().unwrap_or(self.observed_ns)
     }
 
     pub(super) fn with_losses(mut self, losses: &[LossRow]) -> Self {
@@ -108,6 +124,9 @@ impl Totals {
         self.bytes += other.bytes;
         self.unsized_bytes += other.unsized_bytes;
         self.samples += other.samples;
+        let recorded_ns = |kind| self.recorded_ns(kind) + other.recorded_ns(kind);
+        self.recorded_ns =
+            Observing::ALL.map(|kind| (kind.as_str().into(), recorded_ns(kind))).into();
         self.observed_ns += other.observed_ns;
         self.trimmed_bytes += other.trimmed_bytes;
         self.losses += other.losses;
@@ -115,7 +134,9 @@ impl Totals {
         self.dropped_events += other.dropped_events;
         for (kind, more) in &other.durations {
             let histogram = self.durations.entry(kind.clone()).or_default();
-            histogram.counts.iter_mut().zip(more.counts).for_each(|(count, more)| *count += more);
+            for (count, more) in histogram.counts.iter_mut().zip(more.counts) {
+                *count = count.saturating_add(more);
+            }
             histogram.sum_ns += more.sum_ns;
         }
     }

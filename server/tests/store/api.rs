@@ -41,6 +41,9 @@ fn every_route_names_a_bad_common_parameter() {
             ("service=a&service=b", "service", "twice"),
             ("service=a%00", "service", "NUL"),
             ("from=yesterday", "from", "RFC 3339"),
+            ("from=20261229", "from", "a date needs"),
+            ("from=2026", "from", "1970"),
+            ("to=15", "to", "now-15m"),
             ("to=2024-01-01T10:00", "to", "time zone"),
             ("from=now&to=now-1h", "from", "later than to"),
             ("selector={a=b}", "selector", "quotes"),
@@ -209,4 +212,11 @@ fn the_description_is_whole_and_unchanged() {
         contract += &format!("{name} {{{}}}\n", fields.cloned().collect::<Vec<_>>().join(", "));
     }
     insta::assert_snapshot!(contract);
+}
+
+#[test]
+fn a_capital_m_is_a_month() {
+    let from = Harness::start().get("gc/pauses?from=now-1M")["from"].clone();
+    let from: jiff::Timestamp = from.as_str().unwrap().parse().unwrap();
+    assert!((28..=31).contains(&(jiff::Timestamp::now().duration_since(from).as_hours() / 24)));
 }

@@ -4,7 +4,7 @@ use heapgauge_model::*;
 use serde_json::{Value, json};
 
 use crate::batches::*;
-use crate::harness::{Harness, pick};
+use crate::harness::{DAY, Harness, MINUTE, pick};
 
 /// An instance whose site `f` has these samples in consecutive slices, beside 1,000 of `rest`.
 fn run(instance: &str, samples: &[u64]) -> Batch {
@@ -154,4 +154,53 @@ fn one_stray_object_is_no_change_even_if_it_could_not_be_missed() {
         let diff = harness.get(&format!("allocations/diff?compare=total&{sides}"));
         assert_eq!(pick(&diff["rows"], "key verdict")[0], json!(["stray", verdict]));
     }
+}
+
+#[test]
+fn the_total_has_its_own_interval_however_many_rows_there_are() {
+    let total = |sites: u64| {
+        let side = |name: &str, each: u64| {
+            let site = |site| allocation(0, &format!("site{site}"), "C", 16, each / sites);
+            batch(name, 0..5, |records| records.allocations.extend((0..sites).map(site)))
+        };
+        diff(&Harness::with([side("old", 400), side("new", 500)]), "compare=total")
+    };
+    for answer in [total(1), total(100)] {
+        // The exact 95% interval for Poisson counts of 500 and 400.
+        let figure = |path| answer.pointer(path).unwrap().as_f64().unwrap();
+        assert!((figure("/total/ratio/low") - 1.094).abs() < 0.002, "{}", answer["total"]);
+        assert!((figure("/total/ratio/high") - 1.429).abs() < 0.002, "{}", answer["total"]);
+        assert!((figure("/smallest_rise") - 0.143).abs() < 0.002);
+    }
+}
+
+#[test]
+fn ranges_that_meet_never_share_a_slice_a_minute_or_an_hour() {
+    // 23:00 is second 2800. Each hour has one sample in each of its first 36 slices.
+    let hour = |hour: i64| {
+        let first = 2800 + 3600 * hour;
+        let slices = (first..first + 180).step_by(5).map(|at| allocation(at, "f", "C", 16, 1));
+        batch("a", first..first + 180, |records| records.allocations.extend(slices))
+    };
+    let server = Harness::with([0, 1, 2].map(hour));
+    for (time, expected) in [(MINUTE, [36 + 18, 17 + 36]), (2 * DAY, [48, 48]), (8 * DAY, [36, 36])]
+    {
+        server.pass(time);
+        let edge = 1_700_000_000 + 2800 + 3600 + 92;
+        let answer =
+            server.get(&format!("allocations/diff?base_to={edge}&base_from=0&from={edge}"));
+        assert_eq!(pick(&answer["rows"], "base_samples samples"), json!([expected]));
+        assert!(answer["base"]["to"].as_str() < answer["from"].as_str(), "{answer}");
+
+        let sides = format!("to={edge}&base_from={edge}&base_to=now");
+        let reversed = server.get(&format!("allocations/diff?{sides}"));
+        assert_eq!(pick(&reversed["rows"], "samples base_samples"), json!([expected]));
+    }
+}
+
+#[test]
+fn runs_that_follow_each_other_keep_the_slice_in_which_they_meet() {
+    let server = Harness::with([run("old", &[100]), run("new", &[200])]);
+    let answer = diff(&server, "base_from=0&base_to=1700000002&from=1700000002");
+    assert_eq!(pick(&json!([answer["total"]]), "base_samples samples"), json!([[1100, 1200]]));
 }

@@ -138,3 +138,11 @@ fn a_pause_that_began_before_the_range_still_lowers_its_utilisation() {
     let rows = &server.get("gc/mmu?from=1700000025&to=1700000035")["rows"];
     assert_eq!(pick(rows, "window_ns utilisation")[12], json!([10_000 * MS, 0.5]));
 }
+
+#[test]
+fn an_instance_that_was_seen_for_less_than_a_window_still_lowers_its_utilisation() {
+    let brief = batch("brief", 0..10, |records| records.timed.push(pause(1, 7000 * MS)));
+    let rows = &Harness::with([batch("calm", 0..30, |_| {}), brief]).get("gc/mmu")["rows"];
+    let rows = pick(rows, "window_ns utilisation instance");
+    assert_eq!(rows.as_array().unwrap().last(), Some(&json!([20_000 * MS, 0.65, "brief"])));
+}

@@ -160,8 +160,12 @@ fn series_are_sums_over_the_step_before_each_point_at_any_step() {
         .map(|sum| (sum.as_f64().unwrap() / (13.0 * 1024.0 / 5.0)).round());
     assert_eq!(seconds.collect::<Vec<_>>(), [7.0, 7.0, 6.0]);
 
-    let waits = series("mutex:delay:nanoseconds:contentions:count", 10.0, json!({}));
-    assert_eq!(pick(&waits[0]["points"], "timestamp value"), json!([["1700000010000", 210.0]]));
+    // The waits began at the last moment of one step, so their time is in the next.
+    let waits =
+        |profile_type| pick(&series(profile_type, 10.0, json!({}))[0]["points"], "timestamp");
+    assert_eq!(waits("mutex:contentions:count:contentions:count"), json!(["1700000010000"]));
+    let delay = series("mutex:delay:nanoseconds:contentions:count", 10.0, json!({}));
+    assert_eq!(pick(&delay[0]["points"], "timestamp value"), json!([["1700000020000", 210.0]]));
 }
 
 #[test]

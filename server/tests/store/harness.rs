@@ -99,12 +99,14 @@ impl Harness {
         self.sql(&format!("SELECT CAST(count(*) AS TEXT) FROM {rows}"))[0].parse().unwrap()
     }
 
+    /// The tables that hold data.
     pub fn tables(&self) -> Vec<String> {
         let mut tables = self.sql(match self.is_postgres() {
             true => "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = 'public'",
             false => "SELECT name FROM sqlite_schema WHERE type = 'table'",
         });
         tables.retain(|name| !name.starts_with("_sqlx") && !name.starts_with("sqlite_"));
+        tables.retain(|name| name != "clock");
         tables.sort();
         tables
     }

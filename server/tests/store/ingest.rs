@@ -4,7 +4,9 @@ use std::thread;
 
 use heapgauge_model::*;
 use heapgauge_proto::encode;
-use heapgauge_proto::v1::Outcome::{Duplicate, Refused, Stored};
+use heapgauge_proto::v1::Outcome::{Duplicate, Refused, Stored, Unsupported};
+use heapgauge_proto::v1::SendResponse;
+use prost::Message;
 use serde_json::json;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -125,6 +127,38 @@ fn a_malformed_batch_is_refused_and_its_stream_goes_on() {
     let outcomes: Vec<_> = answers.iter().map(|answer| (answer.ticket, answer.outcome())).collect();
     assert_eq!(outcomes, [(1, Refused), (2, Refused), (3, Stored)]);
     assert!(answers[0].reason.starts_with("allocations[0]: class refers to entry 99"));
+}
+
+/// A `SendRequest` whose batch can hold what this release has no field for.
+#[derive(Clone, Message)]
+struct NewerRequest {
+    #[prost(bytes, tag = "2")]
+    batch: Vec<u8>,
+}
+
+#[test]
+fn a_batch_from_a_newer_agent_is_not_acknowledged_and_its_name_stays_free() {
+    let server = Harness::start();
+    let mut batch = encode(&one_pause(0)).encode_to_vec();
+    prost::encoding::uint32::encode(99, &1, &mut batch);
+    let answer: SendResponse = server.runtime.block_on(async {
+        let mut client = tonic::client::Grpc::new(server.channel().await);
+        client.ready().await.unwrap();
+        let (request, path) =
+            (tonic::Request::new(NewerRequest { batch }), "/heapgauge.v1.IngestService/Send");
+        let answer =
+            client.unary(request, path.parse().unwrap(), tonic_prost::ProstCodec::default());
+        answer.await.unwrap().into_inner()
+    });
+    assert_eq!(answer.outcome(), Unsupported);
+    assert!(answer.reason.ends_with("field 99 of Batch; upgrade the server"), "{answer:?}");
+
+    let [mut kind, mut flag, known] = [(); 3].map(|()| encode(&one_pause(0)));
+    kind.timed_events[0].kind = 99;
+    flag.allocations[0].trust = 1 << 30;
+    let answers = server.stream(vec![kind, flag, known]).unwrap();
+    let outcomes: Vec<_> = answers.iter().map(SendResponse::outcome).collect();
+    assert_eq!((outcomes, pauses(&server)), (vec![Unsupported, Unsupported, Stored], 1));
 }
 
 #[test]

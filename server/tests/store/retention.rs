@@ -83,6 +83,29 @@ fn receipts_outlast_their_data_and_totals_outlast_both() {
 }
 
 #[test]
+fn after_a_long_stop_nothing_expires_until_the_new_time_has_held() {
+    let harness = Harness::with([full("eu-1", 0)]);
+    harness.sql(&format!("UPDATE clock SET trusted_ns = trusted_ns - {}", (15 * DAY).as_nanos()));
+    harness.pass(15 * DAY);
+    assert_eq!(sites(&harness), json!(["only in eu-1", "shared"]));
+
+    harness.sql("UPDATE clock SET doubted_ns = 3600000000000");
+    harness.pass(Duration::ZERO);
+    assert_eq!(sites(&harness), json!([]));
+}
+
+#[test]
+fn what_arrives_while_the_clock_is_behind_is_kept_for_the_whole_period() {
+    let first = Harness::start();
+    first.sql(&format!("UPDATE clock SET trusted_ns = trusted_ns + {}", (15 * DAY).as_nanos()));
+    first.replica().send(&full("eu-1", 0));
+    // The clock is put right, and 13 days go by.
+    first.sql(&format!("UPDATE clock SET trusted_ns = trusted_ns - {}", (15 * DAY).as_nanos()));
+    first.pass(28 * DAY);
+    assert_eq!(sites(&first), json!(["only in eu-1", "shared"]));
+}
+
+#[test]
 fn under_steady_load_and_churn_the_store_stops_growing() {
     let harness = Harness::start();
     let mut sizes = Vec::new();

@@ -1,7 +1,13 @@
-//! The rules that let Citus distribute every table but `services` by `service_id`.
+//! The rules that let Citus distribute every table but `services` and `clock` by `service_id`,
+//! and the upgrade from the first schema.
 
 use std::fs;
 use std::path::Path;
+
+use serde_json::Value;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection};
+use tokio::runtime::Runtime;
 
 use crate::harness::Harness;
 
@@ -21,7 +27,7 @@ fn distributed(harness: &Harness) -> Vec<String> {
 fn every_key_begins_with_the_service() {
     let harness = Harness::start();
     let mut keys = harness.sql(if harness.is_postgres() { POSTGRES_KEYS } else { SQLITE_KEYS });
-    keys.retain(|key| !key.starts_with("services ") && !key.starts_with("_sqlx"));
+    keys.retain(|key| !["services ", "clock ", "_sqlx"].iter().any(|table| key.starts_with(table)));
     keys.sort();
     keys.dedup();
     let expected: Vec<_> =
@@ -80,4 +86,39 @@ fn servers_that_start_at_once_on_a_new_database_all_come_up() {
     for server in servers {
         assert_eq!(server.fetch("/readyz").status, 200);
     }
+}
+
+/// Makes a database as the first release left it.
+async fn fill_at_first_schema(url: &str) -> sqlx::Result<()> {
+    let rows = include_str!("schema-1/rows.sql");
+    if url.starts_with("postgres") {
+        let mut connection = PgConnection::connect(url).await?;
+        heapgauge_migrations::POSTGRES.run_to(1, &mut connection).await?;
+        let rows = AssertSqlSafe(rows.replace(" X'", r" '\x"));
+        return sqlx::raw_sql(rows).execute(&mut connection).await.map(drop);
+    }
+    let options: SqliteConnectOptions = url.parse()?;
+    let mut connection = options.create_if_missing(true).connect().await?;
+    heapgauge_migrations::SQLITE.run_to(1, &mut connection).await?;
+    sqlx::raw_sql(rows).execute(&mut connection).await?;
+    connection.close().await
+}
+
+#[test]
+fn a_database_of_the_first_release_opens_whole_and_keeps_its_answers() {
+    let (database, _folder) = Harness::new_database();
+    Runtime::new().unwrap().block_on(fill_at_first_schema(&database)).unwrap();
+    let server = Harness::on(database, |_| {});
+    let answers: Value = serde_json::from_str(include_str!("schema-1/answers.json")).unwrap();
+    for (route, expected) in answers.as_object().unwrap() {
+        let mut answer = server.get(route);
+        answer.as_object_mut().unwrap().retain(|field, _| expected.get(field).is_some());
+        assert_eq!(answer, *expected, "{route}");
+    }
+    // Its waits are found from a range that they began before.
+    let longest = server.get("events?kind=monitor&sort=duration&limit=1")["events"][0].take();
+    let began: jiff::Timestamp = longest["time"].as_str().unwrap().parse().unwrap();
+    let from = began + jiff::SignedDuration::from_nanos(1);
+    let found = server.get(&format!("events?kind=monitor&sort=duration&limit=1&from={from}"));
+    assert_eq!(found["events"][0], longest);
 }

@@ -6,7 +6,7 @@ import { buildFrames, search } from "../src/flame/tree.ts";
 import { ago, parseTime } from "../src/format/time.ts";
 import { bytes, change, count, duration, named, percent } from "../src/format/units.ts";
 import { health } from "../src/parts/health.tsx";
-import { resolve, roundStep } from "../src/state/range.ts";
+import { boundParam, halves, resolve, roundStep, withRangeBefore } from "../src/state/range.ts";
 
 process.env.TZ = "Europe/Berlin";
 const NOW = Date.parse("2026-07-01T15:00:00Z");
@@ -49,6 +49,8 @@ describe("times", () => {
       ["2026-01-31T14:03:00 05:30", "2026-01-31T08:33:00Z"],
       ["2026-01-31 14:03 -0800", "2026-01-31T22:03:00Z"],
       ["NOW - 1.5h", "2026-07-01T13:30:00Z"],
+      ["now-1M", "2026-06-01T15:00:00Z"],
+      ["now-1m", "2026-07-01T14:59:00Z"],
       ["1700000000", "2023-11-14T22:13:20Z"],
       ["1700000000250", "2023-11-14T22:13:20.250Z"],
     ];
@@ -60,6 +62,9 @@ describe("times", () => {
     for (const typed of [
       "",
       "1403",
+      "20261229",
+      "202612291200",
+      "now-1.5M",
       "25:00",
       "2026-02-30",
       "01/02/2026",
@@ -68,6 +73,17 @@ describe("times", () => {
     ]) {
       assert.throws(() => parseTime(typed, NOW), /is not a time/, typed);
     }
+  });
+
+  it("keep a month a month in the address, and end it on a day that it has", () => {
+    assert.equal(boundParam("Now - 1M", "utc", NOW), "now-1M");
+    assert.equal(parseTime("now-1M", Date.parse("2026-03-31")), Date.parse("2026-02-28"));
+  });
+
+  it("are cut for a diff into whole slices, as many on each side", () => {
+    const seconds = (from, to) => ({ from: NOW + from * 1000, to: NOW + to * 1000 });
+    assert.deepEqual(halves(seconds(3.6, 33.7)), [seconds(10, 20), seconds(20, 30)]);
+    assert.deepEqual(withRangeBefore(seconds(3.6, 13.7)), [seconds(-15, 0), seconds(0, 15)]);
   });
 
   it("default to the latest 15 minutes that have data", () => {

@@ -46,6 +46,31 @@ describe("the page", () => {
   });
   after(() => Promise.all([browser?.close(), server?.stop()]));
 
+  it("says what was not recorded, and shows no zero for it", async (t) => {
+    const other = await Server.start();
+    t.after(() => other.stop());
+    await other.agent("import", "kafka", recording("asprof-jdk17-kafka.jfr.gz"));
+    const tab = await Tab.open(t, browser, other, { view: "gc" });
+    assert.equal((await tab.stat("GC pauses", "Pauses")).value, "Not recorded");
+    assert.match(await tab.panel("GC pauses").getByRole("note").innerText(), /JFR\.start/);
+    for (const panel of ["Pause heatmap", "Worst pauses", "Minimum mutator utilisation", "Cycles"])
+      assert.match(await tab.panel(panel).locator(".empty").innerText(), /^Not recorded/, panel);
+    await tab.follow("Timeline");
+    assert.equal(
+      await tab.panel("Every thread stopped").locator(".idle").innerText(),
+      "Not recorded",
+    );
+    await tab.follow("Overview");
+    assert.match(
+      await tab.panel("Findings").getByRole("note").innerText(),
+      /GC pauses.* not recorded/,
+    );
+
+    await tab.visit({ view: "diff" });
+    await tab.follow("The range before → this one");
+    assert.equal((await tab.stat("Verdict", "Rows that changed")).value, "0 up, 0 down");
+  });
+
   it("says what to run while it is empty, and fills by itself", async (t) => {
     const empty = await Server.start();
     const { page } = await Tab.open(t, browser, empty, { refresh: "2s" });

@@ -40,15 +40,16 @@ impl Exposition {
         labels: Labels<'_>,
         stored: &Histogram,
     ) {
+        let sum = |counts: &[u64]| counts.iter().copied().fold(0, u64::saturating_add);
         let bucket = |(index, bound_ns): (usize, u64)| {
             let mut bucket = proto::Bucket::default();
             bucket.set_upper_bound(bound_ns as f64 / 1e9);
-            bucket.set_cumulative_count(stored.counts[..=index].iter().sum());
+            bucket.set_cumulative_count(sum(&stored.counts[..=index]));
             bucket
         };
         let mut histogram = proto::Histogram::default();
         histogram.set_bucket(BOUNDS_NS.into_iter().enumerate().map(bucket).collect());
-        histogram.set_sample_count(stored.counts.iter().sum());
+        histogram.set_sample_count(sum(&stored.counts));
         histogram.set_sample_sum(stored.sum_ns / 1e9);
         self.add(name, help, MetricType::HISTOGRAM, labels, |metric| {
             metric.set_histogram(histogram)

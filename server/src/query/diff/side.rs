@@ -6,16 +6,18 @@ use std::ops::Range;
 use foldhash::HashMap;
 use heapgauge_model::{SLICE_NS, Span};
 
+use super::border::keep_apart;
 use super::variation::Variation;
+use crate::observing::Observing;
 use crate::query::allocations::{record_key, site};
 use crate::query::amounts::AllocationSums;
-use crate::query::coverage::{Coverage, Observing};
+use crate::query::coverage::Coverage;
 use crate::query::grouping::{Key, Merge, key_texts};
 use crate::query::scan::{Instance, Scan};
 use crate::query::summary::Window;
 use crate::query::time::{round_down, round_up};
 use crate::query::{Filter, GroupBy, Measure, Result};
-use crate::store::{Level, Needs, Store, StoredAllocation, StoredExact};
+use crate::store::{Id, Level, Needs, Store, StoredAllocation, StoredExact};
 
 /// Neighbouring slices are alike, which would hide variation, so a long range is cut into about
 /// this many longer ones.
@@ -27,11 +29,15 @@ pub(super) struct Row {
     /// For objects, then for bytes.
     pub between_slices: [Variation; 2],
     pub between_instances: [Variation; 2],
+    /// The services that have this row. A whole has none.
+    pub services: BTreeSet<Id>,
 }
 
 pub(super) struct Side {
     pub rows: BTreeMap<String, Row>,
     pub whole: Row,
+    /// The whole of each service.
+    pub services: BTreeMap<Id, Row>,
     pub coverage: Coverage,
     pub window: Window,
 }
@@ -47,16 +53,18 @@ struct Unit<K> {
 impl Side {
     pub(super) async fn read(
         store: &Store,
-        filter: &Filter,
+        [filter, other]: [&Filter; 2],
         group_by: &GroupBy,
         warm_up_ns: i64,
     ) -> Result<Self> {
         let mut scan = Scan::of_blocks(store, filter, SLICE_NS).await?;
-        let (rows, whole) = Default::default();
+        keep_apart(&mut scan, filter, other).await?;
+        let (rows, whole, services) = Default::default();
         let mut side = Self {
             rows,
             whole,
-            coverage: Coverage::new(Observing::Allocations),
+            services,
+            coverage: Coverage::new([Observing::Allocations]),
             window: scan.window(),
         };
         let mut texts = HashMap::default();
@@ -80,7 +88,9 @@ impl Side {
                 key_texts(&mut scan.snapshot, instance.row.service_id, &new, describe).await?,
             );
             let group = group_by.group_of(&instance).unwrap_or_default();
-            side.add_instance(slices, |key| key.map_or(group, |key| &texts[&key]));
+            side.add_instance(instance.row.service_id, slices, |key| {
+                key.map_or(group, |key| &texts[&key])
+            });
         }
         Ok(Self { window: scan.window(), ..side })
     }
@@ -122,6 +132,7 @@ impl Side {
 
     fn add_instance<'a>(
         &mut self,
+        service_id: Id,
         slices: Vec<Unit<Option<Key>>>,
         text: impl Fn(Option<Key>) -> &'a str,
     ) {
@@ -137,9 +148,9 @@ impl Side {
             }
             instance.seconds += seconds;
             instance.whole.merge(&whole);
-            self.add_unit(&slice, |row, _| &mut row.between_slices);
+            self.add_unit(service_id, &slice, |row, _| &mut row.between_slices);
         }
-        self.add_unit(&instance, |row, sums| {
+        self.add_unit(service_id, &instance, |row, sums| {
             row.sums.merge(sums);
             &mut row.between_instances
         });
@@ -147,6 +158,7 @@ impl Side {
 
     fn add_unit(
         &mut self,
+        service_id: Id,
         unit: &Unit<&str>,
         variations: for<'r> fn(&'r mut Row, &AllocationSums) -> &'r mut [Variation; 2],
     ) {
@@ -159,8 +171,21 @@ impl Side {
             }
         };
         add(&mut self.whole, &unit.whole);
+        add(self.services.entry(service_id).or_default(), &unit.whole);
         for (key, sums) in &unit.rows {
-            add(self.rows.entry((*key).to_owned()).or_default(), sums);
+            let row = self.rows.entry((*key).to_owned()).or_default();
+            row.services.insert(service_id);
+            add(row, sums);
         }
+    }
+
+    /// The variation of all rows of some of its services, between slices and between instances.
+    pub(super) fn variation_of(&self, services: &[Id], measure: Measure) -> [Variation; 2] {
+        let [mut slices, mut instances] = <[Variation; 2]>::default();
+        for whole in services.iter().filter_map(|id| self.services.get(id)) {
+            slices.merge(&whole.between_slices[measure as usize]);
+            instances.merge(&whole.between_instances[measure as usize]);
+        }
+        [slices, instances]
     }
 }

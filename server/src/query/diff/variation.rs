@@ -35,6 +35,16 @@ impl Variation {
         self.amount_by_seconds += amount * seconds;
     }
 
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.units += other.units;
+        self.amount += other.amount;
+        self.seconds += other.seconds;
+        self.amount_squares += other.amount_squares;
+        self.second_squares += other.second_squares;
+        self.amount_by_whole += other.amount_by_whole;
+        self.amount_by_seconds += other.amount_by_seconds;
+    }
+
     /// The variance of the row's ratio, over the square of that ratio. `whole` is the variation of
     /// all rows together, to which every unit was added.
     pub(super) fn relative_variance(&self, whole: &Self, per: Per) -> f64 {

@@ -6,23 +6,27 @@ use serde::Serialize;
 use sketches_ddsketch::{Config, DDSketch};
 use utoipa::ToSchema;
 
-use crate::query::coverage::Seconds;
+use super::{Event, Part, Subject};
+use crate::observing::Observing;
 use crate::query::grouping::Merge;
-use crate::store::{EventRow, StoredLock};
+use crate::query::observed::{ByKind, Seconds};
 
 /// How long some events took.
 #[derive(Debug, Default, Serialize, ToSchema)]
 pub(crate) struct Durations {
+    /// The events that overlap the range.
     pub count: u64,
+    /// The time that they took within it.
     pub sum_ns: i64,
+    /// Like the percentiles, this is of whole events.
     pub max_ns: i64,
     /// The nearest-rank percentile, within 1%. Like the maximum, it is 0 if there are no events.
     pub p50_ns: i64,
     pub p90_ns: i64,
     pub p99_ns: i64,
-    /// Events a second for one instance. Null if no time was observed.
+    /// Events that began, a second for one instance. Null if they were not recorded at all.
     pub per_second: Option<f64>,
-    /// `sum_ns` over the time observed. Waits of several threads can take it past 1.
+    /// `sum_ns` over the time in which they were recorded. Waits of several threads can take it past 1.
     pub time_share: Option<f64>,
     /// What trims returned to the system, or cycles freed. A rise counts as nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,7 +49,10 @@ pub(in crate::query) struct Histogram(BTreeMap<u64, u64>);
 
 impl Histogram {
     pub(in crate::query) fn add(&mut self, duration_ns: i64, count: u64) {
-        *self.0.entry(duration_ns.unsigned_abs().next_power_of_two()).or_default() += count;
+        if count > 0 {
+            let bucket = self.0.entry(duration_ns.unsigned_abs().next_power_of_two()).or_default();
+            *bucket = bucket.saturating_add(count);
+        }
     }
 
     pub(in crate::query) fn buckets(&self) -> Vec<Bucket> {
@@ -55,46 +62,60 @@ impl Histogram {
 
 pub(in crate::query) struct DurationSums {
     count: u64,
-    sum_ns: i64,
     max_ns: i64,
+    /// How many began and the time taken, kept apart since each kind has its own time to divide by.
+    by_kind: ByKind<(u64, i64)>,
     sketch: DDSketch,
     released_bytes: Option<i64>,
     max_time_to_safepoint_ns: Option<i64>,
+    pub is_estimate: bool,
 }
+
+/// Counts stop here, far past any real one, so that the sketch's own cannot overflow.
+const MOST_COUNTED: u64 = 1 << 56;
 
 impl Default for DurationSums {
     fn default() -> Self {
-        // These bins reach from a nanosecond to ten years without ever being collapsed.
-        let sketch = DDSketch::new(Config::new(0.005, 4096, 0.5));
-        let (count, sum_ns, max_ns, released_bytes, max_time_to_safepoint_ns) = Default::default();
-        Self { count, sum_ns, max_ns, sketch, released_bytes, max_time_to_safepoint_ns }
+        Self {
+            count: 0,
+            max_ns: 0,
+            by_kind: Default::default(),
+            // These bins reach from a nanosecond to ten years without ever being collapsed.
+            sketch: DDSketch::new(Config::new(0.005, 4096, 0.5)),
+            released_bytes: None,
+            max_time_to_safepoint_ns: None,
+            is_estimate: false,
+        }
     }
 }
 
 impl DurationSums {
-    fn add(&mut self, duration_ns: i64) {
-        self.add_alike(1, duration_ns, duration_ns);
+    pub(in crate::query) fn add(&mut self, part: Part<'_>) {
+        let Part { whole, count, began, sum_ns, is_estimate } = part;
+        self.add_lengths(count, whole.sum_ns as f64 / whole.count.max(1) as f64, whole.max_ns);
+        self.add_amounts(whole.kind, (began, sum_ns));
+        self.is_estimate |= is_estimate;
+        if let Event::Timed(event) = whole.event {
+            let memory = event.before_bytes.zip(event.after_bytes);
+            let released = |(before, after): (i64, i64)| if began > 0 { before - after } else { 0 };
+            self.add_details(
+                memory.map(|memory| released(memory).max(0)),
+                event.time_to_safepoint_ns,
+            );
+        }
     }
 
     /// The sketch is within 0.5% and a roll-up's waits within 0.4%, which leaves percentiles in 1%.
-    pub(in crate::query) fn add_waits(&mut self, waits: &StoredLock) {
-        self.add_alike(waits.count, waits.sum_ns, waits.duration_ns);
-    }
-
-    fn add_alike(&mut self, count: u64, sum_ns: i64, max_ns: i64) {
+    fn add_lengths(&mut self, count: u64, mean_ns: f64, max_ns: i64) {
+        let count = count.min(MOST_COUNTED - self.count);
         self.count += count;
-        self.sum_ns = self.sum_ns.saturating_add(sum_ns);
         self.max_ns = self.max_ns.max(max_ns);
-        self.sketch.add_with_count(max_ns as f64, count);
+        self.sketch.add_with_count(mean_ns, count);
     }
 
-    pub(in crate::query) fn add_event(&mut self, event: &EventRow) {
-        self.add(event.duration_ns);
-        let memory = event.before_bytes.zip(event.after_bytes);
-        self.add_details(
-            memory.map(|(before, after)| (before - after).max(0)),
-            event.time_to_safepoint_ns,
-        );
+    fn add_amounts(&mut self, kind: Observing, (began, sum_ns): (u64, i64)) {
+        let own = &mut self.by_kind[kind as usize];
+        *own = (own.0.saturating_add(began), own.1.saturating_add(sum_ns));
     }
 
     fn add_details(&mut self, released_bytes: Option<i64>, time_to_safepoint_ns: Option<i64>) {
@@ -104,16 +125,21 @@ impl DurationSums {
         self.max_time_to_safepoint_ns = self.max_time_to_safepoint_ns.max(time_to_safepoint_ns);
     }
 
-    pub(in crate::query) fn finish(&self, seconds: Seconds) -> Durations {
+    pub(in crate::query) fn finish(&self, subject: Subject, seconds: Seconds) -> Durations {
+        let rate = |amount: fn((u64, i64)) -> f64| {
+            seconds.per_own_second(
+                subject.kinds().map(|kind| (kind, amount(self.by_kind[kind as usize]))),
+            )
+        };
         Durations {
             count: self.count,
-            sum_ns: self.sum_ns,
+            sum_ns: self.by_kind.iter().map(|(_, sum_ns)| *sum_ns).fold(0, i64::saturating_add),
             max_ns: self.max_ns,
             p50_ns: self.percentile(50),
             p90_ns: self.percentile(90),
             p99_ns: self.percentile(99),
-            per_second: seconds.per_second(self.count as f64),
-            time_share: seconds.per_second(self.sum_ns as f64 / 1e9),
+            per_second: rate(|(began, _)| began as f64),
+            time_share: rate(|(_, sum_ns)| sum_ns as f64 / 1e9),
             released_bytes: self.released_bytes,
             max_time_to_safepoint_ns: self.max_time_to_safepoint_ns,
         }
@@ -133,10 +159,15 @@ impl DurationSums {
 
 impl Merge for DurationSums {
     fn merge(&mut self, other: &Self) {
-        self.count += other.count;
-        self.sum_ns = self.sum_ns.saturating_add(other.sum_ns);
+        if other.count <= MOST_COUNTED - self.count {
+            self.count += other.count;
+            self.sketch.merge(&other.sketch).expect("every sketch has the same configuration");
+        }
+        for (kind, amounts) in Observing::ALL.into_iter().zip(other.by_kind) {
+            self.add_amounts(kind, amounts);
+        }
         self.max_ns = self.max_ns.max(other.max_ns);
-        self.sketch.merge(&other.sketch).expect("every sketch has the same configuration");
+        self.is_estimate |= other.is_estimate;
         self.add_details(other.released_bytes, other.max_time_to_safepoint_ns);
     }
 }
@@ -158,8 +189,9 @@ mod tests {
             let mut halves = <[DurationSums; 2]>::default();
             let mut durations = Vec::new();
             for (power, half) in powers {
-                durations.push(10f64.powf(power) as i64);
-                halves[usize::from(half)].add(10f64.powf(power) as i64);
+                let ns = 10f64.powf(power) as i64;
+                durations.push(ns);
+                halves[usize::from(half)].add_lengths(1, ns as f64, ns);
             }
             let [mut sums, other] = halves;
             sums.merge(&other);

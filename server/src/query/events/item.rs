@@ -41,6 +41,12 @@ pub(crate) struct Details {
     /// The thread that held or had reserved the lock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
+    /// Where like lock waits were summed, how many there were. This event is the longest of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    /// The time that they all took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sum_ns: Option<i64>,
     /// The code that waited for the lock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub site: Option<String>,

@@ -6,9 +6,10 @@ use std::ops::Range;
 use heapgauge_model::{EndReason, LockKind, TimedKind};
 
 use super::trend::{Trend, after_warm_up};
+use crate::observing::Observing;
 use crate::query::counters::{self, Point, SeriesKey};
 use crate::query::coverage::Coverage;
-use crate::query::durations::{DurationRow, Durations, Event, LOCK_WAITS, Subject, Table};
+use crate::query::durations::{DurationRow, Durations, LOCK_WAITS, Part, Subject, Table};
 use crate::query::scan::{Instance, Scan};
 use crate::query::{GroupBy, Result, Summary};
 
@@ -17,7 +18,10 @@ pub(super) struct Facts {
     /// Whether it is the built-in runtime, whose flags differ from a JVM's.
     pub built_in: bool,
     pub oom_killed: bool,
-    pub observed_seconds: f64,
+    /// For how long pauses were recorded.
+    pub pause_seconds: f64,
+    /// For how long either kind of lock wait was.
+    pub wait_seconds: f64,
     pub pauses: Events,
     pub safepoints: Events,
     pub stalls: Events,
@@ -50,17 +54,20 @@ impl From<Summary<DurationRow>> for Events {
 }
 
 impl Facts {
-    pub(super) async fn read(scan: &mut Scan<'_>, instance: &Instance) -> Result<Self> {
-        let row = &instance.row;
-        let mut coverage = Coverage::default();
-        coverage.add(scan, instance, None, |_| {}).await?;
+    pub(super) async fn read(
+        scan: &mut Scan<'_>,
+        instance: &Instance,
+        coverage: &Coverage,
+    ) -> Result<Self> {
+        let (row, seconds) = (&instance.row, coverage.observed.seconds());
         let seen =
             row.first_seen_ns.max(scan.range.start)..(row.last_seen_ns + 1).min(scan.range.end);
         let mut facts = Self {
             built_in: row.labels.0.contains_key("scenario"),
             oom_killed: row.end_reason.as_deref() == Some(EndReason::OomKilled.as_str())
                 && row.last_seen_ns < scan.range.end,
-            observed_seconds: coverage.observed.ns as f64 / 1e9,
+            pause_seconds: seconds.of(Observing::Pauses),
+            wait_seconds: seconds.of(Observing::Monitors).max(seconds.of(Observing::Parks)),
             judged: after_warm_up(row.started_ns, seen),
             ..Self::default()
         };
@@ -71,10 +78,8 @@ impl Facts {
             (&mut facts.trims, TimedKind::Trim),
         ] {
             let mut table = Table::new(Subject::Timed(kind), &GroupBy::Name);
-            Subject::Timed(kind)
-                .for_each(scan, instance, |event| table.add(instance, event))
-                .await?;
-            *events = table.finish(scan, &coverage, usize::MAX).await?.into();
+            Subject::Timed(kind).for_each(scan, instance, |part| table.add(instance, part)).await?;
+            *events = table.finish(scan, coverage, usize::MAX).await?.into();
         }
 
         let (waits, cancellations) =
@@ -86,10 +91,10 @@ impl Facts {
         ];
         let all = Subject::Locks(&[LockKind::Monitor, LockKind::Park, LockKind::Cancellation]);
         let add =
-            |event: Event<'_>| tables.iter_mut().for_each(|(_, table)| table.add(instance, event));
+            |part: Part<'_>| tables.iter_mut().for_each(|(_, table)| table.add(instance, part));
         all.for_each(scan, instance, add).await?;
         for (events, table) in tables {
-            *events = table.finish(scan, &coverage, usize::MAX).await?.into();
+            *events = table.finish(scan, coverage, usize::MAX).await?.into();
         }
 
         let mut trends = BTreeMap::new();

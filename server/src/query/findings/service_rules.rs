@@ -13,7 +13,7 @@ const HOT_SHARE: f64 = 0.3;
 
 pub(super) fn allocation_hotspot(sites: &Summary<AllocationRow>) -> Option<Observation> {
     let measure = Measure::Objects.known_in(&sites.total.allocated);
-    let doubts = [WarningCode::Aliasing, WarningCode::FewSamples];
+    let doubts = [WarningCode::Aliasing, WarningCode::BiasedSampler, WarningCode::FewSamples];
     let is_sound =
         |row: &&AllocationRow| !row.allocated.warnings.iter().any(|code| doubts.contains(code));
     let site = sites.rows.first().filter(is_sound).filter(|site| site.key != UNKNOWN)?;
@@ -52,6 +52,7 @@ pub(super) fn untrusted_data(warnings: &[Warning]) -> Option<Observation> {
             "Object counts can be far off",
             " Record again with another -XX:TLABSize, and compare.",
         ),
+        (WarningCode::BiasedSampler, Severity::Warning, "Allocation estimates can be far off", ""),
         (
             WarningCode::ClockSkew,
             Severity::Warning,

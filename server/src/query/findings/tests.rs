@@ -12,7 +12,7 @@ const MIB: f64 = 1_048_576.0;
 /// What is found in 100 seconds of an instance.
 fn found(change: impl FnOnce(&mut Facts)) -> Vec<(Code, Severity)> {
     let judged = after_warm_up(0, 0..100 * SECOND);
-    let mut facts = Facts { observed_seconds: 100.0, judged, ..Facts::default() };
+    let mut facts = Facts { pause_seconds: 100.0, wait_seconds: 100.0, judged, ..Facts::default() };
     change(&mut facts);
     let observations = INSTANCE_RULES.iter().filter_map(|rule| rule(&facts));
     observations.map(|observation| (observation.code, observation.severity)).collect()

@@ -50,7 +50,7 @@ pub(super) fn long_pauses(facts: &Facts) -> Option<Observation> {
 
 pub(super) fn gc_overhead(facts: &Facts) -> Option<Observation> {
     let pauses = &facts.pauses.all;
-    let share = pauses.time_share.filter(|_| facts.observed_seconds >= SHORTEST_SECONDS)?;
+    let share = pauses.time_share.filter(|_| facts.pause_seconds >= SHORTEST_SECONDS)?;
     Some(Observation {
         code: Code::GcOverhead,
         severity: Severity::of(share, [0.02, 0.05, 0.2])?,
@@ -99,7 +99,7 @@ pub(super) fn allocation_stalls(facts: &Facts) -> Option<Observation> {
 
 pub(super) fn lock_contention(facts: &Facts) -> Option<Observation> {
     let waits = &facts.waits_by_class.all;
-    let share = waits.time_share.filter(|_| facts.observed_seconds >= SHORTEST_SECONDS)?;
+    let share = waits.time_share.filter(|_| facts.wait_seconds >= SHORTEST_SECONDS)?;
     let (class, site) = (&facts.waits_by_class.costliest, &facts.waits_by_site.costliest);
     Some(Observation {
         code: Code::LockContention,

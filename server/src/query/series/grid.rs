@@ -1,8 +1,10 @@
 //! The steps of a time series.
 
+use std::ops::Range;
+
 use heapgauge_model::Span;
 
-use crate::query::coverage::Observed;
+use crate::query::observed::Observed;
 use crate::query::scan::Scan;
 use crate::query::time::round_up;
 use crate::query::{Length, QueryError, Result, Time};
@@ -69,14 +71,19 @@ impl Grid {
         self.start_ns.saturating_add(step as i64 * self.step_ns)
     }
 
+    /// The steps that some time touches, each with its own range.
+    pub(super) fn touched_by(
+        self,
+        time: &Range<i64>,
+    ) -> impl Iterator<Item = (usize, Range<i64>)> + use<> {
+        let steps = self.step_of(time.start)..self.steps.min(self.step_of(time.end) + 1);
+        steps.map(move |step| (step, self.start_of(step)..self.start_of(step + 1)))
+    }
+
     /// Shares a span out among the steps that it overlaps.
     pub(super) fn observe(&self, span: &Span, observed: &mut [Observed]) {
-        let steps = observed.iter_mut().enumerate().take(self.step_of(span.end_ns) + 1);
-        for (step, observed) in steps.skip(self.step_of(span.start_ns)) {
-            observed.add(
-                span.start_ns.max(self.start_of(step)),
-                span.end_ns.min(self.start_of(step + 1)),
-            );
+        for (step, time) in self.touched_by(&(span.start_ns..span.end_ns)) {
+            observed[step].add_part(span, span.start_ns.max(time.start)..span.end_ns.min(time.end));
         }
     }
 }

@@ -4,7 +4,7 @@ use heapgauge_model::{Allocation, Estimate, Estimator, ExactCount, SizeBucket, T
 use prost::Message;
 
 use super::rounding::Precision;
-use super::{Dictionary, Id, Level, Result, inconsistent, look_up, pack, unpack};
+use super::{Dictionary, Id, Level, Result, VERSION, inconsistent, look_up, pack, unpack};
 
 /// An [`Allocation`] with ids in place of its names and stack.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -188,12 +188,15 @@ pub(crate) fn encode_allocations(
         columns.exact_objects.push(count.objects);
         columns.exact_bytes.push(count.bytes);
     }
-    pack(&Columns {
-        class_ids: classes.ids,
-        thread_ids: threads.ids,
-        size_bytes: sizes.ids,
-        ..columns
-    })
+    pack(
+        VERSION,
+        &Columns {
+            class_ids: classes.ids,
+            thread_ids: threads.ids,
+            size_bytes: sizes.ids,
+            ..columns
+        },
+    )
 }
 
 pub(crate) fn decode_allocations(

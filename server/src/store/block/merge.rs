@@ -22,6 +22,9 @@ struct Step {
     by_stack: Sums,
     by_thread: Sums,
     locks: BTreeMap<(u8, [Id; 3], u64), StoredLock>,
+    /// Waits that run on into the next step keep their start, so that it can be given its part.
+    /// A thread has at most one.
+    overrunning: Vec<StoredLock>,
 }
 
 /// What one block of allocations will hold.
@@ -43,7 +46,12 @@ impl Merged {
         if kind == Kind::Locks {
             for wait in decode_locks(data, level.finer())? {
                 let thread = if level == Level::Hour { DROPPED } else { wait.thread };
-                step.add_lock(StoredLock { start_ns, thread, owner: None, ..wait });
+                let wait = StoredLock { thread, owner: None, ..wait };
+                if wait.within_ns == 0 && wait.end_ns() > start_ns + level.ns() {
+                    step.overrunning.push(wait);
+                } else {
+                    step.add_lock(StoredLock { start_ns, within_ns: level.ns(), ..wait });
+                }
             }
             return Ok(());
         }
@@ -61,15 +69,18 @@ impl Merged {
 
     /// How many records it holds in memory.
     pub(in crate::store) fn records(&self) -> usize {
-        let records = |step: &Step| step.by_stack.len() + step.by_thread.len() + step.locks.len();
+        let records = |step: &Step| {
+            step.by_stack.len() + step.by_thread.len() + step.locks.len() + step.overrunning.len()
+        };
         self.steps.values().map(records).sum()
     }
 
     pub(in crate::store) fn into_blocks(self) -> Vec<Block> {
         let (level, mut blocks) = (self.level, Vec::new());
-        for (start_ns, Step { by_stack, by_thread, locks }) in self.steps {
+        for (start_ns, Step { by_stack, by_thread, locks, overrunning }) in self.steps {
+            let locks: Vec<_> = locks.into_values().chain(overrunning).collect();
             if !locks.is_empty() {
-                let data = encode_locks(locks.into_values().collect(), level);
+                let data = encode_locks(locks, level);
                 blocks.push(Block { kind: Kind::Locks, start_ns, data });
             }
             for (kind, sums) in [
@@ -128,7 +139,7 @@ impl Sums {
 impl Step {
     fn add_lock(&mut self, wait: StoredLock) {
         // 256 buckets to each doubling, and each power of two is the top of one, as in a heatmap.
-        let bucket = ((wait.duration_ns - 1) as f64).to_bits() >> 44;
+        let bucket = (wait.duration_ns.saturating_sub(1) as f64).to_bits() >> 44;
         let merge = |sum: &mut StoredLock| {
             sum.count = sum.count.saturating_add(wait.count);
             sum.sum_ns = sum.sum_ns.saturating_add(wait.sum_ns);

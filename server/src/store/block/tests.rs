@@ -70,9 +70,18 @@ fn the_first_released_roll_ups_still_read() {
 }
 
 #[test]
+fn a_slice_with_sums_is_in_a_format_that_the_first_reader_refuses() {
+    let sum = StoredLock { within_ns: Slice.ns(), count: 3, sum_ns: 20, ..locks()[0] };
+    let waits = vec![sum, locks()[1]];
+    let data = encode_locks(waits.clone(), Slice);
+    assert_eq!((data[0], decode_locks(&data, Slice).unwrap()), (2, waits));
+    assert_eq!(encode_locks(locks(), Slice)[0], 1);
+}
+
+#[test]
 fn a_later_format_is_named_and_not_misread() {
-    let error = decode_locks(&[2, 0, 0], Slice).unwrap_err().to_string();
-    assert_eq!(error, "stored data cannot be read: its format is not 1; upgrade this server");
+    let error = decode_locks(&[3, 0, 0], Slice).unwrap_err().to_string();
+    assert_eq!(error, "stored data cannot be read: its format is not 1 or 2; upgrade this server");
 }
 
 fn estimate() -> impl Strategy<Value = Estimate> {

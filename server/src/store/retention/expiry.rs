@@ -83,6 +83,7 @@ async fn drop_hour(tx: &mut Transaction, hour: &Hour) -> Result<()> {
     for (series_id,) in tx.fetch_all::<(Id,)>(select, &instance).await? {
         tx.execute(delete, &values![service_id, series_id, range.start, range.end]).await?;
     }
+    uncount_dropped(tx, hour).await?;
     for delete in [
         "DELETE FROM spans WHERE service_id = $1 AND instance_id = $2
          AND end_ns > $3 AND end_ns <= $4",
@@ -106,6 +107,22 @@ async fn drop_hour(tx: &mut Transaction, hour: &Hour) -> Result<()> {
         tx.execute(AssertSqlSafe(delete), &instance).await?;
     }
     Ok(())
+}
+
+/// Takes an hour's losses out of a recording's counts, since importing it again will add them.
+async fn uncount_dropped(tx: &mut Transaction, hour: &Hour) -> Result<()> {
+    let (Hour { service_id, instance_id, .. }, range) = (*hour, hour.range());
+    let select = "SELECT events, bytes FROM losses WHERE service_id = $1 AND instance_id = $2
+                  AND end_ns >= $3 AND end_ns < $4";
+    let losses: Vec<(i64, i64)> =
+        tx.fetch_all(select, &values![service_id, instance_id, range.start, range.end]).await?;
+    let add = |a: (i64, i64), b: (i64, i64)| (a.0.saturating_add(b.0), a.1.saturating_add(b.1));
+    let Some((events, bytes)) = losses.into_iter().reduce(add) else { return Ok(()) };
+    let update = "UPDATE instances
+                  SET dropped_events = dropped_events - $3, dropped_bytes = dropped_bytes - $4
+                  WHERE service_id = $1 AND instance_id = $2 AND source = 'recording'
+                  AND dropped_events >= $3 AND dropped_bytes >= $4";
+    tx.execute(update, &values![service_id, instance_id, events, bytes]).await
 }
 
 /// Deletes the stacks and names, and the receipts, that were last used before these epochs.

@@ -14,9 +14,9 @@ export interface Routes {
   locks: Summary<DurationRow>;
   counters: Answer & { counters: Counter[]; omitted_rows: number };
   series: TimeSeries;
-  events: { events: Event[]; next_cursor: string | null };
+  events: { events: Event[]; next_cursor: string | null; warnings: Warning[] };
   flamegraph: FlameAnswer;
-  findings: { findings: Finding[] };
+  findings: { findings: Finding[]; observed_ns: number; warnings: Warning[] };
 }
 
 export interface Warning {
@@ -104,6 +104,8 @@ export type Comparison = "share" | "rate" | "total";
 export interface Diff extends Answer {
   metric: Measure;
   compare: Comparison;
+  base: { from: string | null; to: string | null };
+  smallest_rise: number | null;
   total: DiffRow;
   rows: DiffRow[];
   omitted_rows: number;
@@ -170,6 +172,8 @@ export interface Event {
   before_bytes?: number;
   after_bytes?: number;
   owner?: string;
+  count?: number;
+  sum_ns?: number;
   site?: string;
   stack?: string[];
   lost_batches?: number;

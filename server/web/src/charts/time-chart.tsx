@@ -41,6 +41,8 @@ interface Props {
   height?: number;
   /** What to say if every value is 0. */
   idle?: string;
+  /** Whether any of what it shows went unrecorded, so that an empty chart proves nothing. */
+  omissions?: boolean;
 }
 
 /** More lines than this would hide the chart. */
@@ -87,13 +89,7 @@ export function TimeChart(props: Props) {
         onPick={(time) => listEvents(steps[stepAt(steps, time)])}
         stops={middles(steps)}
       />
-      {flat && (
-        <p class="idle">
-          {steps.some(({ gap }) => !gap)
-            ? (props.idle ?? "None in this range")
-            : "No data in this range"}
-        </p>
-      )}
+      {flat && <p class="idle">{whyFlat(props)}</p>}
       <div class="legend">
         {!flat &&
           traces.map(({ label, colour }) => (
@@ -113,6 +109,12 @@ export function TimeChart(props: Props) {
       </div>
     </div>
   );
+}
+
+function whyFlat({ steps, omissions, idle = "None in this range" }: Props): string {
+  const observed = steps.some(({ gap }) => !gap);
+  if (omissions) return observed ? "None seen, but not everything was recorded" : "Not recorded";
+  return observed ? idle : "No data in this range";
 }
 
 /** Opens the timeline's list of events on one step. */

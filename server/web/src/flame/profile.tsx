@@ -2,6 +2,7 @@ import { useMemo } from "preact/hooks";
 import type { FlameAnswer } from "../api/types";
 import { MEASURES, percent, perSecond, plural } from "../format/units";
 import { splitPackage } from "../parts/text";
+import { useScope } from "../state/scope";
 import { FlameGraph } from "./flame-graph";
 import { buildFrames, hash, type Frame } from "./tree";
 
@@ -12,6 +13,8 @@ const NOT_THE_APPLICATION = /^(javax?|jdk|sun)\.|^\+ |^(total|other|truncated|un
 export function Profile({ answer }: { answer: FlameAnswer }) {
   const frames = useMemo(() => buildFrames(["value", answer.nodes, 1]), [answer]);
   const unit = MEASURES[answer.metric];
+  // A frame's rate would be diluted by the services that never run it.
+  const hasRate = useScope().services === 1 && answer.observed_ns > 0;
   const facts = ({ value, children }: Frame): [string, string][] => {
     const own = Math.max(
       children.reduce((rest, child) => rest - child.value, value),
@@ -19,11 +22,8 @@ export function Profile({ answer }: { answer: FlameAnswer }) {
     );
     const amount = (value: number) =>
       `${unit(Math.round(value))} (${percent(Math.round(value) / answer.total)})`;
-    return [
-      ["With callees", amount(value)],
-      ["Itself", amount(own)],
-      ["Rate", perSecond(unit)(value / (answer.observed_ns / 1e9))],
-    ];
+    const rate: [string, string] = ["Rate", perSecond(unit)(value / (answer.observed_ns / 1e9))];
+    return [["With callees", amount(value)], ["Itself", amount(own)], ...(hasRate ? [rate] : [])];
   };
   return (
     <FlameGraph frames={frames} fill={byClass} facts={facts}>

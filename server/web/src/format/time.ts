@@ -8,6 +8,8 @@ const CIVIL =
 
 /** As seconds this is the year 5138, and as milliseconds 1973, so no real time is ambiguous. */
 const SMALLEST_MILLISECONDS = 1e11;
+/** September 2001. A number that gives an earlier time was meant as a date or a time of day. */
+const EARLIEST_UNIX = 1e12;
 const LATEST = Date.UTC(2200, 0);
 
 /**
@@ -16,24 +18,43 @@ const LATEST = Date.UTC(2200, 0);
  */
 export function parseTime(typed: string, now: number, zone: Zone = "utc", today = now): number {
   const text = typed.trim().toLowerCase();
-  const time = parseRelative(text, now) ?? parseUnix(text) ?? parseCivil(text, zone, today);
+  const time =
+    parseMonths(typed.trim(), now) ??
+    parseRelative(typed.trim(), now) ??
+    parseUnix(text) ??
+    parseCivil(text, zone, today);
   if (time === undefined || !(time < LATEST)) {
-    throw new Error(`"${typed.trim()}" is not a time. Try 14:03, 2026-01-31 14:03 or now-15m.`);
+    const cause = /^[\d.]+$/.test(text) ? ": a bare number is Unix seconds or milliseconds" : "";
+    throw new Error(
+      `"${typed.trim()}" is not a time${cause}. Try 14:03, 2026-01-31 14:03 or now-15m.`,
+    );
   }
   return Math.max(Math.round(time), 0);
 }
 
+/** As in Grafana, `M` is a month of the calendar and `m` a minute. */
+function parseMonths(text: string, now: number): number | undefined {
+  const [, sign, months] = /^[Nn][Oo][Ww] *([+ -]) *(\d+) *M$/.exec(text) ?? [];
+  if (!months) return undefined;
+  const time = new Date(now);
+  time.setUTCMonth(time.getUTCMonth() + (sign === "-" ? -1 : 1) * Number(months));
+  // A day that the month lacks has run into the next, and becomes its last.
+  if (time.getUTCDate() !== new Date(now).getUTCDate()) time.setUTCDate(0);
+  return time.getTime();
+}
+
 function parseRelative(text: string, now: number): number | undefined {
-  const match = /^now(?: *([+ -]) *(\d+(?:\.\d+)?) *(ms|[smhdw]))?$/.exec(text);
+  if (text.endsWith("M")) return undefined;
+  const match = /^now(?: *([+ -]) *(\d+(?:\.\d+)?) *(ms|[smhdw]))?$/.exec(text.toLowerCase());
   if (!match) return undefined;
   const [, sign, amount = "0", unit = "s"] = match;
   return now + (sign === "-" ? -1 : 1) * Number(amount) * MS[unit as keyof typeof MS];
 }
 
 function parseUnix(text: string): number | undefined {
-  // Shorter numbers are more likely a time of day with its colon left out.
-  if (!/^(0|\d{9,}(\.\d+)?)$/.test(text)) return undefined;
-  return Number(text) < SMALLEST_MILLISECONDS ? Number(text) * 1000 : Number(text);
+  if (!/^\d+(\.\d+)?$/.test(text)) return undefined;
+  const time = Number(text) < SMALLEST_MILLISECONDS ? Number(text) * 1000 : Number(text);
+  return time === 0 || time >= EARLIEST_UNIX ? time : undefined;
 }
 
 function parseCivil(text: string, zone: Zone, today: number): number | undefined {

@@ -8,6 +8,7 @@ import { Link, Tabs } from "./link";
 import { Panel } from "./panel";
 import { CsvLink, MoreRows, rowLimit, Table } from "./table";
 import { CodeName, Empty, Stat } from "./text";
+import { hasOmissions } from "./warnings";
 
 interface Props {
   title: string;
@@ -54,13 +55,18 @@ export function DurationPanel({ route, params, name, groups, empty, ...panel }: 
 }
 
 /** Tells "nothing happened" from "nobody was looking". */
-export function Nothing(props: { summary: { observed_ns: number }; children: string }) {
-  return (
-    <Empty>
-      {props.summary.observed_ns ? props.children : "Nothing was observed in this range."}
-    </Empty>
-  );
+export function Nothing({
+  summary,
+  children,
+}: {
+  summary: { observed_ns: number };
+  children: string;
+}) {
+  return <Empty>{summary.observed_ns ? children : whyUnobserved(summary)}</Empty>;
 }
+
+export const whyUnobserved = (answer: unknown): string =>
+  hasOmissions(answer) ? "Not recorded in this range." : "Nothing was observed in this range.";
 
 /** A row's key. A service or an instance leads to the same view of it alone. */
 export function RowKey({ group, name }: { group: string; name: string }) {
@@ -72,6 +78,9 @@ export function RowKey({ group, name }: { group: string; name: string }) {
 
 export function DurationStats({ noun, summary }: { noun: string; summary: Summary<DurationRow> }) {
   const { total, observed_ns } = summary;
+  if (!observed_ns && !total.count && hasOmissions(summary)) {
+    return <Stat label={noun} value="Not recorded" />;
+  }
   const time = (ns: number) => known(total.count ? ns : null, duration);
   return (
     <>

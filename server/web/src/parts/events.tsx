@@ -16,6 +16,7 @@ const KINDS: Record<string, [label: string, colour: string]> = {
   monitor: ["Lock wait", "teal"],
   park: ["Lock wait (park)", "teal"],
   cancellation: ["Reservation cancelled", "pink"],
+  pinned: ["Virtual thread pinned", "teal"],
   trim: ["Trim", "green"],
   attach: ["Agent attached", "grey"],
   loss: ["Data lost", "yellow"],
@@ -53,6 +54,7 @@ function EventItem({ event }: { event: Event }) {
         <Swatch colour={colour} />
         <span class="what">
           <b>{label}</b> {event.name}
+          {event.count && ` × ${whole(event.count)}`}
         </span>
         <b>{duration(event.duration_ns)}</b>
         <small>
@@ -74,6 +76,8 @@ export function EventFacts({ event }: { event: Event }) {
       facts={[
         ["Began", exactTime(Date.parse(event.time), zone())],
         ["Took", duration(event.duration_ns)],
+        ["Longest of", event.count && `${whole(event.count)} like waits`],
+        ["All together", given(event.sum_ns, duration)],
         ["Cause", event.cause],
         ["Cycle", event.cycle_id],
         ["Time to safepoint", given(event.time_to_safepoint_ns, duration)],

@@ -28,9 +28,11 @@ export function Panel<T>({ title, hint, query, actions, brief, children, ...rest
       <header>
         <h2>{title}</h2>
         {hint && <span class="hint">{hint}</span>}
-        {shortened.map((warning) => (
-          <WarningBadge key={warning.code} {...warning} />
-        ))}
+        {[...new Map(shortened.map((warning) => [warning.code, warning])).values()].map(
+          (warning) => (
+            <WarningBadge key={warning.code} {...warning} />
+          ),
+        )}
         {actions && <div class="actions">{actions}</div>}
       </header>
       <Answered query={query}>{children}</Answered>

@@ -12,18 +12,27 @@ const LABELS: Record<string, string> = {
 
 const label = (code: string) => LABELS[code] ?? code.replaceAll("_", " ");
 
-/** The warnings of an answer or a list of answers, once for each code. */
+/** The warnings of an answer or a list of answers, once for each code, or for each kind that is missing. */
 export function warningsOf(data: unknown): Warning[] {
   const answers = [data].flat(2) as ({ warnings?: Warning[] } | undefined)[];
   const found = answers.flatMap((answer) => answer?.warnings ?? []);
-  return [...new Map(found.map((warning) => [warning.code, warning])).values()];
+  const key = ({ code, message }: Warning) => (code === "not_recorded" ? message : code);
+  return [...new Map(found.map((warning) => [key(warning), warning])).values()];
 }
+
+/** Whether what an answer is about went unrecorded for any of the range. */
+export const hasOmissions = (data: unknown): boolean =>
+  warningsOf(data).some(({ code }) => code === "not_recorded");
+
+/** What to say in place of an empty list or chart, given what it says if nothing happened. */
+export const ifRecorded = (data: unknown, none: string): string =>
+  hasOmissions(data) ? "Not recorded for some or all of this range." : none;
 
 export function Warnings({ warnings }: { warnings: Warning[] }) {
   return (
     <>
-      {warnings.map(({ code, message }) => (
-        <p class="caution" role="note" key={code}>
+      {warnings.map(({ message }) => (
+        <p class="caution" role="note" key={message}>
           <Icon name="warning" />
           <span>
             <Prose text={message} />

@@ -60,6 +60,7 @@ function Page() {
       filter: { ...selected, ...rangeParams(range) },
       step: roundStep(range, STEPS),
       instances: services.reduce((sum, service) => sum + service.instances, 0),
+      services: services.length,
     };
     return (
       <InScope.Provider value={scope}>

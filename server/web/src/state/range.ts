@@ -6,6 +6,7 @@ export interface Range {
   to: number;
 }
 
+const SLICE = 5000;
 const MINUTE = 60_000;
 const USUAL_LENGTH = 15 * MINUTE;
 export const ROUND_STEPS = [
@@ -58,6 +59,29 @@ export function transform({ from, to }: Range, factor: number, shift = 0): Range
   return { from: middle - half, to: middle + half };
 }
 
+/**
+ * Two ranges of one length that meet, for a diff. Allocations are stored in slices, so these are
+ * made of whole ones: neither shares a slice with the other, or gains more by being widened.
+ */
+export function halves({ from, to }: Range): [Range, Range] {
+  const middle = Math.round((from + to) / 2 / SLICE) * SLICE;
+  const slices = Math.floor(Math.min(middle - from, to - middle) / SLICE);
+  const length = Math.max(slices, 1) * SLICE;
+  return [
+    { from: middle - length, to: middle },
+    { from: middle, to: middle + length },
+  ];
+}
+
+/** The same for a range and the one before it. */
+export function withRangeBefore(range: Range): [Range, Range] {
+  const [from, to] = [Math.floor(range.from / SLICE) * SLICE, Math.ceil(range.to / SLICE) * SLICE];
+  return [
+    { from: 2 * from - to, to: from },
+    { from, to },
+  ];
+}
+
 /** An event with some context on both sides. */
 export function around(start: string, durationNs: number, leastMs = 5000): Range {
   const [from, length] = [Date.parse(start), durationNs / 1e6];
@@ -71,7 +95,7 @@ export function boundParam(typed: string, zone: Zone, today: number): string {
   if (text === "" || text === "start") return text;
   const time = parseTime(typed, Date.now(), zone, today);
   return text.startsWith("now")
-    ? text.replaceAll(" ", "")
+    ? `now${typed.trim().slice(3).replaceAll(" ", "")}`
     : rangeParams({ from: time, to: time }).from;
 }
 

@@ -13,6 +13,8 @@ export interface Scope {
   step: string;
   /** How many instances match the selection, at any time. */
   instances: number;
+  /** How many services they are in. */
+  services: number;
 }
 
 export const InScope = createContext<Scope | undefined>(undefined);

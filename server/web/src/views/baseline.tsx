@@ -3,7 +3,7 @@ import type { Instance } from "../api/types";
 import { ServiceField, TextField } from "../parts/field";
 import { Link } from "../parts/link";
 import { Answered } from "../parts/panel";
-import { boundParam, boundText, rangeParams, transform } from "../state/range";
+import { boundParam, boundText, halves, rangeParams, withRangeBefore } from "../state/range";
 import { selection, useScope, type Selection } from "../state/scope";
 import { param, zone, type Changes } from "../state/url";
 
@@ -35,11 +35,8 @@ export function Baseline() {
   };
   const suggestions = (instances: Instance[]): [string, Changes][] => [
     ...labelPairs(instances),
-    [
-      "First half → second half",
-      against(transform(range, 0.5, -0.25), transform(range, 0.5, 0.25)),
-    ],
-    ["The range before → this one", against(transform(range, 1, -1), range)],
+    ["First half → second half", against(...halves(range))],
+    ["The range before → this one", against(...withRangeBefore(range))],
   ];
   return (
     <section class="panel baseline" aria-label="Baseline">

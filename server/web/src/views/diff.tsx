@@ -79,9 +79,15 @@ function Compared({ base, range }: { base: Selection; range: Range }) {
   };
   const diff = useQuery("allocations/diff", { ...params, limit: rowLimit("rows", 10) });
   const flameMetric = { metric: diff.data?.metric ?? metric };
+  // The server keeps a slice or a roll-up from being on both sides, so its ranges are the ones to draw.
+  const ranges: [Range, Range] = [used(diff.data?.base, range), used(diff.data, scope.range)];
+  const [baseRange, currentRange] = ranges.map(({ from, to }) => ({
+    from: new Date(from).toISOString(),
+    to: new Date(to).toISOString(),
+  }));
   const flames = all(
-    useUnscoped("flamegraph", { ...baseFilter, ...flameMetric }),
-    useQuery("flamegraph", flameMetric),
+    useUnscoped("flamegraph", { ...base, ...baseRange, ...flameMetric }),
+    useQuery("flamegraph", { ...currentRange, ...flameMetric }),
     diff,
   );
   const measures = (
@@ -104,7 +110,7 @@ function Compared({ base, range }: { base: Selection; range: Range }) {
         query={diff}
         actions={measures}
       >
-        {(answer) => <Totals answer={answer} ranges={[range, scope.range]} />}
+        {(answer) => <Totals answer={answer} ranges={ranges} />}
       </Panel>
       <Panel
         title="Changes"
@@ -144,6 +150,12 @@ function Compared({ base, range }: { base: Selection; range: Range }) {
   );
 }
 
+function used(window: Diff["base"] | undefined, asked: Range): Range {
+  return window?.from && window.to
+    ? { from: Date.parse(window.from), to: Date.parse(window.to) }
+    : asked;
+}
+
 function unitOf({ compare, metric }: Pick<Diff, "compare" | "metric">): Unit {
   return { share: percent, rate: perSecond(MEASURES[metric]), total: MEASURES[metric] }[compare];
 }
@@ -167,6 +179,8 @@ function Totals({ answer, ranges }: { answer: Diff; ranges: [Range, Range] }) {
       ) : (
         <Stat label="Overall" value={change(total.ratio.estimate)}>
           <Badge tone={TONES[total.verdict]}>{total.verdict}</Badge> {bounds(total)}
+          {answer.smallest_rise !== null &&
+            `; a rise of ${percent(answer.smallest_rise)} would show`}
         </Stat>
       )}
       <Stat

@@ -1,16 +1,21 @@
 import { useQuery } from "../api/query";
 import type { Finding } from "../api/types";
 import { named, plural } from "../format/units";
+import { Nothing } from "../parts/durations";
 import { Link } from "../parts/link";
 import { Panel } from "../parts/panel";
-import { Badge, Empty, Facts, Prose } from "../parts/text";
+import { Badge, Facts, Prose } from "../parts/text";
 
 export function Findings() {
   return (
     <Panel title="Findings" hint="worst first" query={useQuery("findings")}>
-      {({ findings }) =>
+      {({ findings, observed_ns, warnings }) =>
         findings.length === 0 ? (
-          <Empty>No rule found anything in this range.</Empty>
+          <Nothing summary={{ observed_ns }}>
+            {warnings.length
+              ? "No rule found anything, but not everything was recorded."
+              : "No rule found anything in this range."}
+          </Nothing>
         ) : (
           <div class="findings">
             {findings.map((finding, i) => (

@@ -4,11 +4,13 @@ import { Heatmap } from "../charts/heatmap";
 import { MmuCurve } from "../charts/mmu";
 import { pointsOf } from "../charts/steps";
 import { exactTime } from "../format/time";
-import { whole } from "../format/units";
-import { DurationPanel, DurationStats } from "../parts/durations";
+import { duration, known, whole } from "../format/units";
+import { DurationPanel, DurationStats, Nothing, whyUnobserved } from "../parts/durations";
 import { EventList } from "../parts/events";
 import { Panel } from "../parts/panel";
+import { Table } from "../parts/table";
 import { Empty } from "../parts/text";
+import { hasOmissions, ifRecorded } from "../parts/warnings";
 import { roundStep } from "../state/range";
 import { useScope } from "../state/scope";
 import { zone } from "../state/url";
@@ -30,18 +32,23 @@ export function GcView() {
           </div>
         )}
       </Panel>
+      {hasOmissions(pauses.data) && <CountedCollections />}
       <Panel title="Pause heatmap" class="wide" query={heat} brief>
         {([answer]) =>
           answer && pointsOf(answer).some(({ histogram }) => histogram?.length) ? (
             <Heatmap answer={answer} />
           ) : (
-            <Empty>{NO_PAUSES}</Empty>
+            <Empty>{ifRecorded(answer, NO_PAUSES)}</Empty>
           )
         }
       </Panel>
-      <Panel title="Worst pauses" class="narrow" query={worst}>
-        {({ events }) =>
-          events.length ? <EventList events={events} /> : <Empty>{NO_PAUSES}</Empty>
+      <Panel title="Worst pauses" class="narrow" query={worst} brief>
+        {(answer) =>
+          answer.events.length ? (
+            <EventList events={answer.events} />
+          ) : (
+            <Empty>{ifRecorded(answer, NO_PAUSES)}</Empty>
+          )
         }
       </Panel>
       <DurationPanel
@@ -60,11 +67,11 @@ export function GcView() {
         query={useQuery("gc/mmu")}
         brief
       >
-        {({ rows }) =>
-          rows.length ? (
-            <MmuCurve rows={rows} />
+        {(answer) =>
+          answer.rows.length ? (
+            <MmuCurve rows={answer.rows} />
           ) : (
-            <Empty>Nothing was observed in this range.</Empty>
+            <Empty>{whyUnobserved(answer)}</Empty>
           )
         }
       </Panel>
@@ -109,6 +116,38 @@ export function GcView() {
   );
 }
 
+/** A JVM that cannot be recorded still counts its collections. */
+function CountedCollections() {
+  const query = all(
+    useQuery("counters", { name: "gc_collections" }),
+    useQuery("counters", { name: "gc_collection_time_ns" }),
+  );
+  if (!query.error && !query.data?.[0].counters.length) return null;
+  return (
+    <Panel
+      title="Collections, from the JVM's counters"
+      hint="a concurrent collector's time is not all pause"
+      query={query}
+      brief
+    >
+      {([counts, times]) => {
+        const time = (collector?: string) =>
+          times.counters.find(({ attributes }) => attributes.collector === collector)?.increase;
+        return (
+          <Table
+            rows={counts.counters}
+            columns={[
+              { title: "Collector", kind: "name", cell: (row) => row.attributes.collector },
+              { title: "Count", cell: (row) => known(row.increase, whole) },
+              { title: "Total", cell: (row) => known(time(row.attributes.collector), duration) },
+            ]}
+          />
+        );
+      }}
+    </Panel>
+  );
+}
+
 /** Cycles overlap only within a process, so this shows the one that collected for longest. */
 function CyclesPanel() {
   const busiest = useQuery("gc/cycles", { group_by: "instance", limit: 1 });
@@ -123,7 +162,7 @@ function CyclesPanel() {
     : "click one to zoom";
   return (
     <Panel title="Collections" hint={hint} query={all(busiest, listed)} brief>
-      {([, { events, next_cursor }]) =>
+      {([cycles, { events, next_cursor }]) =>
         events.some(({ kind }) => kind === "cycle") ? (
           <>
             <Cycles events={events} />
@@ -135,7 +174,7 @@ function CyclesPanel() {
             )}
           </>
         ) : (
-          <Empty>No collection began in this range.</Empty>
+          <Nothing summary={cycles}>No collections in this range.</Nothing>
         )
       }
     </Panel>

@@ -14,6 +14,7 @@ import { TimeChart, type Mark } from "../charts/time-chart";
 import { bytes, duration, MEASURES, percent, perSecond } from "../format/units";
 import { describeKind } from "../parts/events";
 import { Panel } from "../parts/panel";
+import { hasOmissions } from "../parts/warnings";
 import type { Range } from "../state/range";
 import { useScope } from "../state/scope";
 
@@ -68,6 +69,7 @@ export function AllocationLane({
             traces={[trace]}
             unit={perSecond(MEASURES[shown])}
             binary={shown === "bytes"}
+            omissions={hasOmissions(answers)}
             idle="No allocation samples in this range"
           />
         );
@@ -80,11 +82,12 @@ export function AllocationLane({
 export function LongestLane({
   title,
   kinds,
+  brief,
   ...lane
-}: LaneProps & { title: string; kinds: Record<string, string> }) {
+}: LaneProps & { brief?: boolean; title: string; kinds: Record<string, string> }) {
   const query = useSeries(Object.keys(kinds));
   return (
-    <Panel title={title} hint="the longest in each step" class="lane" query={query}>
+    <Panel title={title} hint="the longest in each step" class="lane" query={query} brief={brief}>
       {(answers) => {
         const traces = answers.map((answer): Trace => {
           return {
@@ -104,6 +107,7 @@ export function LongestLane({
             steps={stepsOf(answers)}
             traces={shown}
             unit={duration}
+            omissions={hasOmissions(answers)}
           />
         );
       }}

@@ -55,9 +55,30 @@ export function LocksView() {
       <LongestLane
         title="Waits over time"
         kinds={{ lock_wait: "monitor", lock_cancellations: "cancellation" }}
+        brief
       />
+      <Pinned />
       <Reservation />
     </>
+  );
+}
+
+/** Shown only where virtual threads were pinned. */
+function Pinned() {
+  const params = { kind: "pinned" };
+  const { data, error } = useQuery("locks", { ...params, limit: 1 });
+  if (!error && !data?.total.count) return null;
+  return (
+    <DurationPanel
+      title="Pinned virtual threads"
+      hint="blocked while holding a carrier; this can overlap the waits above"
+      route="locks"
+      params={params}
+      name="pinned"
+      groups={["site", "line", "thread", "instance"]}
+      empty="None."
+      brief
+    />
   );
 }
 

@@ -20,6 +20,7 @@ import { Link } from "../parts/link";
 import { Panel } from "../parts/panel";
 import { MoreRows, rowLimit, Table } from "../parts/table";
 import { Badge } from "../parts/text";
+import { hasOmissions } from "../parts/warnings";
 import { roundStep } from "../state/range";
 import { Refresh, useScope } from "../state/scope";
 import { Findings } from "./findings";
@@ -78,6 +79,7 @@ function Trend({ answer, values, ...scale }: TrendProps) {
         steps={stepsOf([answer])}
         traces={traces}
         height={150}
+        omissions={hasOmissions(answer)}
         {...scale}
       />
       {answer.omitted_series > 0 && (

@@ -10,6 +10,7 @@ import { Link, Tabs } from "../parts/link";
 import { Answered, Panel } from "../parts/panel";
 import { MoreRows, rowLimit } from "../parts/table";
 import { Empty } from "../parts/text";
+import { ifRecorded } from "../parts/warnings";
 import { rangeParams, type Range } from "../state/range";
 import { Refresh, useScope } from "../state/scope";
 import { choice, param, zone } from "../state/url";
@@ -22,6 +23,7 @@ const KINDS = [
   "monitor",
   "park",
   "cancellation",
+  "pinned",
   "trim",
   "attach",
   "loss",
@@ -128,8 +130,8 @@ function Events({ picked }: { picked?: Range }) {
     </>
   );
   return (
-    <Panel title="Events" class="side" query={query} actions={actions}>
-      {({ events, next_cursor }) => (
+    <Panel title="Events" class="side" query={query} actions={actions} brief>
+      {({ events, next_cursor, warnings }) => (
         <>
           {picked && (
             <p class="picked">
@@ -140,7 +142,7 @@ function Events({ picked }: { picked?: Range }) {
           {events.length ? (
             <EventList events={events} />
           ) : (
-            <Empty>No such events began here.</Empty>
+            <Empty>{ifRecorded({ warnings }, "No such events here.")}</Empty>
           )}
           <MoreRows name="event_rows" shown={events.length} omitted={next_cursor !== null} />
         </>

@@ -1,0 +1,163 @@
+//! Finds what a newer agent has sent and this server does not know. Protobuf decoding skips such
+//! things in silence, and the batch would then be acknowledged without them.
+
+use heapgauge_model::{Trust, Unrecorded};
+use prost::Message;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorSet};
+
+/// The protocol lets a server read an unknown value of these enums as their first.
+const OPEN_ENUMS: [&str; 4] = ["EndReason", "Estimator", "LossReason", "Obstacle"];
+
+/// The fields whose bits are flags, with the bits that are known.
+const FLAGS: [(&str, u32); 2] =
+    [("Allocation.trust", Trust::all().bits()), ("Span.unrecorded", Unrecorded::all().bits())];
+
+/// What a request may hold, from the protocol's own descriptors.
+pub(super) struct Schema(Shape);
+
+enum Shape {
+    /// The name, and the number and shape of each field.
+    Message(String, Vec<(u32, Shape)>),
+    Enum(String, Vec<i32>),
+    Flags(String, u32),
+    Plain,
+}
+
+impl Default for Schema {
+    fn default() -> Self {
+        let descriptors = FileDescriptorSet::decode(heapgauge_proto::DESCRIPTORS);
+        let files = descriptors.expect("the descriptors are built in").file;
+        let messages: Vec<_> = files.iter().flat_map(|file| &file.message_type).collect();
+        let nested = messages.iter().flat_map(|message| &message.nested_type);
+        let types = Types {
+            messages: messages.iter().copied().chain(nested).collect(),
+            enums: files.iter().flat_map(|file| &file.enum_type).collect(),
+        };
+        Self(types.named("SendRequest"))
+    }
+}
+
+impl Schema {
+    /// Names the first unknown field, kind or flag of an encoded `SendRequest`.
+    pub(super) fn first_unknown(&self, request: &[u8]) -> Option<String> {
+        self.0.first_unknown(request)
+    }
+}
+
+impl Shape {
+    /// No message of the protocol holds itself, so the input cannot make this recurse deeply.
+    fn first_unknown(&self, content: &[u8]) -> Option<String> {
+        match self {
+            Self::Message(name, known) => fields(content).find_map(|(tag, content)| {
+                match known.iter().find(|(number, _)| *number == tag) {
+                    Some((_, shape)) => shape.first_unknown(content),
+                    None => Some(format!("field {tag} of {name}")),
+                }
+            }),
+            Self::Enum(name, known) => {
+                let mut values = numbers(content).map(|value| value as i32);
+                values.find(|value| !known.contains(value)).map(|value| format!("{name} {value}"))
+            }
+            Self::Flags(name, known) => {
+                let mut unknown = numbers(content).map(|bits| bits & !u64::from(*known));
+                unknown.find(|bits| *bits != 0).map(|bits| format!("flag {bits} of {name}"))
+            }
+            Self::Plain => None,
+        }
+    }
+}
+
+struct Types<'a> {
+    messages: Vec<&'a DescriptorProto>,
+    enums: Vec<&'a EnumDescriptorProto>,
+}
+
+impl Types<'_> {
+    fn named(&self, name: &str) -> Shape {
+        if let Some(message) = self.messages.iter().find(|message| message.name() == name) {
+            let field =
+                |field: &FieldDescriptorProto| (field.number() as u32, self.of_field(name, field));
+            return Shape::Message(name.into(), message.field.iter().map(field).collect());
+        }
+        match self.enums.iter().find(|each| each.name() == name && !OPEN_ENUMS.contains(&name)) {
+            Some(each) => {
+                Shape::Enum(name.into(), each.value.iter().map(|value| value.number()).collect())
+            }
+            None => Shape::Plain,
+        }
+    }
+
+    fn of_field(&self, message: &str, field: &FieldDescriptorProto) -> Shape {
+        let name = format!("{message}.{}", field.name());
+        match FLAGS.into_iter().find(|(flags, _)| *flags == name) {
+            Some((_, known)) => Shape::Flags(name, known),
+            None => self.named(field.type_name().rsplit('.').next().unwrap_or_default()),
+        }
+    }
+}
+
+/// The number and content of each field of a message. It stops at damage, as decoding will.
+pub(super) fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
+    std::iter::from_fn(move || {
+        let (tag, kind) = decode_key(&mut message).ok()?;
+        if kind != WireType::LengthDelimited {
+            let rest = message;
+            skip_field(kind, tag, &mut message, DecodeContext::default()).ok()?;
+            return Some((tag, &rest[..rest.len() - message.len()]));
+        }
+        let length = decode_varint(&mut message).ok()?;
+        Some((tag, message.split_off(..length as usize)?))
+    })
+}
+
+/// The value of an integer field, or the values of a packed one.
+fn numbers(mut content: &[u8]) -> impl Iterator<Item = u64> {
+    std::iter::from_fn(move || decode_varint(&mut content).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use heapgauge_proto::v1;
+    use prost::encoding::{bytes, uint64};
+
+    use super::*;
+
+    /// A request with one integer, at the end of a path of field numbers.
+    fn first_unknown(path: &[u32], value: u64) -> Option<String> {
+        let (last, outer) = path.split_last().unwrap();
+        let mut message = Vec::new();
+        uint64::encode(*last, &value, &mut message);
+        for tag in outer.iter().rev() {
+            bytes::encode(*tag, &std::mem::take(&mut message), &mut message);
+        }
+        v1::SendRequest::decode(&*message).unwrap();
+        Schema::default().first_unknown(&message)
+    }
+
+    #[test]
+    fn a_field_kind_or_flag_is_found_at_any_depth() {
+        for (path, value, expected) in [
+            (&[99][..], 1, "field 99 of SendRequest"),
+            (&[2, 99], 1, "field 99 of Batch"),
+            (&[2, 2, 3, 99], 1, "field 99 of LabelsEntry"),
+            (&[2, 12, 8, 99], 1, "field 99 of Estimate"),
+            (&[2, 8, 1], 99, "TimedKind 99"),
+            (&[2, 13, 1, 1], 99, "LockKind 99"),
+            (&[2, 12, 10], 1 << 20 | 1, "flag 1048576 of Allocation.trust"),
+            (&[2, 6, 8], 1 << 20, "flag 1048576 of Span.unrecorded"),
+        ] {
+            assert_eq!(first_unknown(path, value).as_deref(), Some(expected));
+        }
+    }
+
+    #[test]
+    fn known_values_pass_and_so_does_any_value_of_an_open_enum() {
+        for path in [&[2, 8, 1][..], &[2, 12, 10], &[2, 6, 8]] {
+            assert_eq!(first_unknown(path, 7), None);
+        }
+        for path in [&[2, 2, 5, 2][..], &[2, 7, 1], &[2, 12, 9], &[2, 6, 9]] {
+            assert_eq!(first_unknown(path, 99), None);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What sources were not recording, and the warnings that say so.
+
+use heapgauge_model::human::Nanoseconds;
+use heapgauge_model::{Obstacle, Span};
+
+use crate::observing::Observing;
+use crate::query::observed::ByKind;
+use crate::query::summary::{Warning, WarningCode};
+
+/// The omissions of some spans.
+#[derive(Debug, Default)]
+pub(in crate::query) struct Omissions {
+    /// The length of all the spans.
+    pub watched_ns: i64,
+    by_kind: ByKind<Omission>,
+    virtual_threads: bool,
+}
+
+#[derive(Debug, Default)]
+struct Omission {
+    ns: i64,
+    /// `None` stands for the recording's own settings.
+    causes: Vec<Option<Obstacle>>,
+}
+
+impl Omissions {
+    pub(in crate::query) fn add(&mut self, span: &Span) {
+        let length_ns = span.end_ns - span.start_ns;
+        if length_ns <= 0 {
+            return;
+        }
+        self.watched_ns = self.watched_ns.saturating_add(length_ns);
+        self.virtual_threads |= span.virtual_threads;
+        for kind in Observing::ALL.into_iter().filter(|kind| !kind.is_recorded_in(span)) {
+            self.by_kind[kind as usize].add(length_ns, &[span.obstacle]);
+        }
+    }
+
+    pub(in crate::query) fn merge(&mut self, other: &Self) {
+        self.watched_ns = self.watched_ns.saturating_add(other.watched_ns);
+        self.virtual_threads |= other.virtual_threads;
+        for (own, more) in self.by_kind.iter_mut().zip(&other.by_kind) {
+            own.add(more.ns, &more.causes);
+        }
+    }
+
+    /// Says which of these kinds are missing, why, and how to record them.
+    pub(in crate::query) fn not_recorded(&self, kinds: &[Observing]) -> Option<Warning> {
+        let of = |kind: Observing| &self.by_kind[kind as usize];
+        let missing: Vec<_> = kinds.iter().copied().filter(|kind| of(*kind).ns > 0).collect();
+        let (whole, part): (Vec<_>, Vec<_>) =
+            missing.iter().partition(|kind| of(**kind).ns >= self.watched_ns);
+        let mut sentences = Vec::new();
+        if !whole.is_empty() {
+            sentences.push(format!("{} were not recorded in this range.", subject(&whole)));
+        }
+        if let Some(most_ns) = part.iter().map(|kind| of(*kind).ns).max() {
+            let [most, watched] = [most_ns, self.watched_ns].map(|ns| Nanoseconds(ns as f64));
+            let up_to = if part.iter().all(|kind| of(*kind).ns == most_ns) { "" } else { "up to " };
+            sentences.push(format!(
+                "{} were not recorded for {up_to}{most} of the {watched} observed, so totals and \
+                 rates cover only the rest.",
+                subject(&part)
+            ));
+        }
+
+        let mut all = Omission::default();
+        missing.iter().for_each(|kind| all.add(0, &of(*kind).causes));
+        sentences.extend(all.causes.iter().flatten().map(|obstacle| explain(*obstacle).to_owned()));
+        if of(Observing::Pauses).causes.iter().any(Option::is_some)
+            && missing.contains(&Observing::Pauses)
+        {
+            sentences.push(
+                "The counters `gc_collections` and `gc_collection_time_ns` still count collections."
+                    .into(),
+            );
+        }
+        let switched_off = missing.iter().filter(|kind| of(**kind).causes.contains(&None));
+        let settings: Vec<_> = (switched_off.flat_map(|kind| words(*kind).1))
+            .map(|event| format!("+jdk.{event}#enabled=true"))
+            .collect();
+        if !settings.is_empty() {
+            sentences.push(format!(
+                "To record them, use `heapgauge-agent watch`, or add `{}` to `JFR.start`.",
+                settings.join(" ")
+            ));
+        }
+        (!missing.is_empty()).then(|| WarningCode::NotRecorded.saying(sentences.join(" ")))
+    }
+
+    pub(in crate::query) fn virtual_threads(&self) -> Option<Warning> {
+        self.virtual_threads.then(|| {
+            WarningCode::VirtualThreads.saying(
+                "Virtual threads ran, and the JVM records few of their lock waits, so there may be \
+                 far more waiting than is shown. `heapgauge locks --kind pinned` lists the waits \
+                 that held a carrier thread.",
+            )
+        })
+    }
+}
+
+impl Omission {
+    fn add(&mut self, ns: i64, causes: &[Option<Obstacle>]) {
+        self.ns = self.ns.saturating_add(ns);
+        for cause in causes {
+            if !self.causes.contains(cause) {
+                self.causes.push(*cause);
+            }
+        }
+    }
+}
+
+/// Kinds as the start of a sentence.
+fn subject(kinds: &[Observing]) -> String {
+    let mut text = String::new();
+    for (index, kind) in kinds.iter().enumerate() {
+        text += match index {
+            0 => "",
+            _ if index == kinds.len() - 1 => " and ",
+            _ => ", ",
+        };
+        text += words(*kind).0;
+    }
+    text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    text
+}
+
+/// What people call a kind, and the JFR events that hold it.
+fn words(kind: Observing) -> (&'static str, &'static [&'static str]) {
+    match kind {
+        Observing::Anything => ("events", &[]),
+        Observing::Allocations => {
+            ("allocations", &["ObjectAllocationInNewTLAB", "ObjectAllocationOutsideTLAB"])
+        }
+        Observing::Pauses => ("GC pauses", &["GarbageCollection", "GCPhasePause"]),
+        Observing::Phases => ("concurrent GC phases", &["GCPhaseConcurrent"]),
+        Observing::Stalls => ("allocation stalls", &["ZAllocationStall"]),
+        Observing::Safepoints => ("safepoints", &["ExecuteVMOperation"]),
+        Observing::Monitors => ("monitor waits", &["JavaMonitorEnter"]),
+        Observing::Parks => ("parks", &["ThreadPark"]),
+        Observing::Cancellations => ("lock events", &["JavaMonitorEnter"]),
+        Observing::Pins => ("lock events", &["ThreadPark", "VirtualThreadPinned"]),
+    }
+}
+
+fn explain(obstacle: Obstacle) -> &'static str {
+    match obstacle {
+        Obstacle::LowMemory => {
+            "A JVM had too little memory free to be recorded safely. Recording starts once it has \
+             room: raise -Xmx, -XX:MaxMetaspaceSize or the container's limit."
+        }
+        Obstacle::LowDisk => {
+            "A JVM's temporary folder had too little room to record safely. Recording starts once \
+             space is freed there."
+        }
+        Obstacle::AttachDisabled => {
+            "A JVM does not accept attaching. Start it without -XX:+DisableAttachMechanism and -Xrs."
+        }
+        Obstacle::NoRecorder => {
+            "A JVM has no Flight Recorder that can be used. Run it on a JDK with the `jdk.jfr` module."
+        }
+        Obstacle::NoAnswer => {
+            "A JVM did not answer the agent, and may be stopped or starved. Recording starts once it \
+             answers."
+        }
+    }
+}
