@@ -14,10 +14,13 @@
 //! show that an assumption failed, the weight carries a [`Trust`] flag.
 
 mod aliasing;
+mod bursts;
 mod draws;
 mod drift;
 mod echo;
 mod ledger;
+mod order;
+mod orphans;
 #[cfg(test)]
 mod tests;
 
@@ -28,6 +31,7 @@ use self::draws::{Event, Tlab};
 use self::drift::Drift;
 use self::echo::Echo;
 use self::ledger::Ledger;
+use self::order::sort_by_time;
 use crate::{Estimate, Trust};
 
 /// Above this share of a window's bytes, those that no sample speaks for put all of it in doubt.
@@ -245,27 +249,5 @@ impl Settlement {
     fn next_weight(&self, size: u64) -> f64 {
         let weight = (self.next_bytes / size.max(1) as f64).max(1.0) * self.time_scale;
         if weight > 1.0 { weight } else { 0.0 }
-    }
-}
-
-/// Events come in long sorted runs, a few of them early or late. Those are moved into place, which
-/// needs no scratch memory; input that is shuffled more than that gets a full sort.
-fn sort_by_time(events: &mut [Event]) {
-    let time = |event: &Event| event.overflow.time_ns;
-    let (mut sorted, mut moves_left) = (1, 16 * events.len());
-    while sorted < events.len() {
-        if time(&events[sorted - 1]) <= time(&events[sorted]) {
-            sorted += 1;
-            continue;
-        }
-        let place = events[..sorted].partition_point(|event| time(event) <= time(&events[sorted]));
-        let fits =
-            |pair: &&[Event]| (time(&pair[0])..time(&events[place])).contains(&time(&pair[1]));
-        let run = 1 + events[sorted..].windows(2).take_while(fits).count();
-        let Some(left) = moves_left.checked_sub(sorted + run - place) else {
-            return events.sort_unstable_by_key(time);
-        };
-        events[place..sorted + run].rotate_right(run);
-        (sorted, moves_left) = (sorted + run, left);
     }
 }

@@ -6,10 +6,10 @@
 //! Objects at least as large can no longer hide: each is reported, and counts exactly once. The
 //! first smaller one to overflow is a fair draw from the tail, and lowers the bound again.
 
-use foldhash::HashMap;
-
 use super::Overflow;
+use super::bursts::shorten_bursts;
 use super::ledger::Counted;
+use super::orphans::Orphans;
 
 /// A TLAB is given up for an object that does not fit once no more than this share of it is free.
 const WASTE_SHARE: f64 = 1.0 / 64.0;
@@ -176,98 +176,7 @@ impl Replay {
     }
 }
 
-/// Bytes from TLABs that a large object closed before a smaller one could be drawn, by the power
-/// of two that the objects in them were below.
-struct Orphans([f64; 64]);
-
-impl Default for Orphans {
-    fn default() -> Self {
-        Self([0.0; 64])
-    }
-}
-
-impl Orphans {
-    fn add(&mut self, below: f64, bytes: f64) {
-        self.0[power(below as u64)] += bytes;
-    }
-
-    /// Shares the bytes among the draws that are small enough. Returns whether they outweigh them.
-    ///
-    /// What was missed is the TLAB's last `waste_limit` bytes: all of a small object's chance to be
-    /// drawn, and only a part of a large one's.
-    fn adopt(&self, events: &mut [Event], waste_limit: f64) -> bool {
-        if self.0.iter().all(|&bytes| bytes == 0.0) {
-            return false;
-        }
-        let claim = |event: &Event| f64::from(event.unseen) * (waste_limit / event.size()).min(1.0);
-        let mut claims = [0.0; 64];
-        events.iter().for_each(|event| claims[power(event.overflow.size)] += claim(event));
-        let (mut shares, mut smaller, mut unsupported) = ([0.0; 64], 0.0, 0.0);
-        for (power, &orphaned) in self.0.iter().enumerate() {
-            if smaller > 0.0 {
-                shares[..power].iter_mut().for_each(|share| *share += orphaned / smaller);
-            }
-            unsupported += (orphaned - smaller).max(0.0);
-            smaller += claims[power];
-        }
-        for event in events.iter_mut() {
-            event.unseen += (claim(event) * shares[power(event.overflow.size)]) as f32;
-        }
-        unsupported > 0.02 * smaller
-    }
-}
-
 #[inline]
-fn power(size: u64) -> usize {
+pub(super) fn power(size: u64) -> usize {
     size.max(1).ilog2() as usize
-}
-
-/// Takes back what a burst of large objects would otherwise count twice.
-///
-/// A draw stands for all that its site put in the TLAB, on the assumption that sites are mixed. If
-/// a run of its like follows it outside, longer than its share of the draws explains, then it began
-/// a burst: the run is already counted, and on average half the TLAB was filled before the burst.
-/// That half goes to the draw after the burst: its site begins with a fresh TLAB, and so gains
-/// nothing at its start for the half TLAB that it will lose to the next site at its end.
-fn shorten_bursts(events: &mut [Event]) {
-    #[derive(Default)]
-    struct Site {
-        drawn: f64,
-        tails: f64,
-        runs: f64,
-    }
-    let run_bytes = |events: &[Event], at: usize| -> f64 {
-        let alike = |next: &&Event| {
-            next.overflow.site == events[at].overflow.site
-                && next.unseen == 0.0
-                && !next.opens_tlab()
-        };
-        events[at + 1..].iter().take_while(alike).map(Event::size).sum()
-    };
-    let drawn_outside = |event: &Event| event.unseen > 0.0 && !event.opens_tlab();
-    let mut sites = HashMap::<u32, Site>::default();
-    let mut drawn = 0.0;
-    for (at, event) in events.iter().enumerate() {
-        drawn += f64::from(event.unseen);
-        if drawn_outside(event) {
-            let site = sites.entry(event.overflow.site).or_default();
-            site.drawn += f64::from(event.unseen) + event.size();
-            site.tails += event.size() / 2.0;
-            site.runs += run_bytes(events, at);
-        }
-    }
-    let mut moved = 0.0;
-    for at in 0..events.len() {
-        if drawn_outside(&events[at]) {
-            let site = &sites[&events[at].overflow.site];
-            let expected = site.tails * site.drawn / (drawn - site.drawn).max(1.0);
-            let excess = (1.0 - 3.0 * expected / site.runs.max(1.0)).max(0.0);
-            let counted_twice = (excess * run_bytes(events, at)) as f32;
-            let counted_twice = counted_twice.min(events[at].unseen / 2.0);
-            events[at].unseen -= counted_twice;
-            moved += counted_twice;
-        } else if events[at].unseen > 0.0 {
-            events[at].unseen += std::mem::take(&mut moved);
-        }
-    }
 }

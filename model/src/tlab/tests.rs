@@ -1,117 +1,12 @@
 //! Weighs the overflows of a simulated allocator that follows HotSpot's rules.
 
+mod simulation;
+
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
+use self::simulation::{EQUAL_BYTES, RESERVE, Simulation};
 use super::*;
-
-const RESERVE: u64 = 576;
-const LARGEST_TLAB: u64 = 32 << 10;
-const EQUAL_BYTES: [(u64, u64); 4] = [(24, 341), (128, 64), (1024, 8), (8192, 1)];
-
-/// One thread that allocates a byte a nanosecond.
-struct Simulation {
-    weigher: Weigher,
-    random: SmallRng,
-    now_ns: i64,
-    free: u64,
-    waste_limit: u64,
-    tlab_size: u64,
-    next_collection_ns: i64,
-    reporting: bool,
-    counters: bool,
-    truth: BTreeMap<u64, f64>,
-    estimates: BTreeMap<u64, Estimate>,
-    trust: Trust,
-}
-
-impl Simulation {
-    fn new(seed: u64) -> Self {
-        let mut weigher = Weigher::new(RESERVE);
-        weigher.allocated(1, 0, 0);
-        Self {
-            weigher,
-            random: SmallRng::seed_from_u64(seed),
-            now_ns: 0,
-            free: 0,
-            waste_limit: 0,
-            tlab_size: 0,
-            next_collection_ns: 0,
-            reporting: true,
-            counters: true,
-            truth: BTreeMap::new(),
-            estimates: BTreeMap::new(),
-            trust: Trust::empty(),
-        }
-    }
-
-    fn allocate(&mut self, size: u64) {
-        if self.now_ns >= self.next_collection_ns {
-            self.weigher.retire_all(self.now_ns + 1);
-            self.free = 0;
-            self.tlab_size = self.random.random_range(2500..3000) * 8;
-            self.next_collection_ns = self.now_ns + self.random.random_range(900_000..1_100_000);
-        }
-        *self.truth.entry(size).or_default() += 1.0;
-        self.now_ns += size as i64;
-        if size <= self.free {
-            self.free -= size;
-            return;
-        }
-        let mut tlab_size = 0;
-        if self.free > self.waste_limit {
-            self.waste_limit += 1;
-        } else if size + RESERVE > LARGEST_TLAB {
-            self.free = 0;
-        } else {
-            tlab_size = (self.tlab_size + size).min(LARGEST_TLAB);
-            self.free = tlab_size - size - RESERVE;
-            self.waste_limit = self.tlab_size / 64;
-        }
-        if self.reporting {
-            let (time_ns, tlab_size, site) = (self.now_ns, tlab_size as u32, size as u32);
-            self.weigher.overflow(1, Overflow { time_ns, size, tlab_size, site });
-        }
-    }
-
-    /// Allocates from a mix of sizes and their frequencies, each object chosen at random.
-    fn shuffled(&mut self, mix: &[(u64, u64)], bytes: i64) {
-        let deck: Vec<u64> = mix.iter().flat_map(|&(size, n)| (0..n).map(move |_| size)).collect();
-        let end_ns = self.now_ns + bytes;
-        while self.now_ns < end_ns {
-            let size = deck[self.random.random_range(0..deck.len())];
-            self.allocate(size);
-        }
-    }
-
-    fn close(&mut self, duty_cycle: f64, last: bool) {
-        if self.counters {
-            self.weigher.allocated(1, self.now_ns, self.now_ns as u64);
-        }
-        self.weigher.close(Window { end_ns: self.now_ns, duty_cycle, last }, |weighed| {
-            self.estimates.entry(weighed.overflow.size).or_default().merge(&weighed.objects);
-            if weighed.objects.sum > 1.0 {
-                self.trust |= weighed.trust;
-            }
-        });
-    }
-
-    #[track_caller]
-    fn assert_within(&self, tolerance: f64) {
-        for (size, truth) in &self.truth {
-            let ratio = self.estimates[size].sum / truth;
-            assert!((ratio - 1.0).abs() < tolerance, "{size} B: {ratio} of the truth");
-        }
-    }
-
-    fn covered(&self) -> usize {
-        let covers = |(size, truth): &(&u64, &f64)| {
-            let interval = self.estimates.get(size).copied().unwrap_or_default().interval(0.0);
-            (interval.low..=interval.high).contains(truth)
-        };
-        self.truth.iter().filter(covers).count()
-    }
-}
 
 #[test]
 fn every_size_is_counted_with_or_without_the_byte_counter() {
@@ -290,21 +185,4 @@ fn any_input_gives_finite_weights_of_at_least_one() {
         }
     }
     assert!(weighed_count > 40_000);
-}
-
-#[test]
-fn runs_in_any_order_are_sorted() {
-    let mut random = SmallRng::seed_from_u64(9);
-    for swaps in 0..200 {
-        let mut times: Vec<i64> = (0..300).collect();
-        for _ in 0..swaps / 10 {
-            let (start, length) = (random.random_range(0..250), random.random_range(1..50));
-            times[start..start + length].rotate_left(random.random_range(0..length));
-        }
-        let event =
-            |&time_ns: &i64| Event::new(Overflow { time_ns, size: 1, tlab_size: 0, site: 0 });
-        let mut events: Vec<_> = times.iter().map(event).collect();
-        sort_by_time(&mut events);
-        assert!(events.iter().map(|event| event.overflow.time_ns).eq(0..300));
-    }
 }

@@ -1,0 +1,55 @@
+//! Corrects the draws that began a run of large objects.
+
+use foldhash::HashMap;
+
+use super::draws::Event;
+
+/// Takes back what a burst of large objects would otherwise count twice.
+///
+/// A draw stands for all that its site put in the TLAB, on the assumption that sites are mixed. If
+/// a run of its like follows it outside, longer than its share of the draws explains, then it began
+/// a burst: the run is already counted, and on average half the TLAB was filled before the burst.
+/// That half goes to the draw after the burst: its site begins with a fresh TLAB, and so gains
+/// nothing at its start for the half TLAB that it will lose to the next site at its end.
+pub(super) fn shorten_bursts(events: &mut [Event]) {
+    #[derive(Default)]
+    struct Site {
+        drawn: f64,
+        tails: f64,
+        runs: f64,
+    }
+    let run_bytes = |events: &[Event], at: usize| -> f64 {
+        let alike = |next: &&Event| {
+            next.overflow.site == events[at].overflow.site
+                && next.unseen == 0.0
+                && !next.opens_tlab()
+        };
+        events[at + 1..].iter().take_while(alike).map(Event::size).sum()
+    };
+    let drawn_outside = |event: &Event| event.unseen > 0.0 && !event.opens_tlab();
+    let mut sites = HashMap::<u32, Site>::default();
+    let mut drawn = 0.0;
+    for (at, event) in events.iter().enumerate() {
+        drawn += f64::from(event.unseen);
+        if drawn_outside(event) {
+            let site = sites.entry(event.overflow.site).or_default();
+            site.drawn += f64::from(event.unseen) + event.size();
+            site.tails += event.size() / 2.0;
+            site.runs += run_bytes(events, at);
+        }
+    }
+    let mut moved = 0.0;
+    for at in 0..events.len() {
+        if drawn_outside(&events[at]) {
+            let site = &sites[&events[at].overflow.site];
+            let expected = site.tails * site.drawn / (drawn - site.drawn).max(1.0);
+            let excess = (1.0 - 3.0 * expected / site.runs.max(1.0)).max(0.0);
+            let counted_twice = (excess * run_bytes(events, at)) as f32;
+            let counted_twice = counted_twice.min(events[at].unseen / 2.0);
+            events[at].unseen -= counted_twice;
+            moved += counted_twice;
+        } else if events[at].unseen > 0.0 {
+            events[at].unseen += std::mem::take(&mut moved);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Finds an owner for the tails of TLABs that gave no draw.
+
+use super::draws::{Event, power};
+
+/// Bytes from TLABs that a large object closed before a smaller one could be drawn, by the power
+/// of two that the objects in them were below.
+pub(super) struct Orphans([f64; 64]);
+
+impl Default for Orphans {
+    fn default() -> Self {
+        Self([0.0; 64])
+    }
+}
+
+impl Orphans {
+    pub fn add(&mut self, below: f64, bytes: f64) {
+        self.0[power(below as u64)] += bytes;
+    }
+
+    /// Shares the bytes among the draws that are small enough. Returns whether they outweigh them.
+    ///
+    /// What was missed is the TLAB's last `waste_limit` bytes: all of a small object's chance to be
+    /// drawn, and only a part of a large one's.
+    pub fn adopt(&self, events: &mut [Event], waste_limit: f64) -> bool {
+        if self.0.iter().all(|&bytes| bytes == 0.0) {
+            return false;
+        }
+        let claim = |event: &Event| f64::from(event.unseen) * (waste_limit / event.size()).min(1.0);
+        let mut claims = [0.0; 64];
+        events.iter().for_each(|event| claims[power(event.overflow.size)] += claim(event));
+        let (mut shares, mut smaller, mut unsupported) = ([0.0; 64], 0.0, 0.0);
+        for (power, &orphaned) in self.0.iter().enumerate() {
+            if smaller > 0.0 {
+                shares[..power].iter_mut().for_each(|share| *share += orphaned / smaller);
+            }
+            unsupported += (orphaned - smaller).max(0.0);
+            smaller += claims[power];
+        }
+        for event in events.iter_mut() {
+            event.unseen += (claim(event) * shares[power(event.overflow.size)]) as f32;
+        }
+        unsupported > 0.02 * smaller
+    }
+}
