@@ -7,6 +7,7 @@
 //! 1. `draws` replays a thread's TLABs, to find the fair draws and the room that each stands for.
 //! 2. `ledger` scales them to what the thread's own byte counter says.
 //! 3. `aliasing` discounts the draws that only repeat each other, in step with a periodic loop.
+//!    `succession` and `monotony` flag the loops that show in other ways.
 //! 4. `drift` adds the uncertainty of having sampled only part of the time, and `echo` fills in for
 //!    a thread that was not sampled at all.
 //!
@@ -19,8 +20,10 @@ mod draws;
 mod drift;
 mod echo;
 mod ledger;
+mod monotony;
 mod order;
 mod orphans;
+mod succession;
 #[cfg(test)]
 mod tests;
 
@@ -31,7 +34,9 @@ use self::draws::{Event, Tlab};
 use self::drift::Drift;
 use self::echo::Echo;
 use self::ledger::Ledger;
+use self::monotony::Monotony;
 use self::order::sort_by_time;
+use self::succession::{Contest, Succession};
 use crate::{Estimate, Trust};
 
 /// Above this share of a window's bytes, those that no sample speaks for put all of it in doubt.
@@ -48,6 +53,7 @@ pub struct Weigher {
     /// When the byte counters were read.
     rounds: Vec<i64>,
     memory: Memory,
+    contest: Contest,
     drift: Drift,
 }
 
@@ -97,6 +103,8 @@ struct Thread {
     tlab: Tlab,
     ledger: Ledger,
     rhythm: Rhythm,
+    succession: Succession,
+    monotony: Monotony,
     echo: Echo,
 }
 
@@ -218,7 +226,12 @@ impl Weigher {
             let counted = thread.ledger.count(&self.rounds[..rounds], events, waiting, window);
             let retirements = &self.retirements[..retired];
             let replay = thread.tlab.replay(events, retirements, self.reserve_bytes, &counted);
-            let aliasing = thread.rhythm.discount(events, &mut self.memory);
+            let mut aliasing = thread.rhythm.discount(events, &mut self.memory);
+            if thread.succession.is_periodic(events, &mut self.memory, &mut self.contest)
+                | thread.monotony.hides_sites(events, self.reserve_bytes)
+            {
+                aliasing = Trust::ALIASING;
+            }
             let can_echo = !thread.echo.is_empty();
             let mut settlement = thread.ledger.settle(events, &counted, &replay, window, can_echo);
             settlement.trust |= aliasing;

@@ -29,7 +29,7 @@ struct Slot {
 impl Memory {
     /// Records a draw. If its context is known, returns how many in a row it repeats.
     #[inline]
-    fn observe(&mut self, context: u64, draw: u32) -> Option<u32> {
+    pub fn observe(&mut self, context: u64, draw: u32) -> Option<u32> {
         if self.0.is_empty() {
             self.0.resize(SLOTS, Slot::default());
         }
@@ -113,7 +113,7 @@ impl Rhythm {
     /// Returns how many earlier draws this one repeats.
     #[inline]
     fn observe(&mut self, event: &Event, memory: &mut Memory) -> u32 {
-        let identity = mix(event.overflow.site.into(), event.overflow.size) as u32;
+        let identity = event.identity();
         let mut repeated = None;
         if event.unseen > 0.0 {
             let history = self.recent.iter().fold(0, |hash, &past| mix(hash, past.into()));
@@ -151,7 +151,7 @@ impl Rhythm {
 }
 
 #[inline]
-fn mix(hash: u64, value: u64) -> u64 {
+pub(super) fn mix(hash: u64, value: u64) -> u64 {
     let product =
         u128::from(hash ^ 0x9e37_79b9_7f4a_7c15) * u128::from(value ^ 0xd1b5_4a32_d192_ed03);
     (product >> 64) as u64 ^ product as u64

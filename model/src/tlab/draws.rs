@@ -7,12 +7,13 @@
 //! first smaller one to overflow is a fair draw from the tail, and lowers the bound again.
 
 use super::Overflow;
+use super::aliasing::mix;
 use super::bursts::shorten_bursts;
 use super::ledger::Counted;
 use super::orphans::Orphans;
 
 /// A TLAB is given up for an object that does not fit once no more than this share of it is free.
-const WASTE_SHARE: f64 = 1.0 / 64.0;
+pub(super) const WASTE_SHARE: f64 = 1.0 / 64.0;
 
 /// An overflow and what is known of its weight.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +39,19 @@ impl Event {
     #[inline]
     pub fn opens_tlab(&self) -> bool {
         self.overflow.tlab_size > 0
+    }
+
+    /// The bytes that were left free in the TLAB that it opened.
+    #[inline]
+    pub fn room(&self, reserve_bytes: u64) -> f64 {
+        let taken = self.overflow.size.saturating_add(reserve_bytes);
+        u64::from(self.overflow.tlab_size).saturating_sub(taken) as f64
+    }
+
+    /// A hash of its site and size.
+    #[inline]
+    pub fn identity(&self) -> u32 {
+        mix(self.overflow.site.into(), self.overflow.size) as u32
     }
 }
 
@@ -96,8 +110,7 @@ impl Tlab {
             let mut filled = 0.0;
             if event.opens_tlab() {
                 filled = self.room - size.min(self.waste_limit()) / 2.0;
-                let taken = event.overflow.size.saturating_add(reserve_bytes);
-                let room = u64::from(event.overflow.tlab_size).saturating_sub(taken) as f64;
+                let room = event.room(reserve_bytes);
                 *self = Self { opened_ns: time_ns, room, last_room: room, ..Self::default() };
                 rooms += room;
                 squared_rooms += room * room;

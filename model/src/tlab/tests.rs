@@ -1,5 +1,6 @@
 //! Weighs the overflows of a simulated allocator that follows HotSpot's rules.
 
+mod loops;
 mod simulation;
 
 use rand::rngs::SmallRng;

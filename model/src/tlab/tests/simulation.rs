@@ -1,5 +1,7 @@
 //! An allocator that follows HotSpot's rules, and knows what it allocated.
 
+use std::ops::Range;
+
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
@@ -17,6 +19,8 @@ pub struct Simulation {
     pub free: u64,
     pub waste_limit: u64,
     pub tlab_size: u64,
+    /// Each collection picks the size of the next TLABs from these.
+    pub tlab_words: Range<u64>,
     pub next_collection_ns: i64,
     pub reporting: bool,
     pub counters: bool,
@@ -36,6 +40,7 @@ impl Simulation {
             free: 0,
             waste_limit: 0,
             tlab_size: 0,
+            tlab_words: 2500..3000,
             next_collection_ns: 0,
             reporting: true,
             counters: true,
@@ -49,7 +54,7 @@ impl Simulation {
         if self.now_ns >= self.next_collection_ns {
             self.weigher.retire_all(self.now_ns + 1);
             self.free = 0;
-            self.tlab_size = self.random.random_range(2500..3000) * 8;
+            self.tlab_size = self.random.random_range(self.tlab_words.clone()) * 8;
             self.next_collection_ns = self.now_ns + self.random.random_range(900_000..1_100_000);
         }
         *self.truth.entry(size).or_default() += 1.0;
@@ -81,6 +86,14 @@ impl Simulation {
         while self.now_ns < end_ns {
             let size = deck[self.random.random_range(0..deck.len())];
             self.allocate(size);
+        }
+    }
+
+    /// Allocates all the objects of each size in turn, round after round.
+    pub fn periodic(&mut self, mix: &[(u64, u64)], bytes: i64) {
+        let end_ns = self.now_ns + bytes;
+        while self.now_ns < end_ns {
+            mix.iter().for_each(|&(size, count)| (0..count).for_each(|_| self.allocate(size)));
         }
     }
 
