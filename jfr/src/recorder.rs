@@ -170,7 +170,7 @@ impl Recorder {
         self.seen_in_window.insert(event.kind);
         match event.kind {
             InNewTlab | OutsideTlab => {}
-            ThreadTotal => self.allocations.thread_total(&event)?,
+            ThreadTotal => self.allocations.thread_total(&mut event, &mut self.sites)?,
             // We record a live JVM's TLAB events; these would be someone else's, and count twice.
             AllocationSample | PromotedObject | OldObject | ObjectCount if self.live => {}
             AllocationSample => self.allocations.samples.sample(&mut event, &mut self.sites)?,
@@ -244,7 +244,7 @@ impl Recorder {
         let sampled =
             if self.live { self.settings.sampled_share(start_ns, end_ns, last) } else { 1.0 };
         let window = Window { end_ns, duty_cycle: sampled, last };
-        let any = self.allocations.close(window, &self.settings, &self.sites, &mut batcher);
+        let any = self.allocations.close(window, &self.settings, &mut self.sites, &mut batcher);
         let pauses_from_cycles = !self.live && self.collections.replace_pauses(&self.settings);
         self.collections.close(start_ns, self.live && last, &mut batcher);
         self.sites.next_window(any);

@@ -132,12 +132,16 @@ pub enum Estimator {
     ObjectSample = 4,
     /// async-profiler's samples.
     AsyncProfiler = 5,
+    /// The part of a [`Self::Tlab`] weight that rests on a guess, such as how much of its last TLAB
+    /// a thread used. Guesses err together, however many there are.
+    TlabGuess = 6,
 }
 
 impl Estimator {
     /// The estimator with this number.
     pub fn from_id(id: u64) -> Self {
-        [Self::Poisson, Self::Exact, Self::Tlab, Self::ObjectSample, Self::AsyncProfiler]
+        use Estimator::*;
+        [Poisson, Exact, Tlab, ObjectSample, AsyncProfiler, TlabGuess]
             .into_iter()
             .find(|estimator| *estimator as u64 == id)
             .unwrap_or(Self::Other)
@@ -150,6 +154,7 @@ impl Estimator {
     pub fn systematic_error(self) -> f64 {
         match self {
             Self::Tlab | Self::ObjectSample | Self::AsyncProfiler => 0.02,
+            Self::TlabGuess => 3.0,
             Self::Other | Self::Poisson | Self::Exact => 0.0,
         }
     }
@@ -160,7 +165,7 @@ impl Estimator {
             Self::Other => "other",
             Self::Poisson => "poisson",
             Self::Exact => "exact",
-            Self::Tlab => "tlab",
+            Self::Tlab | Self::TlabGuess => "tlab",
             Self::ObjectSample => "object_sample",
             Self::AsyncProfiler => "async_profiler",
         }

@@ -5,39 +5,50 @@
 //! unseen into TLABs are then shared among the overflows that were fair draws from them:
 //!
 //! 1. `draws` replays a thread's TLABs, to find the fair draws and the room that each stands for.
-//! 2. `ledger` scales them to what the thread's own byte counter says.
+//!    `bursts` and `orphans` correct them for large objects, and `strain` says what error remains.
+//! 2. `ledger` scales them to what the thread's own byte `counter` says. Where there are bytes and
+//!    no draws, a `stand_in` takes their place.
 //! 3. `aliasing` discounts the draws that only repeat each other, in step with a periodic loop.
 //!    `succession` and `monotony` flag the loops that show in other ways.
 //! 4. `drift` adds the uncertainty of having sampled only part of the time, and `echo` fills in for
 //!    a thread that was not sampled at all.
+//! 5. `handout` gives out the weights, in the slices that the `timeline` puts them in.
 //!
 //! The sampling is deterministic, so no weight is unbiased for every program. Where the events
 //! show that an assumption failed, the weight carries a [`Trust`] flag.
 
 mod aliasing;
 mod bursts;
+mod counter;
 mod draws;
 mod drift;
 mod echo;
+mod event;
+mod handout;
+mod history;
 mod ledger;
 mod monotony;
 mod order;
 mod orphans;
+mod stand_in;
+mod strain;
 mod succession;
 #[cfg(test)]
 mod tests;
+mod thread;
+mod timeline;
 
 use std::collections::BTreeMap;
 
-use self::aliasing::{Memory, Rhythm};
-use self::draws::{Event, Tlab};
 use self::drift::Drift;
-use self::echo::Echo;
-use self::ledger::Ledger;
-use self::monotony::Monotony;
-use self::order::sort_by_time;
-use self::succession::{Contest, Succession};
-use crate::{Estimate, Trust};
+use self::event::Event;
+use self::stand_in::Crowd;
+use self::thread::{Process, Settlement, Shared, Thread};
+use crate::{Estimate, Estimator, Trust};
+
+/// How many windows a thread's bytes wait for a draw, its draws stand in for later ones, and an
+/// idle thread is remembered.
+const PATIENCE: u32 = 12;
 
 /// Above this share of a window's bytes, those that no sample speaks for put all of it in doubt.
 const BLIND_SHARE: f64 = 0.1;
@@ -52,8 +63,11 @@ pub struct Weigher {
     retirements: Vec<i64>,
     /// When the byte counters were read.
     rounds: Vec<i64>,
-    memory: Memory,
-    contest: Contest,
+    /// Whether a round has shown which threads the counters miss.
+    has_counters: bool,
+    closed_ns: Option<i64>,
+    shared: Shared,
+    crowd: Crowd,
     drift: Drift,
 }
 
@@ -88,45 +102,26 @@ pub struct Weighed {
     pub thread: u64,
     /// The overflow.
     pub overflow: Overflow,
-    /// 1, or 0 where an overflow from an earlier window is given again, to stand for bytes that its
-    /// thread allocated while sampling was off. It is from the last window that had any.
+    /// 1, or 0 where the overflow is given again: for a part of its weight that belongs to another
+    /// slice or estimator, or to stand for later bytes that have no sample of their own.
     pub samples: u64,
     /// The objects that it stands for. Scaled by its size, this gives the bytes.
     pub objects: Estimate,
+    /// [`Estimator::Tlab`] or [`Estimator::TlabGuess`].
+    pub estimator: Estimator,
     /// Doubts that the variance does not show.
     pub trust: Trust,
 }
 
-#[derive(Debug, Default)]
-struct Thread {
-    events: Vec<Event>,
-    tlab: Tlab,
-    ledger: Ledger,
-    rhythm: Rhythm,
-    succession: Succession,
-    monotony: Monotony,
-    echo: Echo,
-}
-
-/// How one thread's events in a window become weights.
-#[derive(Clone, Copy, Debug, Default)]
-struct Settlement {
-    /// How many of its events are in the window.
-    events: usize,
-    /// What each event's unseen bytes are multiplied by.
-    unseen_scale: f64,
-    /// What each weight is then multiplied by, for the time that was not sampled.
-    time_scale: f64,
-    /// The most bytes that one more draw could have stood for.
-    next_bytes: f64,
-    /// Bytes that were handed out.
-    bytes: f64,
-    /// Bytes for the thread's [`Echo`] to stand for.
-    echo_bytes: f64,
-    /// Bytes that may have been allocated, and that no event can speak for.
-    blind_bytes: f64,
-    trust: Trust,
-    ended: bool,
+/// Bytes that a thread's counter shows, and that no overflow says anything about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Unexplained {
+    /// The thread that allocated them.
+    pub thread: u64,
+    /// A time in the slice that they belong to.
+    pub time_ns: i64,
+    /// How many there were.
+    pub bytes: Estimate,
 }
 
 impl Weigher {
@@ -155,7 +150,7 @@ impl Weigher {
         if self.rounds.last() != Some(&time_ns) {
             self.rounds.push(time_ns);
         }
-        self.threads.entry(thread).or_default().ledger.record(time_ns, total_bytes);
+        self.threads.entry(thread).or_default().counter.record(time_ns, total_bytes);
     }
 
     /// Records that every TLAB was given up, as at a collection, or that reporting resumed after a
@@ -164,51 +159,41 @@ impl Weigher {
         self.retirements.push(time_ns);
     }
 
-    /// Weighs the overflows up to the end of the window, and passes each to `emit`.
-    pub fn close(&mut self, window: Window, mut emit: impl FnMut(Weighed)) {
-        let settlements = self.settle(window);
+    /// The threads and sites that a later window may give again, though they overflow no more.
+    pub fn remembered(&self) -> impl Iterator<Item = (u64, u32)> {
+        let threads = self.threads.iter();
+        threads.flat_map(|(&id, thread)| thread.recent.sites().map(move |site| (id, site)))
+    }
+
+    /// Weighs the overflows up to the end of the window, and passes each to `emit`. Returns the
+    /// bytes that none of them can stand for.
+    pub fn close(&mut self, window: Window, mut emit: impl FnMut(Weighed)) -> Vec<Unexplained> {
+        let mut settlements = self.settle(window);
+        self.guess_for_short_threads(&mut settlements);
         let total = |part: fn(&Settlement) -> f64| settlements.iter().map(part).sum::<f64>();
-        let blind = total(|thread| thread.blind_bytes) > BLIND_SHARE * total(|thread| thread.bytes);
-        let doubt = if blind { Trust::FEW_SAMPLES } else { Trust::empty() };
+        let bytes = total(|thread| thread.bytes);
+        let blind = total(|thread| thread.blind_bytes) > BLIND_SHARE * bytes;
 
         let weighed = self.threads.values().zip(&settlements).flat_map(|(thread, settlement)| {
             let events = thread.events[..settlement.events].iter();
             events.map(|event| (event.overflow, settlement.weight(event)))
         });
-        let shift = self.drift.compare(weighed, window.duty_cycle);
-
-        let any_events = settlements.iter().any(|settlement| settlement.events > 0);
+        let mut process = Process {
+            window,
+            start_ns: self.closed_ns.replace(window.end_ns),
+            bytes,
+            any_events: settlements.iter().any(|settlement| settlement.events > 0),
+            trust: if blind { Trust::FEW_SAMPLES } else { Trust::empty() },
+            shift: self.drift.compare(weighed, window.duty_cycle),
+            crowd: &mut self.crowd,
+            unexplained: Vec::new(),
+        };
         for ((&id, thread), settlement) in self.threads.iter_mut().zip(&settlements) {
-            if settlement.echo_bytes > 0.0 {
-                thread.echo.repeat(
-                    settlement.echo_bytes,
-                    window.end_ns.saturating_sub(1),
-                    &mut emit,
-                );
-            }
-            if any_events {
-                thread.echo = Echo::default();
-            }
-            let worth_an_echo = window.duty_cycle < 1.0 && settlement.unseen_scale > 0.0;
-            for event in thread.events.drain(..settlement.events) {
-                let (overflow, weight) = (event.overflow, settlement.weight(&event));
-                let mut objects = Estimate {
-                    sum: weight,
-                    variance: weight * (weight - 1.0) * f64::from(event.repeats),
-                    next_weight: settlement.next_weight(overflow.size),
-                };
-                shift.widen(&overflow, &mut objects);
-                let trust = settlement.trust | doubt;
-                let weighed = Weighed { thread: id, overflow, samples: 1, objects, trust };
-                if worth_an_echo {
-                    thread.echo.remember(&weighed);
-                }
-                emit(weighed);
-            }
-            thread.events.shrink_to(2 * settlement.events);
+            thread.hand_out(id, settlement, &mut process, &mut emit);
         }
         let mut ended = settlements.iter().map(|settlement| settlement.ended);
         self.threads.retain(|_, _| ended.next() == Some(false));
+        process.unexplained
     }
 
     fn settle(&mut self, window: Window) -> Vec<Settlement> {
@@ -218,24 +203,10 @@ impl Weigher {
         }
         let until_end = |times: &[i64]| times.partition_point(|&time| window.holds(time));
         let (retired, rounds) = (until_end(&self.retirements), until_end(&self.rounds));
+        self.has_counters |= rounds > 0;
         let settlements = self.threads.values_mut().map(|thread| {
-            sort_by_time(&mut thread.events);
-            let count = thread.events.partition_point(|e| window.holds(e.overflow.time_ns));
-            let waiting = count < thread.events.len();
-            let events = &mut thread.events[..count];
-            let counted = thread.ledger.count(&self.rounds[..rounds], events, waiting, window);
-            let retirements = &self.retirements[..retired];
-            let replay = thread.tlab.replay(events, retirements, self.reserve_bytes, &counted);
-            let mut aliasing = thread.rhythm.discount(events, &mut self.memory);
-            if thread.succession.is_periodic(events, &mut self.memory, &mut self.contest)
-                | thread.monotony.hides_sites(events, self.reserve_bytes)
-            {
-                aliasing = Trust::ALIASING;
-            }
-            let can_echo = !thread.echo.is_empty();
-            let mut settlement = thread.ledger.settle(events, &counted, &replay, window, can_echo);
-            settlement.trust |= aliasing;
-            settlement
+            let (rounds, retirements) = (&self.rounds[..rounds], &self.retirements[..retired]);
+            thread.settle(window, rounds, retirements, self.reserve_bytes, &mut self.shared)
         });
         let settlements = settlements.collect();
         self.retirements.drain(..retired);
@@ -243,24 +214,24 @@ impl Weigher {
         self.rounds.drain(..rounds.saturating_sub(1));
         settlements
     }
+
+    fn guess_for_short_threads(&mut self, settlements: &mut [Settlement]) {
+        // With no counters at all, a thread that they miss may just as well be long-lived and idle.
+        let threads = self.threads.values().zip(&*settlements);
+        let short = threads.filter(|(_, settlement)| {
+            self.has_counters && settlement.ended && settlement.counted.readings.is_empty()
+        });
+        self.crowd.gather(short.map(|(thread, _)| &thread.recent));
+        for (thread, settlement) in self.threads.values().zip(settlements) {
+            if settlement.unmeasured && !thread.recent.is_fair() {
+                self.crowd.revise(settlement);
+            }
+        }
+    }
 }
 
 impl Window {
     fn holds(&self, time_ns: i64) -> bool {
         self.last || time_ns <= self.end_ns
-    }
-}
-
-impl Settlement {
-    #[inline]
-    fn weight(&self, event: &Event) -> f64 {
-        (1.0 + f64::from(event.unseen) * self.unseen_scale / event.size()) * self.time_scale
-    }
-
-    /// An object larger than any TLAB cannot be missed while sampling is on.
-    #[inline]
-    fn next_weight(&self, size: u64) -> f64 {
-        let weight = (self.next_bytes / size.max(1) as f64).max(1.0) * self.time_scale;
-        if weight > 1.0 { weight } else { 0.0 }
     }
 }

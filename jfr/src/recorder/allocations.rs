@@ -1,8 +1,8 @@
 //! Sends each allocation event to the estimator for its producer.
 
 use foldhash::HashSet;
-use heapgauge_model::tlab::{Overflow, Weigher, Window};
-use heapgauge_model::{Batcher, Estimate, Estimator, SizeBucket};
+use heapgauge_model::tlab::{Overflow, Unexplained, Weighed, Weigher, Window};
+use heapgauge_model::{Batcher, Estimate, Estimator, SizeBucket, Trust};
 
 use super::async_profiler;
 use super::carriers::Carriers;
@@ -11,6 +11,7 @@ use super::settings::Settings;
 use super::sites::{Sites, Weighted};
 use crate::chunk::Event;
 use crate::error::{Result, damaged};
+use crate::events::Kind;
 
 /// HotSpot keeps the end of each TLAB free for its prefetch instructions: this much on x86-64.
 const PREFETCH_RESERVE_BYTES: u64 = 576;
@@ -28,6 +29,8 @@ pub(super) struct Allocations {
     from_async_profiler: bool,
     /// async-profiler's events, whose meaning shows only once all are there.
     profiled: Vec<(u64, Overflow)>,
+    /// The site that has no stack and no class.
+    unknown_site: Option<u32>,
     pub samples: ObjectSamples,
     pub overflows: u64,
 }
@@ -41,6 +44,7 @@ impl Default for Allocations {
             current_thread: None,
             from_async_profiler: false,
             profiled: Vec::new(),
+            unknown_site: None,
             samples: ObjectSamples::default(),
             overflows: 0,
         }
@@ -93,7 +97,7 @@ impl Allocations {
         if shares_carrier { self.carriers.assign(time_ns, sites) } else { thread }
     }
 
-    pub fn thread_total(&mut self, event: &Event) -> Result<()> {
+    pub fn thread_total(&mut self, event: &mut Event, sites: &mut Sites) -> Result<()> {
         let ([_, thread], time_ns) = (event.values.numbers(), event.time_ns()?);
         let time_ns = self.round.join(thread, time_ns);
         // Nothing says which carrier's counter goes with which run of events.
@@ -102,6 +106,10 @@ impl Allocations {
         {
             self.weigher.allocated(thread, time_ns, total);
             self.samples.thread_total(thread, time_ns, total);
+            // A thread may have bytes to show, and no event that names it or its site.
+            let name = sites.thread(thread, event.pools);
+            sites.name_thread(thread, name);
+            self.unknown_site = Some(sites.site(0, 0, event.pools));
         }
         Ok(())
     }
@@ -115,7 +123,7 @@ impl Allocations {
         &mut self,
         window: Window,
         settings: &Settings,
-        sites: &Sites,
+        sites: &mut Sites,
         batcher: &mut Batcher,
     ) -> bool {
         self.current_thread = None;
@@ -124,35 +132,63 @@ impl Allocations {
             (std::mem::take(&mut self.samples), std::mem::take(&mut self.profiled));
         let estimator =
             if profiled.is_empty() { Estimator::Tlab } else { Estimator::AsyncProfiler };
+        // Without the TLAB events, the counters' bytes are for another estimator or for none.
+        let has_tlab_events = profiled.is_empty()
+            && (self.overflows > 0 || settings.is_enabled(Kind::InNewTlab) == Some(true));
         let (mut sums, mut any) = (sites.sums(estimator, batcher), false);
         let sampler = async_profiler::Sampler::of(&profiled, &settings.profiler);
-        let mut record = |thread, overflow: Overflow, samples, objects: Estimate, trust| {
-            let trust = sampler.trust | trust;
-            let Overflow { time_ns, size, site, .. } = overflow;
-            let (size, bytes) = (SizeBucket::of(size), objects.scaled(size as f64));
-            let sample = Weighted { time_ns, thread, site, size, samples, objects, bytes, trust };
-            sums.add(sample);
-            any |= samples > 0;
-        };
+        let trust = sampler.trust;
         for (thread, overflow) in profiled {
             match sampler.weigh(&overflow) {
-                Some(objects) => record(thread, overflow, 1, objects, sampler.trust),
+                Some(objects) => {
+                    let samples = 1;
+                    sums.add(weighted(Weighed {
+                        thread,
+                        overflow,
+                        samples,
+                        objects,
+                        estimator,
+                        trust,
+                    }));
+                    any = true;
+                }
                 None => self.weigher.overflow(thread, overflow),
             }
         }
-        self.weigher.close(window, |weighed| {
-            record(
-                weighed.thread,
-                weighed.overflow,
-                weighed.samples,
-                weighed.objects,
-                weighed.trust,
-            );
+        let mut guesses = Vec::new();
+        let unexplained = self.weigher.close(window, |mut weighed| {
+            weighed.trust |= trust;
+            any |= weighed.samples > 0;
+            match weighed.estimator {
+                Estimator::TlabGuess if has_tlab_events => guesses.push(weighted(weighed)),
+                _ => sums.add(weighted(weighed)),
+            }
         });
+        if let Some(site) = self.unknown_site.filter(|_| has_tlab_events) {
+            unexplained.into_iter().for_each(|bytes| sums.add(without_a_site(bytes, site)));
+        }
         sums.finish();
+        if !guesses.is_empty() {
+            let mut sums = sites.sums(Estimator::TlabGuess, batcher);
+            guesses.into_iter().for_each(|guess| sums.add(guess));
+            sums.finish();
+        }
+        self.weigher.remembered().for_each(|(thread, site)| sites.keep(thread, site));
         // HotSpot draws its samples from the TLAB events, so both together would count twice.
         any || samples.close(sites, batcher)
     }
+}
+
+#[inline]
+fn weighted(Weighed { thread, overflow, samples, objects, trust, .. }: Weighed) -> Weighted {
+    let Overflow { time_ns, size, site, .. } = overflow;
+    let (size, bytes) = (SizeBucket::of(size), objects.scaled(size as f64));
+    Weighted { time_ns, thread, site, size, samples, objects, bytes, trust }
+}
+
+fn without_a_site(Unexplained { thread, time_ns, bytes }: Unexplained, site: u32) -> Weighted {
+    let (size, objects, trust) = (SizeBucket::UNKNOWN, Estimate::default(), Trust::FEW_SAMPLES);
+    Weighted { time_ns, thread, site, size, samples: 0, objects, bytes, trust }
 }
 
 /// One reading of every thread's byte counter. JDK 17 gives each of its events a time of its own.

@@ -111,6 +111,14 @@ impl Sites {
         site
     }
 
+    /// Keeps a thread's name and a site for another window, as if a sample had just used them.
+    pub fn keep(&mut self, thread: u64, site: u32) {
+        self.threads.entry(thread).and_modify(|(_, used)| *used = self.window);
+        if let Some((_, _, used)) = &mut self.sites[site as usize] {
+            *used = self.window;
+        }
+    }
+
     pub fn class(&self, site: u32) -> Option<&Name> {
         self.sites[site as usize].as_ref().map(|(_, class, _)| class)
     }

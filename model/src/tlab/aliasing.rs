@@ -6,7 +6,7 @@
 //! that merely run in long phases are predictable too, but stay so when the TLAB's size changes or
 //! a collection moves its beginning. Only success beyond that counts as aliasing.
 
-use super::draws::Event;
+use super::event::Event;
 use crate::Trust;
 
 const SLOTS: usize = 1 << 13;

@@ -2,7 +2,11 @@
 
 use foldhash::HashMap;
 
-use super::draws::Event;
+use super::event::Event;
+use super::strain::Strain;
+
+/// The standard error of the bytes that are moved, as a share of them.
+const ERROR: f64 = 0.25;
 
 /// Takes back what a burst of large objects would otherwise count twice.
 ///
@@ -11,7 +15,7 @@ use super::draws::Event;
 /// a burst: the run is already counted, and on average half the TLAB was filled before the burst.
 /// That half goes to the draw after the burst: its site begins with a fresh TLAB, and so gains
 /// nothing at its start for the half TLAB that it will lose to the next site at its end.
-pub(super) fn shorten_bursts(events: &mut [Event]) {
+pub(super) fn shorten_bursts(events: &mut [Event], strain: &mut Strain) {
     #[derive(Default)]
     struct Site {
         drawn: f64,
@@ -48,7 +52,9 @@ pub(super) fn shorten_bursts(events: &mut [Event]) {
             let counted_twice = counted_twice.min(events[at].unseen / 2.0);
             events[at].unseen -= counted_twice;
             moved += counted_twice;
+            strain.add(events[at].overflow.size, ERROR * f64::from(counted_twice));
         } else if events[at].unseen > 0.0 {
+            strain.add(events[at].overflow.size, ERROR * f64::from(moved));
             events[at].unseen += std::mem::take(&mut moved);
         }
     }

@@ -6,54 +6,20 @@
 //! Objects at least as large can no longer hide: each is reported, and counts exactly once. The
 //! first smaller one to overflow is a fair draw from the tail, and lowers the bound again.
 
-use super::Overflow;
-use super::aliasing::mix;
+use std::ops::Range;
+
 use super::bursts::shorten_bursts;
-use super::ledger::Counted;
+use super::counter::Counted;
+use super::event::Event;
 use super::orphans::Orphans;
+use super::strain::Strain;
+use crate::Estimator;
 
 /// A TLAB is given up for an object that does not fit once no more than this share of it is free.
 pub(super) const WASTE_SHARE: f64 = 1.0 / 64.0;
 
-/// An overflow and what is known of its weight.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Event {
-    pub overflow: Overflow,
-    /// The bytes that it stands for beside its own, before calibration. 0 unless it is a fair draw.
-    pub unseen: f32,
-    /// What its variance is multiplied by, because other draws repeat it.
-    pub repeats: f32,
-}
-
-impl Event {
-    #[inline]
-    pub fn new(overflow: Overflow) -> Self {
-        Self { overflow, unseen: 0.0, repeats: 1.0 }
-    }
-
-    #[inline]
-    pub fn size(&self) -> f64 {
-        self.overflow.size.max(1) as f64
-    }
-
-    #[inline]
-    pub fn opens_tlab(&self) -> bool {
-        self.overflow.tlab_size > 0
-    }
-
-    /// The bytes that were left free in the TLAB that it opened.
-    #[inline]
-    pub fn room(&self, reserve_bytes: u64) -> f64 {
-        let taken = self.overflow.size.saturating_add(reserve_bytes);
-        u64::from(self.overflow.tlab_size).saturating_sub(taken) as f64
-    }
-
-    /// A hash of its site and size.
-    #[inline]
-    pub fn identity(&self) -> u32 {
-        mix(self.overflow.site.into(), self.overflow.size) as u32
-    }
-}
+/// The standard error of guessing half a TLAB, as a share of that half, if any use is as likely.
+const HALF_ERROR: f64 = 0.6;
 
 /// What is known of a thread's current TLAB.
 #[derive(Debug, Default)]
@@ -69,6 +35,10 @@ pub(super) struct Tlab {
     oversized: u64,
     /// The room of the last TLAB, even if it has been given up.
     last_room: f64,
+    /// The bytes a nanosecond at which the one before it filled, if it did.
+    pace: f64,
+    /// The mean size of the latest first draws.
+    drawn_size: f64,
 }
 
 /// The bytes that a window's events account for.
@@ -82,6 +52,11 @@ pub(super) struct Replay {
     pub guessed: f64,
     /// The part of those three that no counter reading covers: before the first, after the last.
     pub uncounted: [f64; 2],
+    /// A guess at what has gone into the TLAB that is still in use, since the last reading.
+    pub in_use: f64,
+    /// The standard error of the guesses that no reading will ever correct.
+    pub doubt: f64,
+    pub strain: Strain,
     /// The typical room of a TLAB, weighted by room.
     pub room: f64,
     /// Whether large objects kept many TLABs from giving a fair draw.
@@ -107,24 +82,31 @@ impl Tlab {
                 self.retire(retired_ns, counted, &mut replay);
             }
             event.unseen = self.draw(event, &mut orphans) as f32;
-            let mut filled = 0.0;
+            replay.seen += size;
+            replay.place(time_ns..time_ns, size, counted);
             if event.opens_tlab() {
-                filled = self.room - size.min(self.waste_limit()) / 2.0;
+                let filled = self.room - size.min(self.waste_limit()) / 2.0;
+                replay.filled += filled;
+                replay.place(self.opened_ns..time_ns, filled, counted);
                 let room = event.room(reserve_bytes);
-                *self = Self { opened_ns: time_ns, room, last_room: room, ..Self::default() };
+                let pace = filled / duration(self.opened_ns..time_ns).max(1.0);
+                *self = Self { opened_ns: time_ns, room, last_room: room, pace, ..self.given_up() };
                 rooms += room;
                 squared_rooms += room * room;
             }
-            replay.seen += size;
-            replay.filled += filled;
-            replay.place(time_ns, size + filled, counted);
         }
-        if let Some(retired_ns) = retirements.first().copied().or(counted.ended_ns) {
-            self.retire(retired_ns, counted, &mut replay);
+        if let Some(&retired_ns) = retirements.first() {
+            self.retire(retired_ns.min(counted.until_ns), counted, &mut replay);
+        } else if counted.ended {
+            self.retire(counted.until_ns, counted, &mut replay);
+        } else if counted.pace.is_some() {
+            let since_ns = self.opened_ns.max(counted.to_ns);
+            replay.in_use = self.used(since_ns..counted.until_ns, counted);
         }
         replay.room = squared_rooms / rooms.max(1.0);
-        shorten_bursts(events);
-        replay.disturbed = orphans.adopt(events, replay.room * WASTE_SHARE);
+        shorten_bursts(events, &mut replay.strain);
+        replay.disturbed = orphans.adopt(events, replay.room * WASTE_SHARE, &mut replay.strain)
+            | replay.strain.add_resonance(events, replay.room);
         replay
     }
 
@@ -161,15 +143,54 @@ impl Tlab {
         match self.bound.replace(size) {
             // The mean of `max(0, free - size)`, for `free` anywhere between its two limits.
             Some(bound) if size > least_free => (bound - size).powi(2) / (bound - least_free) / 2.0,
-            _ => free - size,
+            Some(_) => free - size,
+            None => {
+                // A TLAB begins between two objects, not at a random point within one. So it holds
+                // more whole objects than its room suggests, by half of what a typical draw takes.
+                self.drawn_size += (size - self.drawn_size) / 16.0;
+                free - size + (self.drawn_size / 2.0).min(free - size)
+            }
         }
     }
 
     fn retire(&mut self, time_ns: i64, counted: &Counted, replay: &mut Replay) {
-        let used = self.room - self.bound.unwrap_or(self.room) / 2.0;
-        replay.guessed += used;
-        replay.place(time_ns, used, counted);
-        *self = Self { last_room: self.last_room, ..Self::default() };
+        let lifetime = self.opened_ns..time_ns.max(self.opened_ns);
+        replay.guessed += self.half();
+        let [_, uncounted] = replay.uncounted;
+        replay.place(lifetime.clone(), self.used(lifetime, counted), counted);
+        if counted.pace.is_none() {
+            replay.doubt += HALF_ERROR * self.half();
+        } else if counted.gone && time_ns > counted.to_ns {
+            // The thread may have stopped at its last reading, or gone on as fast as before it.
+            let guess = replay.uncounted[1] - uncounted;
+            let doubt = (HALF_ERROR * guess).max(counted.step_bytes / 2.0);
+            let doubt = doubt.min(HALF_ERROR * self.half());
+            // An interval can only reach so far above its estimate.
+            let least = doubt / Estimator::TlabGuess.systematic_error();
+            replay.uncounted[1] += (least - guess).max(0.0);
+            replay.doubt += doubt;
+        }
+        *self = self.given_up();
+    }
+
+    /// What is still known when there is no TLAB.
+    #[inline]
+    fn given_up(&self) -> Self {
+        Self { last_room: self.last_room, drawn_size: self.drawn_size, ..Self::default() }
+    }
+
+    /// A guess at the bytes that went into it in this time, though it was not filled. Half of a
+    /// huge TLAB can be far more than a slow thread has ever allocated, so its pace is the limit.
+    fn used(&self, times_ns: Range<i64>, counted: &Counted) -> f64 {
+        let Some(pace) = counted.pace else { return self.half() };
+        // A TLAB that filled since the last reading is later news than the counter.
+        let pace = if self.opened_ns > counted.to_ns { pace.max(self.pace) } else { pace };
+        self.half().min(pace * duration(times_ns))
+    }
+
+    /// What it holds if half of what may be free is free.
+    fn half(&self) -> f64 {
+        self.room - self.bound.unwrap_or(self.room) / 2.0
     }
 
     #[inline]
@@ -179,17 +200,23 @@ impl Tlab {
 }
 
 impl Replay {
+    /// Notes the parts of `bytes`, spread evenly over these times, that the counter does not cover.
     #[inline]
-    fn place(&mut self, time_ns: i64, bytes: f64, counted: &Counted) {
-        if time_ns > counted.to_ns {
+    fn place(&mut self, times_ns: Range<i64>, bytes: f64, counted: &Counted) {
+        let Range { start, end } = times_ns;
+        if start > counted.to_ns {
             self.uncounted[1] += bytes;
-        } else if time_ns <= counted.from_ns {
+        } else if end <= counted.from_ns {
             self.uncounted[0] += bytes;
+        } else if start < counted.from_ns || end > counted.to_ns {
+            let pace = bytes / duration(times_ns).max(1.0);
+            self.uncounted[0] += pace * duration(start..counted.from_ns);
+            self.uncounted[1] += pace * duration(counted.to_ns..end);
         }
     }
 }
 
 #[inline]
-pub(super) fn power(size: u64) -> usize {
-    size.max(1).ilog2() as usize
+fn duration(times_ns: Range<i64>) -> f64 {
+    times_ns.end.saturating_sub(times_ns.start).max(0) as f64
 }

@@ -4,7 +4,8 @@
 //! other sites leave two kinds of trace: a collection forces one of their objects to be reported,
 //! or a TLAB is full when the one site alone could not have filled it.
 
-use super::draws::{Event, WASTE_SHARE};
+use super::draws::WASTE_SHARE;
+use super::event::Event;
 
 /// How many equal draws in a row are worth a look.
 const STREAK: f64 = 100.0;

@@ -1,6 +1,6 @@
 //! Puts a thread's events in time order.
 
-use super::draws::Event;
+use super::event::Event;
 
 /// Events come in long sorted runs, a few of them early or late. Those are moved into place, which
 /// needs no scratch memory; input that is shuffled more than that gets a full sort.

@@ -1,6 +1,10 @@
 //! Finds an owner for the tails of TLABs that gave no draw.
 
-use super::draws::{Event, power};
+use super::event::{Event, power};
+use super::strain::Strain;
+
+/// The standard error of the bytes that a draw adopts, as a share of them.
+const ERROR: f64 = 0.4;
 
 /// Bytes from TLABs that a large object closed before a smaller one could be drawn, by the power
 /// of two that the objects in them were below.
@@ -21,7 +25,7 @@ impl Orphans {
     ///
     /// What was missed is the TLAB's last `waste_limit` bytes: all of a small object's chance to be
     /// drawn, and only a part of a large one's.
-    pub fn adopt(&self, events: &mut [Event], waste_limit: f64) -> bool {
+    pub fn adopt(&self, events: &mut [Event], waste_limit: f64, strain: &mut Strain) -> bool {
         if self.0.iter().all(|&bytes| bytes == 0.0) {
             return false;
         }
@@ -37,7 +41,9 @@ impl Orphans {
             smaller += claims[power];
         }
         for event in events.iter_mut() {
-            event.unseen += (claim(event) * shares[power(event.overflow.size)]) as f32;
+            let adopted = claim(event) * shares[power(event.overflow.size)];
+            event.unseen += adopted as f32;
+            strain.add(event.overflow.size, ERROR * adopted);
         }
         unsupported > 0.02 * smaller
     }

@@ -112,7 +112,8 @@ impl Weights {
     }
 
     fn record_overflows(&mut self, shared: &Shared, window: Window, batcher: &mut Batcher) {
-        self.weigher.close(window, |Weighed { thread, overflow, samples, objects, trust }| {
+        self.weigher.close(window, |weighed| {
+            let Weighed { thread, overflow, samples, objects, estimator, trust } = weighed;
             let (stack, site) = &self.origins[overflow.site as usize];
             let Some(site) = shared.heap.sites.get(*site) else { return };
             batcher.samples(
@@ -125,7 +126,7 @@ impl Weights {
                     size: SizeBucket::of(overflow.size),
                     objects,
                     bytes: objects.scaled(overflow.size as f64),
-                    estimator: Estimator::Tlab,
+                    estimator,
                     trust,
                 },
             );

@@ -99,6 +99,10 @@ pub(crate) async fn summarize(
         omitted_rows: keep_first(&mut rows, limit),
         rows,
     };
+    // A guess is a part of the TLAB method, and no method of its own.
+    if estimators.remove(&Estimator::TlabGuess) {
+        estimators.insert(Estimator::Tlab);
+    }
     let estimators = estimators.into_iter().map(Estimator::as_str).collect();
     Ok(Allocations { summary, duty_cycle: coverage.duty_cycle(), estimators })
 }

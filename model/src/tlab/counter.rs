@@ -1,0 +1,149 @@
+//! Reads a thread's byte counter: how much it allocated, how fast, and whether it has ended.
+
+use super::event::Event;
+use super::{PATIENCE, Window};
+
+/// The readings of one thread's counter.
+#[derive(Debug, Default)]
+pub(super) struct Counter {
+    /// Times and totals, starting with the last one that was settled.
+    readings: Vec<(i64, u64)>,
+    /// The last two steps between readings, the later one last.
+    steps: [Option<Step>; 2],
+    windows_idle: u32,
+    last_seen_ns: Option<i64>,
+}
+
+/// What a thread's counter says of a window.
+#[derive(Debug, Default)]
+pub(super) struct Counted {
+    /// The window's readings, and the bytes allocated after the first of them, up to the last.
+    pub readings: Vec<(i64, u64)>,
+    pub bytes: f64,
+    pub from_ns: i64,
+    pub to_ns: i64,
+    /// Guesses, from the nearest rates, at the bytes before and after that which no later reading
+    /// will include.
+    pub edges: [f64; 2],
+    /// Bytes a nanosecond around the last reading. It is the lower of two steps, since bytes that
+    /// are handed out too early cannot be taken back. `None` if the counter has made no step.
+    pub pace: Option<f64>,
+    /// The bytes of the last step.
+    pub step_bytes: f64,
+    /// Whether the thread started since the round before its first reading.
+    pub is_new: bool,
+    /// The end of the window, or the likely end of the thread if that is earlier.
+    pub until_ns: i64,
+    /// Whether the thread has ended while the process goes on.
+    pub gone: bool,
+    /// Whether the thread will not be heard of again, for that reason or with the last window.
+    pub ended: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Step {
+    bytes: f64,
+    duration_ns: i64,
+}
+
+impl Counter {
+    pub fn record(&mut self, time_ns: i64, total_bytes: u64) {
+        self.readings.push((time_ns, total_bytes));
+    }
+
+    /// Takes the window's readings. `rounds` are the times at which all threads were read, and
+    /// `waiting` says that the thread has events beyond the window.
+    pub fn count(
+        &mut self,
+        rounds: &[i64],
+        events: &[Event],
+        waiting: bool,
+        window: Window,
+    ) -> Counted {
+        self.readings.sort_unstable();
+        let is_new = self.count_from_zero(rounds);
+        let due = self.readings.partition_point(|&(time_ns, _)| window.holds(time_ns));
+        let (readings, later) = (self.readings[..due].to_vec(), due < self.readings.len());
+        let times = events.last().map(|event| event.overflow.time_ns).into_iter();
+        self.last_seen_ns =
+            times.chain(readings.last().map(|last| last.0)).chain(self.last_seen_ns).max();
+        let idle = events.is_empty() && due < 2;
+        self.windows_idle = if idle { self.windows_idle + 1 } else { 0 };
+        // The last round may still be arriving, so only the one before it proves an absence.
+        let absent =
+            rounds.iter().rev().nth(1).is_some_and(|&round| self.last_seen_ns < Some(round));
+        let gone = !waiting && !later && (absent || self.windows_idle > PATIENCE);
+
+        for pair in readings.windows(2) {
+            self.steps = [self.steps[1], Step::between(pair)];
+        }
+        let [earlier, latest] = self.steps;
+        let next = self.readings.get(due.saturating_sub(1)..).and_then(Step::between);
+        let paces = [latest, next.or(earlier)].into_iter().flatten().map(Step::pace);
+        let mut counted = Counted {
+            from_ns: readings.first().map_or(i64::MIN, |first| first.0),
+            to_ns: readings.last().map_or(i64::MIN, |last| last.0),
+            pace: paces.reduce(f64::min),
+            step_bytes: latest.map_or(0.0, |step| step.bytes),
+            is_new,
+            until_ns: window.end_ns,
+            gone,
+            ended: gone || window.last,
+            ..Counted::default()
+        };
+        if gone && let Some(last_seen_ns) = self.last_seen_ns {
+            // On average a thread ends half way between two rounds.
+            let half_ns = latest.map_or(0, |step| step.duration_ns / 2);
+            counted.until_ns = last_seen_ns.saturating_add(half_ns).min(window.end_ns);
+        }
+        if let (Some(first), Some(last)) = (readings.first(), readings.last()) {
+            counted.bytes = last.1.saturating_sub(first.1) as f64;
+            let first_event_ns = events.first().map_or(first.0, |event| event.overflow.time_ns);
+            counted.edges = [
+                Step::between(&readings).map(|step| step.during(first_event_ns, first.0)),
+                latest.filter(|_| counted.ended).map(|step| step.during(last.0, counted.until_ns)),
+            ]
+            .map(Option::unwrap_or_default);
+            self.readings.drain(..due - 1);
+        }
+        Counted { readings, ..counted }
+    }
+
+    /// A thread that an earlier round left out had not started, so it counts from zero.
+    fn count_from_zero(&mut self, rounds: &[i64]) -> bool {
+        let Some(&(first_ns, _)) = self.readings.first() else { return false };
+        let Some(&round_ns) = rounds[..rounds.partition_point(|&ns| ns < first_ns)].last() else {
+            return false;
+        };
+        self.readings.insert(0, (round_ns, 0));
+        // What a thread allocates as it starts says little of what it will do next.
+        self.steps[1] = Some(Step { bytes: 0.0, duration_ns: 0 });
+        true
+    }
+}
+
+impl Counted {
+    /// Whether the counter covers any of the window.
+    pub fn is_known(&self) -> bool {
+        self.to_ns > self.from_ns
+    }
+}
+
+impl Step {
+    /// The step between the first two of these readings.
+    fn between(readings: &[(i64, u64)]) -> Option<Self> {
+        readings.first_chunk().map(|[earlier, later]| Self {
+            bytes: later.1.saturating_sub(earlier.1) as f64,
+            duration_ns: later.0.saturating_sub(earlier.0),
+        })
+    }
+
+    fn pace(self) -> f64 {
+        self.bytes / self.duration_ns.max(1) as f64
+    }
+
+    /// The bytes of another time at this pace, and no more than its own.
+    fn during(self, start_ns: i64, end_ns: i64) -> f64 {
+        (self.pace() * end_ns.saturating_sub(start_ns) as f64).clamp(0.0, self.bytes)
+    }
+}

@@ -1,0 +1,232 @@
+//! Takes one thread's events through the estimator's steps.
+
+use super::aliasing::{Memory, Rhythm};
+use super::counter::{Counted, Counter};
+use super::draws::Tlab;
+use super::drift::Shift;
+use super::echo::Echo;
+use super::event::Event;
+use super::handout::Handout;
+use super::ledger::Ledger;
+use super::monotony::Monotony;
+use super::order::sort_by_time;
+use super::stand_in::{Crowd, Recent};
+use super::strain::Shares;
+use super::succession::{Contests, Succession};
+use super::timeline::{Evidence, Timeline};
+use super::{Unexplained, Weighed, Window};
+use crate::{Estimate, Estimator, Trust};
+
+/// A window's timelines have at most this many slices in all. Each thread's part of them follows
+/// its share of the bytes.
+const TIMELINE_SLICES: f64 = 50_000.0;
+
+/// The standard error of a counter's bytes in a slice, whose ends fall between its readings.
+const SLICE_ERROR: f64 = 0.1;
+
+#[derive(Debug, Default)]
+pub(super) struct Thread {
+    pub events: Vec<Event>,
+    pub counter: Counter,
+    pub recent: Recent,
+    tlab: Tlab,
+    ledger: Ledger,
+    rhythm: Rhythm,
+    succession: Succession,
+    monotony: Monotony,
+    echo: Echo,
+}
+
+/// What the threads learn together, since they share their loops.
+#[derive(Debug, Default)]
+pub(super) struct Shared {
+    memory: Memory,
+    contests: Contests,
+}
+
+/// How one thread's events in a window become weights.
+#[derive(Debug, Default)]
+pub(super) struct Settlement {
+    /// How many of its events are in the window.
+    pub events: usize,
+    /// What each event's unseen bytes are multiplied by.
+    pub unseen_scale: f64,
+    /// What each weight is then multiplied by, for the time that was not sampled.
+    pub time_scale: f64,
+    /// The most bytes that one more draw could have stood for.
+    pub next_bytes: f64,
+    /// Bytes that were handed out.
+    pub bytes: f64,
+    /// Bytes for the thread's [`Echo`] to stand for, and for its [`Recent`] samples.
+    pub echo_bytes: f64,
+    pub stand_in_bytes: f64,
+    /// Bytes that may have been allocated, and that no event can speak for.
+    pub blind_bytes: f64,
+    /// Standard errors that no more samples would shrink, as shares of the unseen bytes: of all
+    /// of them, and of those of each size.
+    pub doubt: f64,
+    pub strain: Shares,
+    pub trust: Trust,
+    pub ended: bool,
+    /// Whether it ended before its counter had made a step.
+    pub unmeasured: bool,
+    pub counted: Counted,
+}
+
+/// What holds for all threads in a window.
+pub(super) struct Process<'a> {
+    pub window: Window,
+    /// The end of the window before, if there was one.
+    pub start_ns: Option<i64>,
+    pub bytes: f64,
+    pub any_events: bool,
+    pub trust: Trust,
+    pub shift: Shift,
+    pub crowd: &'a mut Crowd,
+    pub unexplained: Vec<Unexplained>,
+}
+
+impl Thread {
+    /// Works out the weights of the window's events.
+    pub fn settle(
+        &mut self,
+        window: Window,
+        rounds: &[i64],
+        retirements: &[i64],
+        reserve_bytes: u64,
+        Shared { memory, contests }: &mut Shared,
+    ) -> Settlement {
+        sort_by_time(&mut self.events);
+        let count = self.events.partition_point(|event| window.holds(event.overflow.time_ns));
+        let waiting = count < self.events.len();
+        let events = &mut self.events[..count];
+        let counted = self.counter.count(rounds, events, waiting, window);
+        let mut replay = self.tlab.replay(events, retirements, reserve_bytes, &counted);
+        let mut aliasing = self.rhythm.discount(events, memory);
+        if self.succession.is_periodic(events, memory, contests, &mut replay.strain)
+            | self.monotony.hides_sites(events, reserve_bytes)
+        {
+            aliasing = Trust::ALIASING;
+        }
+        if std::env::var_os("DUMP").is_some() && events.len() > 100 {
+            println!("T");
+            for e in events.iter() {
+                println!(
+                    "E {} {} {} {}",
+                    e.overflow.site, e.overflow.size, e.overflow.tlab_size, e.unseen
+                );
+            }
+        }
+        let strain = replay.strain.shares(events);
+        self.recent.remember(events);
+        let can_echo = !self.echo.is_empty();
+        let settlement =
+            self.ledger.settle(events, &counted, &replay, window, &self.recent, can_echo);
+        Settlement { trust: settlement.trust | aliasing, strain, counted, ..settlement }
+    }
+
+    /// Passes the weights to `emit`, and drops the window's events.
+    pub fn hand_out(
+        &mut self,
+        id: u64,
+        settlement: &Settlement,
+        process: &mut Process,
+        mut emit: impl FnMut(Weighed),
+    ) {
+        let (window, trust) = (process.window, settlement.trust | process.trust);
+        let end_ns = window.end_ns.saturating_sub(1);
+        if settlement.echo_bytes > 0.0 {
+            self.echo.repeat(settlement.echo_bytes, end_ns, &mut emit);
+        }
+        if process.any_events {
+            self.echo = Echo::default();
+        }
+        let mut timeline = self.timeline(settlement, process);
+        // A thread that ended may have done so before this window began.
+        let end_ns = settlement.counted.until_ns.saturating_sub(1);
+        let end_ns = end_ns.max(process.start_ns.unwrap_or(i64::MIN));
+        if settlement.stand_in_bytes > 0.0 && self.recent.is_empty() {
+            let total = settlement.stand_in_bytes;
+            timeline.pour(total, end_ns, |time_ns, share| {
+                let sum = total * share;
+                let bytes =
+                    Estimate { sum, variance: (SLICE_ERROR * sum).powi(2), next_weight: 0.0 };
+                process.unexplained.push(Unexplained { thread: id, time_ns, bytes });
+            });
+        }
+
+        let mut handout = Handout::new(timeline, emit);
+        let worth_an_echo = window.duty_cycle < 1.0 && settlement.unseen_scale > 0.0;
+        let mut last_draw_bytes = 0.0;
+        for event in self.events.drain(..settlement.events) {
+            let (overflow, weight) = (event.overflow, settlement.weight(&event));
+            let mut objects = Estimate {
+                sum: weight,
+                variance: weight * (weight - 1.0) * f64::from(event.repeats),
+                next_weight: settlement.next_weight(overflow.size),
+            };
+            process.shift.widen(&overflow, &mut objects);
+            let estimator = Estimator::Tlab;
+            let weighed = Weighed { thread: id, overflow, samples: 1, objects, estimator, trust };
+            if worth_an_echo {
+                self.echo.remember(&weighed);
+            }
+            if event.unseen > 0.0 {
+                last_draw_bytes = weight * event.size();
+            }
+            let doubt = settlement.doubt + settlement.strain.of(overflow.size);
+            handout.give(weighed, settlement.time_scale, doubt);
+        }
+        self.events.shrink_to(2 * settlement.events);
+        self.recent.spend(last_draw_bytes);
+
+        if settlement.stand_in_bytes > 0.0 {
+            let wants_peer = settlement.unmeasured && !self.recent.is_fair();
+            let peer = if wants_peer { process.crowd.next_peer() } else { None };
+            let recent = peer.unwrap_or(&mut self.recent);
+            for weighed in recent.stand_for(settlement.stand_in_bytes, id, end_ns) {
+                let weighed = Weighed { trust: weighed.trust | trust, ..weighed };
+                handout.give(weighed, 0.0, settlement.doubt);
+            }
+        }
+        handout.finish();
+    }
+
+    /// When the unseen bytes were allocated. It is empty if the time of each draw will do.
+    fn timeline(&self, settlement: &Settlement, process: &Process) -> Timeline {
+        let (events, counted) = (&self.events[..settlement.events], &settlement.counted);
+        let first_event_ns = events.first().map(|event| event.overflow.time_ns);
+        let first_reading_ns = counted.readings.first().map(|first| first.0);
+        let start_ns = match counted.is_new {
+            true => first_event_ns.or(first_reading_ns),
+            false => first_event_ns.into_iter().chain(first_reading_ns).min(),
+        };
+        let Some(start_ns) = start_ns.max(start_ns.and(process.start_ns)) else {
+            return Timeline::default();
+        };
+        let times_ns = start_ns..counted.until_ns;
+        let allowed = TIMELINE_SLICES * settlement.bytes / process.bytes;
+        let slices = Timeline::slices(&times_ns) as f64;
+        if process.window.duty_cycle < 1.0 || !(2.0..=allowed).contains(&slices) {
+            return Timeline::default();
+        }
+        let unseen: f64 = events.iter().map(|event| f64::from(event.unseen)).sum();
+        let bytes = unseen * settlement.unseen_scale + settlement.stand_in_bytes;
+        let (readings, room) = (&counted.readings, settlement.next_bytes);
+        Timeline::new(&Evidence { times_ns, events, readings, room }, bytes)
+    }
+}
+
+impl Settlement {
+    #[inline]
+    pub fn weight(&self, event: &Event) -> f64 {
+        (1.0 + f64::from(event.unseen) * self.unseen_scale / event.size()) * self.time_scale
+    }
+
+    /// An object larger than any TLAB cannot be missed while sampling is on.
+    #[inline]
+    fn next_weight(&self, size: u64) -> f64 {
+        let weight = (self.next_bytes / size.max(1) as f64).max(1.0) * self.time_scale;
+        if weight > 1.0 { weight } else { 0.0 }
+    }
+}
