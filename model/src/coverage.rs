@@ -2,7 +2,8 @@
 
 /// A stretch of time that a source observed, whether or not anything happened in it.
 ///
-/// Rates divide by these. The spans of one instance should not overlap.
+/// Rates divide by these. Spans of one instance that overlap both count, unless they recorded
+/// different kinds of event: then they count as one that recorded both.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Span {
     /// Its start.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use heapgauge_jfr::Import;
+use heapgauge_jfr::{Import, Inventory};
 use heapgauge_model::Batch;
 use serde::Serialize;
 use tokio::sync::mpsc;
@@ -25,7 +25,7 @@ pub(crate) struct Destination {
 }
 
 /// What was stored of a recording.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub(crate) struct Uploaded {
     pub service: String,
     /// How many whole chunks were read.
@@ -37,6 +37,12 @@ pub(crate) struct Uploaded {
     pub from: Option<Time>,
     /// A moment after its latest data.
     pub to: Option<Time>,
+    /// The number of events of each kind that was being recorded, by its name in words.
+    pub found: BTreeMap<String, u64>,
+    /// The kinds that were not.
+    pub not_recorded: Vec<String>,
+    /// The number of events of each JFR type that is not read.
+    pub unused: BTreeMap<String, u64>,
 }
 
 /// A recording that was not stored to its end. The chunks before the failure are stored whole.
@@ -68,28 +74,32 @@ pub(crate) async fn upload(
     let (sender, mut chunks) = mpsc::channel(1);
     let mut import = Import::new(source, service.clone(), labels).limited_to(most_bytes);
     let reader = tokio::task::spawn_blocking(move || {
-        import.all(|chunk| sender.blocking_send(chunk).is_ok())
+        import.all(|chunk| sender.blocking_send(chunk).is_ok());
+        import.inventory().clone()
     });
-    let mut uploaded = Uploaded {
-        service,
-        chunks: 0,
-        stored_batches: 0,
-        duplicate_batches: 0,
-        from: None,
-        to: None,
-    };
+    let mut uploaded = Uploaded { service, ..Uploaded::default() };
     while let Some(chunk) = chunks.recv().await {
         let stored = async { uploaded.store_chunk(store, chunk?, live).await }.await;
         stored.map_err(|cause| UploadError { chunks: uploaded.chunks, cause })?;
     }
     // A reader that panicked must not pass for one that reached the end.
-    if let Err(failed) = reader.await {
-        std::panic::resume_unwind(Box::new(failed));
+    match reader.await {
+        Ok(inventory) => Ok(uploaded.with(&inventory)),
+        Err(failed) => std::panic::resume_unwind(Box::new(failed)),
     }
-    Ok(uploaded)
 }
 
 impl Uploaded {
+    fn with(self, inventory: &Inventory) -> Self {
+        let owned = |(name, count): (&str, u64)| (name.to_owned(), count);
+        Self {
+            found: inventory.found().map(owned).collect(),
+            not_recorded: inventory.not_recorded().map(str::to_owned).collect(),
+            unused: inventory.unused().into_iter().map(owned).collect(),
+            ..self
+        }
+    }
+
     async fn store_chunk(
         &mut self,
         store: &Store,

@@ -174,11 +174,16 @@ impl Jvm {
         assert!(status.success(), "{status}");
     }
 
-    /// Starts an agent on it, and waits until the server has heard that allocations are sampled.
-    pub fn watch(&self, server: &Server, service: &str, flags: &str) -> Running {
+    /// A command for an agent that watches it.
+    pub fn agent(&self, server: &Server, service: &str) -> Command {
         let mut command = server.agent("watch");
         command.args(["--pid", &self.id().to_string(), "--service", service]);
-        let mut agent = Running::start(command.args(flags.split_whitespace()));
+        command
+    }
+
+    /// Starts an agent on it, and waits until the server has heard that allocations are sampled.
+    pub fn watch(&self, server: &Server, service: &str, flags: &str) -> Running {
+        let mut agent = Running::start(self.agent(server, service).args(flags.split_whitespace()));
         eventually("the agent is watching", || {
             assert!(!agent.has_ended(), "the agent ended");
             let sampled = server.get(&format!("allocations?service={service}&limit=1"));

@@ -5,11 +5,13 @@
 
 #![forbid(unsafe_code)]
 
+mod clock;
 mod database;
 pub mod jvm;
 mod process;
 mod server;
 
+pub use clock::FakeClock;
 pub use database::rows;
 pub use process::{
     Finished, Running, binary, eventually, isolated, public_recording, run, source, tool,

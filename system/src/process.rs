@@ -117,6 +117,15 @@ impl Running {
         })
     }
 
+    /// Waits until `text` is in its log so many times.
+    #[track_caller]
+    pub fn await_log(&mut self, text: &str, times: usize) {
+        eventually(&format!("it logs {text}"), || {
+            assert!(!self.has_ended(), "it ended");
+            (self.stderr().matches(text).count() >= times).then_some(())
+        });
+    }
+
     /// Whether it has ended.
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().expect("it is our child").is_some()

@@ -97,6 +97,26 @@ impl Server {
         assert_eq!(status, 200, "{route}: {body}");
         serde_json::from_str(&body).expect("the answer is JSON")
     }
+
+    /// The one instance of a service.
+    #[track_caller]
+    pub fn instance(&self, service: &str) -> Value {
+        let mut instances = self.get(&format!("instances?service={service}"))["instances"].take();
+        assert_eq!(instances.as_array().map(Vec::len), Some(1), "{instances}");
+        instances[0].take()
+    }
+
+    /// A service's first counter or gauge of this name.
+    pub fn counter(&self, service: &str, name: &str) -> Option<Value> {
+        let answer = self.get(&format!("counters?service={service}"));
+        answer["counters"].as_array()?.iter().find(|counter| counter["name"] == name).cloned()
+    }
+
+    /// The bytes of the SQLite file, once the server has stopped.
+    pub fn stored_bytes(mut self) -> u64 {
+        self.stop(Signal::TERM).exited(0);
+        std::fs::metadata(self.folder().join("heapgauge.db")).expect("it is on SQLite").len()
+    }
 }
 
 /// The status and body at a URL.

@@ -2,27 +2,19 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as its body does")]
 
-use std::fs;
 use std::path::Path;
 
-use heapgauge_system::{Running, binary, eventually, http_get, run};
+use heapgauge_system::{FakeClock, Running, binary, eventually, http_get, run};
 use serde_json::Value;
 use tempfile::TempDir;
 
 /// With so short a life for slices, the server sweeps several times a second.
-fn serve(folder: &Path) -> (Running, String) {
+fn serve(folder: &Path, clock: &FakeClock) -> (Running, String) {
     let mut command = binary("heapgauge");
     command.current_dir(folder).args(["serve", "--listen", "127.0.0.1:0", "--raw-retention", "1s"]);
-    command.env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1");
-    command.env("FAKETIME_TIMESTAMP_FILE", folder.join("offset")).env("FAKETIME_NO_CACHE", "1");
-    let mut server = Running::start(command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1"));
+    let mut server = Running::start(clock.apply(&mut command));
     let url = format!("http://{}", server.logged("address="));
     (server, url)
-}
-
-fn set_offset(folder: &Path, offset: &str) {
-    fs::write(folder.join("draft"), offset).unwrap();
-    fs::rename(folder.join("draft"), folder.join("offset")).unwrap();
 }
 
 /// Stores a short run, and gives its number of samples.
@@ -43,24 +35,24 @@ fn a_clock_that_jumps_or_starts_fifteen_days_ahead_deletes_nothing() {
     for (restart, said) in [(false, "the clock jumped"), (true, "the clock is wrong")] {
         let folder = TempDir::new().unwrap();
         let folder = folder.path();
-        set_offset(folder, "+0");
-        let (mut server, mut url) = serve(folder);
+        let clock = FakeClock::new();
+        let (mut server, mut url) = serve(folder, &clock);
         let samples = simulate(folder, &url, "kept");
         assert!(samples.as_u64() > Some(0));
         if restart {
             server.stop();
-            set_offset(folder, "+15d");
-            (server, url) = serve(folder);
+            clock.set("+15d");
+            (server, url) = serve(folder, &clock);
         } else {
-            set_offset(folder, "+15d");
+            clock.set("+15d");
         }
         eventually("the log says so", || server.stderr().contains(said).then_some(()));
         assert!(server.stderr().contains("360.0 hours later"), "{}", server.stderr());
 
         // Once the slices of a later run have expired, whole sweeps have run since the jump.
-        set_offset(folder, "+0");
+        clock.set("+0");
         simulate(folder, &url, "later");
-        set_offset(folder, "+15d");
+        clock.set("+15d");
         eventually("slices expire in their own time", || {
             (allocations(&url, "later")["resolution_ms"] == 60_000).then_some(())
         });

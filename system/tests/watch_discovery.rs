@@ -36,14 +36,18 @@ fn jvms_are_followed_as_they_come_and_go_and_a_reused_pid_is_a_new_instance() {
     shell.tell("jvm frozen -Dteam=a; jvm other -Dteam=b; sleep 2; kill -STOP $frozen");
     shell.tell(r#""$AGENT" watch --match team=a --label kind=test & agent=$!"#);
     shell.tell("jvm first -Dteam=a");
-    eventually("a new JVM is watched", || (instances(&server, "Truth").len() == 1).then_some(()));
+    let recorded = |count: usize| {
+        let attaches = server.get("events?kind=attach")["events"].take();
+        (attaches.as_array().unwrap().len() == count).then_some(())
+    };
+    eventually("a new JVM is recorded", || recorded(1));
 
     // Bash makes no process between these two, but the agent may make a thread.
     shell.tell("kill -STOP $agent; kill $first; wait $first; next_pid $first; jvm second -Dteam=a");
     assert_eq!(shell.ask("kill -CONT $agent; echo $((first == second))"), 1);
-    eventually("its successor is", || (instances(&server, "Truth").len() == 2).then_some(()));
+    eventually("its successor is", || recorded(2));
     shell.tell("kill -CONT $frozen");
-    eventually("the one that thawed is", || (instances(&server, "Truth").len() == 3).then_some(()));
+    eventually("the one that thawed is", || recorded(3));
     assert_eq!(shell.ask("kill $agent; wait $agent; echo $?"), 0);
 
     let instances = instances(&server, "Truth");
@@ -69,12 +73,12 @@ fn the_listing_says_what_can_be_watched_and_all_watches_that() {
     assert!(jvms[1]["obstacle"].as_str().unwrap().contains("DisableAttachMechanism"));
 
     shell.tell(r#""$AGENT" watch --all & agent=$!"#);
-    eventually("one is watched", || (instances(&server, "Truth").len() == 1).then_some(()));
+    eventually("both are watched", || (instances(&server, "Truth").len() == 2).then_some(()));
     assert_eq!(
         shell.ask("kill $agent; wait $agent && kill $idle $plain $closed; echo $?; wait"),
         0
     );
-    assert_eq!(shell.output().matches("cannot watch process").count(), 1, "{}", shell.output());
+    assert_eq!(shell.output().matches("sending counters only").count(), 1, "{}", shell.output());
 }
 
 /// As in a container: it is pid 1, its `/tmp` is its own, and its user is not ours.
@@ -107,38 +111,6 @@ fn another_users_jvm_is_watched_across_namespaces() {
     }
 }
 
-/// Flight Recorder aborts a JVM that cannot write its chunk.
-#[test]
-fn recording_stops_while_the_jvms_disk_is_nearly_full() {
-    let server = Server::start();
-    let script = "mount -t tmpfs -o size=64m tmpfs \"$1\" && exec \"$2\" -Djava.io.tmpdir=\"$1\" -cp \"$3\" Churn";
-    let (mut command, disk) = (Command::new("unshare"), tempfile::tempdir().unwrap());
-    command.args(["--mount", "sh", "-c", script, "sh"]).arg(disk.path());
-    let mut jvm = Jvm::start(command.arg(Jdk::new(17).tool("java").get_program()).arg(workloads()));
-    jvm.ask("1");
-    let inside = format!("/proc/{}/root{}", jvm.id(), disk.path().display());
-    let fill = |mebibytes: usize| fs::write(format!("{inside}/filler"), vec![1; mebibytes << 20]);
-
-    fill(30).unwrap();
-    let agent = Running::start(server.agent("watch").args(["--pid", &jvm.id().to_string()]));
-    let logged = |text, times| {
-        eventually(text, || (agent.stderr().matches(text).count() == times).then_some(()))
-    };
-    logged("nearly full", 1);
-    fill(0).unwrap();
-    logged("watching", 1);
-    fill(50).unwrap();
-    logged("nearly full", 2);
-    fill(70).unwrap_err();
-    jvm.ask("3000");
-    fill(0).unwrap();
-    logged("takes commands again", 1);
-    jvm.ask("1");
-    jvm.finish();
-    agent.finish().exited(0);
-    assert_eq!(instances(&server, "Churn")[0]["end_reason"], "exited");
-}
-
 #[test]
 fn agents_with_different_views_of_proc_take_turns() {
     let server = Server::start();
@@ -151,5 +123,5 @@ fn agents_with_different_views_of_proc_take_turns() {
         second.args(["--pid", &jvm.id().to_string()]).env("XDG_STATE_HOME", server.folder()),
     );
     eventually("it waits", || second.stderr().contains("another heapgauge agent").then_some(()));
-    assert_eq!(Jdk::new(25).jcmd(&jvm, "JFR.check").matches("heapgauge").count(), 2);
+    assert_eq!(Jdk::new(25).jcmd(&jvm, "JFR.check").matches("heapgauge").count(), 1);
 }

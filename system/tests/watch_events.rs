@@ -7,7 +7,6 @@ use std::fs;
 use heapgauge_system::jvm::{COLLECTORS, Jdk, Jvm, number, row, warnings};
 use heapgauge_system::{Server, eventually};
 use rustix::process::Signal;
-use serde_json::Value;
 
 /// A heap that nothing fills before the work starts, and a log of every pause.
 const LOGGED: &str = "-Xms256m -Xmx256m -Xmn128m -Xlog:gc,gc+phases:file=gc.log";
@@ -18,18 +17,6 @@ fn logged_pauses(jvm: &Jvm) -> (f64, f64) {
     let pauses = log.lines().filter(|line| line.contains(" Pause "));
     let times = pauses.filter_map(|line| line.strip_suffix("ms")?.rsplit(' ').next()?.parse().ok());
     times.fold((0.0, 0.0), |(count, sum), ms: f64| (count + 1.0, sum + ms * 1e6))
-}
-
-fn instance(server: &Server, service: &str) -> Value {
-    let instances = server.get(&format!("instances?service={service}"))["instances"].clone();
-    assert_eq!(instances.as_array().unwrap().len(), 1, "{instances}");
-    instances[0].clone()
-}
-
-fn counter(server: &Server, service: &str, name: &str) -> Value {
-    let counters = server.get(&format!("counters?service={service}"))["counters"].clone();
-    let found = counters.as_array().unwrap().iter().find(|counter| counter["name"] == name);
-    found.unwrap_or_else(|| panic!("no {name} in {counters}")).clone()
 }
 
 #[test]
@@ -75,7 +62,7 @@ fn pauses_agree_with_each_collectors_log() {
             assert!(!key.contains("Collect") && !key.starts_with(collector), "{key} is a pause");
         }
         assert!(safepoints.to_string().contains("(heapgauge)"), "{safepoints}");
-        let instance = instance(&server, &service);
+        let instance = server.instance(&service);
         assert!(instance["labels"]["collector"].as_str().unwrap().starts_with(collector));
         assert_eq!(
             (&instance["end_reason"], &instance["labels"]["main"]),
@@ -121,7 +108,7 @@ fn a_trim_reports_what_rss_lost() {
         untrimmed.signal(Signal::TERM);
         untrimmed.finish().exited(0);
         assert_eq!(server.get(&format!("trims?service={service}"))["total"]["count"], 0);
-        let last = |name| number(&counter(&server, &service, name)["last"]);
+        let last = |name| number(&server.counter(&service, name).unwrap()["last"]);
         assert!(last("native_retained_bytes") > 480e6 && last("rss_bytes") > 512e6);
         assert!(last("unexplained_bytes") < 100e6 && last("metaspace_committed_bytes") > 1e6);
 
@@ -142,7 +129,7 @@ fn native_memory_that_is_in_use_is_unexplained() {
     let mut jvm = Jdk::new(25).start("-Xmx64m Spike 300 1024 1");
     let [_start, _peak, _freed] = [(); 3].map(|()| jvm.answer());
     let _agent = jvm.watch(&server, "leak", "");
-    let unexplained = number(&counter(&server, "leak", "unexplained_bytes")["last"]);
+    let unexplained = number(&server.counter("leak", "unexplained_bytes").unwrap()["last"]);
     assert!((250e6..450e6).contains(&unexplained), "{unexplained}");
 }
 
@@ -177,7 +164,7 @@ fn a_restarted_agent_neither_repeats_nor_skips() {
         let bytes = number(&row(&allocations, "Churn.main").unwrap()["bytes"]["estimate"]);
         let expected = 6.0 * 300.0 * 1024.0 * (1023.5 + 16.0 + 3.5);
         assert!((bytes / expected - 1.0).abs() < 0.03, "{bytes} of {expected}");
-        assert_eq!(instance(&server, &service)["end_reason"], "exited");
+        assert_eq!(server.instance(&service)["end_reason"], "exited");
     }
 }
 
@@ -190,11 +177,11 @@ fn time_that_no_agent_recorded_is_a_loss_and_a_kill_is_no_exit() {
     first.finish().exited(0);
     jvm.ask("100");
     let second = jvm.watch(&server, "gap", "");
-    eventually("it is back", || instance(&server, "gap")["end_reason"].is_null().then_some(()));
+    eventually("it is back", || server.instance("gap")["end_reason"].is_null().then_some(()));
     // It stays a zombie until it is dropped.
     jvm.signal(Signal::KILL);
     second.finish().exited(0);
-    assert_eq!(instance(&server, "gap")["end_reason"], "unknown");
+    assert_eq!(server.instance("gap")["end_reason"], "unknown");
     let repository = fs::read_dir(jvm.folder()).unwrap().next().unwrap().unwrap().path();
     assert_eq!(fs::read_dir(repository).unwrap().count(), 0, "our chunks are cleared away");
     assert_eq!(warnings(&server.get("gc/pauses?service=gap")), ["data_loss"]);

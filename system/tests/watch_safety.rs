@@ -27,6 +27,13 @@ fn assert_unharmed(jvm: &mut Jvm) {
     }
 }
 
+/// Returns the agent's log.
+fn watch_counters_only(server: &Server, jvm: &Jvm, service: &str) -> String {
+    let agent = Running::start(&mut jvm.agent(server, service));
+    eventually("its memory is known", || server.counter(service, "rss_bytes"));
+    agent.stop().stderr
+}
+
 #[test]
 fn a_process_that_is_no_jvm_is_refused_and_lives() {
     let server = Server::start();
@@ -39,25 +46,42 @@ fn a_process_that_is_no_jvm_is_refused_and_lives() {
 }
 
 #[test]
-fn a_jvm_with_attach_disabled_is_told_what_to_change() {
+fn a_jvm_with_attach_disabled_gives_its_counters_and_is_told_what_to_change() {
     let server = Server::start();
     for (jdk, counters) in Jdk::both().iter().flat_map(|jdk| [(jdk, '+'), (jdk, '-')]) {
         let mut jvm =
             jdk.start(&format!("-XX:+DisableAttachMechanism -XX:{counters}UsePerfData Churn"));
-        let stderr = run(&mut watch(&server, jvm.id())).exited(1).stderr;
+        jvm.ask("1");
+        let service = format!("closed-{}-{}", jdk.release, counters as u8);
+        let stderr = watch_counters_only(&server, &jvm, &service);
         assert!(stderr.contains("without -XX:+DisableAttachMechanism"), "{stderr}");
+        let pauses = server.get(&format!("gc/pauses?service={service}"));
+        assert!(pauses["warnings"].to_string().contains("DisableAttachMechanism"), "{pauses}");
+        assert_eq!(server.counter(&service, "heap_used_bytes").is_some(), counters == '+');
         assert_unharmed(&mut jvm);
     }
 }
 
 #[test]
-fn a_jvm_without_signal_handlers_is_watched_by_its_socket_or_not_at_all() {
+fn a_jvm_without_a_flight_recorder_gives_its_counters() {
+    let server = Server::start();
+    for jdk in Jdk::both() {
+        let mut jvm = jdk.start("--limit-modules java.base Churn");
+        jvm.ask("1");
+        let stderr = watch_counters_only(&server, &jvm, &format!("bare-{}", jdk.release));
+        assert!(stderr.contains("add the jdk.jfr module"), "{stderr}");
+        assert_unharmed(&mut jvm);
+    }
+}
+
+#[test]
+fn a_jvm_without_signal_handlers_is_watched_by_its_socket_or_its_counters() {
     let server = Server::start();
     for jdk in Jdk::both() {
         let mut jvm = jdk.start("-Xrs Churn");
         jvm.watch(&server, &format!("xrs-{}", jdk.release), "").stop();
         fs::remove_file(format!("/tmp/.java_pid{}", jvm.id())).unwrap();
-        let stderr = run(&mut watch(&server, jvm.id())).exited(1).stderr;
+        let stderr = watch_counters_only(&server, &jvm, &format!("deaf-{}", jdk.release));
         assert!(stderr.contains("does not handle SIGQUIT (-Xrs)"), "{stderr}");
         assert_unharmed(&mut jvm);
     }
@@ -131,6 +155,7 @@ fn a_frozen_jvm_is_not_signalled_and_is_watched_again_when_it_thaws() {
     jvm.signal(Signal::STOP);
     let agent = Running::start(&mut watch(&server, jvm.id()));
     eventually("it waits", || agent.stderr().contains("the JVM is stopped").then_some(()));
+    eventually("its counters come meanwhile", || server.counter("Churn", "heap_used_bytes"));
     jvm.signal(Signal::CONT);
     eventually("it watches", || agent.stderr().contains("watching").then_some(()));
 

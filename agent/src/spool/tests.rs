@@ -2,7 +2,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use heapgauge_model::{Batch, BatchName, Instance, Origin, Reading, Records};
+use heapgauge_model::{
+    Batch, BatchName, Instance, Origin, Reading, Records, SLICE_NS, Span, TimedEvent, TimedKind,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tempfile::{TempDir, tempdir};
@@ -70,6 +72,21 @@ fn evicted_batches_become_one_notice_that_survives_a_restart() {
     assert_eq!(names(&sent), [(9, 0), (8, 0), (0, 8)]);
     let losses = sent[2].records.losses.iter().map(|loss| (loss.start_ns, loss.events));
     assert!(losses.eq((10..18).map(|time| (time, 1))));
+}
+
+#[test]
+fn a_lost_batch_leaves_a_gap_of_its_own_slice_however_long_its_waits() {
+    let (root, mut lost) = (tempdir().unwrap(), batch(LIVE, 0));
+    let (start_ns, end_ns) = (11 * SLICE_NS, 12 * SLICE_NS);
+    lost.records = Records {
+        spans: vec![Span { start_ns, end_ns, ..Span::default() }],
+        timed: vec![TimedEvent::new(TimedKind::Cycle, "Old".into(), SLICE_NS, end_ns as u64 - 1)],
+        ..Records::default()
+    };
+    let mut spool = Spool::open(root.path(), FILE).unwrap();
+    [lost, batch(LIVE, 1)].iter().for_each(|batch| spool.push_evicting(Prepared::new(batch)));
+    let loss = drain(&mut spool)[1].records.losses[0];
+    assert_eq!((loss.start_ns, loss.end_ns), (start_ns, end_ns));
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! The time that was observed. No row crosses an hour, so each expires with its hour's data.
 
+mod overlay;
+
 use std::ops::Range;
 
 use heapgauge_model::{Obstacle, Span, Unrecorded, limits};
 
+use self::overlay::Overlay;
 use super::read::MORE;
 use super::transaction::{Transaction, values};
 use super::{Id, InstanceRow, Level, Result, Snapshot, StoreError};
@@ -101,7 +104,11 @@ impl Snapshot {
         let InstanceRow { service_id, instance_id, .. } = *instance;
         let latest_end = range.end.saturating_add(Level::Hour.ns());
         let values = values![service_id, instance_id, range.start, range.end, latest_end];
+        let (mut overlay, mut hour_ns) = (Overlay::default(), i64::MIN);
         let row = |row: SpanRow| {
+            if std::mem::replace(&mut hour_ns, Level::Hour.start_of(row.start_ns)) != hour_ns {
+                overlay.drain(&mut visit);
+            }
             let span = Span {
                 start_ns: row.start_ns.max(range.start),
                 end_ns: row.end_ns.min(range.end),
@@ -115,9 +122,11 @@ impl Snapshot {
                 virtual_threads: row.virtual_threads,
                 waits_sampled: row.waits_sampled,
             };
-            visit(span, row.clock_skew_s);
+            overlay.add(span, row.clock_skew_s);
             MORE
         };
-        self.tx.for_each(select, &values, row).await
+        self.tx.for_each(select, &values, row).await?;
+        overlay.drain(&mut visit);
+        Ok(())
     }
 }

@@ -163,5 +163,13 @@ fn explain(obstacle: Obstacle) -> &'static str {
             "A JVM did not answer the agent, and may be stopped or starved. Recording starts once it \
              answers."
         }
+        Obstacle::FewDescriptors => {
+            "A JVM was too near its limit of open files to record safely. Recording starts once it \
+             has some to spare."
+        }
+        Obstacle::ClockBehind => {
+            "A JVM's clock stepped back, and recording would hang that JDK until the clock has \
+             caught up. Restart the JVM to record it sooner."
+        }
     }
 }

@@ -215,4 +215,7 @@ export interface Imported {
   duplicate_batches: number;
   from: string | null;
   to: string | null;
+  found: Record<string, number>;
+  not_recorded: string[];
+  unused: Record<string, number>;
 }

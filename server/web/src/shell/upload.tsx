@@ -1,7 +1,7 @@
 import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { upload } from "../api/client";
 import type { Imported } from "../api/types";
-import { bytes, plural } from "../format/units";
+import { bytes, plural, whole } from "../format/units";
 import { Icon } from "../parts/icon";
 import { Failure } from "../parts/panel";
 import { Refresh } from "../state/scope";
@@ -116,6 +116,9 @@ function Import({ file, onClose }: { file: File; onClose: () => void }) {
             {done.stored_batches === 0 &&
               done.duplicate_batches > 0 &&
               "It was already stored, and counts once."}
+            <Listed heading="Found" items={commonest(done.found)} />
+            <Listed heading="Not recorded" items={done.not_recorded} />
+            <Listed heading="Left unused" items={commonest(done.unused)} />
           </p>
         )}
         <footer>
@@ -129,4 +132,22 @@ function Import({ file, onClose }: { file: File; onClose: () => void }) {
       </form>
     </dialog>
   );
+}
+
+const MOST_LISTED = 6;
+
+function Listed({ heading, items }: { heading: string; items: string[] }) {
+  const more = items.length - MOST_LISTED;
+  return items.length === 0 ? null : (
+    <>
+      <br />
+      {heading}: {items.slice(0, MOST_LISTED).join(", ")}
+      {more > 0 && `, and ${more} more`}.
+    </>
+  );
+}
+
+function commonest(counts: Record<string, number>): string[] {
+  const entries = Object.entries(counts).sort(([, one], [, other]) => other - one);
+  return entries.map(([name, count]) => `${whole(count)} ${name}`);
 }
