@@ -60,7 +60,7 @@ fn a_busy_jvm_survives_a_disk_that_fills_as_fast_as_a_file_is_copied() {
         let mut agent = jvm.watch(&server, &format!("copy-{}-{pause_us}", jdk.release), "");
         jvm.tell("3000");
         let (mut file, began, megabyte) =
-            (File::create(filler).unwrap(), Instant::now(), [1; 1 << 20]);
+            (File::create(filler).unwrap(), Instant::now(), vec![1; 1 << 20]);
         for written in (1..).take_while(|_| file.write_all(&megabyte).is_ok()) {
             thread::sleep(
                 Duration::from_micros(written * pause_us).saturating_sub(began.elapsed()),

@@ -34,10 +34,10 @@ fn start(jdk: &Jdk, flags: &str, incident: &str) -> Jvm {
 }
 
 fn await_observed(server: &Server, route: &str, seconds: f64) {
-    let observed = || number(&server.get(route)["observed_ns"]);
+    let observed = || server.get(route)["observed_ns"].as_f64();
     eventually("it has been watched for a while", || {
         thread::sleep(std::time::Duration::from_millis(500));
-        (observed() > seconds * 1e9).then_some(())
+        (observed()? > seconds * 1e9).then_some(())
     });
 }
 
@@ -51,7 +51,7 @@ fn every_incident_lives_through_a_watch_and_prints_nothing_more() {
                 (Running::start(&mut jvm.agent(&server, &service)), jvm, service)
             });
             for (agent, mut jvm, service) in jvms.collect::<Vec<_>>() {
-                await_observed(&server, &format!("counters?service={service}"), 6.0);
+                await_observed(&server, &format!("trims?service={service}"), 6.0);
                 if service.starts_with("full-heap") {
                     assert!(agent.stderr().contains("counters only"), "{}", agent.stderr());
                 } else {
@@ -91,7 +91,11 @@ fn endless_stacks_keep_their_totals_and_inner_frames_within_bounds() {
     let peak_bytes = status_bytes(agent.id(), "VmHWM").unwrap();
     agent.stop();
     let allocations = server.get("allocations?service=recursion");
-    assert!(number(&row(&allocations, "Incident.visit").unwrap()["share"]) > 0.95, "{allocations}");
+    assert!(
+        number(&row(&allocations, "Incident.visit").unwrap()["objects"]["estimate"])
+            > 0.95 * number(&allocations["total"]["objects"]["estimate"]),
+        "{allocations}"
+    );
     let stored_bytes = server.stored_bytes();
     eprintln!(
         "MEASURED {} {} {:?}",

@@ -7,6 +7,11 @@ use crate::observing::Observing;
 use crate::query::observed::ByKind;
 use crate::query::summary::{Warning, WarningCode};
 
+/// Two recorders of one process never start and stop at quite the same moment. An omission goes
+/// unmentioned if it is under both this length and one part in so many of the time.
+const SLIVER_NS: i64 = 500_000_000;
+const SLIVER_PARTS: i64 = 20;
+
 /// The omissions of some spans.
 #[derive(Debug, Default)]
 pub(in crate::query) struct Omissions {
@@ -47,7 +52,9 @@ impl Omissions {
     /// Says which of these kinds are missing, why, and how to record them.
     pub(in crate::query) fn not_recorded(&self, kinds: &[Observing]) -> Option<Warning> {
         let of = |kind: Observing| &self.by_kind[kind as usize];
-        let missing: Vec<_> = kinds.iter().copied().filter(|kind| of(*kind).ns > 0).collect();
+        let sliver_ns = SLIVER_NS.min(self.watched_ns / SLIVER_PARTS);
+        let missing: Vec<_> =
+            kinds.iter().copied().filter(|kind| of(*kind).ns > sliver_ns).collect();
         let (whole, part): (Vec<_>, Vec<_>) =
             missing.iter().partition(|kind| of(**kind).ns >= self.watched_ns);
         let mut sentences = Vec::new();
