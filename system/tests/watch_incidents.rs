@@ -97,12 +97,7 @@ fn endless_stacks_keep_their_totals_and_inner_frames_within_bounds() {
         "{allocations}"
     );
     let stored_bytes = server.stored_bytes();
-    eprintln!(
-        "MEASURED {} {} {:?}",
-        peak_bytes >> 20,
-        stored_bytes >> 20,
-        status_bytes(jvm.id(), "VmHWM")
-    );
+    eprintln!(peak_bytes >> 20, stored_bytes >> 20, status_bytes(jvm.id(), "VmHWM"));
     assert!(peak_bytes < 48 << 20 && stored_bytes < 25 << 20, "{peak_bytes}, {stored_bytes}");
 }
 
@@ -124,7 +119,6 @@ fn idle_parks_are_all_counted_and_take_little_room() {
     let counted = number(&server.get("locks?kind=idle")["total"]["count"]);
     assert!((counted / made - 1.0).abs() < 0.02, "{counted} of {made}");
     let bytes = server.stored_bytes() - Server::start().stored_bytes();
-    eprintln!("MEASURED {bytes} {made}");
     assert!((bytes as f64) < 100e3 + made, "{bytes} bytes for {made} parks");
 }
 
@@ -132,7 +126,6 @@ fn idle_parks_are_all_counted_and_take_little_room() {
 fn endless_thread_names_are_folded() {
     let (server, made) = flood("names");
     let threads = server.get("allocations?group_by=thread&sort=objects&limit=1000");
-    eprintln!("MEASURED {made} {}", threads["total"]);
     assert!(row(&threads, "request-#").is_some(), "{made} threads: {threads}");
 }
 

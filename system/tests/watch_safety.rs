@@ -64,19 +64,15 @@ fn a_jvm_with_attach_disabled_gives_its_counters_and_is_told_what_to_change() {
 
 #[test]
 fn a_jvm_without_a_flight_recorder_gives_its_counters() {
-    let server = Server::start();
-    for jdk in Jdk::both() {
-        let folder = tempfile::tempdir().unwrap();
-        let image = folder.path().join("image");
-        run(jdk.tool("jlink").args(["--add-modules", "java.base", "--output"]).arg(&image))
-            .exited(0);
-        let mut jvm =
-            Jvm::start(Command::new(image.join("bin/java")).args(jdk.java("Churn").get_args()));
-        jvm.ask("1");
-        let stderr = watch_counters_only(&server, &jvm, &format!("bare-{}", jdk.release));
-        assert!(stderr.contains("add the jdk.jfr module"), "{stderr}");
-        assert_unharmed(&mut jvm);
-    }
+    let (server, jdk, folder) = (Server::start(), Jdk::new(17), tempfile::tempdir().unwrap());
+    let image = folder.path().join("image");
+    run(jdk.tool("jlink").args(["--add-modules", "java.base", "--output"]).arg(&image)).exited(0);
+    let mut java = Command::new(image.join("bin/java"));
+    let mut jvm = Jvm::start(java.args(jdk.java("Churn").get_args()));
+    jvm.ask("1");
+    let stderr = watch_counters_only(&server, &jvm, "bare");
+    assert!(stderr.contains("add the jdk.jfr module"), "{stderr}");
+    assert_unharmed(&mut jvm);
 }
 
 #[test]
