@@ -97,7 +97,6 @@ fn endless_stacks_keep_their_totals_and_inner_frames_within_bounds() {
         "{allocations}"
     );
     let stored_bytes = server.stored_bytes();
-    eprintln!(peak_bytes >> 20, stored_bytes >> 20, status_bytes(jvm.id(), "VmHWM"));
     assert!(peak_bytes < 48 << 20 && stored_bytes < 25 << 20, "{peak_bytes}, {stored_bytes}");
 }
 

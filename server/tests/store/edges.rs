@@ -102,7 +102,7 @@ fn a_wait_keeps_its_place_in_roll_ups() {
     let server = Harness::with([batch("a", 2740..2920, |records| {
         records.locks.push(wait(LockKind::Monitor, "Cart", "main", 2790, 90 * SECOND));
     })]);
-    for time in [0 * MINUTE, 2 * MINUTE, 2 * DAY, 8 * DAY] {
+    for time in [std::time::Duration::ZERO, 2 * MINUTE, 2 * DAY, 8 * DAY] {
         server.pass(time);
         let waited = [(-800, 2800), (2800, 6400)].map(|(from, to)| {
             total(&server, &format!("locks?{}", range(from, to)), "count sum_ns")

@@ -18,7 +18,7 @@ fn flood() -> Harness {
 #[test]
 fn a_sum_counts_in_full_at_every_level() {
     let server = flood();
-    for time in [0 * MINUTE, 2 * MINUTE, 2 * DAY, 8 * DAY] {
+    for time in [std::time::Duration::ZERO, 2 * MINUTE, 2 * DAY, 8 * DAY] {
         server.pass(time);
         let locks = server.get("locks?group_by=site");
         assert_eq!(
