@@ -267,6 +267,7 @@ impl Recorder {
                 monitor_threshold_ns: self.settings.threshold_ns(Kind::MonitorEnter),
                 park_threshold_ns: self.settings.threshold_ns(Kind::Park),
                 unrecorded: self.unrecorded(),
+                also_recorded: 0,
                 obstacle: None,
                 virtual_threads: self.jvm.has_virtual_threads,
                 waits_sampled: profiler.lock_interval_ns().is_some(),

@@ -5,10 +5,8 @@ ALTER TABLE spans ADD COLUMN virtual_threads BOOLEAN NOT NULL DEFAULT false;
 ALTER TABLE spans ADD COLUMN waits_sampled BOOLEAN NOT NULL DEFAULT false;
 
 -- A JSON object with the length of the instance's longest event of each kind. A query looks that
--- far back for events that reach into its range. For the events already stored, it looks back ten
--- minutes.
+-- far back for events that reach into its range.
 ALTER TABLE instances ADD COLUMN longest TEXT NOT NULL DEFAULT '{}';
-UPDATE instances SET longest = '{"any":600000000000}';
 
 -- For a chunk of a recording, a JSON object with the hours that hold its data.
 ALTER TABLE receipts ADD COLUMN hours TEXT NOT NULL DEFAULT '{}';

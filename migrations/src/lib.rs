@@ -10,5 +10,6 @@ use sqlx::migrate::Migrator;
 /// The migrations for SQLite.
 pub static SQLITE: Migrator = sqlx::migrate!("./sqlite");
 
-/// The migrations for Postgres.
-pub static POSTGRES: Migrator = sqlx::migrate!("./postgres");
+/// The migrations for Postgres. The caller holds a lock for its transaction, since sqlx's own is for
+/// the session, and a pooler can strand that.
+pub static POSTGRES: Migrator = Migrator { locking: false, ..sqlx::migrate!("./postgres") };

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Estimate, Name, Stack};
+use crate::{Estimate, Name, ProfileKind, Stack};
 
 /// The length of the time slices that allocations are summed over. Slices start at its multiples.
 pub const SLICE_NS: i64 = 5_000_000_000;
@@ -39,6 +39,8 @@ pub struct Sample<'a> {
 /// The sum of the [`Sample`]s of one slice, stack, class, thread, size bucket and estimator.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Allocation {
+    /// The profile that it is part of.
+    pub kind: ProfileKind,
     /// The start of the slice.
     pub slice_ns: i64,
     /// See [`Sample::stack`].

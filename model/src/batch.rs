@@ -1,8 +1,6 @@
 //! The unit of delivery: stored whole, exactly once, or not at all.
 
-use crate::{
-    Allocation, ExactCount, Instance, LockSum, LockWait, Loss, Reading, SLICE_NS, Span, TimedEvent,
-};
+use crate::{Allocation, ExactCount, Instance, Loss, Reading, SLICE_NS, Span, TimedEvent};
 
 /// Records with everything that a server needs to store them. It refers to no other batch.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,14 +51,10 @@ pub struct Records {
     pub spans: Vec<Span>,
     /// Data that is known to be missing.
     pub losses: Vec<Loss>,
-    /// Pauses and the other [`TimedKind`](crate::TimedKind)s.
+    /// Pauses, lock waits and the other [`TimedKind`](crate::TimedKind)s.
     pub timed: Vec<TimedEvent>,
     /// Gauges and counters.
     pub readings: Vec<Reading>,
-    /// Lock waits.
-    pub locks: Vec<LockWait>,
-    /// More lock waits, which were too many or too dull to keep one by one.
-    pub lock_sums: Vec<LockSum>,
     /// True allocation counts.
     pub exact: Vec<ExactCount>,
     /// Sampled allocations.
@@ -68,11 +62,11 @@ pub struct Records {
 }
 
 impl Records {
-    /// How many events the records stand for: samples, timed events, lock waits and readings.
+    /// How many events the records stand for: samples, timed events and readings.
     pub fn event_count(&self) -> u64 {
-        let single = (self.timed.len() + self.locks.len() + self.readings.len()) as u64;
         let samples = self.allocations.iter().map(|record| record.samples);
-        samples.chain(self.lock_sums.iter().map(|sum| sum.count)).fold(single, u64::saturating_add)
+        let timed = self.timed.iter().map(|event| event.sum().count);
+        samples.chain(timed).fold(self.readings.len() as u64, u64::saturating_add)
     }
 
     /// The time that the records account for. An event can have begun long before it.
@@ -85,11 +79,9 @@ impl Records {
     /// The shortest range that holds every event and touches every slice.
     pub fn time_range(&self) -> Option<(i64, i64)> {
         let lasting = |start: i64, duration| (start, start.saturating_add_unsigned(duration));
-        let waits = self.locks.iter().chain(self.lock_sums.iter().map(|sum| &sum.longest));
         let fine = (self.spans.iter().map(|span| (span.start_ns, span.end_ns)))
             .chain(self.losses.iter().map(|loss| (loss.start_ns, loss.end_ns)))
             .chain(self.timed.iter().map(|event| lasting(event.start_ns, event.duration_ns)))
-            .chain(waits.map(|wait| lasting(wait.start_ns, wait.duration_ns)))
             .chain(self.readings.iter().map(|reading| (reading.time_ns, reading.time_ns)));
         let slices = (self.allocations.iter().map(|record| record.slice_ns))
             .chain(self.exact.iter().map(|count| count.time_ns));

@@ -9,8 +9,8 @@ use foldhash::HashMap;
 
 use self::waits::Waits;
 use crate::{
-    Allocation, Estimator, ExactCount, LockWait, Loss, Reading, Records, Sample, SizeBucket, Span,
-    TimedEvent, slice_start,
+    Allocation, Estimator, ExactCount, Family, LockWait, Loss, ProfileKind, Reading, Records,
+    Sample, SizeBucket, Span, Summed, TimedEvent, limits, slice_start,
 };
 
 /// Collects a source's events until they are taken as [`Records`].
@@ -24,8 +24,8 @@ pub struct Batcher {
     waits: Waits,
 }
 
-/// Slice, stack, class, thread, size and estimator.
-type AllocationKey = (i64, u64, u64, u64, SizeBucket, Estimator);
+/// Kind, slice, stack, class, thread, size and estimator.
+type AllocationKey = (ProfileKind, i64, u64, u64, u64, SizeBucket, Estimator);
 
 /// Slice, site, class and size.
 type ExactKey = (i64, u64, u64, SizeBucket);
@@ -40,12 +40,19 @@ impl Batcher {
     /// Adds `count` samples that are alike, whose weights `sum` already holds added up.
     #[inline]
     pub fn samples(&mut self, count: u64, sum: &Sample<'_>) {
+        self.profile(ProfileKind::Allocation, count, sum);
+    }
+
+    /// As [`Self::samples`], for any kind of profile.
+    #[inline]
+    pub fn profile(&mut self, kind: ProfileKind, count: u64, sum: &Sample<'_>) {
         let Sample { stack, class, thread, size, estimator, .. } = *sum;
         let slice_ns = slice_start(sum.time_ns);
-        let key = (slice_ns, stack.id(), class.id(), thread.id(), size, estimator);
+        let key = (kind, slice_ns, stack.id(), class.id(), thread.id(), size, estimator);
         let records = &mut self.records.allocations;
         let index = *self.allocation_index.entry(key).or_insert_with(|| {
             records.push(Allocation {
+                kind,
                 slice_ns,
                 stack: stack.clone(),
                 class: class.clone(),
@@ -94,7 +101,10 @@ impl Batcher {
 
     /// Records a pause, or another timed event.
     pub fn timed(&mut self, event: TimedEvent) {
-        self.records.timed.push(event);
+        match event.kind.family() {
+            Family::Runtime => self.records.timed.push(event),
+            Family::Wait => self.waits.add(event.sum(), event),
+        }
     }
 
     /// Records a lock wait. Idle waits, and all waits past a slice's budget, are summed with their like.
@@ -105,7 +115,8 @@ impl Batcher {
     /// Records a sampled lock wait that stands for `count` like it.
     pub fn locks(&mut self, count: u64, wait: LockWait) {
         if count > 0 {
-            self.waits.add(count, wait);
+            let total_ns = wait.duration_ns.saturating_mul(count).min(limits::DURATION_NS);
+            self.waits.add(Summed { count, total_ns }, wait.into());
         }
     }
 
@@ -126,9 +137,9 @@ impl Batcher {
 
     /// Takes everything recorded so far, for use within this process.
     pub fn take_uncut(&mut self) -> Records {
-        let Self { records, waits, .. } = mem::take(self);
-        let (locks, lock_sums) = waits.finish();
-        Records { locks, lock_sums, ..records }
+        let Self { mut records, waits, .. } = mem::take(self);
+        records.timed.extend(waits.finish());
+        records
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Span {
     /// The kinds of event that would not have been seen, had they happened. For allocations,
     /// `duty_cycle` says so.
     pub unrecorded: Unrecorded,
+    /// The kinds that count as recorded only where a span says so, by the bits in their rows.
+    pub also_recorded: u32,
     /// Why a watched process was not being recorded, if that is known.
     pub obstacle: Option<Obstacle>,
     /// Whether virtual threads ran. Most of their lock waits leave no event.

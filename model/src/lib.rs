@@ -16,6 +16,7 @@ mod estimate;
 #[doc(hidden)]
 pub mod human;
 mod instance;
+mod kind;
 pub mod limits;
 mod lock;
 mod name;
@@ -34,10 +35,13 @@ pub use batcher::Batcher;
 pub use coverage::{Loss, LossReason, Obstacle, Span, Unrecorded};
 pub use estimate::{Estimate, Interval};
 pub use instance::{End, EndReason, Instance, InstanceError};
-pub use lock::{LockKind, LockSum, LockWait};
+pub use kind::{
+    Family, Kind, KindRow, MergeRule, ProfileKind, ProfileRow, Recorded, TimedKind, TimedRow,
+};
+pub use lock::{LockKind, LockWait};
 pub use name::Name;
 pub use ratio::Measured;
 pub use reading::{Reading, ReadingKind};
 pub use stack::{Frame, Stack};
-pub use timed::{MemoryChange, TimedEvent, TimedKind};
+pub use timed::{MemoryChange, Summed, TimedEvent};
 pub use total::Total;

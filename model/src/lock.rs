@@ -1,8 +1,8 @@
 //! Time that threads spent waiting for locks.
 
-use crate::{Name, Stack};
+use crate::{Name, Stack, TimedEvent, TimedKind};
 
-/// One wait by one thread.
+/// One wait by one thread: the [`TimedEvent`] of a lock, with only the fields that it needs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LockWait {
     /// What the thread waited for.
@@ -21,56 +21,38 @@ pub struct LockWait {
     pub owner: Option<Name>,
 }
 
-/// Several waits that began in one slice, were alike, and are within 2% of each other in length.
-#[derive(Clone, Debug, PartialEq)]
-pub struct LockSum {
-    /// The longest of them. Where the sum covers several threads, it names none of them.
-    pub longest: LockWait,
-    /// How many there were, the longest included.
-    pub count: u64,
-    /// Their lengths, added up.
-    pub total_ns: u64,
-}
-
-impl LockWait {
-    /// Every name in it.
-    pub fn names(&self) -> impl Iterator<Item = &Name> {
-        [&self.class, &self.thread].into_iter().chain(&self.owner)
+impl From<LockWait> for TimedEvent {
+    fn from(wait: LockWait) -> Self {
+        let LockWait { kind, start_ns, duration_ns, class, stack, thread, owner } = wait;
+        let event = Self::new(kind.into(), class, start_ns, duration_ns);
+        Self { stack: Some(stack), thread: Some(thread), owner, ..event }
     }
 }
 
-/// The kinds of [`LockWait`]. The numbers are sent and stored.
+/// The kinds of [`LockWait`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LockKind {
     /// An object's monitor, held by another thread.
-    Monitor = 1,
+    Monitor,
     /// A `java.util.concurrent` lock.
-    Park = 2,
+    Park,
     /// The cancellation of another thread's reservation.
-    Cancellation = 3,
+    Cancellation,
     /// Parking for work, a condition or a timer. It is not contention.
-    Idle = 4,
+    Idle,
     /// A virtual thread blocked and could not free its carrier. The same time can also be in a
     /// wait of another kind.
-    Pinned = 5,
+    Pinned,
 }
 
-impl LockKind {
-    /// The kind with this number.
-    pub fn from_id(id: u64) -> Option<Self> {
-        [Self::Monitor, Self::Park, Self::Cancellation, Self::Idle, Self::Pinned]
-            .into_iter()
-            .find(|kind| *kind as u64 == id)
-    }
-
-    /// The name that answers show.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Monitor => "monitor",
-            Self::Park => "park",
-            Self::Cancellation => "cancellation",
-            Self::Idle => "idle",
-            Self::Pinned => "pinned",
+impl From<LockKind> for TimedKind {
+    fn from(kind: LockKind) -> Self {
+        match kind {
+            LockKind::Monitor => Self::Monitor,
+            LockKind::Park => Self::Park,
+            LockKind::Cancellation => Self::Cancellation,
+            LockKind::Idle => Self::Idle,
+            LockKind::Pinned => Self::Pinned,
         }
     }
 }

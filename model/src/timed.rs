@@ -1,13 +1,13 @@
-//! Things that the runtime did for a measured time: pauses, cycles, stalls and trims.
+//! Things that took a measured time: pauses, cycles, stalls, trims and lock waits.
 
-use crate::Name;
+use crate::{Name, Stack, TimedKind};
 
 /// One event of a [`TimedKind`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct TimedEvent {
     /// Which of them it is. A stop of the world is recorded once, as one kind.
     pub kind: TimedKind,
-    /// What answers group by: the pause, VM operation, collector or phase.
+    /// What answers group by: the pause, VM operation, collector or phase, or the class of a lock.
     pub name: Name,
     /// When it began.
     pub start_ns: i64,
@@ -15,7 +15,7 @@ pub struct TimedEvent {
     pub duration_ns: u64,
     /// Why it happened, in the runtime's words.
     pub cause: Option<Name>,
-    /// The thread that stalled, or that asked for the safepoint.
+    /// The thread that waited or stalled, or that asked for the safepoint.
     pub thread: Option<Name>,
     /// The collection that it is part of.
     pub cycle_id: Option<u64>,
@@ -23,6 +23,12 @@ pub struct TimedEvent {
     pub time_to_safepoint_ns: Option<u64>,
     /// The heap in use around a cycle, or RSS plus swap around a trim.
     pub memory: Option<MemoryChange>,
+    /// Where its thread was.
+    pub stack: Option<Stack>,
+    /// The thread that held or had reserved the lock.
+    pub owner: Option<Name>,
+    /// Set on a wait that is the longest of several, and stands for them all. The batcher makes these.
+    pub summed: Option<Summed>,
 }
 
 impl TimedEvent {
@@ -38,47 +44,30 @@ impl TimedEvent {
             cycle_id: None,
             time_to_safepoint_ns: None,
             memory: None,
+            stack: None,
+            owner: None,
+            summed: None,
         }
+    }
+
+    /// How many events it stands for, and the time that they took.
+    pub fn sum(&self) -> Summed {
+        self.summed.unwrap_or(Summed { count: 1, total_ns: self.duration_ns })
     }
 
     /// Every name in it.
     pub fn names(&self) -> impl Iterator<Item = &Name> {
-        [&self.name].into_iter().chain(&self.cause).chain(&self.thread)
+        [&self.name].into_iter().chain(&self.cause).chain(&self.thread).chain(&self.owner)
     }
 }
 
-/// The kinds of [`TimedEvent`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum TimedKind {
-    /// The collector stopped every thread.
-    Pause,
-    /// Something other than the collector stopped every thread.
-    Safepoint,
-    /// One collection from start to end. It contains its pauses, so it is never added to them.
-    Cycle,
-    /// A part of a cycle that ran beside the application.
-    Phase,
-    /// One thread waited for the collector to free memory.
-    Stall,
-    /// Freed native memory was returned to the operating system.
-    Trim,
-    /// The agent began to watch the process, which can disturb it for a moment.
-    Attach,
-}
-
-impl TimedKind {
-    /// The name that is stored and shown.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pause => "pause",
-            Self::Safepoint => "safepoint",
-            Self::Cycle => "cycle",
-            Self::Phase => "phase",
-            Self::Stall => "stall",
-            Self::Trim => "trim",
-            Self::Attach => "attach",
-        }
-    }
+/// Several waits that began in one slice, were alike, and are within 2% of each other in length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Summed {
+    /// How many there were, the longest included.
+    pub count: u64,
+    /// Their lengths, added up.
+    pub total_ns: u64,
 }
 
 /// A level of memory before and after an event. It can rise, since the application keeps running.

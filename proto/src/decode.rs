@@ -5,10 +5,10 @@ mod check;
 use std::sync::Arc;
 
 use heapgauge_model::{
-    Allocation, Batch, BatchName, End, EndReason, Estimate, Estimator, ExactCount, Frame, Instance,
-    LockKind, LockSum, LockWait, Loss, LossReason, MemoryChange, Name, Obstacle, Origin, Reading,
-    ReadingKind, Records, SizeBucket, Span, Stack, TimedEvent, TimedKind, Trust, Unrecorded,
-    limits, slice_start,
+    Allocation, Batch, BatchName, End, EndReason, Estimate, Estimator, ExactCount, Family, Frame,
+    Instance, Loss, LossReason, MemoryChange, Name, Obstacle, Origin, ProfileKind, Reading,
+    ReadingKind, Records, SizeBucket, Span, Stack, Summed, TimedEvent, TimedKind, Trust,
+    Unrecorded, limits, slice_start,
 };
 
 use self::check::{Checked, at_most, count, duration, each, entry, required, time, weight};
@@ -50,19 +50,21 @@ fn batch(message: v1::Batch) -> Checked<Batch> {
     let name = batch_name(required("name", message.name)?)?;
     let instance = instance(required("instance", message.instance)?)?;
     let tables = Tables::new(message.names, message.frames, message.stacks)?;
+    let mut timed = each("timed_events", message.timed_events, |event| tables.timed_event(event))?;
+    timed.extend(each("lock_waits", message.lock_waits, |wait| tables.lock_wait(wait))?);
+    timed.extend(each("lock_sums", message.lock_sums, |sum| tables.lock_sum(sum))?);
     let records = Records {
         spans: each("spans", message.spans, span)?,
         losses: each("losses", message.losses, loss)?,
-        timed: each("timed_events", message.timed_events, |event| tables.timed_event(event))?,
+        timed,
         readings: each("readings", message.readings, |reading| tables.reading(reading))?,
-        locks: each("lock_waits", message.lock_waits, |wait| tables.lock_wait(wait))?,
-        lock_sums: each("lock_sums", message.lock_sums, |sum| tables.lock_sum(sum))?,
         exact: each("exact_counts", message.exact_counts, |count| tables.exact_count(count))?,
         allocations: each("allocations", message.allocations, |record| tables.allocation(record))?,
     };
     let in_full = records
         .timed
         .iter()
+        .filter(|event| event.kind.family() == Family::Runtime)
         .flat_map(TimedEvent::names)
         .chain(records.readings.iter().flat_map(Reading::names));
     let bytes = in_full.map(|name| name.as_str().len()).sum();
@@ -139,6 +141,7 @@ fn span(message: v1::Span) -> Checked<Span> {
         obstacle: Obstacle::from_id(message.obstacle as u64),
         virtual_threads: message.virtual_threads,
         waits_sampled: message.waits_sampled,
+        also_recorded: message.also_recorded,
     })
 }
 
@@ -181,8 +184,8 @@ fn maybe<T, U>(
     value.map(|value| check(field, value)).transpose()
 }
 
-fn unknown_kind(kind: i32) -> String {
-    format!("kind {kind} is not one that this server knows")
+fn kind<Kind>(number: i32, find: impl Fn(u64) -> Option<Kind>) -> Checked<Kind> {
+    find(number as u64).ok_or_else(|| format!("kind {number} is not one that this server knows"))
 }
 
 struct Tables {
@@ -218,19 +221,9 @@ impl Tables {
     }
 
     fn timed_event(&self, message: v1::TimedEvent) -> Checked<TimedEvent> {
-        let kind = match message.kind() {
-            v1::TimedKind::Unspecified => return Err(unknown_kind(message.kind)),
-            v1::TimedKind::Pause => TimedKind::Pause,
-            v1::TimedKind::Safepoint => TimedKind::Safepoint,
-            v1::TimedKind::Cycle => TimedKind::Cycle,
-            v1::TimedKind::Phase => TimedKind::Phase,
-            v1::TimedKind::Stall => TimedKind::Stall,
-            v1::TimedKind::Trim => TimedKind::Trim,
-            v1::TimedKind::Attach => TimedKind::Attach,
-        };
         let to_safepoint = message.time_to_safepoint_ns;
         Ok(TimedEvent {
-            kind,
+            kind: kind(message.kind, |number| TimedKind::from_number(Family::Runtime, number))?,
             name: self.name("name", message.name)?,
             start_ns: time("start_ns", message.start_ns)?,
             duration_ns: duration("duration_ns", message.duration_ns)?,
@@ -239,6 +232,9 @@ impl Tables {
             cycle_id: maybe(count, "cycle_id", message.cycle_id)?,
             time_to_safepoint_ns: maybe(duration, "time_to_safepoint_ns", to_safepoint)?,
             memory: message.memory.map(memory_change).transpose()?,
+            stack: message.stack.map(|index| entry("stack", &self.stacks, index)).transpose()?,
+            owner: None,
+            summed: None,
         })
     }
 
@@ -255,20 +251,22 @@ impl Tables {
         })
     }
 
-    fn lock_wait(&self, message: v1::LockWait) -> Checked<LockWait> {
-        Ok(LockWait {
-            kind: LockKind::from_id(message.kind as u64)
-                .ok_or_else(|| unknown_kind(message.kind))?,
-            start_ns: time("start_ns", message.start_ns)?,
-            duration_ns: duration("duration_ns", message.duration_ns)?,
-            class: self.name("class", message.class)?,
-            stack: entry("stack", &self.stacks, message.stack)?,
-            thread: self.name("thread", message.thread)?,
+    fn lock_wait(&self, message: v1::LockWait) -> Checked<TimedEvent> {
+        let event = TimedEvent::new(
+            kind(message.kind, |number| TimedKind::from_number(Family::Wait, number))?,
+            self.name("class", message.class)?,
+            time("start_ns", message.start_ns)?,
+            duration("duration_ns", message.duration_ns)?,
+        );
+        Ok(TimedEvent {
+            stack: Some(entry("stack", &self.stacks, message.stack)?),
+            thread: Some(self.name("thread", message.thread)?),
             owner: self.optional_name("owner", message.owner)?,
+            ..event
         })
     }
 
-    fn lock_sum(&self, message: v1::LockSum) -> Checked<LockSum> {
+    fn lock_sum(&self, message: v1::LockSum) -> Checked<TimedEvent> {
         let longest = self.lock_wait(required("longest", message.longest)?)?;
         let (waits, total_ns) = (count("count", message.count)?, message.total_ns);
         let possible = longest.duration_ns..=longest.duration_ns.saturating_mul(waits);
@@ -278,7 +276,7 @@ impl Tables {
                 longest.duration_ns
             ));
         }
-        Ok(LockSum { longest, count: waits, total_ns })
+        Ok(TimedEvent { summed: Some(Summed { count: waits, total_ns }), ..longest })
     }
 
     fn exact_count(&self, message: v1::ExactCount) -> Checked<ExactCount> {
@@ -294,6 +292,7 @@ impl Tables {
 
     fn allocation(&self, message: v1::Allocation) -> Checked<Allocation> {
         Ok(Allocation {
+            kind: kind(message.kind, ProfileKind::from_number)?,
             slice_ns: slice_start(time("time_ns", message.time_ns)?),
             stack: entry("stack", &self.stacks, message.stack)?,
             class: self.name("class", message.class)?,

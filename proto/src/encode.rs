@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use heapgauge_model::{
-    Allocation, Batch, BatchName, EndReason, Estimate, ExactCount, Instance, LockSum, LockWait,
-    Loss, LossReason, Name, Origin, Reading, ReadingKind, Span, Stack, TimedEvent, TimedKind,
+    Allocation, Batch, BatchName, EndReason, Estimate, ExactCount, Family, Instance, Loss,
+    LossReason, Name, Origin, Reading, ReadingKind, Span, Stack, Summed, TimedEvent,
 };
 
 use crate::v1;
@@ -12,15 +12,18 @@ use crate::v1;
 pub fn encode(batch: &Batch) -> v1::Batch {
     let records = &batch.records;
     let mut tables = Tables::default();
+    let of = |family| records.timed.iter().filter(move |event| event.kind.family() == family);
+    let (single_waits, sums): (Vec<_>, Vec<_>) =
+        of(Family::Wait).partition(|wait| wait.summed.is_none());
     v1::Batch {
         name: Some(batch_name(batch.name)),
         instance: Some(instance(&batch.instance)),
         spans: records.spans.iter().map(span).collect(),
         losses: records.losses.iter().map(loss).collect(),
-        timed_events: records.timed.iter().map(|event| tables.timed_event(event)).collect(),
+        timed_events: of(Family::Runtime).map(|event| tables.timed_event(event)).collect(),
         readings: records.readings.iter().map(|reading| tables.reading(reading)).collect(),
-        lock_waits: records.locks.iter().map(|wait| tables.lock_wait(wait)).collect(),
-        lock_sums: records.lock_sums.iter().map(|sum| tables.lock_sum(sum)).collect(),
+        lock_waits: single_waits.into_iter().map(|wait| tables.lock_wait(wait)).collect(),
+        lock_sums: sums.into_iter().map(|sum| tables.lock_sum(sum)).collect(),
         exact_counts: records.exact.iter().map(|count| tables.exact_count(count)).collect(),
         allocations: records.allocations.iter().map(|record| tables.allocation(record)).collect(),
         names: tables.names,
@@ -66,17 +69,8 @@ impl Tables {
     }
 
     fn timed_event(&mut self, event: &TimedEvent) -> v1::TimedEvent {
-        let kind = match event.kind {
-            TimedKind::Pause => v1::TimedKind::Pause,
-            TimedKind::Safepoint => v1::TimedKind::Safepoint,
-            TimedKind::Cycle => v1::TimedKind::Cycle,
-            TimedKind::Phase => v1::TimedKind::Phase,
-            TimedKind::Stall => v1::TimedKind::Stall,
-            TimedKind::Trim => v1::TimedKind::Trim,
-            TimedKind::Attach => v1::TimedKind::Attach,
-        };
         v1::TimedEvent {
-            kind: kind.into(),
+            kind: event.kind.row().number.into(),
             name: self.name(&event.name),
             start_ns: event.start_ns,
             duration_ns: event.duration_ns,
@@ -88,6 +82,7 @@ impl Tables {
                 before_bytes: memory.before_bytes,
                 after_bytes: memory.after_bytes,
             }),
+            stack: event.stack.as_ref().map(|stack| self.stack(stack)),
         }
     }
 
@@ -106,21 +101,21 @@ impl Tables {
         }
     }
 
-    fn lock_wait(&mut self, wait: &LockWait) -> v1::LockWait {
+    fn lock_wait(&mut self, wait: &TimedEvent) -> v1::LockWait {
         v1::LockWait {
-            kind: wait.kind as i32,
+            kind: wait.kind.row().number.into(),
             start_ns: wait.start_ns,
             duration_ns: wait.duration_ns,
-            class: self.name(&wait.class),
-            stack: self.stack(&wait.stack),
-            thread: self.name(&wait.thread),
+            class: self.name(&wait.name),
+            stack: self.stack(&wait.stack.clone().unwrap_or_default()),
+            thread: self.name(&wait.thread.clone().unwrap_or_else(|| "".into())),
             owner: wait.owner.as_ref().map(|name| self.name(name)),
         }
     }
 
-    fn lock_sum(&mut self, sum: &LockSum) -> v1::LockSum {
-        let longest = Some(self.lock_wait(&sum.longest));
-        v1::LockSum { longest, count: sum.count, total_ns: sum.total_ns }
+    fn lock_sum(&mut self, longest: &TimedEvent) -> v1::LockSum {
+        let Summed { count, total_ns } = longest.sum();
+        v1::LockSum { longest: Some(self.lock_wait(longest)), count, total_ns }
     }
 
     fn exact_count(&mut self, count: &ExactCount) -> v1::ExactCount {
@@ -146,6 +141,7 @@ impl Tables {
             bytes: Some(estimate(record.bytes)),
             estimator: record.estimator as i32,
             trust: record.trust.bits(),
+            kind: record.kind.row().number.into(),
         }
     }
 }
@@ -195,6 +191,7 @@ fn span(span: &Span) -> v1::Span {
         obstacle: span.obstacle.map_or(0, |obstacle| obstacle as i32),
         virtual_threads: span.virtual_threads,
         waits_sampled: span.waits_sampled,
+        also_recorded: span.also_recorded,
     }
 }
 

@@ -41,24 +41,27 @@ fn first_release() -> Batch {
             events: 4,
             bytes: 5,
         }],
-        timed: vec![TimedEvent {
-            cause: Some("Warmup".into()),
-            thread: Some("main".into()),
-            cycle_id: Some(0),
-            time_to_safepoint_ns: Some(6),
-            memory: Some(MemoryChange { before_bytes: 8, after_bytes: 7 }),
-            ..TimedEvent::new(TimedKind::Cycle, "Young".into(), 2, 3)
-        }],
+        timed: vec![
+            TimedEvent {
+                cause: Some("Warmup".into()),
+                thread: Some("main".into()),
+                cycle_id: Some(0),
+                time_to_safepoint_ns: Some(6),
+                memory: Some(MemoryChange { before_bytes: 8, after_bytes: 7 }),
+                ..TimedEvent::new(TimedKind::Cycle, "Young".into(), 2, 3)
+            },
+            LockWait {
+                kind: LockKind::Park,
+                start_ns: 5,
+                duration_ns: 2,
+                class: "Cache".into(),
+                stack: stack.clone(),
+                thread: "main".into(),
+                owner: Some("other".into()),
+            }
+            .into(),
+        ],
         readings: vec![Reading::counter("traps", 4, 2.0).with("kind", "mark")],
-        locks: vec![LockWait {
-            kind: LockKind::Park,
-            start_ns: 5,
-            duration_ns: 2,
-            class: "Cache".into(),
-            stack: stack.clone(),
-            thread: "main".into(),
-            owner: Some("other".into()),
-        }],
         exact: vec![ExactCount {
             time_ns: SLICE_NS,
             site: "Cart.add".into(),
@@ -68,6 +71,7 @@ fn first_release() -> Batch {
             bytes: 72,
         }],
         allocations: vec![Allocation {
+            kind: ProfileKind::Allocation,
             slice_ns: SLICE_NS,
             stack,
             class: "byte[]".into(),
@@ -79,17 +83,17 @@ fn first_release() -> Batch {
             estimator: Estimator::Tlab,
             trust: Trust::LARGE_OBJECTS,
         }],
-        ..Records::default()
     })
 }
 
 fn one_of_everything() -> Batch {
     let mut batch = first_release();
-    let Records { spans, locks, lock_sums, .. } = &mut batch.records;
+    let Records { spans, timed, .. } = &mut batch.records;
     spans[0].unrecorded = Unrecorded::PHASES | Unrecorded::PARKS;
     spans[0].obstacle = Some(Obstacle::LowDisk);
     (spans[0].virtual_threads, spans[0].waits_sampled) = (true, true);
-    lock_sums.push(LockSum { longest: locks[0].clone(), count: 3, total_ns: 5 });
+    timed[0].stack = timed[1].stack.clone();
+    timed.push(TimedEvent { summed: Some(Summed { count: 3, total_ns: 5 }), ..timed[1].clone() });
     batch
 }
 
@@ -108,11 +112,6 @@ fn the_first_released_encoding_still_decodes() {
 
 #[test]
 fn the_model_numbers_its_kinds_as_the_wire_does() {
-    for id in 1..=5 {
-        let name = LockKind::from_id(id).unwrap().as_str().to_uppercase();
-        let wire = v1::LockKind::try_from(id as i32).unwrap();
-        assert_eq!(wire.as_str_name(), format!("LOCK_KIND_{name}"));
-    }
     for id in 1..=5 {
         let name = Estimator::from_id(id).as_str().to_uppercase();
         let wire = v1::Estimator::try_from(id as i32).unwrap();

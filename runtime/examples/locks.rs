@@ -13,7 +13,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use heapgauge_model::{Batcher, LockKind};
+use heapgauge_model::{Batcher, TimedKind};
 use heapgauge_runtime::{Config, Global, HeapFull, Layout, Mutator, Reservation, Runtime, Site};
 
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -79,9 +79,9 @@ fn cancel_ns(owner_is_running: bool) -> Outcome<f64> {
     })??;
     let mut batcher = Batcher::default();
     runtime.finish(&mut batcher);
-    let waits = batcher.take_uncut().locks.into_iter();
+    let waits = batcher.take_uncut().timed.into_iter();
     let costs = waits
-        .filter(|wait| wait.kind == LockKind::Cancellation)
+        .filter(|wait| wait.kind == TimedKind::Cancellation)
         .map(|wait| wait.duration_ns as f64);
     Ok(median(costs.collect()))
 }

@@ -19,7 +19,7 @@ use self::connect::{Call, Code, Failure};
 use self::profile_types::{PROFILE_TYPES, ProfileType};
 use crate::query::flamegraph::{MOST_NODES, Tree};
 use crate::query::labels::{self, Steps};
-use crate::query::profile::Profile;
+use crate::query::stacks::Profile;
 use crate::query::{Filter, Selector, Time};
 use crate::store::Store;
 
@@ -122,8 +122,8 @@ async fn flame_graph(
     if !types.contains(&profile_type) {
         return Ok(Default::default());
     }
-    let profile = Profile::read(store, &filter, profile_type.source).await?;
-    let (nodes, _) = Tree::of(&profile, profile_type.weight).into_nodes(limit);
+    let profile = Profile::read(store, &filter, profile_type.subject).await?;
+    let (nodes, _) = Tree::of(profile.stacks, profile_type.weight, false).into_nodes(limit);
     Ok(wire::SelectMergeStacktracesResponse { flamegraph: levels::encode(&nodes) })
 }
 
@@ -146,7 +146,7 @@ async fn series(
     let sums = labels::sums(
         store,
         &filter,
-        (profile_type.source, profile_type.weight),
+        (profile_type.subject, profile_type.weight),
         &request.group_by,
         steps,
     )

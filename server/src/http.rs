@@ -15,12 +15,12 @@ mod routes;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use axum::{Extension, Router};
 use tokio::time::{Instant, timeout};
 use tower::ServiceExt;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -31,7 +31,8 @@ use utoipa_axum::routes;
 
 pub(crate) use self::problem::Problem;
 use crate::grafana;
-use crate::query::QUERY_TIME;
+use crate::query::findings::OpenFindings;
+use crate::query::{QUERY_TIME, apart};
 use crate::store::Store;
 
 /// A load balancer gives up on a health check long before [`QUERY_TIME`].
@@ -49,7 +50,7 @@ const READY_TIME: Duration = Duration::from_secs(2);
 struct Description;
 
 /// Everything that the port serves. Requests go to `grpc` by their content type.
-pub(crate) fn routes(store: Arc<Store>, grpc: Router) -> Router {
+pub(crate) fn routes(store: Arc<Store>, findings: Arc<OpenFindings>, grpc: Router) -> Router {
     let (router, description) = OpenApiRouter::with_openapi(Description::openapi())
         .nest("/api/v1", routes::api())
         .routes(routes!(healthz))
@@ -68,6 +69,8 @@ pub(crate) fn routes(store: Arc<Store>, grpc: Router) -> Router {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
         .with_state(store)
+        .layer(Extension(findings))
+        .layer(middleware::from_fn(keep_queries_apart))
         .layer(CatchPanicLayer::custom(|_| Problem::internal().into_response()))
         .layer(middleware::from_fn(limit_and_log))
         .layer(CompressionLayer::new());
@@ -79,6 +82,13 @@ pub(crate) fn routes(store: Arc<Store>, grpc: Router) -> Router {
 pub(crate) fn is_grpc(request: &Request) -> bool {
     let content_type = request.headers().get(header::CONTENT_TYPE);
     content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
+}
+
+async fn keep_queries_apart(request: Request, next: Next) -> Response {
+    let path = request.uri().path();
+    let is_query = path.starts_with(grafana::PREFIX)
+        || request.method() != Method::POST && (path.starts_with("/api/") || path == "/metrics");
+    if is_query { apart(next.run(request)).await } else { next.run(request).await }
 }
 
 async fn limit_and_log(request: Request, next: Next) -> Response {
@@ -106,7 +116,7 @@ async fn healthz() -> &'static str {
     "ok\n"
 }
 
-/// Whether the database answers.
+/// Whether the database answers, and takes writes.
 #[utoipa::path(get, path = "/readyz", responses(
     (status = OK, description = "It does.", body = String),
     (status = SERVICE_UNAVAILABLE, description = "It does not.", body = Problem,
@@ -115,6 +125,9 @@ async fn healthz() -> &'static str {
 async fn readyz(State(store): State<Arc<Store>>) -> Result<&'static str, Problem> {
     match timeout(READY_TIME, store.ping()).await {
         Ok(Ok(())) => Ok("ok\n"),
-        _ => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the database does not answer")),
+        _ => Err(Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the database does not answer, or cannot be written",
+        )),
     }
 }

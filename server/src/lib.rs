@@ -17,7 +17,6 @@ mod health;
 mod http;
 mod ingest;
 mod local;
-mod observing;
 mod pprof;
 mod query;
 mod server;

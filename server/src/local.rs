@@ -25,7 +25,7 @@ impl Local {
     /// Opens a database.
     pub async fn open(database: &DatabaseUrl) -> Result<Self, Error> {
         let store = Arc::new(Store::open(database).await?);
-        Ok(Self { routes: http::routes(store.clone(), Router::new()), store })
+        Ok(Self { routes: http::routes(store.clone(), Arc::default(), Router::new()), store })
     }
 
     /// Opens a database, but does not create one: a mistyped path must not pass for an empty store.

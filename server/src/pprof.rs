@@ -5,11 +5,11 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use foldhash::HashMap;
-use heapgauge_model::Frame;
+use heapgauge_model::{Frame, Stack};
 use prost::Message;
 
-use crate::query::flamegraph::FlameMetric;
-use crate::query::profile::{Profile, Rounder, Weight, frames_to_show};
+use crate::query::stacks::{Profile, Rounder, frames_to_show};
+use crate::query::{Metric, OTHER, Subject, Weight};
 
 mod wire {
     include!(concat!(env!("OUT_DIR"), "/pprof.rs"));
@@ -17,11 +17,15 @@ mod wire {
 
 /// Holds both weights where both are known, under the names that Go's own profiles use, and opens
 /// on `metric`. Warnings become comments.
-pub(crate) fn encode(profile: &Profile, metric: FlameMetric) -> Vec<u8> {
-    let [count, amount] = match metric {
-        FlameMetric::LockWait => [("contentions", "count"), ("delay", "nanoseconds")],
-        _ => [("alloc_objects", "count"), ("alloc_space", "bytes")],
-    };
+pub(crate) fn encode(profile: &Profile, metric: Metric) -> Vec<u8> {
+    let types = metric
+        .subject
+        .profile_types()
+        .or_else(|| Subject::Timed(Subject::lock_waits()).profile_types());
+    let [count, amount] = types.unwrap_or_default().map(|id| {
+        let mut parts = id.split(':').skip(1);
+        (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+    });
     let mut file = File::default();
     file.text("");
     let mut columns = Vec::new();
@@ -30,12 +34,16 @@ pub(crate) fn encode(profile: &Profile, metric: FlameMetric) -> Vec<u8> {
             let sample_type = wire::ValueType { r#type: file.text(name), unit: file.text(unit) };
             file.profile.sample_type.push(sample_type);
             columns.push((weight, Rounder::default()));
-            if weight == metric.weight() {
+            if weight == metric.weight {
                 file.profile.default_sample_type = sample_type.r#type;
             }
         }
     }
-    for (stack, weights) in &profile.stacks {
+    let other =
+        (Stack::new(vec![Frame { function: OTHER.into(), line: 0 }], false), profile.stacks.other);
+    let other = Some(&other)
+        .filter(|(_, weights)| Weight::BOTH.iter().any(|weight| weights.get(*weight) > 0.0));
+    for (stack, weights) in profile.stacks.heaviest.iter().chain(other) {
         let location_id = frames_to_show(stack).map(|frame| file.location(frame)).collect();
         let value = columns
             .iter_mut()

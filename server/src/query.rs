@@ -1,10 +1,12 @@
 //! Answers questions from the store, as plain data. Every front end reads these same answers.
 //!
 //! A query walks the matching instances one at a time and folds their data into its rows, so its
-//! memory follows the size of the answer, not the range of time or the size of the fleet.
+//! memory follows the size of the answer, not the range of time or the size of the fleet. Past a
+//! budget, the lightest rows and stacks become `other`.
 
 pub(crate) mod allocations;
 mod amounts;
+mod apart;
 pub(crate) mod counters;
 mod coverage;
 pub(crate) mod diff;
@@ -12,16 +14,21 @@ pub(crate) mod durations;
 pub(crate) mod events;
 pub(crate) mod findings;
 pub(crate) mod flamegraph;
+mod focus;
 mod grouping;
 pub(crate) mod instances;
 pub(crate) mod labels;
+mod metric;
 pub(crate) mod mmu;
 mod observed;
 mod page;
-pub(crate) mod profile;
+mod readings;
+mod records;
 mod scan;
 mod selector;
 pub(crate) mod series;
+mod stack_memo;
+pub(crate) mod stacks;
 pub(crate) mod status;
 mod summary;
 mod time;
@@ -29,11 +36,14 @@ mod time;
 use std::time::Duration;
 
 pub(crate) use self::amounts::Measure;
+pub(crate) use self::apart::apart;
+pub(crate) use self::focus::Focus;
 pub(crate) use self::grouping::GroupBy;
+pub(crate) use self::metric::{Metric, Subject, Weight};
 pub(crate) use self::page::Cursor;
 pub(crate) use self::scan::Filter;
 pub(crate) use self::selector::Selector;
-pub(crate) use self::summary::Summary;
+pub(crate) use self::summary::{OTHER, Summary};
 pub(crate) use self::time::{Length, Time};
 use crate::store::StoreError;
 

@@ -13,6 +13,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::{self, Access};
+use crate::query::findings::OpenFindings;
 use crate::store::Store;
 use crate::{DatabaseUrl, Retention, TlsFiles, connections, http, ingest};
 
@@ -108,12 +109,14 @@ impl Server {
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> io::Result<()> {
         let stopping = CancellationToken::new();
         let grpc = ingest::routes(self.store.clone(), stopping.clone()).await;
-        let routes = http::routes(self.store.clone(), grpc)
+        let findings = Arc::new(OpenFindings::default());
+        let routes = http::routes(self.store.clone(), findings.clone(), grpc)
             .layer(middleware::from_fn_with_state(self.access, access::guard));
         let serve = async {
             tokio::join!(
                 connections::serve(self.listener, self.tls, routes, stopping.clone()),
                 stopping.run_until_cancelled(keep_sweeping(&self.store, self.retention)),
+                stopping.run_until_cancelled(findings.keep_fresh(&self.store)),
             );
             self.store.close().await;
             Ok(())

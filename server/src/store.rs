@@ -8,17 +8,23 @@
 mod block;
 mod blocks;
 mod clock;
+mod convert;
 mod database;
 mod dictionary;
 mod hours;
 mod ingest;
 mod instances;
+mod kinds;
 mod level;
 mod longest;
-mod read;
+mod losses;
+mod plan;
+mod postgres_tls;
+mod reader;
 mod receipts;
 mod retention;
 mod rollup;
+mod rows;
 mod series;
 mod services;
 mod spans;
@@ -27,22 +33,31 @@ mod transaction;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use heapgauge_model::Batch;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 #[cfg(feature = "fuzzing")]
 pub(crate) use self::block::fuzzing::fuzz_block;
-pub(crate) use self::block::{DROPPED, Kind, StoredAllocation, StoredExact, StoredLock};
-pub(crate) use self::blocks::Needs;
+pub(crate) use self::block::{
+    Bin, Cut, DROPPED, Events, Lengths, Point, Profile, StoredAllocation, StoredEvent, StoredExact,
+    StoredReading, middle_of,
+};
 use self::clock::Clock;
 pub use self::database::DatabaseUrl;
 use self::database::{Database, Reading};
 use self::dictionary::Known;
 pub(crate) use self::dictionary::Names;
 pub(crate) use self::instances::InstanceRow;
+pub(crate) use self::kinds::Kinds;
 pub(crate) use self::level::Level;
-pub(crate) use self::read::{EventRow, LossRow};
+pub(crate) use self::losses::LossRow;
+use self::plan::KnownHours;
+pub(crate) use self::plan::Needs;
+pub(crate) use self::reader::Blocks;
 pub use self::retention::Retention;
 pub(crate) use self::series::SeriesRow;
 use self::services::Services;
@@ -53,17 +68,24 @@ use crate::health::Health;
 /// A content hash, as SQL's signed integers hold it.
 pub(crate) type Id = i64;
 
+/// How many flame graphs are made at once, so that together they fit in 512 MiB.
+const TURNS_WITH_STACKS: usize = 2;
+
 pub(crate) struct Store {
     database: Database,
     services: Services,
     known: Known,
     clock: Clock,
+    turns_with_stacks: Arc<Semaphore>,
+    /// Set by a batch that fails, and cleared by a trial write. It guards no other data, so it is relaxed.
+    writes_fail: AtomicBool,
     pub health: Health,
 }
 
 /// A view of the store that ingest does not change. Dropping it cancels what it is reading.
 pub(crate) struct Snapshot {
     tx: Transaction,
+    known_hours: KnownHours,
     _wanted: Arc<()>,
 }
 
@@ -105,35 +127,51 @@ impl StoreError {
 type Result<T> = std::result::Result<T, StoreError>;
 
 impl Store {
-    /// Connects, and brings the schema up to date.
+    /// Connects, and brings the schema and the data up to date.
     pub(crate) async fn open(url: &DatabaseUrl) -> Result<Self> {
         let database = Database::open(url).await?;
-        Ok(Self {
+        let store = Self {
             clock: Clock::load(&database).await?,
             database,
             services: Services::default(),
             known: Known::default(),
+            turns_with_stacks: Arc::new(Semaphore::new(TURNS_WITH_STACKS)),
+            writes_fail: AtomicBool::new(false),
             health: Health::default(),
-        })
+        };
+        convert::convert_all(&store).await?;
+        Ok(store)
     }
 
     /// Stores a batch unless one of its name was stored before. It is durable when this returns.
     pub(crate) async fn ingest(&self, batch: &Batch, arrival: Arrival) -> Result<Ingested> {
-        ingest::ingest(self, batch, arrival).await
+        let ingested = ingest::ingest(self, batch, arrival).await;
+        if let Err(StoreError::Database(_)) = ingested {
+            self.writes_fail.store(true, Relaxed);
+        }
+        ingested
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
         let mut tx = self.database.begin_read(Reading::Query).await?;
-        Ok(Snapshot { _wanted: tx.while_wanted().await?, tx })
+        Ok(Snapshot { _wanted: tx.while_wanted().await?, known_hours: KnownHours::default(), tx })
     }
 
-    /// Checks that the database answers.
+    /// Waits until there is room for one more answer that holds many stacks.
+    pub(crate) async fn turn_with_stacks(&self) -> OwnedSemaphorePermit {
+        self.turns_with_stacks.clone().acquire_owned().await.expect("it is never closed")
+    }
+
+    /// Checks that the database answers and, if a batch has failed since the last check, that it can be written.
     pub(crate) async fn ping(&self) -> Result<()> {
-        self.database
-            .begin_read(Reading::Quick)
-            .await?
-            .execute("SELECT 1 FROM services LIMIT 1", &[])
-            .await
+        let mut snapshot = self.database.begin_read(Reading::Quick).await?;
+        snapshot.execute("SELECT 1 FROM services LIMIT 1", &[]).await?;
+        drop(snapshot);
+        if self.writes_fail.load(Relaxed) {
+            blocks::try_writing(&self.database).await?;
+            self.writes_fail.store(false, Relaxed);
+        }
+        Ok(())
     }
 
     /// Copies a SQLite database, as it is at one moment, to a new file.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use heapgauge_model::{LockKind, Name, Records, TimedKind, Unrecorded};
+use heapgauge_model::{Kind, Name, ProfileKind, Records, TimedKind};
 
 /// The most unused event types that are told apart. The JDK has about 200 types.
 const MOST_TYPES: usize = 1_000;
@@ -10,7 +10,7 @@ const MOST_TYPES: usize = 1_000;
 /// The kinds of event that were found in a recording, those that were off, and those left unused.
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
-    kinds: [Tally; KINDS.len()],
+    kinds: [Tally; LINES.len()],
     unused: BTreeMap<String, u64>,
 }
 
@@ -20,19 +20,13 @@ struct Tally {
     recorded: bool,
 }
 
-#[derive(Clone, Copy)]
-enum Kind {
-    Allocations,
-    Timed(TimedKind, Unrecorded),
-    Waits(&'static [LockKind], Unrecorded),
-}
-
-const KINDS: [(&str, Kind); 5] = [
-    ("allocation samples", Kind::Allocations),
-    ("GC pauses", Kind::Timed(TimedKind::Pause, Unrecorded::PAUSES)),
-    ("safepoints", Kind::Timed(TimedKind::Safepoint, Unrecorded::SAFEPOINTS)),
-    ("monitor waits", Kind::Waits(&[LockKind::Monitor], Unrecorded::MONITORS)),
-    ("parks", Kind::Waits(&[LockKind::Park, LockKind::Idle], Unrecorded::PARKS)),
+/// The lines of an inventory: a name, and the kinds that are counted under it.
+const LINES: [(&str, &[Kind]); 5] = [
+    ("allocation samples", &[Kind::Profile(ProfileKind::Allocation)]),
+    ("GC pauses", &[Kind::Timed(TimedKind::Pause)]),
+    ("safepoints", &[Kind::Timed(TimedKind::Safepoint)]),
+    ("monitor waits", &[Kind::Timed(TimedKind::Monitor)]),
+    ("parks", &[Kind::Timed(TimedKind::Park), Kind::Timed(TimedKind::Idle)]),
 ];
 
 impl Inventory {
@@ -54,13 +48,14 @@ impl Inventory {
     }
 
     fn tallies(&self) -> impl Iterator<Item = (&'static str, Tally)> {
-        KINDS.into_iter().map(|(name, _)| name).zip(self.kinds)
+        LINES.into_iter().map(|(name, _)| name).zip(self.kinds)
     }
 
     pub(super) fn add_records(&mut self, records: &Records) {
-        for ((_, kind), tally) in KINDS.into_iter().zip(&mut self.kinds) {
-            tally.events = tally.events.saturating_add(kind.events(records));
-            tally.recorded |= tally.events > 0 || kind.was_recorded(records);
+        for ((_, kinds), tally) in LINES.into_iter().zip(&mut self.kinds) {
+            tally.events = tally.events.saturating_add(events(kinds, records));
+            tally.recorded |=
+                tally.events > 0 || records.spans.iter().any(|span| kinds[0].is_recorded_in(span));
         }
     }
 
@@ -75,26 +70,9 @@ impl Inventory {
     }
 }
 
-impl Kind {
-    fn events(self, records: &Records) -> u64 {
-        match self {
-            Self::Allocations => records.allocations.iter().map(|record| record.samples).sum(),
-            Self::Timed(kind, _) => {
-                records.timed.iter().filter(|event| event.kind == kind).count() as u64
-            }
-            Self::Waits(kinds, _) => {
-                let single = records.locks.iter().map(|wait| (wait.kind, 1));
-                let summed = records.lock_sums.iter().map(|sum| (sum.longest.kind, sum.count));
-                let waits = single.chain(summed).filter(|(kind, _)| kinds.contains(kind));
-                waits.map(|(_, count)| count).fold(0, u64::saturating_add)
-            }
-        }
-    }
-
-    fn was_recorded(self, records: &Records) -> bool {
-        records.spans.iter().any(|span| match self {
-            Self::Allocations => span.duty_cycle > 0.0,
-            Self::Timed(_, flag) | Self::Waits(_, flag) => !span.unrecorded.contains(flag),
-        })
-    }
+fn events(kinds: &[Kind], records: &Records) -> u64 {
+    let samples = records.allocations.iter().map(|record| (record.kind.into(), record.samples));
+    let timed = records.timed.iter().map(|event| (event.kind.into(), event.sum().count));
+    let own = samples.chain(timed).filter(|(kind, _)| kinds.contains(kind));
+    own.map(|(_, count)| count).fold(0, u64::saturating_add)
 }

@@ -78,9 +78,8 @@ fn wait(writer: &mut Writer, duration: u64) -> &mut Writer {
 
 /// The count and the total length of the waits.
 fn waits(records: &Records) -> (u64, u64) {
-    let single = records.locks.iter().map(|wait| (1, wait.duration_ns));
-    let summed = records.lock_sums.iter().map(|sum| (sum.count, sum.total_ns));
-    single.chain(summed).fold((0, 0), |all, more| (all.0 + more.0, all.1 + more.1))
+    let sums = records.timed.iter().map(|wait| wait.sum());
+    sums.fold((0, 0), |all, more| (all.0 + more.count, all.1 + more.total_ns))
 }
 
 #[test]

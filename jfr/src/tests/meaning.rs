@@ -2,9 +2,7 @@
 
 use std::io::Write;
 
-use heapgauge_model::{
-    Estimator, LockKind, MemoryChange, Origin, SizeBucket, TimedKind, Trust, Unrecorded,
-};
+use heapgauge_model::{Estimator, MemoryChange, Origin, SizeBucket, TimedKind, Trust, Unrecorded};
 
 use super::*;
 
@@ -114,17 +112,17 @@ fn cycles_stand_in_for_pauses_only_where_those_were_not_recorded() {
 #[test]
 fn parking_is_a_lock_wait_only_on_a_lock() {
     for (class, kind) in [
-        (S("java/util/concurrent/locks/ReentrantLock$NonfairSync"), LockKind::Park),
-        (S("java/util/concurrent/locks/StampedLock"), LockKind::Park),
+        (S("java/util/concurrent/locks/ReentrantLock$NonfairSync"), TimedKind::Park),
+        (S("java/util/concurrent/locks/StampedLock"), TimedKind::Park),
         (
             S("java/util/concurrent/locks/AbstractQueuedSynchronizer$ConditionObject"),
-            LockKind::Idle,
+            TimedKind::Idle,
         ),
-        (S("java/util/concurrent/ForkJoinPool"), LockKind::Idle),
-        (N(0), LockKind::Idle),
+        (S("java/util/concurrent/ForkJoinPool"), TimedKind::Idle),
+        (N(0), TimedKind::Idle),
     ] {
-        let locks = records(Writer::new(START_NS).event("ThreadPark", &[N(1), N(2), class])).locks;
-        assert_eq!((locks[0].kind, locks[0].thread.as_str()), (kind, "unknown"));
+        let locks = records(Writer::new(START_NS).event("ThreadPark", &[N(1), N(2), class])).timed;
+        assert_eq!((locks[0].kind, locks[0].thread.as_ref().unwrap().as_str()), (kind, "unknown"));
     }
 }
 
@@ -200,8 +198,11 @@ fn pinning_is_a_wait_and_virtual_threads_are_noticed() {
         eventThread:*java.lang.Thread stackTrace:*jdk.types.StackTrace";
     let mut writer = Writer::with_change("jdk.DataLoss startTime:long amount:long", pinned);
     let records = records(writer.event("Pinned", &[N(1), N(20), S("v1"), S("a/Cart.add")]));
-    assert_eq!((records.locks[0].kind, records.locks[0].duration_ns), (LockKind::Pinned, 20));
-    assert_eq!(records.locks[0].stack.frames()[0].function.as_str(), "a.Cart.add");
+    assert_eq!((records.timed[0].kind, records.timed[0].duration_ns), (TimedKind::Pinned, 20));
+    assert_eq!(
+        records.timed[0].stack.as_ref().unwrap().frames()[0].function.as_str(),
+        "a.Cart.add"
+    );
     assert!(records.spans[0].virtual_threads);
     assert!(!import(&busy_chunk(START_NS)).0[0].records.spans[0].virtual_threads);
 }

@@ -4,7 +4,7 @@
 
 use foldhash::HashSet;
 
-use crate::{Name, Records, Stack, limits};
+use crate::{Family, Name, Records, Stack, limits};
 
 /// A part is closed once it passes this size. What is left of the limit holds the record that
 /// passed it (at most a full stack of distinct, longest names) and the instance with its labels.
@@ -21,8 +21,7 @@ const _: () = assert!(PART_BYTES / NAME_OVERHEAD + 3 * limits::STACK_DEPTH < lim
 
 /// Cuts `records` into one or more parts.
 pub(super) fn into_parts(records: Records) -> Vec<Records> {
-    let Records { spans, losses, timed, readings, locks, lock_sums, exact, mut allocations } =
-        records;
+    let Records { spans, losses, timed, readings, exact, mut allocations } = records;
     let mut cutter = Cutter::default();
     for span in spans {
         cutter.room_for([], None).spans.push(span);
@@ -31,16 +30,14 @@ pub(super) fn into_parts(records: Records) -> Vec<Records> {
         cutter.room_for([], None).losses.push(loss);
     }
     for event in timed {
-        cutter.room_in_full(event.names()).timed.push(event);
+        let part = match event.kind.family() {
+            Family::Runtime => cutter.room_in_full(event.names(), event.stack.as_ref()),
+            Family::Wait => cutter.room_for(event.names(), event.stack.as_ref()),
+        };
+        part.timed.push(event);
     }
     for reading in readings {
-        cutter.room_in_full(reading.names()).readings.push(reading);
-    }
-    for wait in locks {
-        cutter.room_for(wait.names(), Some(&wait.stack)).locks.push(wait);
-    }
-    for sum in lock_sums {
-        cutter.room_for(sum.longest.names(), Some(&sum.longest.stack)).lock_sums.push(sum);
+        cutter.room_in_full(reading.names(), None).readings.push(reading);
     }
     for count in exact {
         cutter.room_for([&count.site, &count.class], None).exact.push(count);
@@ -72,8 +69,12 @@ struct Part {
 
 impl Cutter {
     /// The part that takes the next record, whose names count in full however often they come.
-    fn room_in_full<'a>(&mut self, names: impl Iterator<Item = &'a Name>) -> &mut Records {
-        self.room_for([], None);
+    fn room_in_full<'a>(
+        &mut self,
+        names: impl Iterator<Item = &'a Name>,
+        stack: Option<&Stack>,
+    ) -> &mut Records {
+        self.room_for([], stack);
         self.open.bytes +=
             names.map(|name| name.as_str().len() + NAME_OVERHEAD + 2 * INDEX_BYTES).sum::<usize>();
         &mut self.open.records

@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use crate::{LockKind, LockSum, LockWait, Name, limits, slice_start};
+use crate::{Name, Stack, Summed, TimedEvent, TimedKind, limits, slice_start};
 
 /// The thread of a sum that covers several.
 const SEVERAL_THREADS: &str = "(several threads)";
@@ -26,8 +26,8 @@ const IDLE: Budget = Budget { single_waits: 0, sums_by_thread: 200 };
 
 #[derive(Debug, Default)]
 pub(super) struct Waits {
-    /// A wait that is kept singly is a sum of one.
-    sums: Vec<LockSum>,
+    /// Single waits, and the longest of each sum.
+    sums: Vec<TimedEvent>,
     /// The sums that take more waits.
     open: HashMap<Likeness, usize>,
     /// The number of records for each slice, with idle waits counted apart from the rest.
@@ -38,20 +38,19 @@ pub(super) struct Waits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Likeness {
     slice_ns: i64,
-    kind: LockKind,
+    kind: TimedKind,
     class: u64,
-    stack: u64,
+    stack: Option<u64>,
     length_step: u32,
     /// The thread and the owner, unless the sum covers several.
-    threads: Option<(u64, Option<u64>)>,
+    threads: Option<[Option<u64>; 2]>,
 }
 
 impl Waits {
-    pub fn add(&mut self, count: u64, wait: LockWait) {
-        let total_ns = wait.duration_ns.saturating_mul(count).min(limits::DURATION_NS);
-        let sum = LockSum { longest: wait, count, total_ns };
-        let mut likeness = Likeness::of(&sum.longest);
-        let idle = likeness.kind == LockKind::Idle;
+    pub fn add(&mut self, summed: Summed, wait: TimedEvent) {
+        let sum = TimedEvent { summed: (summed.count > 1).then_some(summed), ..wait };
+        let mut likeness = Likeness::of(&sum);
+        let idle = likeness.kind == TimedKind::Idle;
         let budget = if idle { IDLE } else { CONTENTION };
         let used = self.used.entry((likeness.slice_ns, idle)).or_default();
         if *used >= budget.single_waits {
@@ -60,7 +59,7 @@ impl Waits {
                 likeness.threads = None;
             }
             if let Some(like) = self.open.get(&likeness).map(|&index| &mut self.sums[index])
-                && like.total_ns + total_ns <= limits::DURATION_NS
+                && like.sum().total_ns + summed.total_ns <= limits::DURATION_NS
             {
                 return merge(like, sum, likeness.threads.is_some());
             }
@@ -70,65 +69,71 @@ impl Waits {
         self.sums.push(sum);
     }
 
-    /// The waits that stand alone, and the sums.
-    pub fn finish(self) -> (Vec<LockWait>, Vec<LockSum>) {
-        let (alone, sums): (Vec<_>, _) = self.sums.into_iter().partition(|sum| sum.count == 1);
-        (alone.into_iter().map(|sum| sum.longest).collect(), sums)
+    pub fn finish(self) -> Vec<TimedEvent> {
+        self.sums
     }
 }
 
 impl Likeness {
-    fn of(wait: &LockWait) -> Self {
+    fn of(wait: &TimedEvent) -> Self {
         Self {
             slice_ns: slice_start(wait.start_ns),
             kind: wait.kind,
-            class: wait.class.id(),
-            stack: wait.stack.id(),
+            class: wait.name.id(),
+            stack: wait.stack.as_ref().map(Stack::id),
             length_step: (wait.duration_ns as f64 + 1.0).log(LENGTH_RATIO) as u32,
-            threads: Some((wait.thread.id(), wait.owner.as_ref().map(Name::id))),
+            threads: Some([&wait.thread, &wait.owner].map(|name| name.as_ref().map(Name::id))),
         }
     }
 }
 
-fn merge(sum: &mut LockSum, more: LockSum, same_threads: bool) {
-    sum.count += more.count;
-    sum.total_ns += more.total_ns;
-    let (longest, other) = (&mut sum.longest, more.longest);
+fn merge(longest: &mut TimedEvent, other: TimedEvent, same_threads: bool) {
+    let (own, more) = (longest.sum(), other.sum());
+    longest.summed =
+        Some(Summed { count: own.count + more.count, total_ns: own.total_ns + more.total_ns });
     if other.duration_ns > longest.duration_ns {
         (longest.start_ns, longest.duration_ns) = (other.start_ns, other.duration_ns);
     }
     if !same_threads {
-        if longest.thread != other.thread && longest.thread.as_str() != SEVERAL_THREADS {
-            longest.thread = SEVERAL_THREADS.into();
+        if longest.thread != other.thread && !covers_several(longest) {
+            longest.thread = Some(SEVERAL_THREADS.into());
         }
         longest.owner.take_if(|owner| Some(&*owner) != other.owner.as_ref());
     }
 }
 
+fn covers_several(sum: &TimedEvent) -> bool {
+    sum.thread.as_ref().is_some_and(|thread| thread.as_str() == SEVERAL_THREADS)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{SLICE_NS, Stack};
+    use crate::{LockKind, LockWait, SLICE_NS};
 
     /// `count` waits by 500 threads over two slices, each between 1 and 3 ms long.
-    fn waits(kind: LockKind, count: u64) -> impl Iterator<Item = LockWait> {
+    fn waits(kind: LockKind, count: u64) -> impl Iterator<Item = TimedEvent> {
         let threads: Vec<Name> = (0..500).map(|n| format!("worker-{n}").into()).collect();
         let (class, stack) = (Name::new("Lock"), Stack::default());
-        (0..count).map(move |n| LockWait {
-            kind,
-            start_ns: (n % 2) as i64 * SLICE_NS + n as i64,
-            duration_ns: 1_000_000 + n * 7_919 % 2_000_000,
-            class: class.clone(),
-            stack: stack.clone(),
-            thread: threads[n as usize / 2 % 500].clone(),
-            owner: None,
+        (0..count).map(move |n| {
+            LockWait {
+                kind,
+                start_ns: (n % 2) as i64 * SLICE_NS + n as i64,
+                duration_ns: 1_000_000 + n * 7_919 % 2_000_000,
+                class: class.clone(),
+                stack: stack.clone(),
+                thread: threads[n as usize / 2 % 500].clone(),
+                owner: None,
+            }
+            .into()
         })
     }
 
-    fn record(waits: impl Iterator<Item = LockWait>) -> (Vec<LockWait>, Vec<LockSum>) {
+    /// The waits that stand alone, and the sums.
+    fn record(waits: impl Iterator<Item = TimedEvent>) -> (Vec<TimedEvent>, Vec<TimedEvent>) {
         let mut recorded = Waits::default();
-        waits.for_each(|wait| recorded.add(1, wait));
-        recorded.finish()
+        waits.for_each(|wait| recorded.add(wait.sum(), wait));
+        recorded.finish().into_iter().partition(|wait| wait.summed.is_none())
     }
 
     #[test]
@@ -146,13 +151,16 @@ mod tests {
 
             let lengths = || waits(kind, 100_000).map(|wait| wait.duration_ns);
             let kept = || alone.iter().map(|wait| wait.duration_ns);
-            let summed = |field: fn(&LockSum) -> u64| sums.iter().map(field);
-            assert_eq!(alone.len() as u64 + summed(|sum| sum.count).sum::<u64>(), 100_000);
-            assert_eq!(kept().chain(summed(|sum| sum.total_ns)).sum::<u64>(), lengths().sum());
-            assert_eq!(kept().chain(summed(|sum| sum.longest.duration_ns)).max(), lengths().max());
+            let summed = |field: fn(&TimedEvent) -> u64| sums.iter().map(field);
+            assert_eq!(alone.len() as u64 + summed(|sum| sum.sum().count).sum::<u64>(), 100_000);
+            assert_eq!(
+                kept().chain(summed(|sum| sum.sum().total_ns)).sum::<u64>(),
+                lengths().sum()
+            );
+            assert_eq!(kept().chain(summed(|sum| sum.duration_ns)).max(), lengths().max());
             for sum in &sums {
-                let mean_ns = sum.total_ns as f64 / sum.count as f64;
-                assert!(sum.longest.duration_ns as f64 / mean_ns < LENGTH_RATIO);
+                let mean_ns = sum.sum().total_ns as f64 / sum.sum().count as f64;
+                assert!(sum.duration_ns as f64 / mean_ns < LENGTH_RATIO);
             }
         }
     }
@@ -160,13 +168,15 @@ mod tests {
     #[test]
     fn a_sum_never_gives_one_thread_the_waits_of_another() {
         let (_, sums) = record(waits(LockKind::Idle, 100_000));
-        let (several, named): (Vec<_>, Vec<_>) =
-            sums.iter().partition(|sum| sum.longest.thread.as_str() == SEVERAL_THREADS);
+        let (several, named): (Vec<_>, Vec<_>) = sums.iter().partition(|sum| covers_several(sum));
         assert!(!several.is_empty() && !named.is_empty());
         let all: Vec<_> = waits(LockKind::Idle, 100_000).map(|wait| Likeness::of(&wait)).collect();
         for sum in named {
-            let likeness = Likeness::of(&sum.longest);
-            assert_eq!(all.iter().filter(|other| **other == likeness).count() as u64, sum.count);
+            let likeness = Likeness::of(sum);
+            assert_eq!(
+                all.iter().filter(|other| **other == likeness).count() as u64,
+                sum.sum().count
+            );
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc::channel;
 use std::thread;
 use std::time::Duration;
 
-use heapgauge_model::LockKind;
+use heapgauge_model::{Family, TimedKind};
 use heapgauge_runtime::{Config, Generation, Global, Local, Mutator, Reservation, Runtime, Site};
 
 use crate::counters::Counters;
@@ -116,7 +116,7 @@ fn a_cancellation_stops_only_the_owner_and_a_waiter_parks_until_the_lock_is_free
             held.send(mutator.global(mutator.get_global(&object))).unwrap();
             while counters["monitor_inflations"] == 0 {
                 mutator.poll();
-                waits.extend(counters.update(runtime).locks);
+                waits.extend(counters.update(runtime).timed);
             }
             is_released.store(true, Relaxed);
         });
@@ -134,17 +134,18 @@ fn a_cancellation_stops_only_the_owner_and_a_waiter_parks_until_the_lock_is_free
         scope.spawn(|| runtime.attach("owner", own));
         runtime.attach("contender", contend).unwrap();
     });
-    waits.extend(counters.update(runtime).locks);
+    waits.extend(counters.update(runtime).timed);
+    waits.retain(|event| event.kind.family() == Family::Wait);
     assert_eq!(
         waits.iter().map(|wait| wait.kind).collect::<Vec<_>>(),
-        [LockKind::Cancellation, LockKind::Monitor]
+        [TimedKind::Cancellation, TimedKind::Monitor]
     );
     for wait in waits {
         assert_eq!(
-            (wait.class, wait.thread, wait.owner),
+            (wait.name, wait.thread.unwrap(), wait.owner),
             ("Account".into(), "contender".into(), Some("owner".into()))
         );
-        assert_eq!(wait.stack.frames()[0].function.as_str(), "bank.Teller.transfer");
+        assert_eq!(wait.stack.unwrap().frames()[0].function.as_str(), "bank.Teller.transfer");
         assert!(wait.duration_ns > 0);
     }
 }

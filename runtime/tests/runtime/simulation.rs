@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use heapgauge_model::{Batcher, LockKind, Records, TimedKind};
+use heapgauge_model::{Batcher, Records, TimedKind};
 use heapgauge_runtime::{Options, Reservation, Sampler, Scenario, Simulation, Totals};
 
 /// Runs a scenario until its records show `enough`, and checks them against its own counters.
@@ -29,8 +29,8 @@ fn run_until(
     assert_eq!(timed(&all, TimedKind::Cycle), totals.young_cycles + totals.old_cycles);
     assert_eq!(timed(&all, TimedKind::Stall), totals.stalls);
     assert_eq!(timed(&all, TimedKind::Trim), totals.trims);
-    assert_eq!(waits(&all, LockKind::Monitor), totals.lock_waits);
-    assert_eq!(waits(&all, LockKind::Cancellation), totals.lock_cancellations);
+    assert_eq!(timed(&all, TimedKind::Monitor), totals.lock_waits);
+    assert_eq!(timed(&all, TimedKind::Cancellation), totals.lock_cancellations);
     assert_eq!((totals.dropped_events, all.losses.len()), (0, 0));
     assert!(all.spans.windows(2).all(|pair| pair[0].end_ns == pair[1].start_ns));
     (all, totals)
@@ -45,17 +45,12 @@ fn append(all: &mut Records, more: Records) {
     all.losses.extend(more.losses);
     all.timed.extend(more.timed);
     all.readings.extend(more.readings);
-    all.locks.extend(more.locks);
     all.exact.extend(more.exact);
     all.allocations.extend(more.allocations);
 }
 
 fn timed(records: &Records, kind: TimedKind) -> u64 {
-    records.timed.iter().filter(|event| event.kind == kind).count() as u64
-}
-
-fn waits(records: &Records, kind: LockKind) -> u64 {
-    records.locks.iter().filter(|wait| wait.kind == kind).count() as u64
+    records.timed.iter().filter(|event| event.kind == kind).map(|event| event.sum().count).sum()
 }
 
 fn series(records: &Records, name: &str) -> Vec<f64> {
@@ -70,7 +65,7 @@ fn mixed_gives_every_kind_of_event_under_every_sampler() {
         options.sampler = sampler;
         let (records, totals) = run_until(&built_in("mixed"), &options, |records| {
             let trims = !cfg!(target_env = "gnu") || timed(records, TimedKind::Trim) > 0;
-            trims && timed(records, TimedKind::Cycle) > 0 && waits(records, LockKind::Monitor) > 0
+            trims && timed(records, TimedKind::Cycle) > 0 && timed(records, TimedKind::Monitor) > 0
         });
         let estimate: f64 = records.allocations.iter().map(|record| record.bytes.sum).sum();
         assert!(
@@ -88,8 +83,8 @@ fn each_troubled_scenario_shows_its_trouble() {
     let shows = |name, trouble: &dyn Fn(&Records) -> bool| {
         run_until(&built_in(name), &Options::default(), trouble)
     };
-    shows("contention", &|records| waits(records, LockKind::Monitor) >= 50);
-    shows("handoff", &|records| waits(records, LockKind::Cancellation) >= 500);
+    shows("contention", &|records| timed(records, TimedKind::Monitor) >= 50);
+    shows("handoff", &|records| timed(records, TimedKind::Cancellation) >= 500);
     shows("overload", &|records| timed(records, TimedKind::Stall) >= 3);
     let (_, leak) = shows("leak", &|records| {
         let live = series(records, "heap_live_bytes");

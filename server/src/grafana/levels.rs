@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::wire;
 use crate::query::flamegraph::Node;
-use crate::query::profile::Rounder;
+use crate::query::stacks::Rounder;
 
 /// `None` for a graph with nothing in it.
 pub(super) fn encode(nodes: &[Node]) -> Option<wire::FlameGraph> {
@@ -55,7 +55,9 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::query::Weight;
     use crate::query::flamegraph::Tree;
+    use crate::query::stacks::{Stacks, Weights};
 
     /// The own value of each call path, with parents found as Grafana finds them.
     fn rebuild(graph: &wire::FlameGraph) -> BTreeMap<String, i64> {
@@ -91,11 +93,12 @@ mod tests {
         fn grafana_rebuilds_the_same_tree(
             stacks in prop::collection::btree_map("[abc]{1,5}", prop_oneof![0.01f64..1.0, 1f64..1e6], 1..40),
         ) {
-            let mut tree = Tree::new();
-            for (path, value) in &stacks {
+            let weighed = |(path, value): (&String, &f64)| {
                 let frames = path.chars().rev().map(|c| Frame { function: Name::new(&c.to_string()), line: 0 });
-                tree.add(&Stack::new(frames.collect(), false), *value);
-            }
+                (Stack::new(frames.collect(), false), Weights([*value; 2]))
+            };
+            let heaviest = stacks.iter().map(weighed).collect();
+            let tree = Tree::of(Stacks { heaviest, ..Stacks::default() }, Weight::Count, false);
             let graph = encode(&tree.into_nodes(usize::MAX).0).unwrap_or_default();
             prop_assert_eq!(graph.total, stacks.values().sum::<f64>().round() as i64);
             prop_assume!(graph.total > 0);

@@ -1,10 +1,12 @@
 //! The profile types on offer. Grafana knows these ids, and so gives them units and draws them as rates.
 
-use heapgauge_model::LockKind;
+use std::sync::LazyLock;
+
+use heapgauge_model::{ProfileKind, TimedKind};
 
 use super::connect::Code;
 use super::{Result, wire};
-use crate::query::profile::{Source, Weight};
+use crate::query::{Subject, Weight};
 
 /// The label that holds a type's whole id.
 pub(super) const TYPE_LABEL: &str = "__profile_type__";
@@ -13,33 +15,27 @@ pub(super) const TYPE_LABEL: &str = "__profile_type__";
 const PART_LABELS: [&str; 5] =
     ["__name__", "__type__", "__unit__", "__period_type__", "__period_unit__"];
 
-const MONITORS: Source = Source::Locks(&[LockKind::Monitor]);
-const PARKS: Source = Source::Locks(&[LockKind::Park]);
-
-pub(super) static PROFILE_TYPES: [ProfileType; 6] = [
-    ProfileType::new("memory:alloc_objects:count:space:bytes", Source::Allocations, Weight::Count),
-    ProfileType::new("memory:alloc_space:bytes:space:bytes", Source::Allocations, Weight::Amount),
-    ProfileType::new("mutex:contentions:count:contentions:count", MONITORS, Weight::Count),
-    ProfileType::new("mutex:delay:nanoseconds:contentions:count", MONITORS, Weight::Amount),
-    ProfileType::new("block:contentions:count:contentions:count", PARKS, Weight::Count),
-    ProfileType::new("block:delay:nanoseconds:contentions:count", PARKS, Weight::Amount),
-];
+pub(super) static PROFILE_TYPES: LazyLock<Vec<ProfileType>> = LazyLock::new(|| {
+    let profiles = ProfileKind::ALL.iter().map(|kind| Subject::Profile(*kind));
+    let subjects = profiles.chain(TimedKind::ALL.iter().map(|kind| Subject::Timed((*kind).into())));
+    let types = |subject: Subject| {
+        let ids = subject.profile_types().into_iter().flatten();
+        ids.zip(Weight::BOTH).map(move |(id, weight)| ProfileType { id, subject, weight })
+    };
+    subjects.flat_map(types).collect()
+});
 
 #[derive(PartialEq)]
 pub(super) struct ProfileType {
     id: &'static str,
-    pub source: Source,
+    pub subject: Subject,
     pub weight: Weight,
 }
 
 impl ProfileType {
-    const fn new(id: &'static str, source: Source, weight: Weight) -> Self {
-        Self { id, source, weight }
-    }
-
     pub(super) fn find(id: &str) -> Result<&'static Self> {
         PROFILE_TYPES.iter().find(|each| each.id == id).ok_or_else(|| {
-            let known = PROFILE_TYPES.each_ref().map(|each| each.id).join(", ");
+            let known = Vec::from_iter(PROFILE_TYPES.iter().map(|each| each.id)).join(", ");
             Code::InvalidArgument.because(format!("profile_typeID: {id:?} is not one of {known}"))
         })
     }

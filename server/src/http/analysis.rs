@@ -4,7 +4,7 @@ use axum::extract::State;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::params::{self, Nothing, Selection, Table as Paging, TableParams, parse};
+use super::params::{self, Focusing, Nothing, Selection, Table as Paging, TableParams, parse};
 use super::problem::Failures;
 use super::reply::Table;
 use super::routes::{Reply, Shared};
@@ -37,10 +37,10 @@ pub(super) struct DiffParams {
 }
 
 /// Whether allocation changed from a base, or only looks it.
-#[utoipa::path(get, path = "/allocations/diff", params(Selection, Paging, DiffParams), responses(
+#[utoipa::path(get, path = "/allocations/diff", params(Selection, Focusing, Paging, DiffParams), responses(
     (status = OK, description = "The verdicts.", content((Diff), (String = "text/csv"))), Failures,
 ))]
-pub(super) async fn diff(State(store): Shared, params: TableParams<DiffParams>) -> Reply {
+pub(super) async fn diff(State(store): Shared, params: TableParams<DiffParams, true>) -> Reply {
     let TableParams { filter, now, limit, format, own } = params;
     let compare = own.compare.unwrap_or_default();
     let base = Selection {

@@ -2,15 +2,16 @@
 
 mod exposition;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use heapgauge_model::{LockKind, TimedKind};
+use heapgauge_model::{Kind, ProfileKind, Recorded, TimedKind};
 use serde::Deserialize;
-use tokio::time::timeout;
 use utoipa::IntoParams;
 
 use self::exposition::{Exposition, Labels};
@@ -18,17 +19,10 @@ use super::params::OwnParams;
 use super::problem::Failures;
 use super::routes::{Reply, Shared};
 use crate::health::Health;
-use crate::observing::Observing;
-use crate::query::findings::{self, Findings};
+use crate::query::Time;
+use crate::query::findings::{OpenFindings, Round};
 use crate::query::status::{self, Status};
-use crate::query::{Filter, Time};
 use crate::store::{Histogram, Totals};
-
-/// Findings are open while they hold over this much of the latest data.
-const FINDINGS_NS: i64 = 300_000_000_000;
-
-/// Findings read a lot, and must not cost a scrape its usual ten seconds.
-const FINDINGS_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -43,10 +37,12 @@ pub(super) struct MetricsParams {
 ))]
 pub(super) async fn metrics(
     State(store): Shared,
+    Extension(open): Extension<Arc<OpenFindings>>,
     OwnParams(params): OwnParams<MetricsParams>,
 ) -> Reply {
-    let now = Time::now();
-    let statuses = status::query(&store, now, params.per_instance.unwrap_or(false)).await?;
+    let statuses = status::query(&store, Time::now(), params.per_instance.unwrap_or(false));
+    let (round, statuses) = tokio::join!(open.for_scrape(), statuses);
+    let statuses = statuses?;
     let mut page = Exposition::default();
     for ((service, instance), status) in &statuses {
         let instance = instance.as_deref().map(|id| ("instance_id", id));
@@ -56,16 +52,20 @@ pub(super) async fn metrics(
         add_levels(&mut page, &labels, status);
     }
 
-    let recent = Filter { from: Some(Time(now.0 - FINDINGS_NS)), ..Filter::default() };
-    let found = timeout(FINDINGS_TIME, findings::query(&store, &recent, usize::MAX))
-        .await
-        .ok()
-        .transpose()?;
-    if let Some(found) = &found {
-        add_findings(&mut page, found, |service| statuses.keys().any(|(live, _)| live == service));
+    if let Some(round) = &round {
+        add_findings(
+            &mut page,
+            round,
+            &statuses.keys().map(|(service, _)| service.as_str()).collect(),
+        );
     }
-    let help = "1 if this scrape ran out of time for heapgauge_findings, and left it out.";
-    page.gauge("server_findings_skipped", help, &[], f64::from(found.is_none()));
+    let help = "1 if heapgauge_findings lacks some services: they are not worked out yet, or cannot be read.";
+    page.gauge(
+        "server_findings_skipped",
+        help,
+        &[],
+        f64::from(!round.is_some_and(|round| round.is_whole)),
+    );
     add_health(&mut page, &store.health);
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.into_text())
         .into_response())
@@ -73,18 +73,18 @@ pub(super) async fn metrics(
 
 /// A kind that was never recorded gets no series, since a zero would say that nothing happened.
 fn add_recorded(page: &mut Exposition, labels: Labels<'_>, Status { totals, .. }: &Status) {
-    let is_recorded = |kind| totals.recorded_ns(kind) > 0.0;
-    for kind in Observing::ALL.into_iter().filter(|kind| *kind != Observing::Anything) {
+    let is_recorded = |kind: Kind| totals.recorded_ns(kind) > 0.0;
+    for kind in Kind::all().filter(|kind| kind.row().recorded != Recorded::Always) {
         let help = "The part of the time observed in which a kind of event was recorded.";
-        let labels = [labels, &[("kind", kind.as_str())]].concat();
+        let labels = [labels, &[("kind", kind.row().name)]].concat();
         page.counter("recorded_seconds_total", help, &labels, totals.recorded_ns(kind) / 1e9);
     }
-    if is_recorded(Observing::Allocations) || totals.samples > 0.0 {
+    if is_recorded(ProfileKind::Allocation.into()) || totals.samples > 0.0 {
         add_allocations(page, labels, totals);
     }
-    let mut histogram = |name, help, labels: Labels<'_>, kind: &str, observing| {
-        let idle = is_recorded(observing).then(Histogram::default);
-        if let Some(histogram) = totals.durations.get(kind).copied().or(idle) {
+    let mut histogram = |name, help, labels: Labels<'_>, kind: TimedKind| {
+        let idle = is_recorded(kind.into()).then(Histogram::default);
+        if let Some(histogram) = totals.durations.get(kind.as_str()).copied().or(idle) {
             page.histogram(name, help, labels, &histogram);
         }
     };
@@ -99,15 +99,15 @@ fn add_recorded(page: &mut Exposition, labels: Labels<'_>, Status { totals, .. }
         ("allocation_stall_seconds", "Waits for the collector to free memory.", TimedKind::Stall),
         ("trim_seconds", "Native heap trims.", TimedKind::Trim),
     ] {
-        histogram(name, help, labels, kind.as_str(), kind.into());
+        histogram(name, help, labels, kind);
     }
-    for kind in [LockKind::Monitor, LockKind::Park, LockKind::Cancellation] {
+    for kind in [TimedKind::Monitor, TimedKind::Park, TimedKind::Cancellation] {
         let help = "Waits for locks, above the source's threshold.";
         let labels = [labels, &[("kind", kind.as_str())]].concat();
-        histogram("lock_wait_seconds", help, &labels, kind.as_str(), kind.into());
+        histogram("lock_wait_seconds", help, &labels, kind);
     }
     let help = "Virtual threads that blocked on their carrier. These overlap lock waits.";
-    histogram("pinned_seconds", help, labels, LockKind::Pinned.as_str(), Observing::Pins);
+    histogram("pinned_seconds", help, labels, TimedKind::Pinned);
 }
 
 fn add_allocations(page: &mut Exposition, labels: Labels<'_>, totals: &Totals) {
@@ -172,8 +172,11 @@ fn add_levels(page: &mut Exposition, labels: Labels<'_>, status: &Status) {
     }
 }
 
-fn add_findings(page: &mut Exposition, found: &Findings, is_live: impl Fn(&str) -> bool) {
-    for finding in found.findings.iter().filter(|finding| is_live(&finding.service)) {
+fn add_findings(page: &mut Exposition, round: &Round, live_services: &BTreeSet<&str>) {
+    let help = "How long ago the work on heapgauge_findings began.";
+    page.gauge("server_findings_age_seconds", help, &[], round.began.elapsed().as_secs_f64());
+    for finding in round.findings.iter().filter(|finding| live_services.contains(&*finding.service))
+    {
         let [code, severity] = [
             serde_json::json!(finding.observation.code),
             serde_json::json!(finding.observation.severity),

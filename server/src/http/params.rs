@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::problem::Problem;
-use crate::query::{Filter, GroupBy, QueryError, Time};
+use crate::query::{Filter, Focus, GroupBy, QueryError, Time};
 
 const USUAL_ROWS: usize = 100;
 const MOST_ROWS: usize = 10_000;
@@ -23,11 +23,12 @@ type Result<T> = std::result::Result<T, QueryError>;
 /// The parameters of a route that is not a query.
 pub(super) struct OwnParams<Own>(pub Own);
 
-/// The filter that every query takes, and the route's own parameters.
+/// The filter that every query takes, with its [`Focusing`], and the route's own parameters.
 pub(super) struct Params<Own>(pub Filter, pub Own);
 
-/// The same, with the parameters that every table takes.
-pub(super) struct TableParams<Own> {
+/// The filter, the parameters that every table takes, and the route's own. Only a route whose records
+/// have classes, threads or stacks is `FOCUSED`, and takes [`Focusing`].
+pub(super) struct TableParams<Own, const FOCUSED: bool = false> {
     pub filter: Filter,
     /// What `now` meant in the filter. It must mean the same in any other time of the request.
     pub now: Time,
@@ -49,6 +50,17 @@ pub(super) struct Selection {
     pub from: Option<String>,
     /// The first moment to leave out, in the same forms. Absent: the latest data.
     pub to: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Focusing {
+    /// Only objects of this class, or waits for its locks, as in `byte[]`.
+    class: Option<String>,
+    /// Only the thread of this name.
+    thread: Option<String>,
+    /// Only stacks that pass through this method, as in `com.shop.Cart.add` or `com.shop.Cart.add:41`.
+    frame: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -78,7 +90,7 @@ impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for OwnPar
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Problem> {
-        Ok(Self(QueryString::new(parts, &names::<Own>())?.read()?))
+        Ok(Self(QueryString::new(query_of(parts), &names::<Own>())?.read()?))
     }
 }
 
@@ -86,26 +98,40 @@ impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for Params
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Problem> {
-        let query = QueryString::new(parts, &[names::<Selection>(), names::<Own>()].concat())?;
-        Ok(Self(query.read::<Selection>()?.into_filter(Time::now())?, query.read()?))
+        let known = [names::<Selection>(), names::<Focusing>(), names::<Own>()].concat();
+        let query = QueryString::new(query_of(parts), &known)?;
+        Ok(Self(query.filter(Time::now())?, query.read()?))
     }
 }
 
-impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for TableParams<Own> {
+impl<S: Sync, Own: DeserializeOwned + IntoParams, const FOCUSED: bool> FromRequestParts<S>
+    for TableParams<Own, FOCUSED>
+{
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Problem> {
-        let known = [names::<Selection>(), names::<Table>(), names::<Own>()].concat();
-        let query = QueryString::new(parts, &known)?;
+        Ok(Self::parse(query_of(parts))?)
+    }
+}
+
+impl<Own: DeserializeOwned + IntoParams, const FOCUSED: bool> TableParams<Own, FOCUSED> {
+    pub(super) fn parse(text: &str) -> Result<Self> {
+        let focusing = if FOCUSED { names::<Focusing>() } else { Vec::new() };
+        let known = [names::<Selection>(), focusing, names::<Table>(), names::<Own>()].concat();
+        let query = QueryString::new(text, &known)?;
         let (table, now): (Table, _) = (query.read()?, Time::now());
         Ok(Self {
-            filter: query.read::<Selection>()?.into_filter(now)?,
+            filter: query.filter(now)?,
             now,
             limit: limit(table.limit, USUAL_ROWS, MOST_ROWS)?,
             format: table.format.unwrap_or_default(),
             own: query.read()?,
         })
     }
+}
+
+fn query_of(parts: &Parts) -> &str {
+    parts.uri.query().unwrap_or("")
 }
 
 /// Each parameter's name, and whether its value is free text.
@@ -119,10 +145,10 @@ fn names<P: IntoParams>() -> Vec<(String, bool)> {
 struct QueryString(String);
 
 impl QueryString {
-    fn new(parts: &Parts, known: &[(String, bool)]) -> Result<Self> {
+    fn new(text: &str, known: &[(String, bool)]) -> Result<Self> {
         let mut seen = BTreeSet::new();
         let mut kept = form_urlencoded::Serializer::new(String::new());
-        for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or("").as_bytes()) {
+        for (name, value) in form_urlencoded::parse(text.as_bytes()) {
             let refuse = |problem: &str| Err(QueryError::parameter(&*name, problem));
             match known.iter().find(|(known, _)| *known == name) {
                 None => {
@@ -143,6 +169,12 @@ impl QueryString {
         Ok(Self(kept.finish()))
     }
 
+    fn filter(&self, now: Time) -> Result<Filter> {
+        let Focusing { class, thread, frame } = self.read()?;
+        let focused = Filter { focus: Focus { class, thread, frame }, ..Filter::default() };
+        self.read::<Selection>()?.over(&focused, "", now)
+    }
+
     fn read<P: DeserializeOwned>(&self) -> Result<P> {
         let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(self.0.as_bytes()));
         serde_path_to_error::deserialize(pairs)
@@ -151,10 +183,6 @@ impl QueryString {
 }
 
 impl Selection {
-    fn into_filter(self, now: Time) -> Result<Filter> {
-        self.over(&Filter::default(), "", now)
-    }
-
     /// The filter in which whatever is absent comes from `defaults`. Errors put `prefix` before names.
     pub(super) fn over(self, defaults: &Filter, prefix: &str, now: Time) -> Result<Filter> {
         let defaults = defaults.clone();
@@ -177,6 +205,7 @@ impl Selection {
                 .unwrap_or(defaults.selector),
             from,
             to,
+            focus: defaults.focus,
         })
     }
 }

@@ -51,7 +51,7 @@ const ALLOCATED: &str = "samples exact_objects \
 const DURATIONS: &str = "count sum_ns max_ns p50_ns p90_ns p99_ns per_second time_share \
     released_bytes max_time_to_safepoint_ns";
 
-const VALUES: &str = "readings last min max mean increase per_second";
+const VALUES: &str = "readings last min max mean increase per_second first";
 
 impl Table for Services {
     fn columns(&self) -> String {

@@ -5,27 +5,31 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use heapgauge_model::{LockKind, TimedKind};
+use heapgauge_model::{Family, ProfileKind, TimedKind};
 use serde::Deserialize;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::openapi::RefOr;
+use utoipa::openapi::schema::{ObjectBuilder, Schema, Type};
+use utoipa::{IntoParams, PartialSchema, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::params::{self, Nothing, Params, Selection, Table as Paging, TableParams, parse};
+use super::params::{
+    self, Focusing, Nothing, Params, Selection, Table as Paging, TableParams, parse,
+};
 use super::problem::{Failures, Problem};
 use super::reply::Table;
 use super::{analysis, recordings};
 use crate::pprof;
 use crate::query::allocations::Allocations;
 use crate::query::counters::Counters;
-use crate::query::durations::{DurationRow, LOCK_WAITS, Subject};
+use crate::query::durations::DurationRow;
 use crate::query::events::{Events, Listing, Sort};
 use crate::query::flamegraph::{FlameGraph, FlameMetric, MOST_NODES};
 use crate::query::instances::{Instances, Services};
-use crate::query::profile::Profile;
 use crate::query::series::TimeSeries;
-use crate::query::{self, Length, Measure, QueryError, Summary};
-use crate::store::Store;
+use crate::query::stacks::Profile;
+use crate::query::{self, Length, Measure, QueryError, Subject, Summary};
+use crate::store::{Kinds, Store};
 
 const USUAL_NODES: usize = 20_000;
 
@@ -89,14 +93,22 @@ struct AllocationParams {
 }
 
 /// Objects and bytes allocated, with intervals.
-#[utoipa::path(get, path = "/allocations", params(Selection, Paging, AllocationParams), responses(
+#[utoipa::path(get, path = "/allocations", params(Selection, Focusing, Paging, AllocationParams), responses(
     (status = OK, description = "The summary.", content((Allocations), (String = "text/csv"))), Failures,
 ))]
-async fn allocations(State(store): Shared, params: TableParams<AllocationParams>) -> Reply {
+async fn allocations(State(store): Shared, params: TableParams<AllocationParams, true>) -> Reply {
     let TableParams { filter, limit, format, own, .. } = params;
     let group_by = params::group_by(own.group_by, query::allocations::GROUPS)?;
     let sort = own.sort.unwrap_or_default();
-    Ok(query::allocations::summarize(&store, &filter, &group_by, sort, limit).await?.reply(format))
+    Ok(query::allocations::summarize(
+        &store,
+        &filter,
+        (ProfileKind::Allocation, &group_by),
+        sort,
+        limit,
+    )
+    .await?
+    .reply(format))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -110,14 +122,14 @@ struct TimedParams {
 macro_rules! timed_routes {
     ($(#[doc = $doc:tt] $name:ident, $path:tt, $kind:ident;)*) => {$(
         #[doc = $doc]
-        #[utoipa::path(get, path = $path, params(Selection, Paging, TimedParams), responses(
+        #[utoipa::path(get, path = $path, params(Selection, Focusing, Paging, TimedParams), responses(
             (status = OK, description = "The summary.",
                 content((Summary<DurationRow>), (String = "text/csv"))),
             Failures,
         ))]
-        async fn $name(State(store): Shared, params: TableParams<TimedParams>) -> Reply {
+        async fn $name(State(store): Shared, params: TableParams<TimedParams, true>) -> Reply {
             let group_by = params.own.group_by.clone();
-            durations(&store, params, Subject::Timed(TimedKind::$kind), group_by).await
+            durations(&store, params, (Family::Runtime, TimedKind::$kind.into()), group_by).await
         }
     )*};
 }
@@ -146,44 +158,59 @@ struct LockParams {
     group_by: Option<String>,
 }
 
-/// Absent: `monitor` and `park` together. `idle` is parking that is not for a lock. `pinned` is a
-/// virtual thread that blocked on its carrier, and can overlap the other kinds.
-#[derive(Clone, Copy, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-enum LockChoice {
-    Monitor,
-    Park,
-    Cancellation,
-    Idle,
-    Pinned,
+/// A kind of wait, by its name.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+struct LockChoice(TimedKind);
+
+impl LockChoice {
+    fn names() -> Vec<&'static str> {
+        TimedKind::of(Family::Wait).map(TimedKind::as_str).collect()
+    }
 }
 
+impl TryFrom<String> for LockChoice {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let kind = TimedKind::of(Family::Wait).find(|kind| kind.as_str() == name);
+        kind.map(Self).ok_or_else(|| format!("expected one of {}", Self::names().join(", ")))
+    }
+}
+
+impl PartialSchema for LockChoice {
+    fn schema() -> RefOr<Schema> {
+        let about = "Absent: `monitor` and `park` together. `idle` is parking that is not for a lock. \
+                     `pinned` is a virtual thread that blocked on its carrier, and can overlap the other kinds.";
+        ObjectBuilder::new()
+            .schema_type(Type::String)
+            .enum_values(Some(Self::names()))
+            .description(Some(about))
+            .into()
+    }
+}
+
+impl ToSchema for LockChoice {}
+
 /// Time spent waiting for locks.
-#[utoipa::path(get, path = "/locks", params(Selection, Paging, LockParams), responses(
+#[utoipa::path(get, path = "/locks", params(Selection, Focusing, Paging, LockParams), responses(
     (status = OK, description = "The summary.", content((Summary<DurationRow>), (String = "text/csv"))),
     Failures,
 ))]
-async fn locks(State(store): Shared, params: TableParams<LockParams>) -> Reply {
-    let kinds = match params.own.kind {
-        None => LOCK_WAITS,
-        Some(LockChoice::Monitor) => &[LockKind::Monitor],
-        Some(LockChoice::Park) => &[LockKind::Park],
-        Some(LockChoice::Cancellation) => &[LockKind::Cancellation],
-        Some(LockChoice::Idle) => &[LockKind::Idle],
-        Some(LockChoice::Pinned) => &[LockKind::Pinned],
-    };
+async fn locks(State(store): Shared, params: TableParams<LockParams, true>) -> Reply {
+    let kinds = params.own.kind.map_or_else(Subject::lock_waits, |LockChoice(kind)| kind.into());
     let group_by = params.own.group_by.clone();
-    durations(&store, params, Subject::Locks(kinds), group_by).await
+    durations(&store, params, (Family::Wait, kinds), group_by).await
 }
 
 async fn durations<Own>(
     store: &Store,
-    TableParams { filter, limit, format, .. }: TableParams<Own>,
-    subject: Subject,
+    TableParams { filter, limit, format, .. }: TableParams<Own, true>,
+    (family, kinds): (Family, Kinds),
     group_by: Option<String>,
 ) -> Reply {
-    let group_by = params::group_by(group_by, subject.groups())?;
-    Ok(query::durations::summarize(store, &filter, subject, &group_by, limit).await?.reply(format))
+    let group_by = params::group_by(group_by, query::durations::groups(family))?;
+    Ok(query::durations::summarize(store, &filter, kinds, &group_by, limit).await?.reply(format))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -220,10 +247,10 @@ struct SeriesParams {
 }
 
 /// Any metric over time.
-#[utoipa::path(get, path = "/series", params(Selection, Paging, SeriesParams), responses(
+#[utoipa::path(get, path = "/series", params(Selection, Focusing, Paging, SeriesParams), responses(
     (status = OK, description = "The series.", content((TimeSeries), (String = "text/csv"))), Failures,
 ))]
-async fn series(State(store): Shared, params: TableParams<SeriesParams>) -> Reply {
+async fn series(State(store): Shared, params: TableParams<SeriesParams, true>) -> Reply {
     let TableParams { filter, limit, format, own, .. } = params;
     let metric = own.metric.as_deref().unwrap_or("objects");
     let (step, group_by) = (parse("step", own.step)?, params::instance_group(own.group_by)?);
@@ -247,10 +274,10 @@ struct EventParams {
 }
 
 /// Single events that overlap the range.
-#[utoipa::path(get, path = "/events", params(Selection, Paging, EventParams), responses(
+#[utoipa::path(get, path = "/events", params(Selection, Focusing, Paging, EventParams), responses(
     (status = OK, description = "One page.", content((Events), (String = "text/csv"))), Failures,
 ))]
-async fn events(State(store): Shared, params: TableParams<EventParams>) -> Reply {
+async fn events(State(store): Shared, params: TableParams<EventParams, true>) -> Reply {
     let TableParams { filter, limit, format, own, .. } = params;
     let listing = Listing {
         kinds: parse("kind", own.kind)?.unwrap_or_default(),
@@ -270,6 +297,8 @@ struct FlameParams {
     metric: Option<FlameMetric>,
     #[param(inline)]
     format: Option<FlameFormat>,
+    /// Puts the innermost frames at the root, with their callers beneath them.
+    invert: Option<bool>,
     /// The most nodes to return. Absent: 20,000 as JSON, and the maximum as folded stacks.
     #[param(minimum = 1, maximum = 250_000)]
     limit: Option<usize>,
@@ -285,7 +314,7 @@ enum FlameFormat {
 }
 
 /// Stacks, merged.
-#[utoipa::path(get, path = "/flamegraph", params(Selection, FlameParams), responses(
+#[utoipa::path(get, path = "/flamegraph", params(Selection, Focusing, FlameParams), responses(
     (status = OK, description = "The graph.",
         content((FlameGraph), (String = "text/plain"), ("application/octet-stream"))),
     Failures,
@@ -295,13 +324,23 @@ async fn flamegraph(State(store): Shared, Params(filter, own): Params<FlameParam
     let usual = if format == FlameFormat::Json { USUAL_NODES } else { MOST_NODES };
     let limit = params::limit(own.limit, usual, MOST_NODES)?;
     if format == FlameFormat::Pprof && own.limit.is_some() {
-        return Err(QueryError::parameter("limit", "a pprof file holds every stack").into());
+        return Err(QueryError::parameter(
+            "limit",
+            "a pprof file holds whole stacks, and no nodes",
+        )
+        .into());
     }
-    let profile = Profile::read(&store, &filter, FlameMetric::source(own.metric)).await?;
+    let inverted = own.invert.unwrap_or(false);
+    if format == FlameFormat::Pprof && inverted {
+        return Err(QueryError::parameter("invert", "pprof's own viewers invert a file").into());
+    }
+    let profile = Profile::read(&store, &filter, FlameMetric::subject(own.metric)).await?;
     let metric = FlameMetric::choose(own.metric, &profile);
     Ok(match format {
-        FlameFormat::Json => Json(FlameGraph::new(profile, metric, limit)).into_response(),
-        FlameFormat::Pprof => pprof::encode(&profile, metric).into_response(),
+        FlameFormat::Json => {
+            Json(FlameGraph::new(profile, metric, inverted, limit)).into_response()
+        }
+        FlameFormat::Pprof => pprof::encode(&profile, metric.0).into_response(),
         // Folded stacks cannot say what they count.
         FlameFormat::Folded if own.metric.is_some_and(|asked| asked != metric) => {
             return Err(QueryError::parameter(
@@ -310,6 +349,8 @@ async fn flamegraph(State(store): Shared, Params(filter, own): Params<FlameParam
             )
             .into());
         }
-        FlameFormat::Folded => FlameGraph::new(profile, metric, limit).folded()?.into_response(),
+        FlameFormat::Folded => {
+            FlameGraph::new(profile, metric, inverted, limit).folded()?.into_response()
+        }
     })
 }

@@ -1,17 +1,13 @@
 //! Finds what a newer agent has sent and this server does not know. Protobuf decoding skips such
 //! things in silence, and the batch would then be acknowledged without them.
 
-use heapgauge_model::{Trust, Unrecorded};
+use heapgauge_model::{Family, Kind, ProfileKind, TimedKind, Trust, Unrecorded};
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorSet};
 
 /// The protocol lets a server read an unknown value of these enums as their first.
 const OPEN_ENUMS: [&str; 4] = ["EndReason", "Estimator", "LossReason", "Obstacle"];
-
-/// The fields whose bits are flags, with the bits that are known.
-const FLAGS: [(&str, u32); 2] =
-    [("Allocation.trust", Trust::all().bits()), ("Span.unrecorded", Unrecorded::all().bits())];
 
 /// What a request may hold, from the protocol's own descriptors.
 pub(super) struct Schema(Shape);
@@ -90,9 +86,20 @@ impl Types<'_> {
 
     fn of_field(&self, message: &str, field: &FieldDescriptorProto) -> Shape {
         let name = format!("{message}.{}", field.name());
-        match FLAGS.into_iter().find(|(flags, _)| *flags == name) {
-            Some((_, known)) => Shape::Flags(name, known),
-            None => self.named(field.type_name().rsplit('.').next().unwrap_or_default()),
+        let type_name = field.type_name().rsplit('.').next().unwrap_or_default();
+        let timed = |family| TimedKind::of(family).map(|kind| kind.row().number.into());
+        // An event whose kind is 0 is malformed, which decoding will say.
+        let kinds = |numbers: Vec<i32>| Shape::Enum(type_name.into(), [numbers, vec![0]].concat());
+        match &*name {
+            "Allocation.trust" => Shape::Flags(name, Trust::all().bits()),
+            "Span.unrecorded" => Shape::Flags(name, Unrecorded::all().bits()),
+            "Span.also_recorded" => Shape::Flags(name, Kind::listed_bits()),
+            "Allocation.kind" => {
+                kinds(ProfileKind::ALL.iter().map(|kind| kind.row().number.into()).collect())
+            }
+            "TimedEvent.kind" => kinds(timed(Family::Runtime).collect()),
+            "LockWait.kind" => kinds(timed(Family::Wait).collect()),
+            _ => self.named(type_name),
         }
     }
 }
@@ -148,6 +155,22 @@ mod tests {
             (&[2, 6, 8], 1 << 20, "flag 1048576 of Span.unrecorded"),
         ] {
             assert_eq!(first_unknown(path, value).as_deref(), Some(expected));
+        }
+    }
+
+    #[test]
+    #[cfg(not(feature = "test-kinds"))]
+    fn the_protocol_documents_each_kind_in_the_table() {
+        for kind in TimedKind::ALL {
+            let (number, name) = (i32::from(kind.row().number), kind.as_str().to_uppercase());
+            let documented = match kind.family() {
+                Family::Runtime => v1::TimedKind::try_from(number).unwrap().as_str_name(),
+                Family::Wait => v1::LockKind::try_from(number).unwrap().as_str_name(),
+            };
+            assert!(documented.ends_with(&format!("_KIND_{name}")), "{documented}");
+        }
+        for kind in ProfileKind::ALL {
+            v1::ProfileKind::try_from(i32::from(kind.row().number)).unwrap();
         }
     }
 

@@ -1,19 +1,21 @@
-//! What was allocated, by site, class, size or thread.
+//! What was allocated, or what another profile holds, by site, class, size or thread.
 
 use std::collections::BTreeSet;
 
-use heapgauge_model::{Estimator, SLICE_NS, Stack};
+use heapgauge_model::{Estimator, MergeRule, ProfileKind, SLICE_NS};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::amounts::{Allocated, AllocationSums, Measure};
 use super::coverage::Coverage;
-use super::grouping::{Groups, Key, Merge, Row, Site};
-use super::scan::Scan;
+use super::grouping::{Filing, Groups, Key, Merge, Row, filing};
+use super::observed::Seconds;
+use super::records::ProfileReader;
+use super::scan::{Instance, Scan};
+use super::stack_memo::Sites;
 use super::summary::{TOTAL, keep_first};
-use super::{Filter, GroupBy, Result, Summary};
-use crate::observing::Observing;
-use crate::store::{Store, StoredAllocation, StoredExact};
+use super::{Filter, GroupBy, Result, Subject, Summary};
+use crate::store::{Profile, Snapshot, Store, StoredAllocation, StoredExact};
 
 /// What allocations can be grouped by, beside groups of instances. The first is the default.
 pub(crate) const GROUPS: &[GroupBy] =
@@ -40,84 +42,164 @@ pub(crate) struct AllocationRow {
 pub(crate) async fn summarize(
     store: &Store,
     filter: &Filter,
-    group_by: &GroupBy,
+    (kind, group_by): (ProfileKind, &GroupBy),
     rank_by: Measure,
     limit: usize,
 ) -> Result<Allocations> {
-    let mut scan = Scan::of_blocks(store, filter, SLICE_NS).await?;
-    scan.needs = group_by.needs();
-    let mut coverage = Coverage::new([Observing::Allocations]);
-    let mut groups = Groups::<AllocationSums>::default();
-    let mut total = AllocationSums::default();
-    let mut estimators = BTreeSet::new();
+    let (mut scan, subject) =
+        (Scan::of_blocks(store, filter, SLICE_NS).await?, Subject::Profile(kind));
+    scan.need(subject, group_by.needs(subject))?;
+    let (mut coverage, mut table) = (Coverage::new(subject.kinds()), Table::new(kind, group_by));
     while let Some(instance) = scan.next().await? {
-        let group = group_by.group_of(&instance);
-        coverage.add(&mut scan, &instance, group, |_| {}).await?;
-        let mut own = None::<AllocationSums>;
-        let slice = |_, records: &[StoredAllocation], exact: &[StoredExact]| {
+        coverage.add(&mut scan, &instance, group_by.group_of(&instance), |_| {}).await?;
+        table.add(&mut scan, &instance).await?;
+    }
+    let exact = coverage.has_exact_counts() && filter.focus.keeps_exact_counts();
+    table.finish(&mut scan, (&coverage, exact), rank_by, limit).await
+}
+
+/// A summary under construction.
+pub(super) struct Table<'a> {
+    kind: ProfileKind,
+    filer: Filer<'a>,
+    groups: Groups<AllocationSums>,
+    total: AllocationSums,
+    estimators: BTreeSet<Estimator>,
+}
+
+impl<'a> Table<'a> {
+    pub(super) fn new(kind: ProfileKind, group_by: &'a GroupBy) -> Self {
+        let (groups, total, estimators) = Default::default();
+        Self { kind, filer: Filer::new(group_by), groups, total, estimators }
+    }
+
+    /// Adds an instance, and says how many samples it had.
+    pub(super) async fn add(&mut self, scan: &mut Scan<'_>, instance: &Instance) -> Result<u64> {
+        let (mut reader, mut own) =
+            (ProfileReader::open(scan, instance, self.kind).await?, None::<AllocationSums>);
+        while let Some((_, profile)) = reader.next(scan).await? {
+            self.filer.learn(&mut scan.snapshot, instance, &profile).await?;
             let own = own.get_or_insert_default();
-            for record in records {
-                own.add(record);
-                estimators.insert(record.estimator);
-                if let Some(key) = record_key(group_by, record) {
-                    groups.by_key(&instance, key).add(record);
+            // A block's records are in order of stack, so neighbours mostly share a row.
+            let is_alike = |a: &StoredAllocation, b: &StoredAllocation| {
+                a.estimator == b.estimator && self.filer.share_a_row(a, b)
+            };
+            for run in profile.records.chunk_by(is_alike) {
+                run.iter().for_each(|record| own.add(record));
+                self.estimators.insert(run[0].estimator);
+                if let Some(key) = self.filer.of(&run[0]) {
+                    let sums = self.groups.by_key(instance, key);
+                    run.iter().for_each(|record| sums.add(record));
                 }
             }
-            for count in exact {
+            for count in &profile.exact {
                 own.add_exact(count);
-                if let Some(key) = exact_key(group_by, count) {
-                    groups.by_key(&instance, key).add_exact(count);
+                if let Some(key) = exact_key(self.filer.group_by, count) {
+                    self.groups.by_key(instance, (key, None)).add_exact(count);
                 }
             }
-        };
-        scan.for_each_slice(&instance, slice).await?;
-        let Some(own) = own else { continue };
-        total.merge(&own);
-        group.inspect(|group| groups.by_text(&instance, group).merge(&own));
-    }
-
-    let sums = groups.into_rows(&mut scan.snapshot, |stack| site(group_by, stack)).await?;
-    let mut divisors = coverage.divisors();
-    let exact = coverage.has_exact_counts();
-    let rows_are_exact = exact && !matches!(group_by, GroupBy::Line | GroupBy::Thread);
-    let row = |(key, Row { services, mut sums }): (String, Row<AllocationSums>)| {
-        sums.allow_for_unsampled(&total);
-        AllocationRow {
-            allocated: sums.finish(divisors.of_row(&key, &services), rows_are_exact),
-            key,
         }
-    };
-    let mut rows: Vec<_> = sums.into_iter().map(row).collect();
-    let total = total.finish(coverage.observed.seconds(), exact);
-    sort(&mut rows, rank_by.known_in(&total));
-
-    let summary = Summary {
-        window: scan.window(),
-        observed_ns: coverage.observed.ns,
-        warnings: total.explain_warnings().chain(coverage.doubts()).collect(),
-        total: AllocationRow { key: TOTAL.into(), allocated: total },
-        omitted_rows: keep_first(&mut rows, limit),
-        rows,
-    };
-    // A guess is a part of the TLAB method, and no method of its own.
-    if estimators.remove(&Estimator::TlabGuess) {
-        estimators.insert(Estimator::Tlab);
+        if let Some(own) = own {
+            self.total.merge(&own);
+            self.filer
+                .group_by
+                .group_of(instance)
+                .inspect(|group| self.groups.by_group(instance, group).merge(&own));
+        }
+        Ok(own.map_or(0, |own| own.samples))
     }
-    let estimators = estimators.into_iter().map(Estimator::as_str).collect();
-    Ok(Allocations { summary, duty_cycle: coverage.duty_cycle(), estimators })
+
+    /// `exact` says whether true counts cover all that was read.
+    pub(super) async fn finish(
+        self,
+        scan: &mut Scan<'_>,
+        (coverage, exact): (&Coverage, bool),
+        rank_by: Measure,
+        limit: usize,
+    ) -> Result<Allocations> {
+        let Self { kind, filer: Filer { group_by, .. }, groups, total: sums, mut estimators } =
+            self;
+        // A level has no rate.
+        let time =
+            |seconds| if kind.row().merge == MergeRule::Sum { seconds } else { Seconds::default() };
+        let total = sums.finish(time(coverage.observed.seconds()), exact);
+        let warnings =
+            total.explain_warnings().chain(groups.over_budget()).chain(coverage.doubts()).collect();
+
+        let mut rows = Vec::from_iter(groups.into_rows(&mut scan.snapshot).await?);
+        let measure = rank_by.known_in(&total);
+        let rank = |row: &Row<AllocationSums>| row.sums.total(measure).estimate.sum;
+        rows.sort_by(|(a_key, a), (b_key, b)| {
+            rank(b).total_cmp(&rank(a)).then_with(|| a_key.cmp(b_key))
+        });
+        let (omitted_rows, mut divisors) = (keep_first(&mut rows, limit), coverage.divisors());
+        let rows_are_exact = exact && !matches!(group_by, GroupBy::Line | GroupBy::Thread);
+        let row = |(key, mut row): (String, Row<AllocationSums>)| {
+            row.sums.allow_for_unsampled(&sums);
+            let allocated =
+                row.sums.finish(time(divisors.of_row(&key, &row.services)), rows_are_exact);
+            AllocationRow { key, allocated }
+        };
+        let summary = Summary {
+            window: scan.window(),
+            observed_ns: coverage.observed.ns,
+            total: AllocationRow { key: TOTAL.into(), allocated: total },
+            rows: rows.into_iter().map(row).collect(),
+            omitted_rows,
+            warnings,
+        };
+        // A guess is a part of the TLAB method, and no method of its own.
+        if estimators.remove(&Estimator::TlabGuess) {
+            estimators.insert(Estimator::Tlab);
+        }
+        let estimators = estimators.into_iter().map(Estimator::as_str).collect();
+        Ok(Allocations { summary, duty_cycle: coverage.duty_cycle(), estimators })
+    }
 }
 
-pub(super) fn site(group_by: &GroupBy, stack: &Stack) -> String {
-    Site { frame: stack.frames().first(), with_line: *group_by == GroupBy::Line }.to_string()
+/// Says which row each record goes to.
+pub(super) struct Filer<'a> {
+    group_by: &'a GroupBy,
+    sites: Sites,
 }
 
-pub(super) fn record_key(group_by: &GroupBy, record: &StoredAllocation) -> Option<Key> {
-    match group_by {
-        GroupBy::Site | GroupBy::Line => Some(Key::Stack(record.stack)),
-        GroupBy::Class => Some(Key::Name(record.class)),
-        GroupBy::Thread => Some(Key::Name(record.thread)),
-        GroupBy::Size => Some(Key::Size(record.size)),
-        _ => None,
+impl<'a> Filer<'a> {
+    pub(super) fn new(group_by: &'a GroupBy) -> Self {
+        Self {
+            group_by,
+            sites: Sites::new(|stack| stack.frames().first(), *group_by == GroupBy::Line),
+        }
+    }
+
+    /// Call this with each block before its records are filed.
+    pub(super) async fn learn(
+        &mut self,
+        snapshot: &mut Snapshot,
+        instance: &Instance,
+        profile: &Profile,
+    ) -> Result<()> {
+        if !self.group_by.is_by_stack() {
+            return Ok(());
+        }
+        self.sites
+            .learn(snapshot, instance, profile.records.iter().map(|record| record.stack).collect())
+            .await
+    }
+
+    fn share_a_row(&self, a: &StoredAllocation, b: &StoredAllocation) -> bool {
+        if self.group_by.is_by_stack() { a.stack == b.stack } else { self.of(a) == self.of(b) }
+    }
+
+    /// `None` if rows are groups of instances.
+    #[inline]
+    pub(super) fn of(&self, record: &StoredAllocation) -> Option<Filing<'_>> {
+        match self.group_by {
+            GroupBy::Site | GroupBy::Line => Some(filing(self.sites.of(record.stack))),
+            GroupBy::Class => Some((Key::Name(record.class), None)),
+            GroupBy::Thread => Some((Key::Name(record.thread), None)),
+            GroupBy::Size => Some((Key::Size(record.size), None)),
+            _ => None,
+        }
     }
 }
 
@@ -128,10 +210,4 @@ fn exact_key(group_by: &GroupBy, count: &StoredExact) -> Option<Key> {
         GroupBy::Size => Some(Key::Size(count.size)),
         _ => None,
     }
-}
-
-fn sort(rows: &mut [AllocationRow], measure: Measure) {
-    let rank =
-        |row: &AllocationRow| row.allocated.amount(measure).map_or(0.0, |amount| amount.estimate);
-    rows.sort_by(|a, b| rank(b).total_cmp(&rank(a)).then_with(|| a.key.cmp(&b.key)));
 }

@@ -87,7 +87,7 @@ pub(crate) struct Allocated {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct AllocationSums {
-    samples: u64,
+    pub samples: u64,
     sized_samples: u64,
     has_sized: bool,
     has_unsized: bool,
@@ -206,6 +206,13 @@ impl AllocationSums {
 }
 
 impl Merge for AllocationSums {
+    const MOST_ROWS: usize = 50_000;
+
+    /// An object counts as a middling one, so that neither many small nor few large ones are lost.
+    fn weight(&self) -> f64 {
+        self.bytes.estimate.sum + 64.0 * self.objects.estimate.sum
+    }
+
     fn merge(&mut self, other: &Self) {
         self.samples = self.samples.saturating_add(other.samples);
         self.sized_samples = self.sized_samples.saturating_add(other.sized_samples);

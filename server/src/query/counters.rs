@@ -1,19 +1,21 @@
 //! The values of gauges and counters.
 
+mod levels;
+
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use heapgauge_model::ReadingKind;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+pub(super) use self::levels::{Combined, LAG_NS, Own, presence};
 use super::coverage::Coverage;
-use super::observed::{Observed, Seconds};
-use super::scan::{Instance, Scan};
+use super::observed::Observed;
+use super::readings::ReadingReader;
+use super::scan::Scan;
 use super::summary::{Warning, Window, keep_first};
 use super::{Filter, GroupBy, Result};
-use crate::observing::Observing;
-use crate::store::{SeriesRow, Store};
+use crate::store::{Level, Store};
 
 /// Gauges and counters, by name.
 #[derive(Debug, Serialize, ToSchema)]
@@ -56,57 +58,20 @@ impl SeriesKey {
 pub(crate) struct Values {
     /// How many readings there were.
     pub readings: u64,
-    /// The latest reading. This and the next three are null if there was none.
+    /// The first value in the range of each instance that was there at its end, as their mean. This
+    /// and the next four are null if there was none.
+    pub first: Option<f64>,
+    /// The same for their last values.
     pub last: Option<f64>,
+    /// Of any instance.
     pub min: Option<f64>,
     pub max: Option<f64>,
+    /// The mean of the instances' means, each for as long as it was there.
     pub mean: Option<f64>,
     /// How much a counter rose, added up over the instances. Null for a gauge.
     pub increase: Option<f64>,
     /// That increase for one instance, over the time observed of those that have the counter.
     pub per_second: Option<f64>,
-}
-
-/// One reading, with its rise since the one before in its series.
-#[derive(Clone, Copy)]
-pub(super) struct Point {
-    pub time_ns: i64,
-    pub value: f64,
-    pub increase: f64,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct ReadingSums {
-    count: u64,
-    last: Option<(i64, f64)>,
-    min: Option<f64>,
-    max: Option<f64>,
-    sum: f64,
-    increase: f64,
-}
-
-impl ReadingSums {
-    pub(super) fn add(&mut self, Point { time_ns, value, increase }: Point) {
-        self.count += 1;
-        self.last = self.last.filter(|(latest, _)| *latest > time_ns).or(Some((time_ns, value)));
-        self.min = Some(self.min.map_or(value, |min| min.min(value)));
-        self.max = Some(self.max.map_or(value, |max| max.max(value)));
-        self.sum += value;
-        self.increase += increase;
-    }
-
-    pub(super) fn finish(&self, is_counter: bool, seconds: Seconds) -> Values {
-        let increase = is_counter.then_some(self.increase);
-        Values {
-            readings: self.count,
-            last: self.last.map(|(_, value)| value),
-            min: self.min,
-            max: self.max,
-            mean: (self.count > 0).then(|| self.sum / self.count as f64),
-            increase,
-            per_second: increase.and_then(|increase| seconds.per_second(increase)),
-        }
-    }
 }
 
 pub(crate) async fn summarize(
@@ -116,21 +81,31 @@ pub(crate) async fn summarize(
     group_by: Option<&GroupBy>,
     limit: usize,
 ) -> Result<Counters> {
-    let mut scan = Scan::open(store, filter, 1).await?;
-    let mut coverage = Coverage::new([Observing::Anything]);
-    let mut observed = HashMap::<SeriesKey, Observed>::default();
-    let mut sums = BTreeMap::<SeriesKey, ReadingSums>::new();
+    let mut scan = Scan::of_blocks(store, filter, 1).await?;
+    let mut coverage = Coverage::new(Vec::new());
+    let mut sums = BTreeMap::<SeriesKey, (Combined, Observed)>::new();
     while let Some(instance) = scan.next().await? {
         let group = group_by.and_then(|group_by| group_by.group_of(&instance));
-        let mut own = Observed::default();
-        coverage.add(&mut scan, &instance, None, |span| own.add(span)).await?;
-        for key in fold(&mut scan, &instance, name, group, &mut sums, ReadingSums::add).await? {
-            observed.entry(key).or_default().merge(&own);
+        let mut observed = Observed::default();
+        coverage.add(&mut scan, &instance, None, |span| observed.add(span)).await?;
+        let reader = ReadingReader::open(&mut scan, &instance, name, group).await?;
+        let mut own = vec![Own::default(); reader.tracks.len()];
+        reader.for_each(&mut scan, Level::Hour, |place, reading| own[place].add(reading)).await?;
+        // A series that began before the range has a row even with no reading in it.
+        for (track, own) in reader
+            .tracks
+            .iter()
+            .zip(own)
+            .filter(|(track, own)| own.last().or(track.before).is_some())
+        {
+            let (combined, all_observed) = sums.entry(track.key.clone()).or_default();
+            combined.add_whole(&instance, track, own);
+            all_observed.merge(&observed);
         }
     }
-    let row = |(series, sums): (SeriesKey, ReadingSums)| {
-        let seconds = observed.get(&series).map(Observed::seconds).unwrap_or_default();
-        CounterRow { values: sums.finish(series.is_counter(), seconds), series }
+    let row = |(series, (sums, observed)): (SeriesKey, (Combined, Observed))| CounterRow {
+        values: sums.finish(series.is_counter(), observed.seconds()),
+        series,
     };
     let mut counters = sums.into_iter().map(row).collect();
     Ok(Counters {
@@ -139,37 +114,4 @@ pub(crate) async fn summarize(
         counters,
         warnings: coverage.doubts().collect(),
     })
-}
-
-/// Adds an instance's readings to the sums of their series, and lists the counters that it has.
-///
-/// A series that began before the range gets its entry even with no reading in it, since sources
-/// need not repeat a counter that has not changed.
-pub(super) async fn fold<Sums: Default>(
-    scan: &mut Scan<'_>,
-    instance: &Instance,
-    name: Option<&str>,
-    group: Option<&str>,
-    sums: &mut BTreeMap<SeriesKey, Sums>,
-    add: impl Fn(&mut Sums, Point),
-) -> Result<Vec<SeriesKey>> {
-    let mut own = HashMap::default();
-    for series in scan.snapshot.series(&instance.row, name, &scan.range).await? {
-        let SeriesRow { series_id, name, kind, attributes, before } = series;
-        let key =
-            SeriesKey { name, kind, attributes: attributes.0, group: group.map(str::to_owned) };
-        let so_far = sums.remove(&key).or_else(|| before.map(|_| Sums::default()));
-        own.insert(series_id, (key, before, so_far));
-    }
-    let reading = |id, time_ns, value: f64| {
-        if let Some((_, before, sums)) = own.get_mut(&id) {
-            let increase = before.replace(value).map_or(0.0, |before| (value - before).max(0.0));
-            add(sums.get_or_insert_default(), Point { time_ns, value, increase });
-        }
-    };
-    scan.snapshot.for_each_reading(&instance.row, name, &scan.range, reading).await?;
-    let was_read = own.values().filter(|(key, latest, _)| key.is_counter() && latest.is_some());
-    let counters = was_read.map(|(key, ..)| key.clone()).collect();
-    sums.extend(own.into_values().filter_map(|(key, _, sums)| Some((key, sums?))));
-    Ok(counters)
 }

@@ -5,21 +5,21 @@ mod omissions;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use heapgauge_model::{LockKind, Span};
+use heapgauge_model::{Kind, Span, TimedKind};
 
 pub(super) use self::omissions::Omissions;
 use super::Result;
 use super::observed::{Observed, Seconds};
 use super::scan::{Instance, Scan};
 use super::summary::{Warning, WarningCode};
-use crate::observing::Observing;
-use crate::store::{Id, LossRow};
+use crate::store::{Id, Kinds, LossRow};
 
 /// What the spans and losses of the matching instances say.
 #[derive(Debug, Default)]
 pub(super) struct Coverage {
-    /// A span counts if it recorded any of these.
-    kinds: Vec<Observing>,
+    /// A span counts if it recorded any of these. With none, every span counts.
+    kinds: Vec<Kind>,
+    detail_expired: Option<Warning>,
     pub observed: Observed,
     pub omissions: Omissions,
     /// The time of each group, where rows are groups of instances.
@@ -39,8 +39,8 @@ pub(super) struct Coverage {
 }
 
 impl Coverage {
-    pub(super) fn new(kinds: impl IntoIterator<Item = Observing>) -> Self {
-        Self { kinds: kinds.into_iter().collect(), ..Self::default() }
+    pub(super) fn new(kinds: Vec<Kind>) -> Self {
+        Self { kinds, ..Self::default() }
     }
 
     /// Adds an instance, as part of `group` if it has one, and shows `visit` each span that counts.
@@ -51,19 +51,43 @@ impl Coverage {
         group: Option<&str>,
         mut visit: impl FnMut(&Span),
     ) -> Result<()> {
+        let (spans, losses) = read(scan, instance).await?;
+        self.detail_expired = scan.detail_expired();
+        self.fold(instance, (&spans, &losses), group, &mut visit);
+        Ok(())
+    }
+
+    /// As [`Self::add`], from one reading of the store.
+    pub(super) async fn add_to_both(
+        both: [&mut Self; 2],
+        scan: &mut Scan<'_>,
+        instance: &Instance,
+    ) -> Result<()> {
+        let (spans, losses) = read(scan, instance).await?;
+        both.into_iter().for_each(|own| own.fold(instance, (&spans, &losses), None, &mut |_| {}));
+        Ok(())
+    }
+
+    fn fold(
+        &mut self,
+        instance: &Instance,
+        (spans, losses): (&[(Span, i64)], &[LossRow]),
+        group: Option<&str>,
+        visit: &mut impl FnMut(&Span),
+    ) {
         let mut group = group.map(|group| self.groups.entry(group.to_owned()).or_default());
         let service = self.services.entry(instance.row.service_id).or_default();
-        let span = |span: Span, clock_skew_s: i64| {
+        for (span, clock_skew_s) in spans {
             if clock_skew_s.abs() > self.clock_skew_s.abs() {
-                self.clock_skew_s = clock_skew_s;
+                self.clock_skew_s = *clock_skew_s;
             }
-            self.omissions.add(&span);
-            if !self.kinds.iter().any(|kind| kind.is_recorded_in(&span)) {
-                return;
+            self.omissions.add(span);
+            if !self.kinds.is_empty() && !self.kinds.iter().any(|kind| kind.is_recorded_in(span)) {
+                continue;
             }
-            self.observed.add(&span);
-            service.add(&span);
-            group.iter_mut().for_each(|group| group.add(&span));
+            self.observed.add(span);
+            service.add(span);
+            group.iter_mut().for_each(|group| group.add(span));
             self.sampled_ns += (span.end_ns - span.start_ns) as f64 * span.duty_cycle;
             self.lacks_exact_counts |= !span.exact_counts;
             self.pauses_from_cycles |= span.pauses_from_cycles;
@@ -73,15 +97,13 @@ impl Coverage {
             self.monitor_threshold_ns =
                 highest(self.monitor_threshold_ns, span.monitor_threshold_ns);
             self.park_threshold_ns = highest(self.park_threshold_ns, span.park_threshold_ns);
-            visit(&span);
-        };
-        scan.snapshot.for_each_span(&instance.row, &scan.range, span).await?;
-        let loss = |loss: LossRow| {
+            visit(span);
+        }
+        for loss in losses {
             self.losses += 1;
             self.lost_batches += loss.batches;
             self.lost_events = self.lost_events.saturating_add(loss.events);
-        };
-        Ok(scan.snapshot.for_each_loss(&instance.row, &scan.range, loss).await?)
+        }
     }
 
     pub(super) fn divisors(&self) -> Divisors<'_> {
@@ -100,9 +122,14 @@ impl Coverage {
 
     /// The warnings that weaken every kind of answer.
     pub(super) fn doubts(&self) -> impl Iterator<Item = Warning> {
-        [self.omissions.not_recorded(&self.kinds), self.data_loss(), self.clock_skew()]
-            .into_iter()
-            .flatten()
+        [
+            self.omissions.not_recorded(&self.kinds),
+            self.detail_expired.clone(),
+            self.data_loss(),
+            self.clock_skew(),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     fn clock_skew(&self) -> Option<Warning> {
@@ -149,17 +176,30 @@ impl Coverage {
         })
     }
 
-    pub(super) fn threshold(&self, kinds: &[LockKind]) -> Option<Warning> {
-        let of_kind = |kind: &LockKind| match kind {
-            LockKind::Monitor => self.monitor_threshold_ns,
-            LockKind::Park | LockKind::Idle => self.park_threshold_ns,
-            LockKind::Cancellation | LockKind::Pinned => 0,
+    pub(super) fn threshold(&self, kinds: Kinds) -> Option<Warning> {
+        let of_kind = |kind| match kind {
+            TimedKind::Monitor => self.monitor_threshold_ns,
+            TimedKind::Park | TimedKind::Idle => self.park_threshold_ns,
+            _ => 0,
         };
         let threshold = Duration::from_nanos(kinds.iter().map(of_kind).max().filter(|ns| *ns > 0)?);
         Some(WarningCode::Threshold.saying(format!(
             "Waits shorter than {threshold:?} were not recorded, and nothing says how many there were."
         )))
     }
+}
+
+/// An instance's spans, each with its agent's clock skew, and its losses.
+async fn read(
+    scan: &mut Scan<'_>,
+    Instance { row, range, .. }: &Instance,
+) -> Result<(Vec<(Span, i64)>, Vec<LossRow>)> {
+    let (mut spans, mut losses) = (Vec::new(), Vec::new());
+    if !range.is_empty() {
+        scan.snapshot.for_each_span(row, range, |span, skew_s| spans.push((span, skew_s))).await?;
+        scan.snapshot.for_each_loss(row, range, |loss| losses.push(loss)).await?;
+    }
+    Ok((spans, losses))
 }
 
 /// Gives each row the time that its rates divide by.

@@ -3,25 +3,21 @@
 mod part;
 mod sums;
 
-use std::ops::ControlFlow;
-
-use heapgauge_model::{Frame, LockKind, Stack, TimedKind};
+use heapgauge_model::{Family, Frame, Stack, TimedKind};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-pub(super) use self::part::{Event, Part, Placed};
+pub(super) use self::part::{Part, Placed};
 pub(crate) use self::sums::{Bucket, Durations};
 pub(super) use self::sums::{DurationSums, Histogram};
 use super::coverage::Coverage;
-use super::grouping::{Groups, Key, Merge, Row, Site, or_unknown};
+use super::grouping::{Groups, Key, Merge, Row, filing};
+use super::records::EventReader;
 use super::scan::{Instance, Scan};
+use super::stack_memo::Sites;
 use super::summary::{TOTAL, Warning, WarningCode, keep_first};
-use super::{Filter, GroupBy, Result, Summary};
-use crate::observing::Observing;
-use crate::store::{EventRow, Store, StoredLock};
-
-/// The kinds of lock event that are contention.
-pub(crate) const LOCK_WAITS: &[LockKind] = &[LockKind::Monitor, LockKind::Park];
+use super::{Filter, GroupBy, Result, Subject, Summary};
+use crate::store::{Events, Kinds, Snapshot, Store};
 
 /// The frames of the lock implementation itself, which say nothing of whose lock it is.
 const LOCK_INTERNALS: [&str; 6] = [
@@ -33,75 +29,45 @@ const LOCK_INTERNALS: [&str; 6] = [
     "java.util.concurrent.Semaphore",
 ];
 
-/// The events that an answer is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Subject {
-    Timed(TimedKind),
-    Locks(&'static [LockKind]),
+/// What a family's events can be grouped by, beside groups of instances. The first is the default.
+pub(crate) fn groups(family: Family) -> &'static [GroupBy] {
+    match family {
+        Family::Runtime => &[GroupBy::Name, GroupBy::Cause, GroupBy::Thread],
+        Family::Wait => &[GroupBy::Class, GroupBy::Site, GroupBy::Line, GroupBy::Thread],
+    }
 }
 
-impl Subject {
-    /// What it can be grouped by, beside groups of instances. The first is the default.
-    pub(crate) fn groups(self) -> &'static [GroupBy] {
-        match self {
-            Self::Timed(_) => &[GroupBy::Name, GroupBy::Cause, GroupBy::Thread],
-            Self::Locks(_) => &[GroupBy::Class, GroupBy::Site, GroupBy::Line, GroupBy::Thread],
-        }
-    }
+/// Whether retention leaves only sums of any of these kinds, so that ranges must widen to fit them.
+pub(super) fn lose_detail(kinds: Kinds) -> bool {
+    kinds.iter().any(|kind| kind.family() == Family::Wait)
+}
 
-    /// What a span must have recorded to have seen these events.
-    pub(super) fn kinds(self) -> impl Iterator<Item = Observing> + use<> {
-        let (timed, locks) = match self {
-            Self::Timed(kind) => (Some(kind.into()), &[][..]),
-            Self::Locks(kinds) => (None, kinds),
-        };
-        timed.into_iter().chain(locks.iter().map(|kind| Observing::from(*kind)))
+/// Visits the part that the instance's range holds of each event of a block.
+#[inline]
+pub(super) fn for_each_part(block: &Events, instance: &Instance, mut visit: impl FnMut(Part<'_>)) {
+    for event in &block.events {
+        Placed::new(event, &block.bins, &instance.row).part_in(&instance.range).map(&mut visit);
     }
+}
 
-    /// Visits the part that the scan's range holds of each of an instance's events.
-    pub(super) async fn for_each(
-        self,
-        scan: &mut Scan<'_>,
-        instance: &Instance,
-        mut visit: impl FnMut(Part<'_>),
-    ) -> Result<()> {
-        let (snapshot, range, row) = (&mut scan.snapshot, &scan.range, &instance.row);
-        let mut visit = |placed: Placed<'_>| placed.part_in(range).into_iter().for_each(&mut visit);
-        match self {
-            Self::Timed(kind) => {
-                let event = |event| {
-                    visit(Placed::timed(&event, kind.into()));
-                    ControlFlow::Continue(())
-                };
-                snapshot.for_each_event(row, kind, range, 0, event).await?;
-            }
-            Self::Locks(kinds) => {
-                let wait = |wait: &StoredLock| visit(Placed::lock(wait, row));
-                snapshot.for_each_lock(row, kinds, range, scan.needs.level, wait).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// `shared_out` says whether any [`Part`] of the answer was an estimate.
-    pub(super) fn warnings(self, coverage: &Coverage, shared_out: bool) -> Vec<Warning> {
-        let own = match self {
-            Self::Timed(TimedKind::Pause) => vec![coverage.pauses_from_cycles()],
-            Self::Timed(_) | Self::Locks([LockKind::Cancellation | LockKind::Pinned]) => Vec::new(),
-            Self::Locks(kinds) => vec![
-                coverage.threshold(kinds),
-                coverage.sampled_waits(),
-                coverage.omissions.virtual_threads(),
-            ],
-        };
-        let summed = shared_out.then(|| {
-            WarningCode::SummedWaits.saying(
-                "Some waits are stored only as sums for five seconds. Where the range or a step \
-                 cuts through such a sum, its share is an estimate.",
-            )
-        });
-        own.into_iter().chain([summed]).flatten().chain(coverage.doubts()).collect()
-    }
+/// `shared_out` says whether any [`Part`] of the answer was an estimate.
+pub(super) fn warnings(kinds: Kinds, coverage: &Coverage, shared_out: bool) -> Vec<Warning> {
+    let has = |some: &[TimedKind]| some.iter().any(|kind| kinds.contains(*kind));
+    let has_waits = has(&[TimedKind::Monitor, TimedKind::Park, TimedKind::Idle]);
+    let summed = shared_out.then(|| {
+        WarningCode::SummedWaits.saying(
+            "Some waits are stored only as sums for five seconds. Where the range or a step \
+             cuts through such a sum, its share is an estimate.",
+        )
+    });
+    let own = [
+        coverage.pauses_from_cycles().filter(|_| has(&[TimedKind::Pause])),
+        coverage.threshold(kinds),
+        coverage.sampled_waits().filter(|_| has_waits),
+        coverage.omissions.virtual_threads().filter(|_| has_waits),
+        summed,
+    ];
+    own.into_iter().flatten().chain(coverage.doubts()).collect()
 }
 
 #[derive(Debug, Default, Serialize, ToSchema)]
@@ -115,50 +81,69 @@ pub(crate) struct DurationRow {
 pub(crate) async fn summarize(
     store: &Store,
     filter: &Filter,
-    subject: Subject,
+    kinds: Kinds,
     group_by: &GroupBy,
     limit: usize,
 ) -> Result<Summary<DurationRow>> {
-    let mut scan = match subject {
-        Subject::Timed(_) => Scan::open(store, filter, 1).await?,
-        Subject::Locks(_) => Scan::of_blocks(store, filter, 1).await?,
-    };
-    scan.needs = group_by.needs();
-    let mut coverage = Coverage::new(subject.kinds());
-    let mut table = Table::new(subject, group_by);
+    let (mut scan, subject) = (Scan::open(store, filter, 1).await?, Subject::Timed(kinds));
+    if lose_detail(kinds) {
+        scan.fit_to_blocks().await?;
+    }
+    scan.need(subject, group_by.needs(subject))?;
+    let (mut coverage, mut table) = (Coverage::new(subject.kinds()), Table::new(kinds, group_by));
     while let Some(instance) = scan.next().await? {
         coverage.add(&mut scan, &instance, group_by.group_of(&instance), |_| {}).await?;
-        subject.for_each(&mut scan, &instance, |part| table.add(&instance, part)).await?;
+        let mut reader = EventReader::open(&mut scan, &instance, kinds).await?;
+        while let Some(block) = reader.next(&mut scan).await? {
+            table.add(&mut scan.snapshot, &instance, &block).await?;
+        }
     }
     table.finish(&mut scan, &coverage, limit).await
 }
 
 /// A summary under construction.
 pub(super) struct Table<'a> {
-    subject: Subject,
+    kinds: Kinds,
     group_by: &'a GroupBy,
+    sites: Sites,
     groups: Groups<DurationSums>,
 }
 
 impl<'a> Table<'a> {
-    pub(super) fn new(subject: Subject, group_by: &'a GroupBy) -> Self {
-        Self { subject, group_by, groups: Groups::default() }
+    pub(super) fn new(kinds: Kinds, group_by: &'a GroupBy) -> Self {
+        let sites = Sites::new(lock_site, *group_by == GroupBy::Line);
+        Self { kinds, group_by, sites, groups: Groups::default() }
     }
 
-    /// Adds an event if it is of this table's subject, so that one reading can feed several tables.
-    pub(super) fn add(&mut self, instance: &Instance, part: Part<'_>) {
-        let (Self { subject, group_by, groups }, event) = (self, part.whole.event);
-        if let (Subject::Locks(kinds), Event::Lock(wait)) = (*subject, event)
-            && !kinds.contains(&wait.kind)
-        {
-            return;
+    /// Adds the events that are of this table's kinds, so that one block can feed several tables.
+    pub(super) async fn add(
+        &mut self,
+        snapshot: &mut Snapshot,
+        instance: &Instance,
+        block: &Events,
+    ) -> Result<()> {
+        let Self { kinds, group_by, sites, groups } = self;
+        if group_by.is_by_stack() {
+            sites
+                .learn(snapshot, instance, block.events.iter().map(|event| event.stack).collect())
+                .await?;
         }
-        let sums = match (group_by.group_of(instance), event) {
-            (Some(group), _) => groups.by_text(instance, group),
-            (None, Event::Timed(event)) => groups.by_text(instance, event_key(group_by, event)),
-            (None, Event::Lock(wait)) => groups.by_key(instance, lock_key(group_by, wait)),
-        };
-        sums.add(part);
+        let group = group_by.group_of(instance);
+        for_each_part(block, instance, |part| {
+            let event = part.whole.event;
+            let sums = match (group, *group_by) {
+                _ if !kinds.contains(event.kind) => return,
+                (Some(group), _) => groups.by_group(instance, group),
+                (_, GroupBy::Site | GroupBy::Line) => {
+                    groups.by_key(instance, filing(sites.of(event.stack)))
+                }
+                (_, GroupBy::Cause) => groups.by_key(instance, (Key::Name(event.cause), None)),
+                (_, GroupBy::Thread) => groups.by_key(instance, (Key::Name(event.thread), None)),
+                _ => groups.by_key(instance, (Key::Name(event.name), None)),
+            };
+            sums.add(part);
+        });
+        Ok(())
     }
 
     pub(super) async fn finish(
@@ -167,47 +152,32 @@ impl<'a> Table<'a> {
         coverage: &Coverage,
         limit: usize,
     ) -> Result<Summary<DurationRow>> {
-        let with_line = *self.group_by == GroupBy::Line;
-        let site = |stack: &Stack| Site { frame: lock_site(stack), with_line }.to_string();
-        let mut divisors = coverage.divisors();
+        let (kinds, over_budget) = (self.kinds, self.groups.over_budget());
+        let mut rows = Vec::from_iter(self.groups.into_rows(&mut scan.snapshot).await?);
         let mut total = DurationSums::default();
-        let mut rows = Vec::new();
-        for (key, Row { services, sums }) in self.groups.into_rows(&mut scan.snapshot, site).await?
-        {
-            total.merge(&sums);
-            let durations = sums.finish(self.subject, divisors.of_row(&key, &services));
-            rows.push(DurationRow { durations, key });
-        }
-        rows.sort_by(|a, b| (b.durations.sum_ns, &a.key).cmp(&(a.durations.sum_ns, &b.key)));
-        let warnings = self.subject.warnings(coverage, total.is_estimate);
-        let mut total = total.finish(self.subject, coverage.observed.seconds());
-        if self.subject == Subject::Timed(TimedKind::Trim) && total.count == 0 {
+        rows.iter().for_each(|(_, row)| total.merge(&row.sums));
+        rows.sort_by(|(a_key, a), (b_key, b)| {
+            (b.sums.sum_ns(), a_key).cmp(&(a.sums.sum_ns(), b_key))
+        });
+        let (omitted_rows, mut divisors) = (keep_first(&mut rows, limit), coverage.divisors());
+        let row = |(key, Row { services, sums }): (String, Row<DurationSums>)| DurationRow {
+            durations: sums.finish(kinds, divisors.of_row(&key, &services)),
+            key,
+        };
+        let warnings =
+            warnings(kinds, coverage, total.is_estimate).into_iter().chain(over_budget).collect();
+        let mut total = total.finish(kinds, coverage.observed.seconds());
+        if kinds == TimedKind::Trim.into() && total.count == 0 {
             total.released_bytes = Some(0);
         }
         Ok(Summary {
             window: scan.window(),
             observed_ns: coverage.observed.ns,
             total: DurationRow { key: TOTAL.into(), durations: total },
-            omitted_rows: keep_first(&mut rows, limit),
-            rows,
+            rows: rows.into_iter().map(row).collect(),
+            omitted_rows,
             warnings,
         })
-    }
-}
-
-fn event_key<'a>(group_by: &GroupBy, event: &'a EventRow) -> &'a str {
-    or_unknown(match group_by {
-        GroupBy::Cause => event.cause.as_deref().unwrap_or(""),
-        GroupBy::Thread => event.thread.as_deref().unwrap_or(""),
-        _ => &event.name,
-    })
-}
-
-fn lock_key(group_by: &GroupBy, wait: &StoredLock) -> Key {
-    match group_by {
-        GroupBy::Site | GroupBy::Line => Key::Stack(wait.stack),
-        GroupBy::Thread => Key::Name(wait.thread),
-        _ => Key::Name(wait.class),
     }
 }
 

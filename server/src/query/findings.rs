@@ -5,6 +5,8 @@
 
 mod facts;
 mod memory_rules;
+mod open;
+mod service;
 mod service_rules;
 #[cfg(test)]
 mod tests;
@@ -14,25 +16,27 @@ mod trend;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use heapgauge_model::{Kind, ProfileKind, TimedKind};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use self::facts::Facts;
-use super::coverage::{Coverage, Omissions};
+pub(crate) use self::open::{OpenFindings, Round};
+use self::service::ServiceFindings;
+use super::coverage::Omissions;
 use super::scan::Scan;
 use super::summary::{Warning, Window, keep_first};
-use super::{Filter, GroupBy, Measure, Result, allocations};
-use crate::observing::Observing;
+use super::{Filter, Result};
 use crate::store::Store;
 
 /// The kinds of event that rules look at.
-const JUDGED: [Observing; 6] = [
-    Observing::Allocations,
-    Observing::Pauses,
-    Observing::Safepoints,
-    Observing::Stalls,
-    Observing::Monitors,
-    Observing::Parks,
+const JUDGED: [Kind; 6] = [
+    Kind::Profile(ProfileKind::Allocation),
+    Kind::Timed(TimedKind::Pause),
+    Kind::Timed(TimedKind::Safepoint),
+    Kind::Timed(TimedKind::Stall),
+    Kind::Timed(TimedKind::Monitor),
+    Kind::Timed(TimedKind::Park),
 ];
 
 /// The rules that judge one instance at a time.
@@ -108,6 +112,11 @@ pub(crate) enum Code {
 }
 
 impl Code {
+    /// Whether its title or advice names a pause, a lock or a site.
+    fn names_events(self) -> bool {
+        matches!(self, Self::LongPauses | Self::LockContention | Self::ReservationChurn)
+    }
+
     fn view(self) -> &'static str {
         match self {
             Self::AllocationHotspot | Self::UntrustedData => "allocations",
@@ -139,47 +148,27 @@ impl Severity {
 
 pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Result<Findings> {
     let mut scan = Scan::of_blocks(store, filter, 1).await?;
-    let mut instances = BTreeMap::<String, u64>::new();
-    let mut worst = BTreeMap::<(String, Code), Finding>::new();
-    let mut omissions = Omissions::default();
-    while let Some(instance) = scan.next().await? {
-        *instances.entry(instance.service.clone()).or_default() += 1;
-        let mut coverage = Coverage::new([Observing::Anything]);
-        coverage.add(&mut scan, &instance, None, |_| {}).await?;
-        omissions.merge(&coverage.omissions);
-        let facts = Facts::read(&mut scan, &instance, &coverage).await?;
-        for observation in INSTANCE_RULES.iter().filter_map(|rule| rule(&facts)) {
-            let key = (instance.service.clone(), observation.code);
-            let new =
-                Finding::new(observation, filter, &instance.service, Some(&instance.row.name), 1);
-            let merged = match worst.remove(&key) {
-                Some(old) => Finding { instances: old.instances + 1, ..worse(old, new) },
-                None => new,
-            };
-            worst.insert(key, merged);
+    let (mut findings, mut omissions, mut service) =
+        (Vec::new(), Omissions::default(), None::<ServiceFindings>);
+    loop {
+        let instance = scan.next().await?;
+        // A scan gives each service's instances together.
+        let is_done = |service: &mut ServiceFindings| {
+            instance.as_ref().is_none_or(|next| next.service != service.name)
+        };
+        if let Some(done) = service.take_if(is_done) {
+            findings.extend(done.finish(&mut scan, filter).await?);
         }
+        let Some(instance) = instance else { break };
+        let service = service.get_or_insert_with(|| ServiceFindings::new(instance.service.clone()));
+        omissions.merge(&service.add(&mut scan, &instance).await?.omissions);
     }
-    let window = scan.window();
-    drop(scan);
-
-    let mut findings: Vec<_> = worst.into_values().collect();
-    for (service, count) in instances {
-        let filter = Filter { service: Some(service.clone()), ..filter.clone() };
-        let sites = allocations::summarize(store, &filter, &GroupBy::Site, Measure::Objects, 1)
-            .await?
-            .summary;
-        let observations = [
-            service_rules::allocation_hotspot(&sites),
-            service_rules::untrusted_data(&sites.warnings),
-        ];
-        let finding = |observation| Finding::new(observation, &filter, &service, None, count);
-        findings.extend(observations.into_iter().flatten().map(finding));
-    }
+    findings.sort_by(|a, b| a.service.cmp(&b.service));
     findings.sort_by_key(|Finding { observation, .. }| {
         (Reverse(observation.severity), observation.code)
     });
     Ok(Findings {
-        window,
+        window: scan.window(),
         observed_ns: omissions.watched_ns,
         omitted_rows: keep_first(&mut findings, limit),
         findings,
@@ -189,11 +178,6 @@ pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Resul
             .chain(omissions.virtual_threads())
             .collect(),
     })
-}
-
-fn worse(a: Finding, b: Finding) -> Finding {
-    let rank = |finding: &Finding| (finding.observation.severity, finding.observation.size);
-    if rank(&b) > rank(&a) { b } else { a }
 }
 
 impl Finding {

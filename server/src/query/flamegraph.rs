@@ -5,13 +5,14 @@ mod tree;
 use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::openapi::RefOr;
+use utoipa::openapi::schema::{ObjectBuilder, Schema, Type};
+use utoipa::{PartialSchema, ToSchema};
 
 pub(crate) use self::tree::{Node, Tree};
-use super::durations::LOCK_WAITS;
-use super::profile::{Profile, Rounder, Source, Weight};
+use super::stacks::{Profile, Rounder};
 use super::summary::{Warning, WarningCode, Window};
-use super::{QueryError, Result};
+use super::{Metric, QueryError, Result, Subject, Weight};
 
 /// The most nodes in a flame graph.
 pub(crate) const MOST_NODES: usize = 250_000;
@@ -19,31 +20,69 @@ pub(crate) const MOST_NODES: usize = 250_000;
 /// Every folded line repeats its whole path, so the limit on nodes does not bound their size.
 const FOLDED_BYTES: usize = 128 << 20;
 
-/// What the width of a frame stands for: estimated objects or bytes, or nanoseconds of lock waits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum FlameMetric {
-    Objects,
-    Bytes,
-    LockWait,
-}
+/// What the width of a frame stands for: any metric whose events have stacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "&'static str")]
+pub(crate) struct FlameMetric(pub Metric);
 
 impl FlameMetric {
-    pub(crate) fn source(asked: Option<Self>) -> Source {
-        if asked == Some(Self::LockWait) { Source::Locks(LOCK_WAITS) } else { Source::Allocations }
+    fn names() -> Vec<&'static str> {
+        Metric::all()
+            .iter()
+            .filter(|metric| metric.subject.has_stacks())
+            .map(|metric| metric.name)
+            .collect()
+    }
+
+    pub(crate) fn subject(asked: Option<Self>) -> Subject {
+        asked.map_or(Subject::ALLOCATIONS, |Self(metric)| metric.subject)
     }
 
     /// Unasked, this is objects, or bytes where any sizes are unknown. Objects give way to bytes
     /// where no size is known.
     pub(crate) fn choose(asked: Option<Self>, profile: &Profile) -> Self {
-        let usual = if profile.allocated.sized_share == 1.0 { Self::Objects } else { Self::Bytes };
-        asked.filter(|metric| *metric != Self::Objects || profile.has_counts()).unwrap_or(usual)
-    }
-
-    pub(crate) fn weight(self) -> Weight {
-        if self == Self::Objects { Weight::Count } else { Weight::Amount }
+        let usual =
+            if profile.allocated.sized_share == 1.0 { Weight::Count } else { Weight::Amount };
+        let is_known =
+            |Self(metric): &Self| metric.weight == Weight::Amount || profile.has_counts();
+        match (asked.filter(is_known), Self::subject(asked)) {
+            (Some(metric), _) => metric,
+            (None, Subject::Profile(kind)) => Self(Metric::of_profile(kind, usual)),
+            (None, Subject::Timed(_)) => {
+                unreachable!("the metric of timed events is always their time")
+            }
+        }
     }
 }
+
+impl TryFrom<String> for FlameMetric {
+    type Error = String;
+
+    fn try_from(name: String) -> std::result::Result<Self, String> {
+        let metric = Metric::named(&name).filter(|metric| metric.subject.has_stacks());
+        metric.map(Self).ok_or_else(|| format!("expected one of {}", Self::names().join(", ")))
+    }
+}
+
+impl From<FlameMetric> for &'static str {
+    fn from(FlameMetric(metric): FlameMetric) -> Self {
+        metric.name
+    }
+}
+
+impl PartialSchema for FlameMetric {
+    fn schema() -> RefOr<Schema> {
+        let about =
+            "What the width of a frame stands for: estimated objects or bytes, or nanoseconds.";
+        ObjectBuilder::new()
+            .schema_type(Type::String)
+            .enum_values(Some(Self::names()))
+            .description(Some(about))
+            .into()
+    }
+}
+
+impl ToSchema for FlameMetric {}
 
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct FlameGraph {
@@ -61,11 +100,12 @@ pub(crate) struct FlameGraph {
 }
 
 impl FlameGraph {
-    pub(crate) fn new(profile: Profile, metric: FlameMetric, limit: usize) -> Self {
-        let tree = Tree::of(&profile, metric.weight());
-        let Profile { window, observed_ns, stacks, mut warnings, .. } = profile;
-        let truncated = stacks.iter().filter(|(stack, _)| stack.is_truncated());
-        let truncated: f64 = truncated.map(|(_, weights)| weights.get(metric.weight())).sum();
+    pub(crate) fn new(profile: Profile, metric: FlameMetric, inverted: bool, limit: usize) -> Self {
+        let (Profile { window, observed_ns, stacks, mut warnings, turn: _turn, .. }, weight) =
+            (profile, metric.0.weight);
+        let truncated = stacks.heaviest.iter().filter(|(stack, _)| stack.is_truncated());
+        let truncated: f64 = truncated.map(|(_, weights)| weights.get(weight)).sum();
+        let tree = Tree::of(stacks, weight, inverted);
         let total = tree.total();
         warnings.extend((truncated > 0.0).then(|| truncated_stacks(truncated / total)));
         let (nodes, omitted_nodes) = tree.into_nodes(limit);

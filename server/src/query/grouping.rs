@@ -1,15 +1,18 @@
 //! Collects rows by key. Keys stay ids while data is folded, and become text once at the end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::fmt;
 use std::str::FromStr;
 
 use foldhash::HashMap;
-use heapgauge_model::{Frame, SizeBucket, Stack};
+use heapgauge_model::{Frame, Name, SizeBucket};
 
+use super::metric::Subject;
 use super::scan::Instance;
+use super::summary::{OTHER, Warning, WarningCode};
 use super::{QueryError, Result};
-use crate::store::{DROPPED, Id, Kind, Level, Names, Needs, Snapshot};
+use crate::store::{Cut, DROPPED, Id, Level, Names, Needs, Snapshot};
 
 /// The key of a row whose stack, class, thread or cause was not recorded, or is no longer kept.
 pub(super) const UNKNOWN: &str = "unknown";
@@ -57,14 +60,23 @@ impl GroupBy {
     }
 
     /// What blocks must still hold for these rows.
-    pub(super) fn needs(&self) -> Needs {
-        match self {
-            Self::Thread => Needs { level: Level::Minute, kind: Kind::Threads },
-            Self::Site | Self::Line | Self::Class => {
-                Needs { level: Level::Hour, kind: Kind::Allocations }
+    pub(super) fn needs(&self, subject: Subject) -> Needs {
+        match (self, subject) {
+            (Self::Thread, Subject::Profile(_)) => {
+                Needs { level: Level::Minute, cut: Cut::Threads }
             }
-            _ => Needs { level: Level::Hour, kind: Kind::Totals },
+            (Self::Thread, Subject::Timed(_)) if subject.has_stacks() => {
+                Needs { level: Level::Minute, cut: Cut::Whole }
+            }
+            _ if *self == Self::Size || self.is_of_instances() => {
+                Needs { level: Level::Hour, cut: Cut::Totals }
+            }
+            _ => Needs { level: Level::Hour, cut: Cut::Whole },
         }
+    }
+
+    pub(super) fn is_by_stack(&self) -> bool {
+        matches!(self, Self::Site | Self::Line)
     }
 
     /// The row that all of an instance's data goes to, if rows are groups of instances.
@@ -94,20 +106,34 @@ impl FromStr for GroupBy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Key {
     Name(Id),
-    Stack(Id),
     Size(SizeBucket),
 }
 
-/// A value that another of its kind can be added to.
+/// A key with its text, if that need not be looked up.
+pub(super) type Filing<'a> = (Key, Option<&'a Name>);
+
+pub(super) fn filing(name: &Name) -> Filing<'_> {
+    (Key::Name(name.id() as Id), Some(name))
+}
+
+/// A row's sums.
 pub(super) trait Merge: Default {
+    /// The most rows of these that a table holds: about 40 MiB at worst.
+    const MOST_ROWS: usize;
+
     fn merge(&mut self, other: &Self);
+
+    /// How much the row matters. The lightest are the first to go.
+    fn weight(&self) -> f64;
 }
 
 /// Rows under construction.
 #[derive(Default)]
 pub(super) struct Groups<T> {
-    by_key: HashMap<Key, Row<T>>,
-    by_text: HashMap<String, Row<T>>,
+    by_key: HashMap<Key, (Option<Name>, Row<T>)>,
+    by_instances: HashMap<String, Row<T>>,
+    /// The rows that there was no room for.
+    other: Option<Row<T>>,
 }
 
 /// Sums, with the services that added to them.
@@ -118,7 +144,7 @@ pub(super) struct Row<T> {
     pub sums: T,
 }
 
-impl<T> Row<T> {
+impl<T: Merge> Row<T> {
     #[inline]
     fn sums_for(&mut self, service_id: Id) -> &mut T {
         if let Err(place) = self.services.binary_search(&service_id) {
@@ -126,85 +152,96 @@ impl<T> Row<T> {
         }
         &mut self.sums
     }
+
+    fn merge(&mut self, other: &Self) {
+        other.services.iter().for_each(|service_id| _ = self.sums_for(*service_id));
+        self.sums.merge(&other.sums);
+    }
 }
 
 impl<T: Merge> Groups<T> {
     #[inline]
-    pub(super) fn by_key(&mut self, instance: &Instance, key: Key) -> &mut T {
-        self.by_key.entry(key).or_default().sums_for(instance.row.service_id)
+    pub(super) fn by_key(&mut self, instance: &Instance, (key, text): Filing<'_>) -> &mut T {
+        if self.by_key.len() >= T::MOST_ROWS && !self.by_key.contains_key(&key) {
+            self.make_room();
+        }
+        let (_, row) = self.by_key.entry(key).or_insert_with(|| (text.cloned(), Row::default()));
+        row.sums_for(instance.row.service_id)
     }
 
-    pub(super) fn by_text(&mut self, instance: &Instance, text: &str) -> &mut T {
-        self.by_text.entry(text.to_owned()).or_default().sums_for(instance.row.service_id)
+    /// The row of a group of instances.
+    pub(super) fn by_group(&mut self, instance: &Instance, group: &str) -> &mut T {
+        if !self.by_instances.contains_key(group) {
+            self.by_instances.insert(group.to_owned(), Row::default());
+        }
+        self.by_instances
+            .get_mut(group)
+            .expect("it was just added")
+            .sums_for(instance.row.service_id)
     }
 
-    /// The finished rows, in no order. `describe` gives the key of a stack's row.
+    /// Merges the lighter half of the rows into one.
+    #[cold]
+    fn make_room(&mut self) {
+        let weigh = |(key, (_, row)): (&Key, &(_, Row<T>))| (row.sums.weight().to_bits(), *key);
+        let mut keys: Vec<_> = self.by_key.iter().map(weigh).collect();
+        keys.sort_unstable();
+        for (_, row) in keys[..keys.len() / 2].iter().filter_map(|(_, key)| self.by_key.remove(key))
+        {
+            self.other.get_or_insert_default().merge(&row);
+        }
+    }
+
+    pub(super) fn over_budget(&self) -> Option<Warning> {
+        self.other.as_ref().map(|_| {
+            WarningCode::OverBudget.saying(format!(
+                "There are over {} rows, so the lightest were merged into `{OTHER}` as they were read. \
+                 The total is whole, but part of a light row can be in there. A filter or a shorter \
+                 range gives them all.",
+                T::MOST_ROWS
+            ))
+        })
+    }
+
+    /// The finished rows, in no order.
     pub(super) async fn into_rows(
-        mut self,
+        self,
         snapshot: &mut Snapshot,
-        describe: impl Fn(&Stack) -> String,
     ) -> Result<HashMap<String, Row<T>>> {
-        for (service_id, keys) in self.keys_by_service() {
-            for (key, text) in key_texts(snapshot, service_id, &keys, &describe).await? {
-                let (row, part) = (self.by_text.entry(text).or_default(), &self.by_key[&key]);
-                part.services.iter().for_each(|service_id| _ = row.sums_for(*service_id));
-                row.sums.merge(&part.sums);
+        let Self { by_key, by_instances: mut rows, other } = self;
+        // Ids are hashes of content, so one service that uses an id is enough to look it up in.
+        let (mut unnamed, mut names) = (BTreeMap::<Id, Vec<Id>>::new(), Names::default());
+        for (key, (text, row)) in &by_key {
+            match (key, text) {
+                (_, Some(text)) => names.insert(text),
+                (Key::Name(id), None) => unnamed.entry(row.services[0]).or_default().push(*id),
+                (Key::Size(_), None) => {}
             }
         }
-        Ok(self.by_text)
-    }
-
-    /// Visits the values that are filed under stacks.
-    pub(super) async fn for_each_stack(
-        &self,
-        snapshot: &mut Snapshot,
-        mut visit: impl FnMut(&Stack, &T),
-    ) -> Result<()> {
-        let mut names = Names::default();
-        for (service_id, keys) in self.keys_by_service() {
-            let stack = |id, stack| visit(&stack, &self.by_key[&Key::Stack(id)].sums);
-            snapshot.for_each_stack(service_id, &stack_ids(&keys), &mut names, stack).await?;
+        for (service_id, ids) in unnamed {
+            snapshot.load_names(service_id, ids, &mut names).await?;
         }
-        Ok(())
-    }
-
-    /// The keys are sorted, so that sums always add up in the same order.
-    fn keys_by_service(&self) -> BTreeMap<Id, BTreeSet<Key>> {
-        let mut keys: BTreeMap<Id, BTreeSet<Key>> = BTreeMap::new();
-        // Ids are hashes of content, so one service that uses an id is enough to look it up in.
-        for (key, row) in &self.by_key {
-            keys.entry(row.services[0]).or_default().insert(*key);
-        }
-        keys
-    }
-}
-
-/// The text of each of one service's keys. `describe` gives that of a stack.
-pub(super) async fn key_texts(
-    snapshot: &mut Snapshot,
-    service_id: Id,
-    keys: &BTreeSet<Key>,
-    describe: impl Fn(&Stack) -> String,
-) -> Result<BTreeMap<Key, String>> {
-    let (mut names, mut texts) = (Names::default(), BTreeMap::new());
-    let name_ids =
-        keys.iter().filter_map(|key| if let Key::Name(id) = key { Some(*id) } else { None });
-    snapshot.load_names(service_id, name_ids.collect(), &mut names).await?;
-    for &key in keys {
-        match key {
-            Key::Name(DROPPED) => texts.insert(key, UNKNOWN.to_owned()),
-            Key::Name(id) => texts.insert(key, or_unknown(names.get(id)?.as_str()).to_owned()),
-            Key::Size(size) => texts.insert(key, size.to_string()),
-            Key::Stack(_) => None,
+        let mut add = |text, row: Row<T>| match rows.entry(text) {
+            Entry::Occupied(mut own) => own.get_mut().merge(&row),
+            Entry::Vacant(own) => drop(own.insert(row)),
         };
+        for (key, (_, row)) in by_key {
+            add(key.text(&names)?, row);
+        }
+        other.into_iter().for_each(|row| add(OTHER.into(), row));
+        Ok(rows)
     }
-    let stack = |id, stack| drop(texts.insert(Key::Stack(id), describe(&stack)));
-    snapshot.for_each_stack(service_id, &stack_ids(keys), &mut names, stack).await?;
-    Ok(texts)
 }
 
-fn stack_ids(keys: &BTreeSet<Key>) -> Vec<Id> {
-    keys.iter().filter_map(|key| if let Key::Stack(id) = key { Some(*id) } else { None }).collect()
+impl Key {
+    /// `names` must hold its name, if it is one.
+    pub(super) fn text(self, names: &Names) -> Result<String> {
+        Ok(match self {
+            Self::Name(DROPPED) => UNKNOWN.to_owned(),
+            Self::Name(id) => or_unknown(names.get(id)?.as_str()).to_owned(),
+            Self::Size(size) => size.to_string(),
+        })
+    }
 }
 
 pub(super) fn or_unknown(text: &str) -> &str {

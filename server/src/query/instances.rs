@@ -65,7 +65,7 @@ pub(crate) struct InstanceItem {
 pub(crate) async fn services(store: &Store, filter: &Filter, limit: usize) -> Result<Services> {
     let mut scan = Scan::open(store, filter, 1).await?;
     let mut by_name = BTreeMap::new();
-    while let Some(Instance { service, row }) = scan.next().await? {
+    while let Some(Instance { service, row, .. }) = scan.next().await? {
         let (first_seen, last_seen) =
             (Time(row.first_seen_ns.min(row.last_seen_ns)), Time(row.last_seen_ns));
         let item = by_name.entry(service.clone()).or_insert(ServiceItem {
@@ -94,7 +94,7 @@ pub(crate) async fn instances(
 ) -> Result<Instances> {
     let mut scan = Scan::open(store, filter, 1).await?;
     let mut page = Page::new(after, limit);
-    while let Some(Instance { service, row }) = scan.next().await? {
+    while let Some(Instance { service, row, .. }) = scan.next().await? {
         page.offer(Cursor([-row.started_ns, row.instance_id, row.service_id]), || InstanceItem {
             id: row.name,
             service,

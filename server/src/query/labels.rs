@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::profile::{Source, Weighed, Weight};
+use heapgauge_model::MergeRule;
+
 use super::scan::Scan;
-use super::{Filter, QueryError, Result};
-use crate::store::{Kind, Level, Needs, Store};
+use super::stacks::Weighed;
+use super::{Filter, QueryError, Result, Subject, Weight};
+use crate::store::{Cut, Level, Needs, Store};
 
 /// The most distinct names or values in an answer.
 const MOST_NAMES: usize = 10_000;
@@ -80,15 +82,28 @@ impl Steps {
 pub(crate) async fn sums(
     store: &Store,
     filter: &Filter,
-    (source, weight): (Source, Weight),
+    (subject, weight): (Subject, Weight),
     labels: &[String],
     steps: Steps,
 ) -> Result<BTreeMap<Vec<String>, BTreeMap<i64, f64>>> {
-    let mut scan = Scan::of_blocks(store, filter, source.resolution_ns()).await?;
+    let mut scan = Scan::of_blocks(store, filter, subject.resolution_ns()).await?;
     let level = Level::coarsest(|ns| ns <= steps.length_ns / BLOCKS_A_STEP);
-    scan.needs = Needs { level, kind: Kind::Totals };
+    let is_timed = matches!(subject, Subject::Timed(_));
+    scan.needs = Needs {
+        level,
+        cut: if is_timed && level == Level::Slice { Cut::Whole } else { Cut::Totals },
+    };
+    scan.step_ns = steps.length_ns;
+    let is_level =
+        matches!(subject, Subject::Profile(kind) if kind.row().merge == MergeRule::Latest);
     let mut series = BTreeMap::<_, BTreeMap<i64, f64>>::new();
     while let Some(instance) = scan.next().await? {
+        if (series.len() + 1) * steps.count as usize > MOST_POINTS {
+            return Err(QueryError::parameter(
+                "group_by",
+                format!("it gives over {MOST_POINTS} points, which is the limit"),
+            ));
+        }
         let sums = series
             .entry(labels.iter().map(|name| instance.label(name).to_owned()).collect())
             .or_default();
@@ -103,17 +118,19 @@ pub(crate) async fn sums(
                 steps.spread(time.start, time.end, weights.get(weight), sums)
             }
         };
-        source.for_each(&mut scan, &instance, add).await?;
+        subject.for_each_weighed(&mut scan, &instance, add).await?;
         let seen =
             |time_ns: i64| time_ns.min(instance.row.last_seen_ns).max(instance.row.first_seen_ns);
+        if is_level {
+            let latest = BTreeMap::from_iter(
+                blocks.into_iter().map(|((time_ns, _), value)| (steps.holding(time_ns), value)),
+            );
+            let within = latest.into_iter().filter(|(step, _)| (0..steps.count).contains(step));
+            within.for_each(|(step, value)| *sums.entry(step).or_default() += value);
+            continue;
+        }
         for ((start_ns, end_ns), value) in blocks.into_iter().filter(|(_, value)| *value > 0.0) {
             steps.spread(seen(start_ns), seen(end_ns), value, sums);
-        }
-        if series.len() * steps.count as usize > MOST_POINTS {
-            return Err(QueryError::parameter(
-                "group_by",
-                format!("it gives over {MOST_POINTS} points, which is the limit"),
-            ));
         }
     }
     series.retain(|_, sums| !sums.is_empty());

@@ -4,16 +4,16 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use heapgauge_model::Span;
+use heapgauge_model::{Family, Kind, Span, TimedKind};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::coverage::Coverage;
+use super::records::SingleReader;
 use super::scan::Scan;
 use super::summary::{Warning, Window, keep_first};
-use super::{Filter, Result, Time};
-use crate::observing::Observing;
-use crate::store::Store;
+use super::{Filter, Result, Subject, Time};
+use crate::store::{Kinds, Store};
 
 const WINDOWS_MS: [i64; 15] =
     [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 60_000];
@@ -42,12 +42,13 @@ pub(crate) struct MmuRow {
 
 pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Result<Mmu> {
     let mut scan = Scan::open(store, filter, 1).await?;
-    let mut coverage = Coverage::new([Observing::Pauses, Observing::Safepoints]);
+    let stops = Kinds::of([TimedKind::Pause, TimedKind::Safepoint]);
+    let mut coverage = Coverage::new(Subject::Timed(stops).kinds());
     let (mut rows, mut longest_ns) = (Vec::<MmuRow>::new(), 0);
     while let Some(instance) = scan.next().await? {
         let mut recorded_ns = 0i64;
         let span = |span: &Span| {
-            if Observing::Pauses.is_recorded_in(span) {
+            if Kind::from(TimedKind::Pause).is_recorded_in(span) {
                 recorded_ns = recorded_ns.saturating_add(span.end_ns - span.start_ns);
             }
         };
@@ -56,7 +57,15 @@ pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Resul
         // An instance that was seen for less than a window counts too: its stops happened, whatever
         // came before and after them.
         let mut sweep = Sweep::new(WINDOWS_MS.into_iter().map(|ms| ms * 1_000_000));
-        scan.snapshot.for_each_stop(&instance.row, &scan.range, |stop| sweep.add(stop)).await?;
+        let range = scan.range.clone();
+        let mut reader =
+            SingleReader::open(&mut scan, &instance, (Family::Runtime, stops), range.clone())
+                .await?;
+        while let Some(stops) = reader.next(&mut scan).await? {
+            stops.iter().for_each(|stop| {
+                sweep.add(stop.start_ns.max(range.start)..stop.end_ns().min(range.end))
+            });
+        }
         if recorded_ns == 0 && sweep.stopped_ns == 0 {
             continue;
         }

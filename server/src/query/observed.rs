@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use heapgauge_model::Span;
+use heapgauge_model::{Kind, Span};
 use rangemap::RangeSet;
 
-use crate::observing::Observing;
-
-/// One value for each kind of [`Observing`].
-pub(super) type ByKind<T> = [T; Observing::ALL.len()];
+/// One value for each [`Kind`].
+pub(super) type ByKind<T> = [T; Kind::COUNT];
 
 /// The time in which any of the kinds that an answer is about was recorded.
 #[derive(Clone, Debug, Default)]
@@ -32,7 +30,7 @@ impl Observed {
         }
         let length_ns = part.end - part.start;
         self.ns = self.ns.saturating_add(length_ns);
-        for (kind, ns) in Observing::ALL.into_iter().zip(&mut self.recorded_ns) {
+        for (kind, ns) in Kind::all().zip(&mut self.recorded_ns) {
             *ns = ns.saturating_add(if kind.is_recorded_in(span) { length_ns } else { 0 });
         }
         self.moments.insert(part);
@@ -78,16 +76,13 @@ impl Seconds {
     }
 
     /// The time in which a kind was recorded.
-    pub(super) fn of(self, kind: Observing) -> f64 {
-        self.recorded[kind as usize]
+    pub(super) fn of(self, kind: impl Into<Kind>) -> f64 {
+        self.recorded[kind.into().index()]
     }
 
     /// The rate of one instance for several kinds together, each over the time in which it was
     /// recorded. It is unknown if none was.
-    pub(super) fn per_own_second(
-        self,
-        amounts: impl Iterator<Item = (Observing, f64)>,
-    ) -> Option<f64> {
+    pub(super) fn per_own_second(self, amounts: impl Iterator<Item = (Kind, f64)>) -> Option<f64> {
         let recorded = amounts.filter(|(kind, _)| self.of(*kind) > 0.0);
         recorded.map(|(kind, amount)| amount / self.of(kind)).reduce(|a, b| a + b)
     }

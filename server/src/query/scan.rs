@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use heapgauge_model::limits;
 
-use super::summary::Window;
+use super::focus::{Focus, Sieve};
+use super::metric::Subject;
+use super::summary::{Warning, WarningCode, Window};
 use super::time::{round_down, round_up};
 use super::{Result, Selector, Time};
-use crate::store::{
-    Id, InstanceRow, Kind, Level, Needs, Snapshot, Store, StoredAllocation, StoredExact,
-};
+use crate::store::{Cut, Id, InstanceRow, Level, Needs, Snapshot, Store};
 
 const MILLISECOND: i64 = 1_000_000;
 
@@ -23,6 +23,7 @@ pub(crate) struct Filter {
     pub from: Option<Time>,
     /// The first moment that is left out.
     pub to: Option<Time>,
+    pub focus: Focus,
 }
 
 impl Filter {
@@ -35,9 +36,12 @@ impl Filter {
 }
 
 /// A matching instance.
+#[derive(Clone)]
 pub(super) struct Instance {
     pub service: String,
     pub row: InstanceRow,
+    /// The part of the scan's range to read of it.
+    pub range: Range<i64>,
 }
 
 impl Instance {
@@ -63,6 +67,13 @@ pub(super) struct Scan<'a> {
     pub range: Range<i64>,
     pub needs: Needs,
     pub resolution_ns: i64,
+    /// Of a profile that is a level, only the latest slice in each step this long counts.
+    pub step_ns: i64,
+    pub sieve: Sieve,
+    /// The coarsest level that still has what the filter's focus needs.
+    coarsest: Level,
+    /// The latest time before which some instance has no such level.
+    expired_before_ns: Option<i64>,
     filter: &'a Filter,
     services: Vec<(Id, String)>,
     service: usize,
@@ -84,7 +95,11 @@ impl<'a> Scan<'a> {
         let mut scan = Self {
             snapshot,
             range,
-            needs: Needs { level: Level::Hour, kind: Kind::Allocations },
+            needs: Needs { level: Level::Hour, cut: Cut::Whole },
+            step_ns: i64::MAX,
+            sieve: Sieve::new(&filter.focus),
+            coarsest: Level::Hour,
+            expired_before_ns: None,
             filter,
             resolution_ns,
             services,
@@ -97,7 +112,7 @@ impl<'a> Scan<'a> {
         Ok(scan)
     }
 
-    /// Opens a scan for an answer that reads allocations or lock waits.
+    /// Opens a scan for an answer whose detail expires: any but one about the runtime's own events.
     pub(super) async fn of_blocks(
         store: &Store,
         filter: &'a Filter,
@@ -124,13 +139,23 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Visits the time, records and true counts of an instance's blocks.
-    pub(super) async fn for_each_slice(
-        &mut self,
-        instance: &Instance,
-        visit: impl FnMut(Range<i64>, &[StoredAllocation], &[StoredExact]),
-    ) -> Result<()> {
-        Ok(self.snapshot.for_each_slice(&instance.row, &self.range, self.needs, visit).await?)
+    /// Says what the answer needs to tell apart. The filter's focus may add to that.
+    pub(super) fn need(&mut self, subject: Subject, needs: Needs) -> Result<()> {
+        (self.needs, self.coarsest) = self.filter.focus.widen(subject, needs)?;
+        Ok(())
+    }
+
+    /// Says so if part of the range was left out, because the focus cannot be applied to it.
+    pub(super) fn detail_expired(&self) -> Option<Warning> {
+        let (what, flag) = match self.coarsest {
+            Level::Slice => ("which thread ran which code", "--raw-retention"),
+            _ => ("threads", "--minute-retention"),
+        };
+        let before = Time(self.expired_before_ns?);
+        Some(WarningCode::DetailExpired.saying(format!(
+            "This answer needs to know {what}, and retention has dropped that for data from before \
+             {before}. It covers only the rest. The server's {flag} says how long it is kept."
+        )))
     }
 
     /// Begins another pass, at this resolution.
@@ -144,11 +169,17 @@ impl<'a> Scan<'a> {
     pub(super) async fn next(&mut self) -> Result<Option<Instance>> {
         while let Some((service_id, service)) = self.services.get(self.service) {
             while let Some(row) = self.page.pop_front() {
-                let instance = Instance { service: service.clone(), row };
+                let start_ns =
+                    self.range.start.max(row.keeps_from(self.coarsest).min(self.range.end));
+                let instance =
+                    Instance { service: service.clone(), row, range: start_ns..self.range.end };
                 if self.filter.selector.matches(|name| instance.label(name)) {
                     let (first, last) = (instance.row.first_seen_ns, instance.row.last_seen_ns);
                     let (earliest, latest) = self.extent.unwrap_or((first, last));
                     self.extent = Some((earliest.min(first), latest.max(last)));
+                    if start_ns > self.range.start.max(first) {
+                        self.expired_before_ns = self.expired_before_ns.max(Some(start_ns));
+                    }
                     return Ok(Some(instance));
                 }
             }

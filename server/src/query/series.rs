@@ -2,65 +2,30 @@
 
 mod answer;
 mod grid;
+mod readings;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use heapgauge_model::{LockKind, SLICE_NS, Span, TimedKind};
+use heapgauge_model::{MergeRule, ProfileKind, SLICE_NS, Span};
 
 pub(crate) use self::answer::{Detail, TimeSeries};
 use self::answer::{Figures, Point, Series, Unit};
 use self::grid::Grid;
-use super::amounts::{Allocated, AllocationSums};
-use super::counters::{self, ReadingSums, SeriesKey};
+use super::amounts::AllocationSums;
 use super::coverage::Coverage;
-use super::durations::{DurationSums, Histogram, LOCK_WAITS, Part, Subject};
+use super::durations::{self, DurationSums, Histogram, Part};
 use super::grouping::Merge;
 use super::observed::{Observed, Seconds};
+use super::records::{EventReader, ProfileReader};
 use super::scan::{Instance, Scan};
 use super::summary::{TOTAL, Warning, keep_first};
-use super::{Filter, GroupBy, Length, QueryError, Result, Time};
-use crate::observing::Observing;
-use crate::store::{Store, StoredAllocation, StoredExact};
+use super::{
+    Filter, Focus, GroupBy, Length, Measure, Metric, QueryError, Result, Subject, Time, Weight,
+};
+use crate::store::{Kinds, Store};
 
 /// The most points in all the series of one answer.
 const MOST_POINTS: usize = 100_000;
-
-/// What a series shows.
-#[derive(Clone, Copy, Debug)]
-enum Metric<'a> {
-    Objects,
-    Bytes,
-    Durations(Subject),
-    /// A gauge or counter, by name.
-    Reading(&'a str),
-}
-
-const BUILT_IN: [(&str, Metric<'_>); 10] = [
-    ("objects", Metric::Objects),
-    ("bytes", Metric::Bytes),
-    ("gc_pauses", Metric::Durations(Subject::Timed(TimedKind::Pause))),
-    ("gc_cycles", Metric::Durations(Subject::Timed(TimedKind::Cycle))),
-    ("gc_phases", Metric::Durations(Subject::Timed(TimedKind::Phase))),
-    ("gc_stalls", Metric::Durations(Subject::Timed(TimedKind::Stall))),
-    ("safepoints", Metric::Durations(Subject::Timed(TimedKind::Safepoint))),
-    ("trims", Metric::Durations(Subject::Timed(TimedKind::Trim))),
-    ("lock_wait", Metric::Durations(Subject::Locks(LOCK_WAITS))),
-    ("lock_cancellations", Metric::Durations(Subject::Locks(&[LockKind::Cancellation]))),
-];
-
-/// These are metrics even in a store where no source has sent them.
-const MEMORY_GAUGES: [&str; 9] = [
-    "heap_used_bytes",
-    "heap_live_bytes",
-    "heap_committed_bytes",
-    "heap_max_bytes",
-    "rss_bytes",
-    "native_outstanding_bytes",
-    "native_retained_bytes",
-    "container_memory_bytes",
-    "container_memory_limit_bytes",
-];
 
 /// The sums of the steps that have any data.
 type Steps<Sums> = BTreeMap<usize, Sums>;
@@ -73,24 +38,32 @@ pub(crate) async fn query(
     group_by: Option<&GroupBy>,
     limit: usize,
 ) -> Result<TimeSeries> {
-    let built_in = BUILT_IN.into_iter().find(|(built_in, _)| *built_in == name);
-    let metric = built_in.map_or(Metric::Reading(name), |(_, metric)| metric);
-    let (finest_ns, coverage) = match metric {
-        Metric::Objects | Metric::Bytes => (SLICE_NS, Coverage::new([Observing::Allocations])),
-        Metric::Durations(subject) => (1_000_000, Coverage::new(subject.kinds())),
-        Metric::Reading(_) => (1_000_000, Coverage::new([Observing::Anything])),
+    let metric = Metric::named(name);
+    let (finest_ns, loses_detail) = match metric.map(|metric| metric.subject) {
+        Some(Subject::Profile(_)) => (SLICE_NS, true),
+        Some(Subject::Timed(kinds)) => (1_000_000, durations::lose_detail(kinds)),
+        None if filter.focus == Focus::default() => (1_000_000, true),
+        None => {
+            return Err(QueryError::parameter(
+                "metric",
+                "a gauge or counter has no class, thread or frame",
+            ));
+        }
     };
-    let reads_blocks =
-        matches!(metric, Metric::Objects | Metric::Bytes | Metric::Durations(Subject::Locks(_)));
     let mut scan = Scan::open(store, filter, finest_ns).await?;
-    let grid = Grid::lay(&mut scan, step, reads_blocks).await?;
+    let grid = Grid::lay(&mut scan, step, loses_detail).await?;
+    if let Some(metric) = metric {
+        scan.need(metric.subject, scan.needs)?;
+    }
+    let coverage = Coverage::new(metric.map_or(Vec::new(), |metric| metric.subject.kinds()));
     let (observed, spans) = Default::default();
     let mut plot = Plot { scan, grid, group_by, coverage, observed, spans };
     let (unit, mut series, warnings) = match metric {
-        Metric::Objects => plot.allocations(|row| row.objects?.per_second).await?,
-        Metric::Bytes => plot.allocations(|row| row.bytes.per_second).await?,
-        Metric::Durations(subject) => plot.durations(subject).await?,
-        Metric::Reading(name) => plot.readings(name).await?,
+        Some(Metric { subject: Subject::Profile(kind), weight, .. }) => {
+            plot.profile(kind, weight, filter.focus.keeps_exact_counts()).await?
+        }
+        Some(Metric { subject: Subject::Timed(kinds), .. }) => plot.durations(kinds).await?,
+        None => plot.readings(name).await?,
     };
     let (window, omitted_series) = (plot.scan.window(), keep_first(&mut series, limit));
     Ok(TimeSeries { window, metric: name.into(), unit, series, omitted_series, warnings })
@@ -124,52 +97,72 @@ impl Plot<'_> {
         Ok(Some((instance, group)))
     }
 
-    async fn allocations(&mut self, value: fn(&Allocated) -> Option<f64>) -> Result<Plotted> {
-        let mut groups = BTreeMap::<String, Steps<AllocationSums>>::new();
+    async fn profile(
+        &mut self,
+        kind: ProfileKind,
+        weight: Weight,
+        may_be_exact: bool,
+    ) -> Result<Plotted> {
+        // Each step's sums, and how many instances added to them.
+        let mut groups = BTreeMap::<String, Steps<(AllocationSums, u32)>>::new();
         while let Some((instance, group)) = self.next().await? {
-            let steps = groups.entry(group).or_default();
-            let slice = |time: Range<i64>, records: &[StoredAllocation], exact: &[StoredExact]| {
-                let sums = steps.entry(self.grid.step_of(time.start)).or_default();
-                records.iter().for_each(|record| sums.add(record));
-                exact.iter().for_each(|count| sums.add_exact(count));
-            };
-            self.scan.for_each_slice(&instance, slice).await?;
+            let (steps, mut last_step) = (groups.entry(group).or_default(), None);
+            let mut reader = ProfileReader::open(&mut self.scan, &instance, kind).await?;
+            while let Some((time, profile)) = reader.next(&mut self.scan).await? {
+                let step = self.grid.step_of(time.start);
+                let (sums, instances) = steps.entry(step).or_default();
+                *instances += u32::from(last_step.replace(step) != Some(step));
+                profile.records.iter().for_each(|record| sums.add(record));
+                profile.exact.iter().for_each(|count| sums.add_exact(count));
+            }
         }
         let mut total = AllocationSums::default();
-        groups.values().flat_map(Steps::values).for_each(|sums| total.merge(sums));
-        let exact = self.coverage.has_exact_counts();
-        let point = |sums: &AllocationSums, seconds| {
-            let row = sums.finish(seconds, exact);
+        groups.values().flat_map(Steps::values).for_each(|(sums, _)| total.merge(sums));
+        let exact = may_be_exact && self.coverage.has_exact_counts();
+        let is_level = kind.row().merge == MergeRule::Latest;
+        let measure = if weight == Weight::Count { Measure::Objects } else { Measure::Bytes };
+        let point = |(sums, instances): &(AllocationSums, u32), seconds| {
+            let row = sums.finish(if is_level { Seconds::default() } else { seconds }, exact);
             // An idle step beside samples that have no sizes must not read as zero objects.
-            let unknown = total.lacks_sizes() && value(&total.finish(seconds, false)).is_none();
-            Figures::new(value(&row).filter(|_| !unknown), Detail::Allocated(row))
+            let amount =
+                row.amount(measure).filter(|_| measure == Measure::Bytes || !total.lacks_sizes());
+            let level = amount
+                .filter(|_| is_level && *instances > 0)
+                .map(|amount| amount.estimate / f64::from(*instances));
+            Figures::new(
+                level.or(amount.and_then(|amount| amount.per_second)),
+                Detail::Allocated(row),
+            )
         };
         let series = groups.iter().map(|(group, steps)| self.series(group, steps, point)).collect();
         let total = total.finish(Seconds::default(), false);
         let warnings = total.explain_warnings().chain(self.coverage.doubts()).collect();
-        Ok((Unit::PerSecond, series, warnings))
+        Ok((if is_level { Unit::Mean } else { Unit::PerSecond }, series, warnings))
     }
 
-    async fn durations(&mut self, subject: Subject) -> Result<Plotted> {
+    async fn durations(&mut self, kinds: Kinds) -> Result<Plotted> {
         let mut groups = BTreeMap::<String, Steps<(DurationSums, Histogram)>>::new();
         while let Some((instance, group)) = self.next().await? {
             let (steps, grid) = (groups.entry(group).or_default(), self.grid);
-            let event = |Part { whole, .. }: Part<'_>| {
+            let mut add = |Part { whole, .. }: Part<'_>| {
                 for (step, time) in grid.touched_by(&whole.time) {
                     let Some(part) = whole.part_in(&time) else { continue };
                     let (sums, histogram) = steps.entry(step).or_default();
                     sums.add(part);
                     // An event counts once: where it began, or in the first step if that was earlier.
                     histogram.add(
-                        whole.max_ns,
+                        part,
                         if step == 0 && !whole.is_spread { part.count } else { part.began },
                     );
                 }
             };
-            subject.for_each(&mut self.scan, &instance, event).await?;
+            let mut reader = EventReader::open(&mut self.scan, &instance, kinds).await?;
+            while let Some(block) = reader.next(&mut self.scan).await? {
+                durations::for_each_part(&block, &instance, &mut add);
+            }
         }
         let point = |(sums, histogram): &(DurationSums, Histogram), seconds| {
-            let row = sums.finish(subject, seconds);
+            let row = sums.finish(kinds, seconds);
             Figures {
                 histogram: Some(histogram.buckets()),
                 ..Figures::new(row.time_share, Detail::Durations(row))
@@ -177,48 +170,7 @@ impl Plot<'_> {
         };
         let series = groups.iter().map(|(group, steps)| self.series(group, steps, point)).collect();
         let shared_out = groups.values().flat_map(Steps::values).any(|(sums, _)| sums.is_estimate);
-        Ok((Unit::TimeShare, series, subject.warnings(&self.coverage, shared_out)))
-    }
-
-    async fn readings(&mut self, name: &str) -> Result<Plotted> {
-        let mut sums = BTreeMap::<SeriesKey, Steps<ReadingSums>>::new();
-        // A counter's rate divides by the time of the instances that have it.
-        let mut counted = BTreeMap::<SeriesKey, Vec<Observed>>::new();
-        while let Some((instance, group)) = self.next().await? {
-            let grid = self.grid;
-            let add = |steps: &mut Steps<ReadingSums>, point: counters::Point| {
-                steps.entry(grid.step_of(point.time_ns)).or_default().add(point);
-            };
-            let counters =
-                counters::fold(&mut self.scan, &instance, Some(name), Some(&group), &mut sums, add)
-                    .await?;
-            self.check_size(sums.len())?;
-            for key in counters {
-                let observed =
-                    counted.entry(key).or_insert_with(|| vec![Observed::default(); grid.steps]);
-                self.spans.iter().for_each(|span| grid.observe(span, observed));
-            }
-        }
-        // An empty answer to a misspelt name would read as "nothing happened".
-        let known = !sums.is_empty() || MEMORY_GAUGES.contains(&name);
-        if !known && !self.scan.snapshot.has_series(name).await? {
-            let names = BUILT_IN.map(|(name, _)| name).join(", ");
-            let message = format!("expected {names}, or a name that /api/v1/counters lists");
-            return Err(QueryError::parameter("metric", message));
-        }
-        let is_counter = sums.keys().any(SeriesKey::is_counter);
-        let point = |sums: &ReadingSums, seconds| {
-            let row = sums.finish(is_counter, seconds);
-            Figures::new(if is_counter { row.per_second } else { row.mean }, Detail::Values(row))
-        };
-        let series = sums.into_iter().map(|(key, steps)| {
-            let group = key.group.as_deref().unwrap_or(TOTAL);
-            let points =
-                self.points(counted.get(&key).unwrap_or(&self.observed[group]), &steps, point);
-            Series { key: group.to_owned(), attributes: key.attributes, points }
-        });
-        let unit = if is_counter { Unit::PerSecond } else { Unit::Mean };
-        Ok((unit, series.collect(), self.coverage.doubts().collect()))
+        Ok((Unit::TimeShare, series, durations::warnings(kinds, &self.coverage, shared_out)))
     }
 
     fn series<Sums: Default>(
@@ -228,7 +180,13 @@ impl Plot<'_> {
         point: impl Fn(&Sums, Seconds) -> Figures,
     ) -> Series {
         let points = self.points(&self.observed[group], steps, point);
-        Series { key: group.to_owned(), attributes: BTreeMap::new(), points }
+        Series {
+            key: group.to_owned(),
+            attributes: BTreeMap::new(),
+            first: None,
+            last: None,
+            points,
+        }
     }
 
     fn points<Sums: Default>(

@@ -60,11 +60,12 @@ pub(crate) async fn query(
         }
     }
     while let Some(instance) = scan.next().await? {
-        let Instance { service, row } = &instance;
-        let Some(totals) = scan.snapshot.totals(row.service_id, Some(row.instance_id)).await?
-        else {
-            continue;
+        let Instance { service, row, .. } = &instance;
+        let totals = match per_instance {
+            true => scan.snapshot.totals(row.service_id, Some(row.instance_id)).await?,
+            false => (row.source == "live").then(Totals::default),
         };
+        let Some(totals) = totals else { continue };
         let key = (service.clone(), per_instance.then(|| row.name.clone()));
         let status = statuses.entry(key).or_insert(Status { totals, ..Status::default() });
         match row.ended_ns {
@@ -79,13 +80,11 @@ pub(crate) async fn query(
 impl Status {
     async fn add_running(&mut self, scan: &mut Scan<'_>, instance: &Instance) -> Result<()> {
         self.running += 1;
-        let after_all = i64::MAX..i64::MAX;
-        let series = scan.snapshot.series(&instance.row, None, &after_all).await?;
+        let series = scan.snapshot.series(&instance.row, None).await?;
         let level = |name: &str| {
-            series
-                .iter()
-                .find(|series| series.name == name && series.attributes.0.is_empty())?
-                .before
+            let plain =
+                series.iter().find(|series| series.name == name && series.attributes.0.is_empty());
+            plain.filter(|series| series.last_ns >= 0).map(|series| series.last_value)
         };
         for (gauge, area) in AREAS {
             if let Some(bytes) = level(gauge) {

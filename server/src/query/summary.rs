@@ -8,6 +8,9 @@ use super::Time;
 /// The key of a summary's total.
 pub(super) const TOTAL: &str = "total";
 
+/// The key of the row, and the name of the frame, that stands for what was too light to keep.
+pub(crate) const OTHER: &str = "other";
+
 /// A total and its rows, largest first.
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Summary<Row> {
@@ -59,6 +62,8 @@ pub(crate) enum WarningCode {
     BiasedSampler,
     SampledWaits,
     SummedWaits,
+    DetailExpired,
+    OverBudget,
 }
 
 impl WarningCode {

@@ -1,5 +1,6 @@
 //! Times and lengths of time, as people type them.
 
+use std::fmt;
 use std::str::FromStr;
 
 use heapgauge_model::limits;
@@ -100,10 +101,15 @@ fn parse_rfc_3339(text: &str) -> Result<i128, String> {
     }
 }
 
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Timestamp::from_nanosecond(self.0.into()).map_err(|_| fmt::Error)?.fmt(f)
+    }
+}
+
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let time = Timestamp::from_nanosecond(self.0.into()).map_err(serde::ser::Error::custom)?;
-        serializer.collect_str(&time)
+        serializer.collect_str(self)
     }
 }
 

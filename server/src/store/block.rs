@@ -3,78 +3,53 @@
 //! Each is a version byte and a protobuf message. In a block, the message is compressed with zstd
 //! and its fields are columns: packed arrays with one entry for each record.
 
-mod allocations;
+mod events;
+mod first_locks;
 #[cfg(feature = "fuzzing")]
 pub(super) mod fuzzing;
-mod locks;
+mod lengths;
 mod merge;
+mod profile;
+mod readings;
 mod rounding;
+mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::io::{Read, Write};
+use std::cell::RefCell;
+use std::io::Write;
 
 use foldhash::HashMap;
 use heapgauge_model::Stack;
 use prost::Message;
 use prost::encoding::{decode_key, decode_varint};
 
-pub(crate) use self::allocations::{StoredAllocation, StoredExact};
-pub(super) use self::allocations::{decode_allocations, encode_allocations};
-pub(crate) use self::locks::StoredLock;
-pub(super) use self::locks::{decode_locks, encode_locks};
+pub(super) use self::events::decode_events;
+use self::events::encode_events;
+pub(crate) use self::events::{Events, StoredEvent};
+pub(super) use self::first_locks::decode_first_locks;
+pub(crate) use self::lengths::{Bin, Lengths, middle_of};
 pub(super) use self::merge::Merged;
+pub(super) use self::profile::decode_profile;
+use self::profile::encode_profile;
+pub(crate) use self::profile::{Profile, StoredAllocation, StoredExact};
+pub(super) use self::readings::decode_readings;
+use self::readings::encode_readings;
+pub(crate) use self::readings::{Point, StoredReading};
+pub(crate) use self::stream::{Cut, Source, Stream};
 use super::{Id, Level, Result, StoreError};
 
-/// What a block holds. A roll-up keeps stacks and threads apart, since no answer crosses them and
-/// their pairs are nearly as many as the samples.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    /// Allocations by stack, class and size and, in a slice, by thread.
-    Allocations,
-    /// A minute's allocations by thread and size.
-    Threads,
-    /// A roll-up's allocations by size alone, so that a long timeline reads little.
-    Totals,
-    Locks,
-}
-
-impl Kind {
-    pub(super) const ALL: [Self; 4] = [Self::Allocations, Self::Threads, Self::Totals, Self::Locks];
-
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Allocations => "allocations",
-            Self::Threads => "threads",
-            Self::Totals => "totals",
-            Self::Locks => "locks",
-        }
-    }
-
-    /// The kind that stands for this one at a level that does not have it.
-    pub(super) fn at(self, level: Level) -> Self {
-        match (self, level) {
-            (Self::Threads | Self::Totals, Level::Slice) => Self::Allocations,
-            (Self::Threads, Level::Hour) => Self::Totals,
-            _ => self,
-        }
-    }
-}
-
-/// Stands in for the id of a name or stack that a roll-up has dropped.
+/// Stands in for the id of a name or stack that was never there, or that a roll-up has dropped.
 pub(crate) const DROPPED: Id = 0;
 
 const VERSION: u8 = 1;
 
-/// The version of a slice with sums of lock waits. A reader of the first would count each as one.
-const WITH_SUMS: u8 = 2;
-
 /// No batch or roll-up makes a block near this size; it only stops a damaged one from taking all memory.
-const LARGEST_BLOCK: u64 = 64 << 20;
+const LARGEST_BLOCK: usize = 64 << 20;
 
 /// An encoded block, which covers one step of its level from `start_ns`.
 pub(super) struct Block {
-    pub kind: Kind,
+    pub stream: Stream,
     pub start_ns: i64,
     pub data: Vec<u8>,
 }
@@ -100,13 +75,12 @@ pub(super) fn decode_stack(data: &[u8]) -> Result<StoredStack> {
     StoredStack::decode(after_version(data)?).map_err(StoreError::unreadable)
 }
 
-fn pack(version: u8, columns: &impl Message) -> Vec<u8> {
-    compress(version, &columns.encode_to_vec())
-        .expect("columns are well formed, and written to memory")
+fn pack(columns: &impl Message) -> Vec<u8> {
+    compress(&columns.encode_to_vec()).expect("columns are well formed, and written to memory")
 }
 
-fn compress(version: u8, mut columns: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut encoder = zstd::Encoder::new(vec![version], 1)?;
+fn compress(mut columns: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut encoder = zstd::Encoder::new(vec![VERSION], 1)?;
     encoder.include_checksum(true)?;
     encoder.set_pledged_src_size(Some(columns.len() as u64))?;
     while !columns.is_empty() {
@@ -125,17 +99,21 @@ fn compress(version: u8, mut columns: &[u8]) -> std::io::Result<Vec<u8>> {
 }
 
 fn unpack<Columns: Message + Default>(data: &[u8]) -> Result<Columns> {
-    let mut columns = Vec::new();
-    zstd::Decoder::with_buffer(after_version(data)?)
-        .and_then(|decoder| decoder.take(LARGEST_BLOCK).read_to_end(&mut columns))
-        .map_err(StoreError::unreadable)?;
-    Columns::decode(&*columns).map_err(StoreError::unreadable)
+    thread_local! {
+        /// Making one takes longer than reading a small block.
+        static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+    }
+    let frame = after_version(data)?;
+    let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().unwrap_or(u64::MAX);
+    let room = size.min(LARGEST_BLOCK as u64) as usize;
+    let columns = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(frame, room));
+    Columns::decode(&*columns.map_err(StoreError::unreadable)?).map_err(StoreError::unreadable)
 }
 
 fn after_version(data: &[u8]) -> Result<&[u8]> {
     match data.split_first() {
-        Some((&(VERSION | WITH_SUMS), rest)) => Ok(rest),
-        _ => Err(StoreError::unreadable("its format is not 1 or 2; upgrade this server")),
+        Some((&VERSION, rest)) => Ok(rest),
+        _ => Err(StoreError::unreadable("its format is not 1; upgrade this server")),
     }
 }
 

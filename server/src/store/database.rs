@@ -11,13 +11,16 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 use sqlx::{ConnectOptions, Connection, PgPool, Pool, SqlitePool};
 
 use super::transaction::Transaction;
-use super::{Result, StoreError};
+use super::{Result, StoreError, postgres_tls};
 
 /// How long to wait for a connection, or for another process to release a SQLite file.
 const WAIT: Duration = Duration::from_secs(20);
 
 /// How long a Postgres connection may take to finish a statement that nobody waits for any more.
 const ABANDONED: Duration = Duration::from_secs(1);
+
+/// Servers that start together migrate one at a time, under the advisory lock of this number.
+const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"heapgaug");
 
 /// Begins a Postgres transaction. Its settings last no longer, so they also hold behind a pooler.
 ///
@@ -153,10 +156,19 @@ impl Database {
     }
 
     async fn open_postgres(options: PgConnectOptions) -> Result<Self> {
+        // A pooler such as PgBouncer refuses start-up parameters that it does not know, and can give
+        // each transaction another connection. So nothing may outlast one: no named statement, no lock.
         let options = options.application_name("heapgauge").disable_statement_logging();
+        let options = options.extra_float_digits(None).statement_cache_capacity(0);
         // A pool would hide why the first connection failed behind its time-out.
-        let mut connection = options.connect().await?;
-        heapgauge_migrations::POSTGRES.run(&mut connection).await?;
+        let (options, mut connection) = postgres_tls::connect(options).await?;
+        let mut tx = connection.begin().await?;
+        sqlx::query("SELECT pg_advisory_xact_lock($1)")
+            .bind(MIGRATION_LOCK)
+            .execute(&mut *tx)
+            .await?;
+        heapgauge_migrations::POSTGRES.run(&mut *tx).await?;
+        tx.commit().await?;
         connection.close().await?;
         let pool = |size| {
             PgPoolOptions::new()

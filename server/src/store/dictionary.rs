@@ -8,7 +8,7 @@ use heapgauge_model::{Frame, Name, Records, Stack};
 
 use super::services::Service;
 use super::transaction::{Transaction, values};
-use super::{Id, Result, Snapshot, StoreError, block};
+use super::{DROPPED, Id, Result, Snapshot, StoreError, block};
 
 /// The cache starts again at this size, about 18 MiB.
 const MOST_KNOWN: usize = 1_500_000;
@@ -33,9 +33,9 @@ impl Known {
             names.extend([&record.class, &record.thread]);
             stacks.insert(&record.stack);
         }
-        for wait in records.locks.iter().chain(records.lock_sums.iter().map(|sum| &sum.longest)) {
-            names.extend(wait.names());
-            stacks.insert(&wait.stack);
+        for event in &records.timed {
+            names.extend(event.names());
+            stacks.extend(&event.stack);
         }
         names.extend(records.exact.iter().flat_map(|count| [&count.site, &count.class]));
 
@@ -97,6 +97,14 @@ impl Unknown<'_> {
 pub(crate) struct Names(HashMap<Id, Name>);
 
 impl Names {
+    pub(crate) fn insert(&mut self, name: &Name) {
+        self.0.entry(name.id() as Id).or_insert_with(|| name.clone());
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(crate) fn get(&self, id: Id) -> Result<&Name> {
         self.0.get(&id).ok_or_else(|| StoreError::Unreadable(format!("name {id} is missing")))
     }
@@ -110,7 +118,7 @@ impl Snapshot {
         mut ids: Vec<Id>,
         names: &mut Names,
     ) -> Result<()> {
-        ids.retain(|id| !names.0.contains_key(id));
+        ids.retain(|id| *id != DROPPED && !names.0.contains_key(id));
         ids.sort_unstable();
         ids.dedup();
         let select = "SELECT name FROM names WHERE service_id = $1 AND name_id";
@@ -135,7 +143,8 @@ impl Snapshot {
             }
             let stacks = rows.iter().map(|(id, frames)| Ok((*id, block::decode_stack(frames)?)));
             let stacks = stacks.collect::<Result<Vec<_>>>()?;
-            let functions = stacks.iter().flat_map(|(_, stack)| stack.functions.clone()).collect();
+            let functions = stacks.iter().flat_map(|(_, stack)| &stack.functions);
+            let functions = functions.filter(|id| !names.0.contains_key(id)).copied().collect();
             self.load_names(service_id, functions, names).await?;
             for (id, stack) in stacks {
                 let frames =

@@ -37,6 +37,11 @@ pub(crate) struct InstanceRow {
 }
 
 impl InstanceRow {
+    /// The time from which retention has left this level of all its hours.
+    pub(crate) fn keeps_from(&self, level: Level) -> i64 {
+        [self.no_slices_ns.max(self.no_minutes_ns), self.no_minutes_ns, 0][level as usize]
+    }
+
     /// The finest level that retention has left of all its hours from this time on.
     pub(crate) fn finest_from(&self, time_ns: i64) -> Level {
         match time_ns.max(self.first_seen_ns) {
@@ -116,7 +121,11 @@ pub(super) async fn merge(
         (row.ended_ns, row.end_reason) = (None, None);
     }
     row.batches += 1;
-    row.longest.add(&batch.records);
+    batch
+        .records
+        .timed
+        .iter()
+        .for_each(|event| row.longest.add(event.kind, event.duration_ns as i64));
     for loss in losses {
         row.lost_batches += loss.batches;
         row.dropped_events = row.dropped_events.saturating_add(loss.events);

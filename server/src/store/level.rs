@@ -38,17 +38,17 @@ impl Level {
     }
 
     /// The start of the step that holds a time.
-    pub(super) fn start_of(self, time_ns: i64) -> i64 {
+    pub(crate) fn start_of(self, time_ns: i64) -> i64 {
         time_ns - time_ns.rem_euclid(self.ns())
     }
 
     /// The whole steps inside a range. It is empty if there are none.
     pub(super) fn inside(self, range: &Range<i64>) -> Range<i64> {
-        self.start_of(range.start + self.ns() - 1)..self.start_of(range.end)
+        self.start_of(range.start.saturating_add(self.ns() - 1))..self.start_of(range.end)
     }
 
     /// The steps that overlap a range.
     pub(super) fn around(self, range: &Range<i64>) -> Range<i64> {
-        self.start_of(range.start)..self.start_of(range.end + self.ns() - 1)
+        self.start_of(range.start)..self.start_of(range.end.saturating_add(self.ns() - 1))
     }
 }

@@ -3,29 +3,24 @@
 
 use std::collections::BTreeMap;
 
-use heapgauge_model::Records;
+use heapgauge_model::TimedKind;
 
-/// Holds for every kind. It is set on instances with events whose lengths were never noted.
-const ANY: &str = "any";
+use super::Kinds;
 
 /// The length of an instance's longest event, by the name of its kind. It is stored as JSON.
 #[derive(Clone, Debug)]
 pub(super) struct Longest(BTreeMap<String, i64>);
 
 impl Longest {
-    pub(super) fn add(&mut self, records: &Records) {
-        let timed = records.timed.iter().map(|event| (event.kind.as_str(), event.duration_ns));
-        let waits = records.locks.iter().chain(records.lock_sums.iter().map(|sum| &sum.longest));
-        for (kind, ns) in timed.chain(waits.map(|wait| (wait.kind.as_str(), wait.duration_ns))) {
-            if ns as i64 > self.of([kind]) {
-                self.0.insert(kind.to_owned(), ns as i64);
-            }
+    pub(super) fn add(&mut self, kind: TimedKind, duration_ns: i64) {
+        if self.0.get(kind.as_str()) < Some(&duration_ns) {
+            self.0.insert(kind.as_str().to_owned(), duration_ns);
         }
     }
 
-    pub(super) fn of<'a>(&self, kinds: impl IntoIterator<Item = &'a str>) -> i64 {
-        let lengths = kinds.into_iter().chain([ANY]).filter_map(|kind| self.0.get(kind));
-        lengths.copied().max().unwrap_or(0)
+    /// `None` if it has never had an event of these kinds.
+    pub(super) fn of(&self, kinds: Kinds) -> Option<i64> {
+        kinds.iter().filter_map(|kind| self.0.get(kind.as_str())).copied().max()
     }
 
     pub(super) fn to_json(&self) -> String {

@@ -28,11 +28,11 @@ const PAGE: i64 = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retention {
-    /// Hour roll-ups, timed events and readings. Nothing is kept for longer than this.
+    /// Hour roll-ups, and each event but lock waits. Nothing is kept for longer than this.
     pub all: Duration,
     /// Minute roll-ups. Slices are not kept for longer than this.
     pub minutes: Duration,
-    /// Five-second slices and single lock waits.
+    /// Five-second slices, single lock waits and single readings.
     pub slices: Duration,
 }
 

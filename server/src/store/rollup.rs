@@ -5,7 +5,7 @@
 
 use sqlx::AssertSqlSafe;
 
-use super::block::{Block, Kind, Merged};
+use super::block::{Block, Cut, Merged, Source, Stream};
 use super::database::{Database, Reading};
 use super::hours::Hour;
 use super::transaction::{Transaction, Value, values};
@@ -17,20 +17,20 @@ const MOST_RECORDS: usize = 100_000;
 
 /// Selects the blocks of one hour at one level that come after one batch, up to and including another.
 fn waiting(columns: &str) -> String {
-    // Naming one kind at a time lets the database go straight to the hour.
-    let of_kind = |kind: Kind| {
+    // Naming one stream at a time lets the database go straight to the hour.
+    let of_source = |(index, source): (usize, Source)| {
         format!(
-            "SELECT {columns} FROM blocks WHERE service_id = $1 AND instance_id = $2
+            "SELECT {index} AS source, {columns} FROM blocks WHERE service_id = $1 AND instance_id = $2
              AND kind = '{}' AND resolution_ms = $3
              AND start_ns >= $4 AND start_ns < $5 AND block_id > $6 AND block_id <= $7",
-            kind.as_str()
+            Stream(source, Cut::Whole).name()
         )
     };
-    [Kind::Allocations, Kind::Locks].map(of_kind).join(" UNION ALL ")
+    Source::all().enumerate().map(of_source).collect::<Vec<_>>().join(" UNION ALL ")
 }
 
-/// A block's id, whether it is of locks, its start and its data.
-type Source = (Id, bool, i64, Vec<u8>);
+/// A block's place in [`Source::all`], its id, its start and its data.
+type Waiting = (i32, Id, i64, Vec<u8>);
 
 pub(super) async fn roll_up(
     database: &Database,
@@ -52,11 +52,11 @@ pub(super) async fn roll_up(
 
     let step = Step { hour, level };
     let (ready, fitting) = step.measure(&mut snapshot, quiet).await?;
-    let select = waiting("block_id, kind = 'locks', start_ns, data");
-    let sources = snapshot.fetch_all(AssertSqlSafe(select), &step.up_to(fitting)).await?;
+    let select = waiting("block_id, start_ns, data");
+    let finer = snapshot.fetch_all(AssertSqlSafe(select), &step.up_to(fitting)).await?;
     drop(snapshot);
 
-    let merging = tokio::task::spawn_blocking(move || merge(level, sources, fitting));
+    let merging = tokio::task::spawn_blocking(move || merge(level, finer, fitting));
     match merging.await.map_err(StoreError::unreadable)? {
         Ok((last, blocks)) => {
             let more_now = last < ready || settled;
@@ -72,15 +72,15 @@ pub(super) async fn roll_up(
 }
 
 /// Gives the last batch that was merged, which is `last` unless the records were too many.
-fn merge(level: Level, mut sources: Vec<Source>, last: Id) -> Result<(Id, Vec<Block>)> {
-    sources.sort_by_key(|(id, _, start_ns, _)| (*id, *start_ns));
-    let mut merged = Merged::new(level);
-    for batch in sources.chunk_by(|a, b| a.0 == b.0) {
+fn merge(level: Level, mut waiting: Vec<Waiting>, last: Id) -> Result<(Id, Vec<Block>)> {
+    waiting.sort_by_key(|(_, id, start_ns, _)| (*id, *start_ns));
+    let (mut merged, sources) = (Merged::new(level), Vec::from_iter(Source::all()));
+    for batch in waiting.chunk_by(|a, b| a.1 == b.1) {
         if merged.records() > MOST_RECORDS {
-            return Ok((batch[0].0 - 1, merged.into_blocks()));
+            return Ok((batch[0].1 - 1, merged.into_blocks()));
         }
-        for (_, locks, start_ns, data) in batch {
-            merged.add(if *locks { Kind::Locks } else { Kind::Allocations }, *start_ns, data)?;
+        for (source, _, start_ns, data) in batch {
+            merged.add_block(sources[*source as usize], *start_ns, data)?;
         }
     }
     Ok((last, merged.into_blocks()))
@@ -104,10 +104,12 @@ impl Step {
     /// The last batch that is ready to be rolled up, and the last of those that fits in one step.
     async fn measure(&self, snapshot: &mut Transaction, quiet: bool) -> Result<(Id, Id)> {
         let last = self.hour.held_by(self.level.finer());
+        // Readings are taken just after their batch's slice has ended, so they say least of its time.
         let select = format!(
-            "SELECT block_id, max(start_ns), sum(bytes) FROM ({}) AS waiting
-             GROUP BY block_id ORDER BY block_id",
-            waiting("block_id, start_ns, length(data) AS bytes")
+            "SELECT block_id, coalesce(max(CASE WHEN kind <> '{}' THEN start_ns END), max(start_ns)),
+             sum(bytes) FROM ({}) AS waiting GROUP BY block_id ORDER BY block_id",
+            Stream(Source::Readings, Cut::Whole).name(),
+            waiting("block_id, kind, start_ns, length(data) AS bytes")
         );
         let batches: Vec<(Id, i64, i64)> =
             snapshot.fetch_all(AssertSqlSafe(select), &self.up_to(last)).await?;
@@ -150,7 +152,7 @@ impl Step {
         blocks::insert(&mut tx, [hour.service_id, hour.instance_id], level, last, blocks).await?;
         if level <= hour.finest() {
             // Late data, at a level that has expired.
-            blocks::delete(&mut tx, &hour, level.finer(), last).await?;
+            blocks::expire(&mut tx, &hour, level.finer(), last).await?;
         }
         tx.commit().await
     }

@@ -1,12 +1,11 @@
-//! Gauges and counters.
+//! The list of each instance's gauges and counters, with the latest value of each.
 
 use std::collections::BTreeMap;
-use std::ops::{ControlFlow, Range};
 
 use heapgauge_model::Reading;
-use sqlx::AssertSqlSafe;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::block::{Point, StoredReading};
 use super::instances::Labels;
 use super::transaction::{Transaction, values};
 use super::{Id, InstanceRow, Result, Snapshot, StoreError};
@@ -22,33 +21,62 @@ pub(crate) struct SeriesRow {
     pub kind: String,
     #[sqlx(try_from = "String")]
     pub attributes: Labels,
-    /// The last value before the range that was asked for.
-    pub before: Option<f64>,
+    /// The time of its first reading, which may have expired.
+    pub first_ns: i64,
+    pub last_ns: i64,
+    pub last_value: f64,
 }
 
-pub(super) async fn insert(
+pub(super) fn id(instance_id: Id, reading: &Reading) -> Id {
+    let (name, kind) = (reading.name.as_str(), reading.kind.as_str());
+    xxh3_64(format!("{instance_id}\0{name}\0{kind}\0{}", attributes(reading)).as_bytes()) as Id
+}
+
+fn attributes(reading: &Reading) -> String {
+    let pairs =
+        reading.attributes.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+    Labels(pairs.collect()).to_json()
+}
+
+pub(super) fn stored(instance_id: Id, reading: &Reading) -> StoredReading {
+    let point = Point { time_ns: reading.time_ns, value: reading.value };
+    StoredReading::single(id(instance_id, reading), point)
+}
+
+/// Adds the series that are new, and brings the others up to date.
+pub(super) async fn merge(
     tx: &mut Transaction,
-    service_id: Id,
-    instance_id: Id,
+    [service_id, instance_id]: [Id; 2],
     readings: &[Reading],
 ) -> Result<()> {
     let mut series = BTreeMap::new();
-    let mut rows = Vec::with_capacity(readings.len());
     for reading in readings {
-        let pairs =
-            reading.attributes.iter().map(|(name, value)| (name.to_string(), value.to_string()));
-        let (name, kind) = (reading.name.as_str(), reading.kind.as_str());
-        let attributes = Labels(pairs.collect()).to_json();
-        let id = xxh3_64(format!("{instance_id}\0{name}\0{kind}\0{attributes}").as_bytes()) as Id;
-        series.insert(id, (name, kind, attributes));
-        rows.push(values![service_id, id, reading.time_ns, reading.value]);
+        let new = || (attributes(reading), reading.time_ns, reading);
+        let (_, first_ns, last) = series.entry(id(instance_id, reading)).or_insert_with(new);
+        *first_ns = reading.time_ns.min(*first_ns);
+        *last = if reading.time_ns > last.time_ns { reading } else { *last };
     }
-
-    let series = series.iter().map(|(id, (name, kind, attributes))| {
-        values![service_id, instance_id, *id, *name, *kind, &**attributes]
+    let rows = series.iter().map(|(id, (attributes, first_ns, last))| {
+        let (name, kind) = (last.name.as_str(), last.kind.as_str());
+        values![
+            service_id,
+            instance_id,
+            id,
+            name,
+            kind,
+            attributes,
+            first_ns,
+            last.time_ns,
+            last.value
+        ]
     });
-    let insert = "INSERT INTO series (service_id, instance_id, series_id, name, kind, attributes)";
-    if tx.insert(insert, &series.collect::<Vec<_>>()).await? > 0 {
+    let insert = "INSERT INTO series (service_id, instance_id, series_id, name, kind, attributes,
+                  first_ns, last_ns, last_value)";
+    let update = "(service_id, instance_id, series_id) DO UPDATE SET
+        first_ns = CASE WHEN excluded.first_ns < series.first_ns THEN excluded.first_ns ELSE series.first_ns END,
+        last_ns = CASE WHEN excluded.last_ns > series.last_ns THEN excluded.last_ns ELSE series.last_ns END,
+        last_value = CASE WHEN excluded.last_ns > series.last_ns THEN excluded.last_value ELSE series.last_value END";
+    if tx.upsert(insert, &rows.collect::<Vec<_>>(), update).await? > 0 {
         let count = "SELECT count(*) FROM series WHERE service_id = $1 AND instance_id = $2";
         let (count,): (i64,) = tx.fetch_one(count, &values![service_id, instance_id]).await?;
         if count > MOST_SERIES {
@@ -57,7 +85,16 @@ pub(super) async fn insert(
             )));
         }
     }
-    tx.insert("INSERT INTO readings (service_id, series_id, time_ns, value)", &rows).await.map(drop)
+    Ok(())
+}
+
+pub(super) async fn ids(
+    tx: &mut Transaction,
+    [service_id, instance_id]: [Id; 2],
+) -> Result<Vec<Id>> {
+    let select = "SELECT series_id FROM series WHERE service_id = $1 AND instance_id = $2";
+    let rows = tx.fetch_all(select, &values![service_id, instance_id]).await?;
+    Ok(rows.into_iter().map(|(id,)| id).collect())
 }
 
 impl Snapshot {
@@ -72,44 +109,9 @@ impl Snapshot {
         &mut self,
         instance: &InstanceRow,
         name: Option<&str>,
-        range: &Range<i64>,
     ) -> Result<Vec<SeriesRow>> {
-        let select = "SELECT series_id, name, kind, attributes,
-                          (SELECT value FROM readings r
-                           WHERE r.service_id = s.service_id AND r.series_id = s.series_id
-                           AND time_ns < $4 ORDER BY time_ns DESC LIMIT 1) AS before
-                      FROM series s
-                      WHERE service_id = $1 AND instance_id = $2 AND name = coalesce($3, name)";
-        let values = values![instance.service_id, instance.instance_id, name, range.start];
-        self.tx.fetch_all(select, &values).await
-    }
-
-    /// Visits the id, time and value of the readings of those series, each series in order of time.
-    pub(crate) async fn for_each_reading(
-        &mut self,
-        instance: &InstanceRow,
-        name: Option<&str>,
-        range: &Range<i64>,
-        mut visit: impl FnMut(Id, i64, f64),
-    ) -> Result<()> {
-        // Each form stops its database from scanning the readings of the whole service first.
-        let readings = self.tx.either(
-            "readings r WHERE r.service_id = s.service_id AND r.series_id = s.series_id
-             AND time_ns >= $4 AND time_ns < $5 AND",
-            "LATERAL (SELECT * FROM readings WHERE service_id = $1 AND series_id = s.series_id
-                      AND time_ns >= $4 AND time_ns < $5 OFFSET 0) r WHERE",
-        );
-        let select = AssertSqlSafe(format!(
-            "SELECT s.series_id, time_ns, value FROM series s CROSS JOIN {readings}
-             s.service_id = $1 AND instance_id = $2 AND name = coalesce($3, name)
-             ORDER BY s.series_id, time_ns"
-        ));
-        let values =
-            values![instance.service_id, instance.instance_id, name, range.start, range.end];
-        let row = |(id, time_ns, value)| {
-            visit(id, time_ns, value);
-            Ok(ControlFlow::Continue(()))
-        };
-        self.tx.for_each(select, &values, row).await
+        let select = "SELECT series_id, name, kind, attributes, first_ns, last_ns, last_value
+                      FROM series WHERE service_id = $1 AND instance_id = $2 AND name = coalesce($3, name)";
+        self.tx.fetch_all(select, &values![instance.service_id, instance.instance_id, name]).await
     }
 }

@@ -7,7 +7,6 @@ use std::ops::Range;
 use heapgauge_model::{Obstacle, Span, Unrecorded, limits};
 
 use self::overlay::Overlay;
-use super::read::MORE;
 use super::transaction::{Transaction, values};
 use super::{Id, InstanceRow, Level, Result, Snapshot, StoreError};
 
@@ -25,6 +24,7 @@ struct SpanRow {
     obstacle: Option<i64>,
     virtual_threads: bool,
     waits_sampled: bool,
+    also_recorded: i64,
 }
 
 pub(super) fn cut_at_hours(spans: &[Span]) -> Result<Vec<Span>> {
@@ -45,7 +45,8 @@ pub(super) fn cut_at_hours(spans: &[Span]) -> Result<Vec<Span>> {
     Ok(pieces)
 }
 
-/// A span that carries on from a like one only lengthens it, so a steady hour is one row.
+/// A span that carries on from a like one only lengthens it, so a steady hour is one row. Part-time
+/// sampling is never quite steady, so duty cycles within a fifth of each other are averaged.
 pub(super) async fn insert(
     tx: &mut Transaction,
     instance: &InstanceRow,
@@ -70,24 +71,27 @@ pub(super) async fn insert(
             span.obstacle.map(|obstacle| obstacle as i64),
             span.virtual_threads,
             span.waits_sampled,
+            i64::from(span.also_recorded),
         ]
     };
     let rows: Vec<_> = spans.iter().zip(0..).map(row).collect();
-    let lengthen = "UPDATE spans SET end_ns = $4, span_id = $5
+    let lengthen = "UPDATE spans SET end_ns = $4, span_id = $5,
+            duty_cycle = duty_cycle + ($6 - duty_cycle) * ($4 - $3) / ($4 - start_ns)
         WHERE service_id = $1 AND instance_id = $2 AND end_ns = $3 AND span_id = (
             SELECT min(span_id) FROM spans WHERE service_id = $1 AND instance_id = $2 AND end_ns = $3
-            AND duty_cycle = $6 AND exact_counts = $7 AND pauses_from_cycles = $8
+            AND (duty_cycle = $6 OR duty_cycle < 1 AND $6 < 1 AND abs(duty_cycle - $6) < duty_cycle / 5)
+            AND exact_counts = $7 AND pauses_from_cycles = $8
             AND monitor_threshold_ns IS NOT DISTINCT FROM $9
             AND park_threshold_ns IS NOT DISTINCT FROM $10 AND clock_skew_s = $11
             AND unrecorded = $12 AND obstacle IS NOT DISTINCT FROM $13
-            AND virtual_threads = $14 AND waits_sampled = $15)";
+            AND virtual_threads = $14 AND waits_sampled = $15 AND also_recorded = $16)";
     let within_an_hour = spans.first().is_some_and(|span| span.start_ns % Level::Hour.ns() != 0);
     let lengthened = if within_an_hour { tx.change(lengthen, &rows[0]).await? } else { 0 };
 
     let insert =
         "INSERT INTO spans (service_id, instance_id, start_ns, end_ns, span_id, duty_cycle,
         exact_counts, pauses_from_cycles, monitor_threshold_ns, park_threshold_ns, clock_skew_s,
-        unrecorded, obstacle, virtual_threads, waits_sampled)";
+        unrecorded, obstacle, virtual_threads, waits_sampled, also_recorded)";
     tx.insert(insert, &rows[lengthened as usize..]).await.map(drop)
 }
 
@@ -121,9 +125,9 @@ impl Snapshot {
                 obstacle: row.obstacle.and_then(|id| Obstacle::from_id(id as u64)),
                 virtual_threads: row.virtual_threads,
                 waits_sampled: row.waits_sampled,
+                also_recorded: row.also_recorded as u32,
             };
             overlay.add(span, row.clock_skew_s);
-            MORE
         };
         self.tx.for_each(select, &values, row).await?;
         overlay.drain(&mut visit);

@@ -3,12 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use heapgauge_model::{LockKind, Records, SizeBucket, TimedKind};
+use heapgauge_model::{Kind, ProfileKind, Recorded, Records, SizeBucket, Span, Summed, TimedKind};
 use serde::{Deserialize, Serialize};
 
 use super::transaction::{Transaction, values};
 use super::{Id, LossRow, Result, Snapshot, StoreError};
-use crate::observing::Observing;
 
 /// The upper bounds of the histograms' buckets. They are stored, so they cannot change.
 pub(crate) const BOUNDS_NS: [u64; 14] = [
@@ -41,7 +40,7 @@ pub(crate) struct Totals {
     pub unsized_bytes: f64,
     pub samples: f64,
     pub observed_ns: f64,
-    /// The part of `observed_ns` in which each kind was recorded. Without an entry, it is all of it.
+    /// The part of `observed_ns` in which each kind was recorded.
     recorded_ns: BTreeMap<String, f64>,
     pub trimmed_bytes: f64,
     pub losses: f64,
@@ -61,7 +60,9 @@ pub(crate) struct Histogram {
 impl Totals {
     pub(super) fn of(records: &Records) -> Self {
         let mut totals = Self::default();
-        for record in &records.allocations {
+        for record in
+            records.allocations.iter().filter(|record| record.kind == ProfileKind::Allocation)
+        {
             totals.samples += record.samples as f64;
             totals.bytes += record.bytes.sum;
             match record.size {
@@ -69,13 +70,13 @@ impl Totals {
                 _ => totals.objects += record.objects.sum,
             }
         }
-        let recorded_ns = |kind: Observing| {
+        let length_ns = |span: &Span| (span.end_ns - span.start_ns) as f64;
+        let recorded_ns = |kind: Kind| {
             let spans = records.spans.iter().filter(|span| kind.is_recorded_in(span));
-            spans.fold(0.0, |sum, span| sum + (span.end_ns - span.start_ns) as f64)
+            (kind.row().name.into(), spans.fold(0.0, |sum, span| sum + length_ns(span)))
         };
-        totals.observed_ns = recorded_ns(Observing::Anything);
-        totals.recorded_ns =
-            Observing::ALL.map(|kind| (kind.as_str().into(), recorded_ns(kind))).into();
+        totals.observed_ns = records.spans.iter().fold(0.0, |sum, span| sum + length_ns(span));
+        totals.recorded_ns = Kind::all().map(recorded_ns).collect();
         let trims = records
             .timed
             .iter()
@@ -84,19 +85,10 @@ impl Totals {
         totals.trimmed_bytes = trims
             .fold(0.0, |sum, rss| sum + rss.before_bytes.saturating_sub(rss.after_bytes) as f64);
 
-        let timed = records
-            .timed
-            .iter()
-            .filter(|event| !matches!(event.kind, TimedKind::Phase | TimedKind::Attach));
-        let waits = (records.locks.iter().map(|wait| (wait, 1, wait.duration_ns)))
-            .chain(records.lock_sums.iter().map(|sum| (&sum.longest, sum.count, sum.total_ns)))
-            .filter(|(wait, ..)| wait.kind != LockKind::Idle);
         let mut durations = BTreeMap::<&str, Histogram>::new();
-        for (kind, count, sum_ns) in (timed
-            .map(|event| (event.kind.as_str(), 1, event.duration_ns)))
-        .chain(waits.map(|(wait, count, sum_ns)| (wait.kind.as_str(), count, sum_ns)))
-        {
-            let histogram = durations.entry(kind).or_default();
+        for event in &records.timed {
+            let Summed { count, total_ns: sum_ns } = event.sum();
+            let histogram = durations.entry(event.kind.as_str()).or_default();
             let bucket = BOUNDS_NS.partition_point(|bound| *bound < sum_ns / count);
             histogram.counts[bucket] = histogram.counts[bucket].saturating_add(count);
             histogram.sum_ns += sum_ns as f64;
@@ -106,8 +98,10 @@ impl Totals {
         totals
     }
 
-    pub(crate) fn recorded_ns(&self, kind: Observing) -> f64 {
-        self.recorded_ns.get(kind.as_str()).copied().unwrap_or(self.observed_ns)
+    pub(crate) fn recorded_ns(&self, kind: Kind) -> f64 {
+        let unstated =
+            if let Recorded::IfListed(_) = kind.row().recorded { 0.0 } else { self.observed_ns };
+        self.recorded_ns.get(kind.row().name).copied().unwrap_or(unstated)
     }
 
     pub(super) fn with_losses(mut self, losses: &[LossRow]) -> Self {
@@ -126,7 +120,7 @@ impl Totals {
         self.samples += other.samples;
         let recorded_ns = |kind| self.recorded_ns(kind) + other.recorded_ns(kind);
         self.recorded_ns =
-            Observing::ALL.map(|kind| (kind.as_str().into(), recorded_ns(kind))).into();
+            Kind::all().map(|kind| (kind.row().name.into(), recorded_ns(kind))).collect();
         self.observed_ns += other.observed_ns;
         self.trimmed_bytes += other.trimmed_bytes;
         self.losses += other.losses;

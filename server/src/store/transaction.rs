@@ -1,9 +1,7 @@
 //! Runs one piece of SQL on either database.
 
 use std::fmt::Write;
-use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
 use sqlx::postgres::PgRow;
@@ -14,9 +12,6 @@ use super::{Id, Result};
 
 /// The most rows in one `INSERT`, or ids in one look-up: well inside both databases' limits.
 const PAGE: usize = 256;
-
-/// How long one reader may keep a thread to itself.
-const TURN: Duration = Duration::from_millis(2);
 
 /// An open transaction. Dropping it rolls it back.
 pub(super) enum Transaction {
@@ -128,32 +123,16 @@ impl Transaction {
         }))
     }
 
-    /// Chooses between two ways to say the same thing.
-    pub(super) fn either(&self, sqlite: &'static str, postgres: &'static str) -> &'static str {
-        match self {
-            Self::Sqlite(_) => sqlite,
-            Self::Postgres(_) => postgres,
-        }
-    }
-
     /// Gives `visit` one row at a time, so that memory does not follow their number.
     pub(super) async fn for_each<R: Row>(
         &mut self,
         sql: impl SqlSafeStr,
         values: &[Value<'_>],
-        mut visit: impl FnMut(R) -> Result<ControlFlow<()>>,
+        mut visit: impl FnMut(R),
     ) -> Result<()> {
         let mut rows = on_either!(self, |tx| bind!(sqlx::query_as(sql), values).fetch(&mut **tx));
-        let mut turn_began = Instant::now();
         while let Some(row) = rows.try_next().await? {
-            if visit(row)?.is_break() {
-                break;
-            }
-            // Decoding a long run of blocks must not keep other requests, or a time-out, waiting.
-            if turn_began.elapsed() > TURN {
-                tokio::task::yield_now().await;
-                turn_began = Instant::now();
-            }
+            visit(row);
         }
         Ok(())
     }

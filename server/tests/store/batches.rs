@@ -47,6 +47,7 @@ pub fn allocation(second: i64, calls: &str, class: &str, size: u64, samples: u64
     let mut objects = Estimate::default();
     (0..samples).for_each(|_| objects.merge(&Estimate::sampled(1024.0)));
     Allocation {
+        kind: ProfileKind::Allocation,
         slice_ns: slice_start(at(second)),
         stack: stack(calls),
         class: class.into(),
@@ -72,9 +73,9 @@ pub fn pause(second: i64, duration_ns: u64) -> TimedEvent {
     timed(TimedKind::Pause, "Mark Start", second, duration_ns)
 }
 
-pub fn wait(kind: LockKind, class: &str, calls: &str, second: i64, duration_ns: u64) -> LockWait {
+pub fn wait(kind: LockKind, class: &str, calls: &str, second: i64, duration_ns: u64) -> TimedEvent {
     let (class, stack, thread) = (class.into(), stack(calls), "worker".into());
-    LockWait { kind, start_ns: at(second), duration_ns, class, stack, thread, owner: None }
+    LockWait { kind, start_ns: at(second), duration_ns, class, stack, thread, owner: None }.into()
 }
 
 pub fn loss(reason: LossReason, seconds: Range<i64>, events: u64) -> Loss {

@@ -77,7 +77,7 @@ fn lock_waits_are_kept_apart_from_idling_and_blamed_on_the_caller() {
     let parked = "main;Cache.get;java.util.concurrent.locks.ReentrantLock.lock;jdk.internal.misc.Unsafe.park";
     let server = Harness::with([batch("a", 0..10, |records| {
         records.spans[0].monitor_threshold_ns = Some(20 * MS);
-        records.locks = vec![
+        records.timed = vec![
             wait(LockKind::Monitor, "Cart", "main;Cart.add", 1, 30),
             wait(LockKind::Monitor, "Cart", "main;Cart.add", 7, 40),
             wait(LockKind::Park, "Sync", parked, 2, 50),

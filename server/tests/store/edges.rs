@@ -28,7 +28,7 @@ fn long_events() -> Harness {
             let kinds = [Pause, Cycle, Phase, Stall, Safepoint, Trim];
             records.timed.extend(kinds.map(|kind| timed(kind, "long", second, ns)));
             let kinds = [LockKind::Monitor, LockKind::Idle, LockKind::Cancellation];
-            records.locks.extend(kinds.map(|kind| wait(kind, "long", "main", second, ns)));
+            records.timed.extend(kinds.map(|kind| wait(kind, "long", "main", second, ns)));
         }
     })])
 }
@@ -100,7 +100,7 @@ fn a_series_shares_an_event_out_among_its_steps_and_its_histogram_counts_it_once
 fn a_wait_keeps_its_place_in_roll_ups() {
     // 23:00 is second 2800, so this wait takes the last 10 s of one hour and 80 s of the next.
     let server = Harness::with([batch("a", 2740..2920, |records| {
-        records.locks.push(wait(LockKind::Monitor, "Cart", "main", 2790, 90 * SECOND));
+        records.timed.push(wait(LockKind::Monitor, "Cart", "main", 2790, 90 * SECOND));
     })]);
     for time in [std::time::Duration::ZERO, 2 * MINUTE, 2 * DAY, 8 * DAY] {
         server.pass(time);

@@ -17,9 +17,9 @@ fn an_event_shows_what_was_recorded_of_it() {
         });
         let owner = Some("holder".into());
         records
-            .locks
-            .push(LockWait { owner, ..wait(LockKind::Monitor, "Cart", "main;add", 2, 30) });
-        records.locks.push(wait(LockKind::Idle, "Queue", "main", 3, 40));
+            .timed
+            .push(TimedEvent { owner, ..wait(LockKind::Monitor, "Cart", "main;add", 2, 30) });
+        records.timed.push(wait(LockKind::Idle, "Queue", "main", 3, 40));
     })]);
     assert_eq!(
         server.get("events")["events"],
@@ -48,12 +48,12 @@ fn pages_hold_every_event_once_and_in_order_even_when_many_tie() {
             for n in 0..20 {
                 let (second, duration_ns) = (from + n * 7 % 20 / 2 * 2, n as u64 % 3);
                 records.timed.push(pause(second, duration_ns));
-                records.locks.push(wait(LockKind::Monitor, "Cart", "main", second, duration_ns));
+                records.timed.push(wait(LockKind::Monitor, "Cart", "main", second, duration_ns));
             }
         })
     });
     let mut expected: Vec<_> = (batches.iter().flat_map(|batch| &batch.records.timed))
-        .flat_map(|event| [(event.start_ns, -(event.duration_ns as i64)); 2])
+        .map(|event| (event.start_ns, -(event.duration_ns as i64)))
         .collect();
     let server = Harness::with(batches);
 

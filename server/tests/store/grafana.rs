@@ -39,8 +39,8 @@ fn fleet() -> Harness {
             records.allocations.extend(
                 [0, 5, 10, 15].map(|second| allocation(second, "main;f", "C", 16, samples)),
             );
-            records.locks.push(wait(LockKind::Monitor, "Cart", "main;add", 10, 70));
-            records.locks.push(wait(LockKind::Park, "Sync", "main;get", 11, 500));
+            records.timed.push(wait(LockKind::Monitor, "Cart", "main;add", 10, 70));
+            records.timed.push(wait(LockKind::Park, "Sync", "main;get", 11, 500));
         })
     };
     Harness::with([of("eu-1", 1), of("eu-2", 2), of("us-1", 10)])

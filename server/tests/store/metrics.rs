@@ -11,7 +11,7 @@ fn ago(instance: &str, seconds: i64) -> Batch {
     batch(instance, second..second + 5, |records| {
         records.allocations.push(allocation(second, "f", "C", 16, 2));
         records.timed.extend([pause(second, MS), pause(second, 300 * MS)]);
-        records.locks.push(wait(LockKind::Park, "Sync", "main", second, 2 * MS));
+        records.timed.push(wait(LockKind::Park, "Sync", "main", second, 2 * MS));
         records.readings.push(Reading::gauge("rss_bytes", at(second), 90.0 + seconds as f64));
         records.readings.push(Reading::gauge("container_memory_limit_bytes", at(second), 200.0));
     })
@@ -96,4 +96,28 @@ fn a_services_name_stays_text() {
     batch.instance.service = r#"a"} 1\n"#.into();
     let page = Harness::with([batch]).fetch("/metrics").body;
     assert_eq!(value(&page, r#"allocation_samples_total{service="a\"} 1\\n"}"#), Some(2.0));
+}
+
+#[test]
+fn one_services_unreadable_block_costs_only_its_own_findings() {
+    let of = |service: &str| {
+        let mut batch = ago("a", 0);
+        let start_ns = batch.records.spans[0].start_ns;
+        batch.records.timed.push(TimedEvent::new(
+            TimedKind::Pause,
+            "Full".into(),
+            start_ns,
+            2000 * MS,
+        ));
+        batch.instance.service = service.into();
+        batch
+    };
+    let server = Harness::with([of("damaged"), of("whole")]);
+    server.sql("UPDATE blocks SET data = substr(data, 1, 9) WHERE service_id = 1");
+    // Findings are worked out beside the scrape, so a slow machine shows them in a later one.
+    let long_pauses = r#"findings{service="whole",code="long_pauses",severity="critical"}"#;
+    let scrapes = (0..100).map(|_| server.fetch("/metrics").body);
+    let page = scrapes.into_iter().find(|page| value(page, long_pauses) == Some(1.0)).unwrap();
+    assert_eq!(value(&page, "server_findings_skipped"), Some(1.0));
+    assert_eq!(value(&page, r#"allocation_samples_total{service="damaged"}"#), Some(2.0));
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, UNIX_EPOCH};
 
-use heapgauge_model::{BatchName, Origin, Span, limits};
+use heapgauge_model::{BatchName, Origin, Reading, Span, limits};
 use heapgauge_proto::v1::ingest_service_client::IngestServiceClient;
 use heapgauge_proto::v1::{Outcome, SendRequest};
 use serde_json::json;
@@ -75,17 +75,18 @@ fn a_slow_database_pushes_back_and_a_flood_leaves_room_for_others() {
 
 #[test]
 fn clients_that_leave_give_their_connections_back() {
-    let harness = Harness::with([batch("eu-1", 0..5, |records| records.timed.push(pause(1, MS)))]);
+    let reading = Reading::gauge("rss_bytes", at(1), 1.0);
+    let harness = Harness::with([batch("eu-1", 0..5, |records| records.readings.push(reading))]);
     // A view without end stands in for a query that is too heavy.
-    harness.sql("ALTER TABLE events RENAME TO kept");
+    harness.sql("ALTER TABLE series RENAME TO kept");
     harness.sql(
-        "CREATE VIEW events AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)
-         SELECT kept.* FROM n CROSS JOIN kept",
+        "CREATE VIEW series AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)
+         SELECT kept.* FROM n CROSS JOIN kept WHERE i + last_ns < 0",
     );
     for _ in 0..3 {
         let ask = |_| {
             let mut client = TcpStream::connect(harness.address).unwrap();
-            client.write_all(b"GET /api/v1/gc/pauses HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+            client.write_all(b"GET /api/v1/counters HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
             client
         };
         let clients: Vec<_> = (0..4).map(ask).collect();

@@ -11,7 +11,7 @@ fn busy(service: &str, instance: &str, from: i64, samples: u64) -> Batch {
     let mut batch = batch(instance, from..from + 10, |records| {
         records.allocations.push(allocation(from, service, service, 16, samples));
         records.timed.push(timed(TimedKind::Pause, service, from, 1000 * MS));
-        records.locks.push(wait(LockKind::Monitor, service, service, from, 1000 * MS));
+        records.timed.push(wait(LockKind::Monitor, service, service, from, 1000 * MS));
         let counted = [(from, 0.0), (from + 9, 50.0)];
         records.readings.extend(counted.map(|(when, n)| Reading::counter(service, at(when), n)));
     });

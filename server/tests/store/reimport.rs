@@ -13,7 +13,7 @@ fn chunk(hash: u128, seconds: &[i64]) -> [Batch; 2] {
     let first = batch("a", whole.clone(), |records| {
         for &second in seconds {
             records.timed.push(pause(second, MS));
-            records.locks.push(wait(LockKind::Monitor, "Cart", "main", second, MS));
+            records.timed.push(wait(LockKind::Monitor, "Cart", "main", second, MS));
             records.losses.push(loss(LossReason::BufferFull, second..second + 1, 1));
         }
     });

@@ -19,7 +19,7 @@ fn full(instance: &str, second: i64) -> Batch {
         for calls in ["main;shared", &format!("main;only in {instance}")] {
             records.allocations.push(allocation(second, calls, "Item", 24, 1));
         }
-        records.locks.push(wait(LockKind::Monitor, "Cart", "main;shared", second, MS));
+        records.timed.push(wait(LockKind::Monitor, "Cart", "main;shared", second, MS));
         use TimedKind::*;
         let kinds = [Pause, Safepoint, Cycle, Phase, Stall, Trim, Attach];
         records.timed.extend(kinds.map(|kind| timed(kind, "name", second, MS)));
@@ -51,7 +51,10 @@ fn an_hour_expires_by_when_its_last_data_arrived() {
     );
     assert_eq!(pauses["from"], "2023-11-14T23:00:00Z");
     assert_eq!(harness.get("allocations")["total"]["samples"], 4);
-    assert_eq!([harness.count("readings"), harness.count("losses")], [2, 2]);
+    assert_eq!(
+        (&harness.get("counters")["counters"][0]["readings"], harness.count("losses")),
+        (&json!(2), 2)
+    );
 }
 
 #[test]

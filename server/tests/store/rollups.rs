@@ -23,7 +23,7 @@ fn busy(second: i64) -> Batch {
         records.exact.push(ExactCount { time_ns, site, class, size, objects, bytes });
         records.spans[0].exact_counts = true;
         for (offset, ns) in [(1, MS + turn as u64), (3, MS << (turn % 5))] {
-            records.locks.push(wait(LockKind::Monitor, "Cart", "main;add", second + offset, ns));
+            records.timed.push(wait(LockKind::Monitor, "Cart", "main;add", second + offset, ns));
         }
         records.timed.push(pause(second, MS));
     })
@@ -90,7 +90,7 @@ fn assert_alike(path: &str, actual: &Value, expected: &Value) {
 }
 
 fn levels(harness: &Harness) -> Vec<String> {
-    harness.sql("SELECT CAST(resolution_ms AS TEXT) AS ms FROM blocks GROUP BY resolution_ms ORDER BY resolution_ms")
+    harness.sql("SELECT CAST(resolution_ms AS TEXT) AS ms FROM blocks WHERE kind <> 'events' GROUP BY resolution_ms ORDER BY resolution_ms")
 }
 
 #[test]

@@ -9,7 +9,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection};
 use tokio::runtime::Runtime;
 
-use crate::harness::Harness;
+use crate::harness::{Harness, MINUTE};
 
 /// Each index and primary key, as its table and first column.
 const POSTGRES_KEYS: &str = "SELECT relname || ' ' || attname FROM pg_index
@@ -104,17 +104,53 @@ async fn fill_at_first_schema(url: &str) -> sqlx::Result<()> {
     connection.close().await
 }
 
+/// An answer may have gained fields. Percentiles are good to 1%, and estimates to 0.1%.
+fn assert_keeps(path: &str, answer: &Value, expected: &Value) {
+    let is_percentile = ["p50_ns", "p90_ns", "p99_ns"].iter().any(|name| path.ends_with(name));
+    match expected {
+        // Readings now expire as allocations do, so a range over them widens to fit.
+        _ if path.starts_with("counters")
+            && [".from", ".to", ".resolution_ms"].iter().any(|name| path.ends_with(name)) => {}
+        _ if path.ends_with("next_cursor") => assert_eq!(answer.is_null(), expected.is_null()),
+        Value::Object(fields) => fields.iter().for_each(|(name, field)| {
+            assert_keeps(&format!("{path}.{name}"), &answer[name], field)
+        }),
+        Value::Array(items) => {
+            assert_eq!(answer.as_array().unwrap().len(), items.len(), "{path}");
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(at, item)| assert_keeps(&format!("{path}.{at}"), &answer[at], item));
+        }
+        Value::Number(number) if is_percentile || number.is_f64() => {
+            let (value, number) = (answer.as_f64().unwrap(), number.as_f64().unwrap());
+            let tolerance = if is_percentile { 0.01 } else { 0.001 };
+            assert!((value - number).abs() <= number * tolerance, "{path}: {value}, not {number}");
+        }
+        _ => assert_eq!(answer, expected, "{path}"),
+    }
+}
+
 #[test]
 fn a_database_of_the_first_release_opens_whole_and_keeps_its_answers() {
     let (database, _folder) = Harness::new_database();
     Runtime::new().unwrap().block_on(fill_at_first_schema(&database)).unwrap();
+    // However long ago the rows were written, they must not expire as they are opened.
     let server = Harness::on(database, |_| {});
+    server
+        .sql(&format!("UPDATE hours SET arrived_ns = {}", jiff::Timestamp::now().as_nanosecond()));
     let answers: Value = serde_json::from_str(include_str!("schema-1/answers.json")).unwrap();
-    for (route, expected) in answers.as_object().unwrap() {
-        let mut answer = server.get(route);
-        answer.as_object_mut().unwrap().retain(|field, _| expected.get(field).is_some());
-        assert_eq!(answer, *expected, "{route}");
+    for _ in 0..2 {
+        for (route, expected) in answers.as_object().unwrap() {
+            assert_keeps(route, &server.get(route), expected);
+        }
+        // This rolls up what was converted, and drops the rows of the services that have no slices.
+        server.pass(2 * MINUTE);
     }
+    assert_eq!(
+        [server.count("events WHERE service_id > 1"), server.count("hours WHERE format = 1")],
+        [0, 0]
+    );
     // Its waits are found from a range that they began before.
     let longest = server.get("events?kind=monitor&sort=duration&limit=1")["events"][0].take();
     let began: jiff::Timestamp = longest["time"].as_str().unwrap().parse().unwrap();

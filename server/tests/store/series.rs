@@ -44,7 +44,7 @@ fn idle_is_zero_and_absent_is_a_gap() {
         pauses["series"][0]["points"][0]["histogram"],
         json!([{"max_ns": 1 << 26, "count": 2}])
     );
-    assert_eq!(values(&server, "metric=rss_bytes&step=5s"), json!([[200.0, null, null, 200.0]]));
+    assert_eq!(values(&server, "metric=rss_bytes&step=5s"), json!([[200.0, 300.0, null, 200.0]]));
     assert_eq!(values(&server, "metric=refills&step=5s"), json!([[2.0, 0.0, null, 10.0]]));
 }
 

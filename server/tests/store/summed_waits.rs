@@ -9,9 +9,12 @@ use crate::harness::{DAY, Harness, MINUTE, pick};
 /// One wait of 50 ms, and a sum of 1,000 that took 2 ms on average, in the second of three slices.
 fn flood() -> Harness {
     Harness::with([batch("a", 0..15, |records| {
-        records.locks.push(wait(LockKind::Monitor, "Cart", "main;add", 6, 50 * MS));
+        records.timed.push(wait(LockKind::Monitor, "Cart", "main;add", 6, 50 * MS));
         let longest = wait(LockKind::Monitor, "Stock", "main;take", 7, 2_020_000);
-        records.lock_sums.push(LockSum { longest, count: 1000, total_ns: 2000 * MS });
+        records.timed.push(TimedEvent {
+            summed: Some(Summed { count: 1000, total_ns: 2000 * MS }),
+            ..longest
+        });
     })])
 }
 
@@ -64,7 +67,10 @@ fn a_sum_that_is_cut_is_shared_out_and_the_answer_says_so() {
 fn long_summed_waits_reach_into_later_ranges() {
     let server = Harness::with([batch("a", 0..60, |records| {
         let longest = wait(LockKind::Idle, "Queue", "main", 1, 50_000 * MS);
-        records.lock_sums.push(LockSum { longest, count: 8, total_ns: 400_000 * MS });
+        records.timed.push(TimedEvent {
+            summed: Some(Summed { count: 8, total_ns: 400_000 * MS }),
+            ..longest
+        });
     })]);
     let answer = server.get("locks?kind=idle&from=1700000030&to=1700000040");
     assert_eq!(pick(&answer["rows"], "count time_share"), json!([[8, 8.0]]));
@@ -73,8 +79,8 @@ fn long_summed_waits_reach_into_later_ranges() {
 #[test]
 fn the_largest_counts_do_not_overflow() {
     let longest = wait(LockKind::Monitor, "Cart", "main", 1, 0);
-    let sum = LockSum { longest, count: limits::COUNT, total_ns: 0 };
-    let server = Harness::with([batch("a", 0..5, |records| records.lock_sums = vec![sum; 5000])]);
+    let sum = TimedEvent { summed: Some(Summed { count: limits::COUNT, total_ns: 0 }), ..longest };
+    let server = Harness::with([batch("a", 0..5, |records| records.timed = vec![sum; 5000])]);
     for route in ["locks", "series?metric=lock_wait", "flamegraph?metric=lock_wait", "findings"] {
         server.get(route);
     }

@@ -56,7 +56,7 @@ fn each_kind_divides_by_its_own_time() {
     let mut recorded = without(Unrecorded::empty(), 0..10);
     recorded.records.timed.push(pause(1, 1000 * MS));
     let waits = [LockKind::Monitor, LockKind::Park].map(|kind| wait(kind, "C", "f", 1, 5000 * MS));
-    recorded.records.locks.extend(waits);
+    recorded.records.timed.extend(waits);
     let server = Harness::with([recorded, without(Unrecorded::PAUSES | Unrecorded::PARKS, 10..40)]);
 
     let pauses = server.get("gc/pauses");
@@ -129,7 +129,7 @@ fn spans_that_differ_only_in_what_they_recorded_stay_apart() {
 fn lock_answers_warn_of_virtual_threads_and_of_sampling() {
     let server = Harness::with([batch("a", 0..5, |records| {
         records.spans[0] = Span { virtual_threads: true, waits_sampled: true, ..records.spans[0] };
-        records.locks.push(wait(LockKind::Pinned, "", "main;sleep", 1, MS));
+        records.timed.push(wait(LockKind::Pinned, "", "main;sleep", 1, MS));
     })]);
     let codes = |route| pick(&server.get(route)["warnings"], "code");
     for route in ["locks", "flamegraph?metric=lock_wait", "series?metric=lock_wait"] {

@@ -1,9 +1,9 @@
 //! What sources were not recording, and the warnings that say so.
 
+use foldhash::HashSet;
 use heapgauge_model::human::Nanoseconds;
-use heapgauge_model::{Obstacle, Span};
+use heapgauge_model::{Kind, Obstacle, Span, TimedKind};
 
-use crate::observing::Observing;
 use crate::query::observed::ByKind;
 use crate::query::summary::{Warning, WarningCode};
 
@@ -36,8 +36,8 @@ impl Omissions {
         }
         self.watched_ns = self.watched_ns.saturating_add(length_ns);
         self.virtual_threads |= span.virtual_threads;
-        for kind in Observing::ALL.into_iter().filter(|kind| !kind.is_recorded_in(span)) {
-            self.by_kind[kind as usize].add(length_ns, &[span.obstacle]);
+        for kind in Kind::all().filter(|kind| !kind.is_recorded_in(span)) {
+            self.by_kind[kind.index()].add(length_ns, &[span.obstacle]);
         }
     }
 
@@ -50,11 +50,16 @@ impl Omissions {
     }
 
     /// Says which of these kinds are missing, why, and how to record them.
-    pub(in crate::query) fn not_recorded(&self, kinds: &[Observing]) -> Option<Warning> {
-        let of = |kind: Observing| &self.by_kind[kind as usize];
+    pub(in crate::query) fn not_recorded(&self, kinds: &[Kind]) -> Option<Warning> {
+        let of = |kind: Kind| &self.by_kind[kind.index()];
         let sliver_ns = SLIVER_NS.min(self.watched_ns / SLIVER_PARTS);
-        let missing: Vec<_> =
-            kinds.iter().copied().filter(|kind| of(*kind).ns > sliver_ns).collect();
+        // Kinds that people call by one name, such as pauses and their cycles, are recorded together.
+        let mut named = HashSet::default();
+        let missing: Vec<_> = kinds
+            .iter()
+            .copied()
+            .filter(|kind| of(*kind).ns > sliver_ns && named.insert(kind.row().plural))
+            .collect();
         let (whole, part): (Vec<_>, Vec<_>) =
             missing.iter().partition(|kind| of(**kind).ns >= self.watched_ns);
         let mut sentences = Vec::new();
@@ -74,8 +79,8 @@ impl Omissions {
         let mut all = Omission::default();
         missing.iter().for_each(|kind| all.add(0, &of(*kind).causes));
         sentences.extend(all.causes.iter().flatten().map(|obstacle| explain(*obstacle).to_owned()));
-        if of(Observing::Pauses).causes.iter().any(Option::is_some)
-            && missing.contains(&Observing::Pauses)
+        if of(TimedKind::Pause.into()).causes.iter().any(Option::is_some)
+            && missing.contains(&TimedKind::Pause.into())
         {
             sentences.push(
                 "The counters `gc_collections` and `gc_collection_time_ns` still count collections."
@@ -83,7 +88,7 @@ impl Omissions {
             );
         }
         let switched_off = missing.iter().filter(|kind| of(**kind).causes.contains(&None));
-        let settings: Vec<_> = (switched_off.flat_map(|kind| words(*kind).1))
+        let settings: Vec<_> = (switched_off.flat_map(|kind| kind.row().jfr_events))
             .map(|event| format!("+jdk.{event}#enabled=true"))
             .collect();
         if !settings.is_empty() {
@@ -118,7 +123,7 @@ impl Omission {
 }
 
 /// Kinds as the start of a sentence.
-fn subject(kinds: &[Observing]) -> String {
+fn subject(kinds: &[Kind]) -> String {
     let mut text = String::new();
     for (index, kind) in kinds.iter().enumerate() {
         text += match index {
@@ -126,28 +131,10 @@ fn subject(kinds: &[Observing]) -> String {
             _ if index == kinds.len() - 1 => " and ",
             _ => ", ",
         };
-        text += words(*kind).0;
+        text += kind.row().plural;
     }
     text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
     text
-}
-
-/// What people call a kind, and the JFR events that hold it.
-fn words(kind: Observing) -> (&'static str, &'static [&'static str]) {
-    match kind {
-        Observing::Anything => ("events", &[]),
-        Observing::Allocations => {
-            ("allocations", &["ObjectAllocationInNewTLAB", "ObjectAllocationOutsideTLAB"])
-        }
-        Observing::Pauses => ("GC pauses", &["GarbageCollection", "GCPhasePause"]),
-        Observing::Phases => ("concurrent GC phases", &["GCPhaseConcurrent"]),
-        Observing::Stalls => ("allocation stalls", &["ZAllocationStall"]),
-        Observing::Safepoints => ("safepoints", &["ExecuteVMOperation"]),
-        Observing::Monitors => ("monitor waits", &["JavaMonitorEnter"]),
-        Observing::Parks => ("parks", &["ThreadPark"]),
-        Observing::Cancellations => ("lock events", &["JavaMonitorEnter"]),
-        Observing::Pins => ("lock events", &["ThreadPark", "VirtualThreadPinned"]),
-    }
 }
 
 fn explain(obstacle: Obstacle) -> &'static str {

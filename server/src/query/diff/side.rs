@@ -1,23 +1,21 @@
 //! Reads one side of a diff: each row's sums, and its variation between slices and instances.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
-use foldhash::HashMap;
-use heapgauge_model::{SLICE_NS, Span};
+use heapgauge_model::{ProfileKind, SLICE_NS, Span};
 
 use super::border::keep_apart;
 use super::variation::Variation;
-use crate::observing::Observing;
-use crate::query::allocations::{record_key, site};
+use crate::query::allocations::Filer;
 use crate::query::amounts::AllocationSums;
 use crate::query::coverage::Coverage;
-use crate::query::grouping::{Key, Merge, key_texts};
+use crate::query::grouping::{Key, Merge};
+use crate::query::records::ProfileReader;
 use crate::query::scan::{Instance, Scan};
 use crate::query::summary::Window;
 use crate::query::time::{round_down, round_up};
-use crate::query::{Filter, GroupBy, Measure, Result};
-use crate::store::{Id, Level, Needs, Store, StoredAllocation, StoredExact};
+use crate::query::{Filter, GroupBy, Measure, Result, Subject};
+use crate::store::{Id, Level, Names, Needs, Store};
 
 /// Neighbouring slices are alike, which would hide variation, so a long range is cut into about
 /// this many longer ones.
@@ -64,29 +62,32 @@ impl Side {
             rows,
             whole,
             services,
-            coverage: Coverage::new([Observing::Allocations]),
+            coverage: Coverage::new(Subject::ALLOCATIONS.kinds()),
             window: scan.window(),
         };
-        let mut texts = HashMap::default();
-        while let Some(instance) = scan.next().await? {
-            let range = scan.range.clone();
+        let (mut filer, mut names) = (Filer::new(group_by), Names::default());
+        scan.need(Subject::ALLOCATIONS, group_by.needs(Subject::ALLOCATIONS))?;
+        let needs = scan.needs;
+        while let Some(mut instance) = scan.next().await? {
             if warm_up_ns > 0 {
-                let warm_ns = round_up(
-                    instance.row.started_ns.saturating_add(warm_up_ns),
-                    scan.resolution_ns,
-                );
-                scan.range.start = range.start.max(warm_ns);
+                let warm_ns = instance.row.started_ns.saturating_add(warm_up_ns);
+                instance.range.start =
+                    instance.range.start.max(round_up(warm_ns, scan.resolution_ns));
             }
-            let slices = side.read_slices(&mut scan, &instance, group_by).await?;
-            scan.range = range;
+            scan.needs = needs;
+            let slices =
+                side.read_slices(&mut scan, &instance, (group_by, &mut filer), &mut names).await?;
 
-            let keys = slices.iter().flat_map(|slice| slice.rows.keys().flatten());
-            let new: BTreeSet<Key> =
-                keys.filter(|key| !texts.contains_key(*key)).copied().collect();
-            let describe = |stack: &_| site(group_by, stack);
-            texts.extend(
-                key_texts(&mut scan.snapshot, instance.row.service_id, &new, describe).await?,
-            );
+            let keys: BTreeSet<Key> =
+                slices.iter().flat_map(|slice| slice.rows.keys().flatten()).copied().collect();
+            let ids = keys
+                .iter()
+                .filter_map(|key| if let Key::Name(id) = key { Some(*id) } else { None });
+            scan.snapshot.load_names(instance.row.service_id, ids.collect(), &mut names).await?;
+            let texts = keys
+                .into_iter()
+                .map(|key| Ok((key, key.text(&names)?)))
+                .collect::<Result<BTreeMap<_, _>>>()?;
             let group = group_by.group_of(&instance).unwrap_or_default();
             side.add_instance(instance.row.service_id, slices, |key| {
                 key.map_or(group, |key| &texts[&key])
@@ -99,13 +100,15 @@ impl Side {
         &mut self,
         scan: &mut Scan<'_>,
         instance: &Instance,
-        group_by: &GroupBy,
+        (group_by, filer): (&GroupBy, &mut Filer<'_>),
+        names: &mut Names,
     ) -> Result<Vec<Unit<Option<Key>>>> {
-        let first_ns = round_down(instance.row.first_seen_ns.max(scan.range.start), SLICE_NS);
-        let wanted_ns = (instance.row.last_seen_ns.min(scan.range.end) - first_ns) / MOST_SLICES;
+        let first_ns = round_down(instance.row.first_seen_ns.max(instance.range.start), SLICE_NS);
+        let wanted_ns =
+            (instance.row.last_seen_ns.min(instance.range.end) - first_ns) / MOST_SLICES;
         // Each slice is made of whole blocks.
         let level = Level::coarsest(|ns| ns <= wanted_ns.max(scan.resolution_ns));
-        scan.needs = Needs { level: level.min(group_by.needs().level), ..group_by.needs() };
+        scan.needs = Needs { level: level.min(scan.needs.level), ..scan.needs };
         let (first_ns, length_ns) =
             (round_down(first_ns, level.ns()), round_up(wanted_ns.max(1), level.ns()));
         let index = |time_ns: i64| (time_ns - first_ns) / length_ns;
@@ -119,14 +122,20 @@ impl Side {
             }
         };
         self.coverage.add(scan, instance, group_by.group_of(instance), span).await?;
-        let block = |time: Range<i64>, records: &[StoredAllocation], _: &[StoredExact]| {
+        let mut reader = ProfileReader::open(scan, instance, ProfileKind::Allocation).await?;
+        while let Some((time, profile)) = reader.next(scan).await? {
+            filer.learn(&mut scan.snapshot, instance, &profile).await?;
             let slice = slices.entry(index(time.start)).or_default();
-            for record in records {
+            for record in &profile.records {
+                let (key, text) = filer.of(record).unzip();
                 slice.whole.add(record);
-                slice.rows.entry(record_key(group_by, record)).or_default().add(record);
+                let new = || {
+                    text.flatten().inspect(|text| names.insert(text));
+                    AllocationSums::default()
+                };
+                slice.rows.entry(key).or_insert_with(new).add(record);
             }
-        };
-        scan.for_each_slice(instance, block).await?;
+        }
         Ok(slices.into_values().collect())
     }
 

@@ -2,28 +2,18 @@
 
 use std::ops::Range;
 
-use crate::observing::Observing;
 use crate::query::time::round_down;
-use crate::store::{EventRow, InstanceRow, StoredLock};
+use crate::store::{Bin, InstanceRow, StoredEvent};
 
-/// One event, or like lock waits that were summed.
-#[derive(Clone, Copy)]
-pub(in crate::query) enum Event<'a> {
-    Timed(&'a EventRow),
-    Lock(&'a StoredLock),
-}
-
-/// An [`Event`] with its place in time.
+/// An event, or a sum of like ones, with its place in time.
 pub(in crate::query) struct Placed<'a> {
-    pub event: Event<'a>,
-    pub kind: Observing,
+    pub event: &'a StoredEvent,
+    /// Those of its block.
+    pub bins: &'a [Bin],
     pub time: Range<i64>,
-    /// The waits were somewhere in that time, and are taken to be spread evenly over it.
+    /// The events were somewhere in that time, and are taken to be spread evenly over it.
     /// Otherwise the event filled it.
     pub is_spread: bool,
-    pub count: u64,
-    pub sum_ns: i64,
-    pub max_ns: i64,
 }
 
 /// What a range holds of a [`Placed`] event.
@@ -41,47 +31,32 @@ pub(in crate::query) struct Part<'a> {
 }
 
 impl<'a> Placed<'a> {
-    pub(in crate::query) fn timed(event: &'a EventRow, kind: Observing) -> Self {
-        let EventRow { start_ns, duration_ns, .. } = *event;
-        Self {
-            event: Event::Timed(event),
-            kind,
-            time: start_ns..start_ns + duration_ns,
-            is_spread: false,
-            count: 1,
-            sum_ns: duration_ns,
-            max_ns: duration_ns,
-        }
-    }
-
-    pub(in crate::query) fn lock(wait: &'a StoredLock, instance: &InstanceRow) -> Self {
-        let is_spread = wait.within_ns > 0;
+    #[inline]
+    pub(in crate::query) fn new(
+        event: &'a StoredEvent,
+        bins: &'a [Bin],
+        instance: &InstanceRow,
+    ) -> Self {
+        let is_spread = event.within_ns > 0;
         let time = if is_spread {
             // An instance's first and last blocks are only partly filled.
-            let block_ns = round_down(wait.start_ns, wait.within_ns);
+            let block_ns = round_down(event.start_ns, event.within_ns);
             let start_ns = block_ns.max(instance.first_seen_ns);
-            let end_ns = block_ns.saturating_add(wait.within_ns).min(instance.last_seen_ns);
+            let end_ns = block_ns.saturating_add(event.within_ns).min(instance.last_seen_ns);
             start_ns..end_ns.max(start_ns + 1)
         } else {
-            wait.start_ns..wait.end_ns()
+            event.start_ns..event.end_ns()
         };
-        Self {
-            event: Event::Lock(wait),
-            kind: wait.kind.into(),
-            time,
-            is_spread,
-            count: wait.count,
-            sum_ns: wait.sum_ns,
-            max_ns: wait.duration_ns,
-        }
+        Self { event, bins, time, is_spread }
     }
 
+    #[inline]
     pub(in crate::query) fn part_in(&self, range: &Range<i64>) -> Option<Part<'_>> {
         let Range { start, end } = self.time;
         let inside = start.max(range.start)..end.min(range.end);
         let begins = range.contains(&start);
         if begins && end <= range.end {
-            let (count, sum_ns) = (self.count, self.sum_ns);
+            let (count, sum_ns) = (self.event.count, self.event.sum_ns);
             return Some(Part { whole: self, count, began: count, sum_ns, is_estimate: false });
         }
         if inside.is_empty() {
@@ -93,12 +68,12 @@ impl<'a> Placed<'a> {
             by(inside.end) - by(inside.start)
         };
         let (count, began) = if self.is_spread {
-            let began = share(self.count.into()) as u64;
+            let began = share(self.event.count.into()) as u64;
             (began.max(1), began)
         } else {
-            (self.count, if begins { self.count } else { 0 })
+            (self.event.count, if begins { self.event.count } else { 0 })
         };
-        let sum_ns = share(self.sum_ns.into()) as i64;
-        Some(Part { whole: self, count, began, sum_ns, is_estimate: self.count > 1 })
+        let sum_ns = share(self.event.sum_ns.into()) as i64;
+        Some(Part { whole: self, count, began, sum_ns, is_estimate: self.event.count > 1 })
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use heapgauge_model::Kind;
 use serde::Serialize;
-use sketches_ddsketch::{Config, DDSketch};
 use utoipa::ToSchema;
 
-use super::{Event, Part, Subject};
-use crate::observing::Observing;
+use super::Part;
 use crate::query::grouping::Merge;
 use crate::query::observed::{ByKind, Seconds};
+use crate::store::{Bin, Kinds, Lengths, middle_of};
 
 /// How long some events took.
 #[derive(Debug, Default, Serialize, ToSchema)]
@@ -48,11 +48,24 @@ pub(crate) struct Bucket {
 pub(in crate::query) struct Histogram(BTreeMap<u64, u64>);
 
 impl Histogram {
-    pub(in crate::query) fn add(&mut self, duration_ns: i64, count: u64) {
-        if count > 0 {
-            let bucket = self.0.entry(duration_ns.unsigned_abs().next_power_of_two()).or_default();
-            *bucket = bucket.saturating_add(count);
-        }
+    /// Adds `count` of a part's events.
+    pub(in crate::query) fn add(&mut self, part: Part<'_>, count: u64) {
+        let mut add = |(top_ns, count): (u64, u64)| {
+            if count > 0 {
+                let bucket = self.0.entry(top_ns).or_default();
+                *bucket = bucket.saturating_add(count);
+            }
+        };
+        // Bins come shortest first, and 128 of them share a bucket.
+        let mut run = (0, 0u64);
+        part.for_each_bin(count, |(bin, count)| {
+            let top_ns = 1 << bin.div_ceil(128).min(63);
+            if top_ns != run.0 {
+                add(std::mem::replace(&mut run, (top_ns, 0)));
+            }
+            run.1 = run.1.saturating_add(count);
+        });
+        add(run);
     }
 
     pub(in crate::query) fn buckets(&self) -> Vec<Bucket> {
@@ -62,26 +75,24 @@ impl Histogram {
 
 pub(in crate::query) struct DurationSums {
     count: u64,
+    least_ns: i64,
     max_ns: i64,
     /// How many began and the time taken, kept apart since each kind has its own time to divide by.
     by_kind: ByKind<(u64, i64)>,
-    sketch: DDSketch,
+    lengths: Lengths,
     released_bytes: Option<i64>,
     max_time_to_safepoint_ns: Option<i64>,
     pub is_estimate: bool,
 }
 
-/// Counts stop here, far past any real one, so that the sketch's own cannot overflow.
-const MOST_COUNTED: u64 = 1 << 56;
-
 impl Default for DurationSums {
     fn default() -> Self {
         Self {
             count: 0,
+            least_ns: i64::MAX,
             max_ns: 0,
             by_kind: Default::default(),
-            // These bins reach from a nanosecond to ten years without ever being collapsed.
-            sketch: DDSketch::new(Config::new(0.005, 4096, 0.5)),
+            lengths: Lengths::default(),
             released_bytes: None,
             max_time_to_safepoint_ns: None,
             is_estimate: false,
@@ -89,32 +100,40 @@ impl Default for DurationSums {
     }
 }
 
+impl Part<'_> {
+    /// Visits the lengths of `count` of its events.
+    #[inline]
+    fn for_each_bin(self, count: u64, mut visit: impl FnMut(Bin)) {
+        let (event, bins) = (self.whole.event, self.whole.bins);
+        if count == event.count {
+            return event.for_each_bin(bins, visit);
+        }
+        let (mut seen, mut given) = (0u128, 0);
+        event.for_each_bin(bins, |(bin, own)| {
+            seen += u128::from(own);
+            let due = (seen * u128::from(count) / u128::from(event.count)) as u64;
+            visit((bin, due - std::mem::replace(&mut given, due)));
+        });
+    }
+}
+
 impl DurationSums {
+    #[inline]
     pub(in crate::query) fn add(&mut self, part: Part<'_>) {
         let Part { whole, count, began, sum_ns, is_estimate } = part;
-        self.add_lengths(count, whole.sum_ns as f64 / whole.count.max(1) as f64, whole.max_ns);
-        self.add_amounts(whole.kind, (began, sum_ns));
+        let event = whole.event;
+        self.count = self.count.saturating_add(count);
+        (self.least_ns, self.max_ns) =
+            (self.least_ns.min(event.least_ns), self.max_ns.max(event.duration_ns));
+        part.for_each_bin(count, |bin| self.lengths.add(bin));
+        self.add_amounts(event.kind.into(), (began, sum_ns));
         self.is_estimate |= is_estimate;
-        if let Event::Timed(event) = whole.event {
-            let memory = event.before_bytes.zip(event.after_bytes);
-            let released = |(before, after): (i64, i64)| if began > 0 { before - after } else { 0 };
-            self.add_details(
-                memory.map(|memory| released(memory).max(0)),
-                event.time_to_safepoint_ns,
-            );
-        }
+        let released_bytes = event.released_bytes().map(|bytes| if began > 0 { bytes } else { 0 });
+        self.add_details(released_bytes, event.time_to_safepoint_ns);
     }
 
-    /// The sketch is within 0.5% and a roll-up's waits within 0.4%, which leaves percentiles in 1%.
-    fn add_lengths(&mut self, count: u64, mean_ns: f64, max_ns: i64) {
-        let count = count.min(MOST_COUNTED - self.count);
-        self.count += count;
-        self.max_ns = self.max_ns.max(max_ns);
-        self.sketch.add_with_count(mean_ns, count);
-    }
-
-    fn add_amounts(&mut self, kind: Observing, (began, sum_ns): (u64, i64)) {
-        let own = &mut self.by_kind[kind as usize];
+    fn add_amounts(&mut self, kind: Kind, (began, sum_ns): (u64, i64)) {
+        let own = &mut self.by_kind[kind.index()];
         *own = (own.0.saturating_add(began), own.1.saturating_add(sum_ns));
     }
 
@@ -125,19 +144,23 @@ impl DurationSums {
         self.max_time_to_safepoint_ns = self.max_time_to_safepoint_ns.max(time_to_safepoint_ns);
     }
 
-    pub(in crate::query) fn finish(&self, subject: Subject, seconds: Seconds) -> Durations {
+    pub(in crate::query) fn sum_ns(&self) -> i64 {
+        self.by_kind.iter().map(|(_, sum_ns)| *sum_ns).fold(0, i64::saturating_add)
+    }
+
+    pub(in crate::query) fn finish(&self, kinds: Kinds, seconds: Seconds) -> Durations {
         let rate = |amount: fn((u64, i64)) -> f64| {
-            seconds.per_own_second(
-                subject.kinds().map(|kind| (kind, amount(self.by_kind[kind as usize]))),
-            )
+            let kinds = kinds.iter().map(Kind::from);
+            seconds.per_own_second(kinds.map(|kind| (kind, amount(self.by_kind[kind.index()]))))
         };
+        let bins = self.lengths.bins();
         Durations {
             count: self.count,
-            sum_ns: self.by_kind.iter().map(|(_, sum_ns)| *sum_ns).fold(0, i64::saturating_add),
+            sum_ns: self.sum_ns(),
             max_ns: self.max_ns,
-            p50_ns: self.percentile(50),
-            p90_ns: self.percentile(90),
-            p99_ns: self.percentile(99),
+            p50_ns: self.percentile(&bins, 50),
+            p90_ns: self.percentile(&bins, 90),
+            p99_ns: self.percentile(&bins, 99),
             per_second: rate(|(began, _)| began as f64),
             time_share: rate(|(_, sum_ns)| sum_ns as f64 / 1e9),
             released_bytes: self.released_bytes,
@@ -145,39 +168,46 @@ impl DurationSums {
         }
     }
 
-    /// The sketch rounds its rank down, which would hide the worst of a few pauses from p99.
-    fn percentile(&self, percent: u64) -> i64 {
-        let rank = (self.count * percent).div_ceil(100);
-        if rank == self.count {
-            return self.max_ns;
+    fn percentile(&self, bins: &[Bin], percent: u8) -> i64 {
+        let (rank, mut seen) = ((u128::from(self.count) * u128::from(percent)).div_ceil(100), 0);
+        let holding = bins.iter().find(|(_, count)| {
+            seen += u128::from(*count);
+            seen >= rank
+        });
+        match holding {
+            _ if rank == self.count.into() => self.max_ns,
+            Some((bin, _)) if rank > 1 => middle_of(*bin).max(self.least_ns).min(self.max_ns),
+            _ => self.least_ns,
         }
-        let quantile = (rank as f64 - 0.5) / (self.count - 1) as f64;
-        let value = self.sketch.quantile(quantile).ok().flatten().unwrap_or(0.0);
-        (value.max(self.sketch.min().unwrap_or(0.0)).round() as i64).min(self.max_ns)
     }
 }
 
 impl Merge for DurationSums {
+    const MOST_ROWS: usize = 10_000;
+
     fn merge(&mut self, other: &Self) {
-        if other.count <= MOST_COUNTED - self.count {
-            self.count += other.count;
-            self.sketch.merge(&other.sketch).expect("every sketch has the same configuration");
-        }
-        for (kind, amounts) in Observing::ALL.into_iter().zip(other.by_kind) {
-            self.add_amounts(kind, amounts);
-        }
-        self.max_ns = self.max_ns.max(other.max_ns);
+        self.count = self.count.saturating_add(other.count);
+        other.lengths.bins().into_iter().for_each(|bin| self.lengths.add(bin));
+        Kind::all().zip(other.by_kind).for_each(|(kind, amounts)| self.add_amounts(kind, amounts));
+        (self.least_ns, self.max_ns) =
+            (self.least_ns.min(other.least_ns), self.max_ns.max(other.max_ns));
         self.is_estimate |= other.is_estimate;
         self.add_details(other.released_bytes, other.max_time_to_safepoint_ns);
+    }
+
+    fn weight(&self) -> f64 {
+        self.sum_ns() as f64
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use heapgauge_model::{TimedEvent, TimedKind};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::query::durations::Placed;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
@@ -191,14 +221,16 @@ mod tests {
             for (power, half) in powers {
                 let ns = 10f64.powf(power) as i64;
                 durations.push(ns);
-                halves[usize::from(half)].add_lengths(1, ns as f64, ns);
+                let event = (&TimedEvent::new(TimedKind::Pause, "".into(), 0, ns as u64)).into();
+                let whole = Placed { event: &event, bins: &[], time: 0..ns, is_spread: false };
+                halves[usize::from(half)].add(whole.part_in(&(0..i64::MAX)).unwrap());
             }
             let [mut sums, other] = halves;
             sums.merge(&other);
             durations.sort();
             for percent in [50, 90, 99] {
                 let exact = durations[(durations.len() * percent).div_ceil(100) - 1];
-                let error = (sums.percentile(percent as u64) - exact).abs();
+                let error = (sums.percentile(&sums.lengths.bins(), percent as u8) - exact).abs();
                 prop_assert!(error as f64 <= exact as f64 * 0.01, "p{percent} of {exact} is off by {error}");
             }
         }

@@ -1,11 +1,16 @@
 //! One event as answers show it.
 
+use heapgauge_model::Stack;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::query::Time;
+use crate::query::durations::lock_site;
+use crate::query::grouping::{Key, Site};
 use crate::query::scan::Instance;
-use crate::store::{EventRow, LossRow};
+use crate::query::{Result, Time};
+use crate::store::{DROPPED, LossRow, Names, StoredEvent};
+
+const FRAMES_SHOWN: usize = 64;
 
 /// One event. What does not apply to its kind, or was not recorded, is left out.
 #[derive(Debug, Serialize, ToSchema)]
@@ -79,11 +84,34 @@ impl EventItem {
         }
     }
 
-    pub(super) fn with_event(self, event: EventRow) -> Self {
-        let EventRow { name, cause, thread, cycle_id, time_to_safepoint_ns, .. } = event;
-        let (before_bytes, after_bytes) = (event.before_bytes, event.after_bytes);
-        let details = Details { cause, thread, cycle_id, time_to_safepoint_ns, ..self.details };
-        Self { name, details: Details { before_bytes, after_bytes, ..details }, ..self }
+    /// `names` must hold the event's.
+    pub(super) fn with_event(
+        self,
+        event: &StoredEvent,
+        names: &Names,
+        stack: Option<&Stack>,
+    ) -> Result<Self> {
+        let text = |id| (id != DROPPED).then(|| Key::Name(id).text(names)).transpose();
+        let (count, sum_ns) = (event.count > 1).then_some((event.count, event.sum_ns)).unzip();
+        let lines = |stack: &Stack| {
+            let frames = stack.frames().iter().take(FRAMES_SHOWN);
+            frames.map(|frame| Site { frame: Some(frame), with_line: true }.to_string()).collect()
+        };
+        let details = Details {
+            cause: text(event.cause)?,
+            thread: text(event.thread)?,
+            cycle_id: event.cycle_id,
+            time_to_safepoint_ns: event.time_to_safepoint_ns,
+            before_bytes: event.memory_bytes.map(|[before, _]| before),
+            after_bytes: event.memory_bytes.map(|[_, after]| after),
+            owner: text(event.owner)?,
+            count,
+            sum_ns,
+            site: stack.map(|stack| Site { frame: lock_site(stack), with_line: false }.to_string()),
+            stack: stack.map(lines),
+            ..self.details
+        };
+        Ok(Self { name: Key::Name(event.name).text(names)?, details, ..self })
     }
 
     pub(super) fn with_loss(self, loss: LossRow) -> Self {

@@ -3,15 +3,27 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use heapgauge_model::{EndReason, LockKind, TimedKind};
+use heapgauge_model::{EndReason, TimedKind};
 
 use super::trend::{Trend, after_warm_up};
-use crate::observing::Observing;
-use crate::query::counters::{self, Point, SeriesKey};
 use crate::query::coverage::Coverage;
-use crate::query::durations::{DurationRow, Durations, LOCK_WAITS, Part, Subject, Table};
+use crate::query::durations::{DurationRow, Durations, Table};
+use crate::query::readings::ReadingReader;
+use crate::query::records::EventReader;
 use crate::query::scan::{Instance, Scan};
-use crate::query::{GroupBy, Result, Summary};
+use crate::query::{GroupBy, Result, Subject, Summary};
+use crate::store::{Cut, Kinds, Level, Needs};
+
+/// A trend is read from roll-ups that are so many times shorter than the time that it is judged over.
+const BLOCKS_IN_A_TREND: i64 = 12;
+
+/// How much is read of an instance's events.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Detail {
+    /// Enough to judge them. The keys in [`Events`] then mean nothing.
+    Totals,
+    Names,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Facts {
@@ -58,6 +70,7 @@ impl Facts {
         scan: &mut Scan<'_>,
         instance: &Instance,
         coverage: &Coverage,
+        detail: Detail,
     ) -> Result<Self> {
         let (row, seconds) = (&instance.row, coverage.observed.seconds());
         let seen =
@@ -66,48 +79,74 @@ impl Facts {
             built_in: row.labels.0.contains_key("scenario"),
             oom_killed: row.end_reason.as_deref() == Some(EndReason::OomKilled.as_str())
                 && row.last_seen_ns < scan.range.end,
-            pause_seconds: seconds.of(Observing::Pauses),
-            wait_seconds: seconds.of(Observing::Monitors).max(seconds.of(Observing::Parks)),
+            pause_seconds: seconds.of(TimedKind::Pause),
+            wait_seconds: seconds.of(TimedKind::Monitor).max(seconds.of(TimedKind::Park)),
             judged: after_warm_up(row.started_ns, seen),
             ..Self::default()
         };
-        for (events, kind) in [
-            (&mut facts.pauses, TimedKind::Pause),
-            (&mut facts.safepoints, TimedKind::Safepoint),
-            (&mut facts.stalls, TimedKind::Stall),
-            (&mut facts.trims, TimedKind::Trim),
-        ] {
-            let mut table = Table::new(Subject::Timed(kind), &GroupBy::Name);
-            Subject::Timed(kind).for_each(scan, instance, |part| table.add(instance, part)).await?;
-            *events = table.finish(scan, coverage, usize::MAX).await?.into();
-        }
+        facts.read_events(scan, instance, coverage, detail).await?;
+        facts.read_trends(scan, instance).await?;
+        Ok(facts)
+    }
 
-        let (waits, cancellations) =
-            (Subject::Locks(LOCK_WAITS), Subject::Locks(&[LockKind::Cancellation]));
-        let mut tables = [
-            (&mut facts.waits_by_class, Table::new(waits, &GroupBy::Class)),
-            (&mut facts.waits_by_site, Table::new(waits, &GroupBy::Site)),
-            (&mut facts.cancellations, Table::new(cancellations, &GroupBy::Class)),
+    async fn read_events(
+        &mut self,
+        scan: &mut Scan<'_>,
+        instance: &Instance,
+        coverage: &Coverage,
+        detail: Detail,
+    ) -> Result<()> {
+        let subjects: [(_, Kinds, &GroupBy); 7] = [
+            (&mut self.pauses, TimedKind::Pause.into(), &GroupBy::Name),
+            (&mut self.safepoints, TimedKind::Safepoint.into(), &GroupBy::Name),
+            (&mut self.stalls, TimedKind::Stall.into(), &GroupBy::Name),
+            (&mut self.trims, TimedKind::Trim.into(), &GroupBy::Name),
+            (&mut self.waits_by_class, Subject::lock_waits(), &GroupBy::Class),
+            (&mut self.cancellations, TimedKind::Cancellation.into(), &GroupBy::Class),
+            (&mut self.waits_by_site, Subject::lock_waits(), &GroupBy::Site),
         ];
-        let all = Subject::Locks(&[LockKind::Monitor, LockKind::Park, LockKind::Cancellation]);
-        let add =
-            |part: Part<'_>| tables.iter_mut().for_each(|(_, table)| table.add(instance, part));
-        all.for_each(scan, instance, add).await?;
+        let all = Kinds::of(subjects.iter().flat_map(|(_, kinds, _)| kinds.iter()));
+        let (cut, is_named) =
+            if detail == Detail::Names { (Cut::Whole, true) } else { (Cut::Totals, false) };
+        let subjects = subjects.into_iter().filter(|(_, _, by)| is_named || !by.is_by_stack());
+        let table = |(events, kinds, by)| {
+            (events, Table::new(kinds, if is_named { by } else { &GroupBy::Service }))
+        };
+        let mut tables: Vec<_> = subjects.map(table).collect();
+
+        scan.needs = Needs { level: Level::Hour, cut };
+        let mut reader = EventReader::open(scan, instance, all).await?;
+        while let Some(block) = reader.next(scan).await? {
+            for (_, table) in &mut tables {
+                table.add(&mut scan.snapshot, instance, &block).await?;
+            }
+        }
         for (events, table) in tables {
             *events = table.finish(scan, coverage, usize::MAX).await?.into();
         }
+        Ok(())
+    }
 
-        let mut trends = BTreeMap::new();
-        let add = |trend: &mut Option<Trend>, Point { time_ns, value, increase }| {
-            trend.get_or_insert_default().add(time_ns, value, increase, &facts.judged);
-        };
-        counters::fold(scan, instance, None, None, &mut trends, add).await?;
-        let name = |key: SeriesKey| {
-            key.attributes.values().fold(key.name, |name, value| format!("{name}:{value}"))
-        };
-        facts.readings =
-            trends.into_iter().filter_map(|(key, trend)| Some((name(key), trend?))).collect();
-        Ok(facts)
+    async fn read_trends(&mut self, scan: &mut Scan<'_>, instance: &Instance) -> Result<()> {
+        let (reader, judged) =
+            (ReadingReader::open(scan, instance, None, None).await?, &self.judged);
+        let mut trends = vec![None::<Trend>; reader.tracks.len()];
+        let level = Level::coarsest(|ns| ns <= (judged.end - judged.start) / BLOCKS_IN_A_TREND);
+        reader
+            .for_each(scan, level, |place, reading| {
+                trends[place].get_or_insert_default().add(&reading, judged)
+            })
+            .await?;
+        let named = reader.tracks.into_iter().zip(trends).filter_map(|(track, trend)| {
+            let name = track
+                .key
+                .attributes
+                .values()
+                .fold(track.key.name, |name, value| format!("{name}:{value}"));
+            Some((name, trend?))
+        });
+        self.readings = named.collect();
+        Ok(())
     }
 
     pub(super) fn last(&self, name: &str) -> Option<f64> {

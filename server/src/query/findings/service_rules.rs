@@ -4,22 +4,32 @@ use heapgauge_model::human::{Bytes, Percent, Quantity};
 
 use super::{Code, Observation, Severity};
 use crate::query::allocations::AllocationRow;
+use crate::query::amounts::Allocated;
 use crate::query::grouping::UNKNOWN;
-use crate::query::summary::{Warning, WarningCode};
+use crate::query::summary::{OTHER, Warning, WarningCode};
 use crate::query::{Measure, Summary};
 
 /// A site is hot when even its lower bound is this share of the total.
 const HOT_SHARE: f64 = 0.3;
 
-pub(super) fn allocation_hotspot(sites: &Summary<AllocationRow>) -> Option<Observation> {
+/// `sites` may be estimated from thinned blocks, and `all` is not.
+pub(super) fn allocation_hotspot(
+    sites: &Summary<AllocationRow>,
+    all: &Allocated,
+) -> Option<Observation> {
     let measure = Measure::Objects.known_in(&sites.total.allocated);
     let doubts = [WarningCode::Aliasing, WarningCode::BiasedSampler, WarningCode::FewSamples];
     let is_sound =
         |row: &&AllocationRow| !row.allocated.warnings.iter().any(|code| doubts.contains(code));
-    let site = sites.rows.first().filter(is_sound).filter(|site| site.key != UNKNOWN)?;
+    let site = sites
+        .rows
+        .first()
+        .filter(is_sound)
+        .filter(|site| ![UNKNOWN, OTHER].contains(&&*site.key))?;
     let (amount, total) = (site.allocated.amount(measure)?, sites.total.allocated.amount(measure)?);
-    let rate = amount.per_second.filter(|_| amount.low > total.estimate * HOT_SHARE)?;
-    let share = amount.estimate / total.estimate;
+    let share = Some(amount.estimate / total.estimate)
+        .filter(|_| amount.low > total.estimate * HOT_SHARE)?;
+    let rate = share * all.amount(measure)?.per_second?;
     let (rate_name, notable, rate_in_words, unit) = match measure {
         Measure::Objects => ("objects_per_second", 1e4, Quantity(rate).to_string(), "objects"),
         Measure::Bytes => {

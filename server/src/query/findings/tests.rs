@@ -5,6 +5,7 @@ use super::facts::Events;
 use super::trend::{Trend, after_warm_up};
 use super::*;
 use crate::query::durations::Durations;
+use crate::store::{Point, StoredReading};
 
 const SECOND: i64 = 1_000_000_000;
 const MIB: f64 = 1_048_576.0;
@@ -49,7 +50,11 @@ fn read(facts: &mut Facts, name: &str, value_at: impl Fn(f64) -> f64) {
     let mut trend = Trend::default();
     for second in 0..100 {
         let value = value_at(second as f64);
-        trend.add(second * SECOND, value, (value - trend.last).max(0.0), &facts.judged);
+        let reading = StoredReading::single(0, Point { time_ns: second * SECOND, value });
+        trend.add(
+            &StoredReading { increase: (value - trend.last).max(0.0), ..reading },
+            &facts.judged,
+        );
     }
     facts.readings.insert(name.into(), trend);
 }

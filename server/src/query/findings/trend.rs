@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::store::StoredReading;
+
 const SECOND: i64 = 1_000_000_000;
 
 /// A shorter time after warm-up says nothing about growth.
@@ -35,10 +37,11 @@ pub(super) fn after_warm_up(started_ns: i64, seen: Range<i64>) -> Range<i64> {
 
 impl Trend {
     /// Readings come earliest first.
-    pub(super) fn add(&mut self, time_ns: i64, value: f64, increase: f64, judged: &Range<i64>) {
-        self.last = value;
-        self.max = self.max.max(value);
-        self.increase += increase;
+    pub(super) fn add(&mut self, reading: &StoredReading, judged: &Range<i64>) {
+        let (time_ns, value) = (reading.first.time_ns, reading.least);
+        self.last = reading.last.value;
+        self.max = self.max.max(reading.most);
+        self.increase += reading.increase;
         let length_ns = judged.end - judged.start;
         if length_ns >= SHORTEST_NS && judged.contains(&time_ns) {
             let floor = &mut self.floors[((time_ns - judged.start) / (length_ns / 4 + 1)) as usize];

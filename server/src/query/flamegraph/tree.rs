@@ -3,15 +3,13 @@
 use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
-use heapgauge_model::{Frame, Name, Stack};
+use heapgauge_model::{Frame, Name};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::query::profile::{Profile, Weight, frames_to_show};
-use crate::query::summary::TOTAL;
-
-/// Stands in for the children that were left out.
-const OTHER: &str = "other";
+use crate::query::metric::Weight;
+use crate::query::stacks::{Stacks, frames_to_show};
+use crate::query::summary::{OTHER, TOTAL};
 
 /// A function on one call path.
 #[derive(Debug, PartialEq, Serialize, ToSchema)]
@@ -28,53 +26,73 @@ pub(crate) struct Node {
 
 pub(crate) struct Tree {
     branches: Vec<Branch>,
-    index: HashMap<(usize, u64), usize>,
+    index: HashMap<(u32, u64), u32>,
+    /// The value of the stacks that were too light to be read.
+    unread: f64,
 }
 
 struct Branch {
     name: Name,
     total: f64,
     own: f64,
-    children: Vec<usize>,
-}
-
-impl Branch {
-    fn new(name: Name) -> Self {
-        Self { name, total: 0.0, own: 0.0, children: Vec::new() }
-    }
+    /// Like `next_sibling`, this is 0 for none: the root is nobody's child.
+    first_child: u32,
+    next_sibling: u32,
 }
 
 impl Tree {
-    pub(crate) fn new() -> Self {
-        Self { branches: vec![Branch::new(TOTAL.into())], index: HashMap::default() }
+    fn new(unread: f64) -> Self {
+        let root =
+            Branch { name: TOTAL.into(), total: unread, own: 0.0, first_child: 0, next_sibling: 0 };
+        Self { branches: vec![root], index: HashMap::default(), unread }
     }
 
-    pub(crate) fn of(profile: &Profile, weight: Weight) -> Self {
-        let mut tree = Self::new();
-        profile.stacks.iter().for_each(|(stack, weights)| tree.add(stack, weights.get(weight)));
-        tree
+    /// If `inverted`, the root's children are the innermost frames, and a node's children its callers.
+    pub(crate) fn of(stacks: Stacks, weight: Weight, inverted: bool) -> Self {
+        let mut tree = Self::new(stacks.other.get(weight));
+        for (stack, weights) in stacks.heaviest {
+            match inverted {
+                true => tree.add(frames_to_show(&stack), weights.get(weight)),
+                false => tree.add(frames_to_show(&stack).rev(), weights.get(weight)),
+            }
+        }
+        Self { index: HashMap::default(), ..tree }
     }
 
     pub(crate) fn total(&self) -> f64 {
         self.branches[0].total
     }
 
-    pub(crate) fn add(&mut self, stack: &Stack, value: f64) {
+    fn add(&mut self, path: impl Iterator<Item = Frame>, value: f64) {
         if value <= 0.0 {
             return;
         }
         let mut at = 0;
         self.branches[0].total += value;
-        for Frame { function: name, .. } in frames_to_show(stack).rev() {
-            let (parent, new) = (at, self.branches.len());
+        for Frame { function: name, .. } in path {
+            let (parent, new) = (at, self.branches.len() as u32);
             at = *self.index.entry((parent, name.id())).or_insert(new);
             if at == new {
-                self.branches.push(Branch::new(name));
-                self.branches[parent].children.push(at);
+                let next_sibling =
+                    std::mem::replace(&mut self.branches[parent as usize].first_child, new);
+                self.branches.push(Branch {
+                    name,
+                    total: 0.0,
+                    own: 0.0,
+                    first_child: 0,
+                    next_sibling,
+                });
             }
-            self.branches[at].total += value;
+            self.branches[at as usize].total += value;
         }
-        self.branches[at].own += value;
+        self.branches[at as usize].own += value;
+    }
+
+    fn children(&self, at: usize) -> impl Iterator<Item = usize> {
+        let some = |at: u32| (at > 0).then_some(at as usize);
+        std::iter::successors(some(self.branches[at].first_child), move |at| {
+            some(self.branches[*at].next_sibling)
+        })
     }
 
     /// The `limit` largest nodes, depth first and siblings by name, and how many were left out.
@@ -88,21 +106,20 @@ impl Tree {
         // A branch to visit, or the value of the children that one left out.
         let mut pending = vec![(Ok(0), 0)];
         while let Some((next, depth)) = pending.pop() {
-            let branch = match next {
-                Ok(at) => &self.branches[at],
+            let at = match next {
+                Ok(at) => at,
                 Err(total) => {
                     nodes.push(Node { name: OTHER.into(), depth, total, own: total });
                     continue;
                 }
             };
-            let Branch { name, total, own, children } = branch;
+            let Branch { name, total, own, .. } = &self.branches[at];
             nodes.push(Node { name: name.to_string(), depth, total: *total, own: *own });
             let (mut shown, hidden): (Vec<usize>, Vec<usize>) =
-                children.iter().partition(|at| kept[**at]);
-            if !hidden.is_empty() {
-                pending
-                    .push((Err(hidden.iter().map(|at| self.branches[*at].total).sum()), depth + 1));
-            }
+                self.children(at).partition(|at| kept[*at]);
+            let unread = if at == 0 { self.unread } else { 0.0 };
+            let other = hidden.iter().fold(unread, |sum, at| sum + self.branches[*at].total);
+            pending.extend((other > 0.0).then_some((Err(other), depth + 1)));
             shown.sort_by_key(|at| self.branches[*at].name.as_str());
             pending.extend(shown.into_iter().rev().map(|at| (Ok(at), depth + 1)));
         }
@@ -118,7 +135,7 @@ impl Tree {
         for _ in 0..limit {
             let Some((_, at)) = candidates.pop() else { break };
             kept[at] = true;
-            candidates.extend(self.branches[at].children.iter().copied().map(candidate));
+            candidates.extend(self.children(at).map(candidate));
         }
         kept
     }
@@ -126,6 +143,7 @@ impl Tree {
 
 #[cfg(test)]
 mod tests {
+    use heapgauge_model::Stack;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -139,13 +157,13 @@ mod tests {
             stacks in prop::collection::vec(("[abc]{0,5}", any::<bool>(), 1u8..), 1..30),
             limit in 1usize..60,
         ) {
-            let mut tree = Tree::new();
+            let mut tree = Tree::new(9.0);
             for (calls, truncated, value) in &stacks {
                 let frames = calls.chars().map(|c| Frame { function: Name::new(&c.to_string()), line: 0 });
-                tree.add(&Stack::new(frames.collect(), *truncated), f64::from(*value));
+                tree.add(frames_to_show(&Stack::new(frames.collect(), *truncated)), f64::from(*value));
             }
             let (nodes, _) = tree.into_nodes(limit);
-            prop_assert_eq!(nodes[0].total, stacks.iter().map(|stack| f64::from(stack.2)).sum::<f64>());
+            prop_assert_eq!(nodes[0].total, 9.0 + stacks.iter().map(|stack| f64::from(stack.2)).sum::<f64>());
             prop_assert!(nodes.iter().filter(|node| node.name != OTHER).count() <= limit);
             for (at, node) in nodes.iter().enumerate() {
                 let below = nodes[at + 1..].iter().take_while(|next| next.depth > node.depth);

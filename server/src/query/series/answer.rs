@@ -33,7 +33,7 @@ pub(crate) enum Unit {
     PerSecond,
     /// The time that events took, over the time observed.
     TimeShare,
-    /// The mean of a gauge's readings.
+    /// The mean of the instances' levels.
     Mean,
 }
 
@@ -43,6 +43,11 @@ pub(crate) struct Series {
     pub key: String,
     /// The attributes of a gauge or counter.
     pub attributes: BTreeMap<String, String>,
+    /// Of a gauge or counter, as in `/counters`: its first value in the range, whatever the step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last: Option<f64>,
     /// One for every step.
     pub points: Vec<Point>,
 }

@@ -8,7 +8,7 @@ use crate::query::observed::Observed;
 use crate::query::scan::Scan;
 use crate::query::time::round_up;
 use crate::query::{Length, QueryError, Result, Time};
-use crate::store::{Kind, Level, Needs};
+use crate::store::{Cut, Level, Needs};
 
 /// The most steps in one series.
 const MOST_STEPS: i64 = 11_000;
@@ -34,7 +34,7 @@ impl Grid {
     pub(super) async fn lay(
         scan: &mut Scan<'_>,
         step: Option<Length>,
-        reads_blocks: bool,
+        loses_detail: bool,
     ) -> Result<Self> {
         // An open end of the range is where the data ends, which takes a pass to find.
         while scan.next().await?.is_some() {}
@@ -49,11 +49,14 @@ impl Grid {
             None => round_step(length_ns / USUAL_STEPS),
         };
         scan.restart(round_up(step_ns, scan.resolution_ns));
-        if reads_blocks {
+        if loses_detail {
             scan.fit_to_blocks().await?;
         }
         let step_ns = scan.resolution_ns;
-        scan.needs = Needs { level: Level::coarsest(|ns| step_ns % ns == 0), kind: Kind::Totals };
+        // Sums serve only where no step cuts through them.
+        let cut = if step_ns % Level::Slice.ns() == 0 { Cut::Totals } else { Cut::Whole };
+        (scan.needs, scan.step_ns) =
+            (Needs { level: Level::coarsest(|ns| step_ns % ns == 0), cut }, step_ns);
         let steps = (range(scan).end - range(scan).start) / step_ns;
         if steps > MOST_STEPS {
             let message = format!("it gives {steps} points; the limit is {MOST_STEPS} a series");

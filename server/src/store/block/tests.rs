@@ -1,4 +1,7 @@
-use heapgauge_model::{Estimate, Estimator, Frame, LockKind, SizeBucket, Trust};
+use heapgauge_model::{
+    Estimate, Estimator, Family, Frame, MemoryChange, ProfileKind, SizeBucket, TimedEvent,
+    TimedKind, Trust,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -20,29 +23,38 @@ fn record(stack: Id, objects: Estimate, size: u64) -> StoredAllocation {
 }
 
 /// These weights need no rounding.
-fn allocations() -> (Vec<StoredAllocation>, Vec<StoredExact>) {
+fn allocations() -> Profile {
     let sampled = Estimate { sum: 1024.0, variance: 524288.0, next_weight: 512.0 };
     let records = vec![record(-1, sampled, 24), record(1, Estimate::certain(1_234_567.0), 40)];
     let exact =
         StoredExact { site: 9, class: -2, size: SizeBucket::of(24), objects: 7, bytes: 168 };
-    (records, vec![exact])
+    Profile { time_ns: 0, records, exact: vec![exact] }
 }
 
-fn locks() -> Vec<StoredLock> {
-    let kind = LockKind::Monitor;
-    let first = StoredLock {
-        kind,
-        start_ns: 5,
-        within_ns: 0,
-        count: 1,
-        sum_ns: 7,
-        duration_ns: 7,
-        class: 1,
-        stack: 2,
-        thread: 3,
-        owner: None,
+fn locks() -> Vec<StoredEvent> {
+    let event = StoredEvent::from(&TimedEvent::new(TimedKind::Monitor, "".into(), 5, 7));
+    let first = StoredEvent { name: 1, stack: 2, thread: 3, ..event };
+    vec![first, StoredEvent { kind: TimedKind::Idle, start_ns: 11, owner: 1, ..first }]
+}
+
+fn of(records: Vec<StoredAllocation>) -> Profile {
+    Profile { records, ..Profile::default() }
+}
+
+/// Takes blocks of slices through the minute's and the hour's roll-ups.
+fn roll_up(slices: Merged) -> [Vec<Block>; 2] {
+    let next = |finer: &[Block], level| {
+        let mut merged = Merged::new(level);
+        for Block { stream, start_ns, data } in
+            finer.iter().filter(|block| block.stream.1 == Cut::Whole)
+        {
+            merged.add_block(stream.0, *start_ns, data).unwrap();
+        }
+        merged.into_blocks()
     };
-    vec![first, StoredLock { kind: LockKind::Idle, start_ns: 11, owner: Some(1), ..first }]
+    let minutes = next(&slices.into_blocks(), Minute);
+    let hours = next(&minutes, Hour);
+    [minutes, hours]
 }
 
 fn stack() -> Stack {
@@ -53,8 +65,8 @@ fn stack() -> Stack {
 #[test]
 fn the_first_released_formats_still_read() {
     let data = include_bytes!("allocations-1.block");
-    assert_eq!(decode_allocations(data, Slice).unwrap(), allocations());
-    assert_eq!(decode_locks(include_bytes!("locks-1.block"), Slice).unwrap(), locks());
+    assert_eq!(decode_profile(data, Slice, 0).unwrap(), allocations());
+    assert_eq!(decode_first_locks(include_bytes!("locks-1.block"), Slice).unwrap(), locks());
     let stored = decode_stack(include_bytes!("stack-1.block")).unwrap();
     assert_eq!(stored.functions, [stack().frames()[0].function.id() as Id]);
     assert_eq!((stored.lines, stored.truncated), (vec![42], true));
@@ -63,25 +75,70 @@ fn the_first_released_formats_still_read() {
 
 #[test]
 fn the_first_released_roll_ups_still_read() {
-    let waits = vec![StoredLock { within_ns: Minute.ns(), count: 3, sum_ns: 20, ..locks()[0] }];
+    let waits = vec![StoredEvent {
+        within_ns: Minute.ns(),
+        count: 3,
+        sum_ns: 20,
+        least_ns: 6,
+        ..locks()[0]
+    }];
     let data = include_bytes!("allocations-minute-1.block");
-    assert_eq!(decode_allocations(data, Minute).unwrap(), allocations());
-    assert_eq!(decode_locks(include_bytes!("locks-minute-1.block"), Minute).unwrap(), waits);
-}
-
-#[test]
-fn a_slice_with_sums_is_in_a_format_that_the_first_reader_refuses() {
-    let sum = StoredLock { within_ns: Slice.ns(), count: 3, sum_ns: 20, ..locks()[0] };
-    let waits = vec![sum, locks()[1]];
-    let data = encode_locks(waits.clone(), Slice);
-    assert_eq!((data[0], decode_locks(&data, Slice).unwrap()), (2, waits));
-    assert_eq!(encode_locks(locks(), Slice)[0], 1);
+    assert_eq!(decode_profile(data, Minute, 0).unwrap(), allocations());
+    assert_eq!(decode_first_locks(include_bytes!("locks-minute-1.block"), Minute).unwrap(), waits);
 }
 
 #[test]
 fn a_later_format_is_named_and_not_misread() {
-    let error = decode_locks(&[3, 0, 0], Slice).unwrap_err().to_string();
-    assert_eq!(error, "stored data cannot be read: its format is not 1 or 2; upgrade this server");
+    let error = decode_readings(&[2, 0, 0], 0).unwrap_err().to_string();
+    assert_eq!(error, "stored data cannot be read: its format is not 1; upgrade this server");
+}
+
+#[test]
+fn thinned_blocks_are_small_and_their_intervals_hold() {
+    let (mut held, rounds) = (0, 200);
+    for round in 0..rounds {
+        // A site of many light stacks, among a few heavy ones.
+        let weight = |stack: Id| {
+            if stack % 100 == 0 { 9000.0 } else { 100.0 + (stack * 7 + round) as f64 % 50.0 }
+        };
+        let records: Vec<_> =
+            (1..3000).map(|stack| record(stack, Estimate::certain(weight(stack)), 24)).collect();
+        let site = |records: &[StoredAllocation]| {
+            let own = records.iter().filter(|record| (record.stack * 31) % 7 < 3);
+            own.fold(Estimate::default(), |mut sum, record| {
+                sum.merge(&record.objects);
+                sum
+            })
+        };
+        let (truth, mut merged) = (site(&records).sum, Merged::new(Minute));
+        merged.add_profile(
+            ProfileKind::Allocation,
+            Profile { time_ns: round * Minute.ns(), ..of(records) },
+        );
+        let block = merged.into_cuts(|cut| cut == Cut::Thinned).remove(0);
+        let thinned = decode_profile(&block.data, Minute, 0).unwrap().records;
+        assert!(thinned.len() <= 257);
+        let interval = site(&thinned).interval(0.0);
+        held += i64::from((interval.low..interval.high).contains(&truth));
+    }
+    assert!(held >= rounds * 93 / 100, "{held} of {rounds}");
+}
+
+fn event() -> impl Strategy<Value = TimedEvent> {
+    let kind = prop::sample::select(TimedKind::ALL);
+    let details = any::<(Option<u32>, Option<u32>, Option<(u32, u32)>)>();
+    (kind, "[ab]", 0..3 * Minute.ns(), 0u64..9_000_000_000, details).prop_map(
+        |(kind, name, start_ns, duration_ns, (cycle_id, to_safepoint_ns, memory))| TimedEvent {
+            cycle_id: cycle_id.map(u64::from),
+            time_to_safepoint_ns: to_safepoint_ns.map(u64::from),
+            memory: memory.map(|(before, after)| MemoryChange {
+                before_bytes: before.into(),
+                after_bytes: after.into(),
+            }),
+            stack: kind.has_stacks().then(stack),
+            ..TimedEvent::new(kind, name.into(), start_ns, duration_ns)
+        },
+    )
 }
 
 fn estimate() -> impl Strategy<Value = Estimate> {
@@ -113,7 +170,7 @@ proptest! {
                 StoredAllocation { class: index, bytes, samples, ..record(index / 3, objects, size) }
             })
             .collect();
-        let (stored, _) = decode_allocations(&encode_allocations(records.clone(), &[], Slice), Slice).unwrap();
+        let stored = decode_profile(&encode_profile(&of(records.clone()), Slice), Slice, 0).unwrap().records;
         prop_assert_eq!(stored.len(), records.len());
         for (stored, actual) in stored.into_iter().zip(records) {
             assert_close(stored.objects, actual.objects);
@@ -126,57 +183,77 @@ proptest! {
     fn a_sum_that_has_been_through_every_level_is_within_a_tenth_of_a_percent(
         weights in prop::collection::vec(1f64..1e9, 1..50),
     ) {
-        let mut blocks: Vec<_> = (weights.iter().zip(0..))
-            .map(|(&weight, index)| {
-                let records = vec![record(1, Estimate::sampled(weight), 24)];
-                let data = encode_allocations(records, &[], Slice);
-                Block { kind: Kind::Allocations, start_ns: index * Slice.ns(), data }
-            })
-            .collect();
-        for level in [Minute, Hour] {
-            let mut merged = Merged::new(level);
-            for block in blocks.iter().filter(|block| block.kind == Kind::Allocations) {
-                merged.add(block.kind, block.start_ns, &block.data).unwrap();
-            }
-            blocks = merged.into_blocks();
+        let mut slices = Merged::new(Slice);
+        for (&weight, index) in weights.iter().zip(0..) {
+            let profile = of(vec![record(1, Estimate::sampled(weight), 24)]);
+            slices.add_profile(ProfileKind::Allocation, Profile { time_ns: index * Slice.ns(), ..profile });
         }
-        prop_assert_eq!(blocks.len(), 2);
-        for block in blocks {
-            let (records, _) = decode_allocations(&block.data, Hour).unwrap();
+        let [_, hours] = roll_up(slices);
+        prop_assert_eq!(hours.len(), 3);
+        for block in hours {
+            let records = decode_profile(&block.data, Hour, 0).unwrap().records;
             prop_assert_eq!((records.len(), records[0].samples), (1, 2 * weights.len() as u64));
             prop_assert!((records[0].objects.sum / weights.iter().sum::<f64>() - 1.0).abs() < 0.001);
         }
     }
 
     #[test]
-    fn lock_waits_are_kept_exactly(waits: Vec<(u32, u32, Id, Option<Id>)>) {
-        let mut waits: Vec<_> = (waits.into_iter())
-            .map(|(start, duration, stack, owner)| {
-                StoredLock { start_ns: start.into(), duration_ns: duration.into(), sum_ns: duration.into(), stack, owner, ..locks()[0] }
+    fn the_runtimes_events_are_kept_exactly_and_every_cut_has_exact_sums(events in prop::collection::vec(event(), 0..60)) {
+        let mut events: Vec<StoredEvent> = events.iter().map(Into::into).collect();
+        let mut slices = Merged::new(Slice);
+        slices.add_events(&Events { events: events.clone(), bins: Vec::new() });
+        events.sort();
+        let sums = |events: &[StoredEvent], kind| {
+            let own = events.iter().filter(|event| event.kind == kind);
+            own.fold((0, 0, 0, 0, None), |(count, sum_ns, max_ns, bytes, to_safepoint_ns), event| {
+                let bytes = bytes + event.released_bytes().unwrap_or(0);
+                (count + event.count, sum_ns + event.sum_ns, event.duration_ns.max(max_ns), bytes, event.time_to_safepoint_ns.max(to_safepoint_ns))
             })
-            .collect();
-        let stored = decode_locks(&encode_locks(waits.clone(), Slice), Slice).unwrap();
-        waits.sort_by_key(|wait| wait.start_ns);
-        prop_assert_eq!(stored, waits);
+        };
+        for (blocks, level) in roll_up(slices).iter().zip([Minute, Hour]) {
+            for (family, cut) in Family::ALL.into_iter().flat_map(|family| [(family, Cut::Whole), (family, Cut::Totals)]) {
+                let stream = Stream(Source::Timed(family), cut);
+                let own = blocks.iter().filter(|block| block.stream == stream);
+                let stored: Vec<_> = own.flat_map(|block| decode_events(&block.data, family, block.start_ns).unwrap().events).collect();
+                TimedKind::of(family).for_each(|kind| assert_eq!(sums(&stored, kind), sums(&events, kind)));
+                if stream.outlasts(level) {
+                    prop_assert!(stored.iter().eq(events.iter().filter(|event| event.kind.family() == family)));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn an_hour_of_readings_keeps_its_ends_extremes_and_rise(
+        values in prop::collection::vec(prop_oneof![(-9i32..999).prop_map(f64::from), -1e30..1e30], 1..200),
+    ) {
+        let point = |index: usize| Point { time_ns: index as i64 * 1_700_000_001, value: values[index] };
+        let mut slices = Merged::new(Slice);
+        slices.add_readings((0..values.len()).rev().map(|index| StoredReading::single(7, point(index))));
+        let [_, hours] = roll_up(slices);
+        let stored = decode_readings(&hours[0].data, 0).unwrap()[0];
+        let [least, most] = [f64::min, f64::max].map(|pick| values.iter().copied().reduce(pick).unwrap());
+        prop_assert_eq!((stored.count, stored.first, stored.last), (values.len() as u64, point(0), point(values.len() - 1)));
+        prop_assert_eq!((stored.least, stored.most), (least, most));
+        let rise: f64 = values.windows(2).map(|pair| (pair[1] - pair[0]).max(0.0)).sum();
+        prop_assert!((stored.increase - rise).abs() <= rise * 1e-12);
     }
 
     #[test]
     fn a_damaged_block_is_an_error_or_unchanged(index: prop::sample::Index, flip in 1u8..) {
-        let (records, exact) = allocations();
-        let mut data = encode_allocations(records, &exact, Slice);
+        let mut data = encode_profile(&allocations(), Slice);
         *index.get_mut(&mut data) ^= flip;
-        prop_assert!(decode_allocations(&data, Slice).ok().is_none_or(|read| read == allocations()));
+        prop_assert!(decode_profile(&data, Slice, 0).ok().is_none_or(|read| read == allocations()));
     }
 
     #[test]
     fn columns_that_disagree_give_an_error_or_usable_weights(damage: [(prop::sample::Index, u8); 2]) {
-        let (records, exact) = allocations();
-        let mut columns = zstd::decode_all(&encode_allocations(records, &exact, Slice)[1..]).unwrap();
+        let mut columns = zstd::decode_all(&encode_profile(&allocations(), Slice)[1..]).unwrap();
         for (index, byte) in damage {
             *index.get_mut(&mut columns) = byte;
         }
-        let data = [vec![VERSION], zstd::encode_all(&*columns, 1).unwrap()].concat();
-        for record in decode_allocations(&data, Slice).unwrap_or_default().0 {
+        let data = [vec![VERSION], zstd::bulk::compress(&columns, 1).unwrap()].concat();
+        for record in decode_profile(&data, Slice, 0).unwrap_or_default().records {
             prop_assert!(record.objects.variance.is_finite() && record.objects.variance >= 0.0);
         }
     }

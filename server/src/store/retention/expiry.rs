@@ -3,10 +3,11 @@
 use sqlx::AssertSqlSafe;
 
 use super::Retention;
+use crate::store::block::Stream;
 use crate::store::database::{Database, Reading};
 use crate::store::hours::Hour;
 use crate::store::transaction::{Row, Transaction, Value, values};
-use crate::store::{Id, Level, Result, blocks};
+use crate::store::{Id, Level, Result, blocks, rows};
 
 /// The most shared rows that one transaction deletes.
 const PAGE: usize = 1000;
@@ -45,7 +46,7 @@ pub(super) async fn expire(database: &Database, due: &Hour, cutoffs: Cutoffs) ->
 }
 
 async fn drop_finest(tx: &mut Transaction, hour: &Hour) -> Result<()> {
-    blocks::delete(tx, hour, hour.finest(), Id::MAX).await?;
+    blocks::expire(tx, hour, hour.finest(), Id::MAX).await?;
     let (next, mark) = match hour.finest() {
         Level::Slice => (
             Level::Minute,
@@ -67,22 +68,11 @@ async fn drop_finest(tx: &mut Transaction, hour: &Hour) -> Result<()> {
 
 async fn drop_hour(tx: &mut Transaction, hour: &Hour) -> Result<()> {
     for level in Level::ALL {
-        blocks::delete(tx, hour, level, Id::MAX).await?;
+        blocks::delete(tx, hour, (level, Stream::all(level)), Id::MAX).await?;
     }
+    rows::delete(tx, hour).await?;
     let (Hour { service_id, instance_id, .. }, range) = (*hour, hour.range());
     let instance = values![service_id, instance_id];
-    // Naming one kind or one series at a time lets the database go straight to the hour.
-    let delete = "DELETE FROM events WHERE service_id = $1 AND instance_id = $2 AND kind = $3
-                  AND start_ns >= $4 AND start_ns < $5";
-    for kind in ["pause", "safepoint", "cycle", "phase", "stall", "trim", "attach"] {
-        tx.execute(delete, &values![service_id, instance_id, kind, range.start, range.end]).await?;
-    }
-    let select = "SELECT series_id FROM series WHERE service_id = $1 AND instance_id = $2";
-    let delete = "DELETE FROM readings WHERE service_id = $1 AND series_id = $2
-                  AND time_ns >= $3 AND time_ns < $4";
-    for (series_id,) in tx.fetch_all::<(Id,)>(select, &instance).await? {
-        tx.execute(delete, &values![service_id, series_id, range.start, range.end]).await?;
-    }
     uncount_dropped(tx, hour).await?;
     for delete in [
         "DELETE FROM spans WHERE service_id = $1 AND instance_id = $2

@@ -52,9 +52,10 @@ impl Overlay {
 /// `None` unless each recorded something, and nothing that the other did.
 fn join(one: Span, other: Span) -> Option<Span> {
     let samples = |span: Span| span.duty_cycle > 0.0;
-    let records = |span| samples(span) || !span.unrecorded.is_all();
-    let share_a_kind =
-        samples(one) && samples(other) || one.unrecorded | other.unrecorded != Unrecorded::all();
+    let records = |span| samples(span) || !span.unrecorded.is_all() || span.also_recorded != 0;
+    let share_a_kind = samples(one) && samples(other)
+        || one.unrecorded | other.unrecorded != Unrecorded::all()
+        || one.also_recorded & other.also_recorded != 0;
     let with = |kind| if one.unrecorded.contains(kind) { other } else { one };
     let sampling = if samples(one) { one } else { other };
     (records(one) && records(other) && !share_a_kind).then(|| Span {
@@ -62,6 +63,7 @@ fn join(one: Span, other: Span) -> Option<Span> {
         monitor_threshold_ns: with(Unrecorded::MONITORS).monitor_threshold_ns,
         park_threshold_ns: with(Unrecorded::PARKS).park_threshold_ns,
         unrecorded: one.unrecorded & other.unrecorded,
+        also_recorded: one.also_recorded | other.also_recorded,
         virtual_threads: one.virtual_threads || other.virtual_threads,
         waits_sampled: one.waits_sampled || other.waits_sampled,
         ..sampling

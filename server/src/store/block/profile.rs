@@ -1,10 +1,28 @@
-//! The block of the allocation records and true counts of one slice, minute or hour.
+//! The block of one profile's records and true counts in one slice, minute or hour.
 
 use heapgauge_model::{Allocation, Estimate, Estimator, ExactCount, SizeBucket, Trust};
 use prost::Message;
 
 use super::rounding::Precision;
-use super::{Dictionary, Id, Level, Result, VERSION, inconsistent, look_up, pack, unpack};
+use super::{Dictionary, Id, Level, Result, inconsistent, look_up, pack, unpack};
+
+/// What a block holds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Profile {
+    /// The start of the block or, where only the latest slice counts, of that slice.
+    pub time_ns: i64,
+    pub records: Vec<StoredAllocation>,
+    pub exact: Vec<StoredExact>,
+}
+
+impl Profile {
+    /// Puts the records in the order in which they are stored.
+    pub(crate) fn sort(&mut self) {
+        self.records.sort_unstable_by_key(|record| {
+            (record.stack, record.class, record.size, record.thread)
+        });
+    }
+}
 
 /// An [`Allocation`] with ids in place of its names and stack.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -101,6 +119,10 @@ struct Columns {
     exact_objects: Vec<u64>,
     #[prost(uint64, repeated, tag = "23")]
     exact_bytes: Vec<u64>,
+
+    /// One entry, if [`Profile::time_ns`] is after the start of the block: by how much.
+    #[prost(int64, repeated, tag = "24")]
+    offset_ns: Vec<i64>,
 }
 
 impl Columns {
@@ -147,17 +169,17 @@ fn is_certain(estimate: &Estimate) -> bool {
     estimate.variance == 0.0 && estimate.sum > 0.0
 }
 
-pub(crate) fn encode_allocations(
-    mut records: Vec<StoredAllocation>,
-    exact: &[StoredExact],
+/// The records should be [sorted](Profile::sort), or they take more room.
+pub(crate) fn encode_profile(
+    Profile { time_ns, records, exact }: &Profile,
     level: Level,
 ) -> Vec<u8> {
-    records.sort_unstable_by_key(|record| (record.stack, record.class, record.size, record.thread));
-    let mut columns = Columns::default();
+    let offset_ns = Some(time_ns - level.start_of(*time_ns)).filter(|ns| *ns > 0);
+    let mut columns = Columns { offset_ns: offset_ns.into_iter().collect(), ..Columns::default() };
     let [mut classes, mut threads, mut sizes] = <[Dictionary; 3]>::default();
     let size_id = |size: SizeBucket| size.max_bytes().unwrap_or(0) as Id;
     let mut last_sample_bytes = 0.0;
-    for record in &records {
+    for record in records {
         let next_stack = columns.stack_ids.last() != Some(&record.stack);
         columns.stack_ids.extend(next_stack.then_some(record.stack));
         columns.next_stack.push(next_stack);
@@ -188,23 +210,19 @@ pub(crate) fn encode_allocations(
         columns.exact_objects.push(count.objects);
         columns.exact_bytes.push(count.bytes);
     }
-    pack(
-        VERSION,
-        &Columns {
-            class_ids: classes.ids,
-            thread_ids: threads.ids,
-            size_bytes: sizes.ids,
-            ..columns
-        },
-    )
+    pack(&Columns {
+        class_ids: classes.ids,
+        thread_ids: threads.ids,
+        size_bytes: sizes.ids,
+        ..columns
+    })
 }
 
-pub(crate) fn decode_allocations(
-    data: &[u8],
-    level: Level,
-) -> Result<(Vec<StoredAllocation>, Vec<StoredExact>)> {
+pub(crate) fn decode_profile(data: &[u8], level: Level, block_ns: i64) -> Result<Profile> {
     let mut columns: Columns = unpack(data)?;
-    records(&mut columns, level).zip(exact_counts(&columns)).ok_or_else(inconsistent)
+    let time_ns = block_ns + columns.offset_ns.first().map_or(0, |ns| ns.rem_euclid(level.ns()));
+    let read = records(&mut columns, level).zip(exact_counts(&columns));
+    read.map(|(records, exact)| Profile { time_ns, records, exact }).ok_or_else(inconsistent)
 }
 
 fn records(columns: &mut Columns, level: Level) -> Option<Vec<StoredAllocation>> {

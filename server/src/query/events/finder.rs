@@ -1,0 +1,157 @@
+//! Finds the events of one page, and reads no more than can reach it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::fast::FixedState;
+use heapgauge_model::Family;
+
+use super::{EventItem, LOSS, Listing, Sort};
+use crate::query::page::Page;
+use crate::query::records::SingleReader;
+use crate::query::scan::{Instance, Scan};
+use crate::query::{Cursor, Result};
+use crate::store::{Cut, Id, Kinds, Level, LossRow, Needs, StoredEvent};
+
+/// An event, and unless it is a loss, the service and ids that its text must still be looked up by.
+pub(super) type Found = (EventItem, Option<(Id, StoredEvent)>);
+
+pub(super) struct Finder<'a> {
+    pub listing: &'a Listing,
+    pub page: Page<Found>,
+}
+
+impl Finder<'_> {
+    pub(super) async fn search(
+        &mut self,
+        scan: &mut Scan<'_>,
+        instance: &Instance,
+        with_losses: bool,
+    ) -> Result<()> {
+        for kinds in self.listing.kinds.timed.by_family().collect::<Vec<_>>() {
+            let Listing { min_duration_ns, sort, .. } = *self.listing;
+            if sort == Sort::Time && min_duration_ns == 0 {
+                self.read(scan, instance, kinds, 0..i64::MAX).await?;
+                continue;
+            }
+            let mut hours = Vec::from_iter(longest_by_hour(scan, instance, kinds).await?);
+            if sort == Sort::Duration {
+                hours.sort_by_key(|(_, longest_ns)| Reverse(*longest_ns));
+            }
+            for (hour_ns, longest_ns) in hours {
+                if longest_ns >= self.shortest_wanted_ns() {
+                    self.read(scan, instance, kinds, hour_ns..hour_ns + Level::Hour.ns()).await?;
+                }
+            }
+        }
+        if with_losses {
+            let loss = |loss: LossRow| {
+                let place = [loss.loss_id, loss.start_ns, loss.end_ns - loss.start_ns];
+                self.offer(LOSS, instance, place, |item| (item.with_loss(loss), None));
+            };
+            scan.snapshot.for_each_loss(&instance.row, &instance.range, loss).await?;
+        }
+        Ok(())
+    }
+
+    /// Offers the events that began at these times, and overlap the range.
+    async fn read(
+        &mut self,
+        scan: &mut Scan<'_>,
+        instance: &Instance,
+        kinds: (Family, Kinds),
+        began: Range<i64>,
+    ) -> Result<()> {
+        let wanted = self.starts_wanted();
+        let (began, range) =
+            (began.start.max(wanted.start)..began.end.min(wanted.end), &instance.range);
+        if began.is_empty() {
+            return Ok(());
+        }
+        // Events that began before the range are found only from within it.
+        let overlapped =
+            range.start.max(began.start)..range.end.min(began.end.max(range.start + 1));
+        let mut reader = SingleReader::open(scan, instance, kinds, overlapped).await?;
+        while let Some(events) = reader.next(scan).await? {
+            for alike in
+                events.chunk_by(|a, b| a == b).filter(|alike| began.contains(&alike[0].start_ns))
+            {
+                // An id comes from the content, so that a cursor outlasts a roll-up.
+                let event = alike[0];
+                let first_id =
+                    FixedState::default().hash_one((event, instance.row.instance_id)) as Id;
+                for id in (0..alike.len() as Id).map(|copy| first_id.wrapping_add(copy)) {
+                    let found = |item| (item, Some((instance.row.service_id, event)));
+                    self.offer(
+                        event.kind.as_str(),
+                        instance,
+                        [id, event.start_ns, event.duration_ns],
+                        found,
+                    );
+                }
+            }
+            if events.last().is_some_and(|event| event.start_ns >= self.starts_wanted().end) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The times at which an event must begin to reach the page.
+    fn starts_wanted(&self) -> Range<i64> {
+        let [after, cutoff] = [self.listing.after, self.page.cutoff()]
+            .map(|cursor| cursor.map(|Cursor([first, ..])| first));
+        match self.listing.sort {
+            Sort::Time => {
+                after.unwrap_or(0)..cutoff.map_or(i64::MAX, |last| last.saturating_add(1))
+            }
+            Sort::Duration => 0..i64::MAX,
+        }
+    }
+
+    fn shortest_wanted_ns(&self) -> i64 {
+        let cutoff = self.page.cutoff().filter(|_| self.listing.sort == Sort::Duration);
+        self.listing.min_duration_ns.max(cutoff.map_or(0, |Cursor([first, ..])| -first))
+    }
+
+    fn offer(
+        &mut self,
+        kind: &'static str,
+        instance: &Instance,
+        [id, start_ns, duration_ns]: [i64; 3],
+        complete: impl FnOnce(EventItem) -> Found,
+    ) {
+        // One recording can be in two services, with the same ids in both.
+        let id = id.wrapping_add(instance.row.service_id << 32);
+        let place = match self.listing.sort {
+            Sort::Time => Cursor([start_ns, -duration_ns, id]),
+            Sort::Duration => Cursor([-duration_ns, start_ns, id]),
+        };
+        if duration_ns >= self.listing.min_duration_ns {
+            self.page
+                .offer(place, || complete(EventItem::new(kind, instance, start_ns, duration_ns)));
+        }
+    }
+}
+
+/// The longest event that began in each hour, from the roll-ups.
+async fn longest_by_hour(
+    scan: &mut Scan<'_>,
+    instance: &Instance,
+    kinds: (Family, Kinds),
+) -> Result<BTreeMap<i64, i64>> {
+    let (needs, mut hours) = (Needs { level: Level::Hour, cut: Cut::Totals }, BTreeMap::new());
+    let mut blocks =
+        scan.snapshot.event_blocks(&instance.row, kinds, &instance.range, needs).await?;
+    while let Some(block) = blocks.next(&mut scan.snapshot).await? {
+        for event in
+            block.events(kinds.0)?.events.iter().filter(|event| kinds.1.contains(event.kind))
+        {
+            let longest_ns = hours.entry(Level::Hour.start_of(event.start_ns)).or_default();
+            *longest_ns = event.duration_ns.max(*longest_ns);
+        }
+    }
+    Ok(hours)
+}

@@ -1,0 +1,148 @@
+//! Reads one instance's profiles and timed events, a block at a time. Every answer's records come
+//! through here, so this is where merge rules and filters apply.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use heapgauge_model::{Family, MergeRule, ProfileKind, SLICE_NS};
+
+use super::Result;
+use super::scan::{Instance, Scan};
+use crate::store::{Blocks, Cut, Events, Kinds, Level, Needs, Profile, StoredEvent};
+
+pub(super) struct ProfileReader<'a> {
+    instance: &'a Instance,
+    blocks: Blocks,
+    /// For a level: the only slices that count, by step.
+    latest_ns: Option<HashMap<i64, i64>>,
+}
+
+impl<'a> ProfileReader<'a> {
+    pub(super) async fn open(
+        scan: &mut Scan<'_>,
+        instance: &'a Instance,
+        kind: ProfileKind,
+    ) -> Result<Self> {
+        let (snapshot, Instance { row, range, .. }) = (&mut scan.snapshot, instance);
+        let mut latest_ns = (kind.row().merge == MergeRule::Latest).then(HashMap::default);
+        if let Some(latest_ns) = &mut latest_ns {
+            let totals = Needs { cut: Cut::Totals, ..scan.needs };
+            let mut blocks = snapshot.profile_blocks(row, kind, range, totals).await?;
+            while let Some(block) = blocks.next(snapshot).await? {
+                let time_ns = block.profile()?.time_ns;
+                let latest = latest_ns.entry(time_ns / scan.step_ns).or_insert(time_ns);
+                *latest = time_ns.max(*latest);
+            }
+        }
+        let blocks = snapshot.profile_blocks(row, kind, range, scan.needs).await?;
+        Ok(Self { instance, blocks, latest_ns })
+    }
+
+    /// The next block's matching records, and the time that they are from.
+    pub(super) async fn next(
+        &mut self,
+        scan: &mut Scan<'_>,
+    ) -> Result<Option<(Range<i64>, Profile)>> {
+        while let Some(block) = self.blocks.next(&mut scan.snapshot).await? {
+            let mut profile = block.profile()?;
+            let time_ns = profile.time_ns;
+            let length_ns = match &self.latest_ns {
+                None => block.level.ns(),
+                Some(latest_ns) if latest_ns.get(&(time_ns / scan.step_ns)) == Some(&time_ns) => {
+                    SLICE_NS
+                }
+                Some(_) => continue,
+            };
+            scan.sieve.sift_profile(&mut scan.snapshot, self.instance, &mut profile).await?;
+            return Ok(Some((time_ns..time_ns + length_ns, profile)));
+        }
+        Ok(None)
+    }
+}
+
+pub(super) struct EventReader<'a> {
+    instance: &'a Instance,
+    kinds: Kinds,
+    families: Vec<(Family, Blocks)>,
+}
+
+impl<'a> EventReader<'a> {
+    /// Reads the events that overlap the instance's range. Some that do not may come too.
+    pub(super) async fn open(
+        scan: &mut Scan<'_>,
+        instance: &'a Instance,
+        kinds: Kinds,
+    ) -> Result<Self> {
+        let mut families = Vec::new();
+        for own in kinds.by_family().collect::<Vec<_>>() {
+            let blocks =
+                scan.snapshot.event_blocks(&instance.row, own, &instance.range, scan.needs).await?;
+            families.push((own.0, blocks));
+        }
+        Ok(Self { instance, kinds, families })
+    }
+
+    /// The next block's matching events.
+    pub(super) async fn next(&mut self, scan: &mut Scan<'_>) -> Result<Option<Events>> {
+        while let Some((family, blocks)) = self.families.last_mut() {
+            let Some(block) = blocks.next(&mut scan.snapshot).await? else {
+                self.families.pop();
+                continue;
+            };
+            let mut block = block.events(*family)?;
+            block.events.retain(|event| self.kinds.contains(event.kind));
+            scan.sieve.sift_events(&mut scan.snapshot, self.instance, &mut block.events).await?;
+            return Ok(Some(block));
+        }
+        Ok(None)
+    }
+}
+
+/// Reads one family's single events in order of time. Waits that only roll-ups hold are left out.
+pub(super) struct SingleReader<'a> {
+    instance: &'a Instance,
+    kinds: (Family, Kinds),
+    range: Range<i64>,
+    blocks: Blocks,
+    /// A block that was read ahead, and the number of its minute.
+    ahead: Option<(i64, Events)>,
+}
+
+impl<'a> SingleReader<'a> {
+    pub(super) async fn open(
+        scan: &mut Scan<'_>,
+        instance: &'a Instance,
+        kinds: (Family, Kinds),
+        range: Range<i64>,
+    ) -> Result<Self> {
+        let blocks =
+            scan.snapshot.event_blocks(&instance.row, kinds, &range, Needs::EVERYTHING).await?;
+        Ok(Self { instance, kinds, range, blocks: blocks.of_single_events(), ahead: None })
+    }
+
+    /// The matching events of the next minute. A sum goes by the longest of its waits.
+    pub(super) async fn next(&mut self, scan: &mut Scan<'_>) -> Result<Option<Vec<StoredEvent>>> {
+        let ((family, kinds), mut minute) = (self.kinds, self.ahead.take());
+        while let Some(block) = self.blocks.next(&mut scan.snapshot).await? {
+            let next = (block.start_ns / Level::Minute.ns(), block.events(family)?);
+            match &mut minute {
+                None => minute = Some(next),
+                Some((number, own)) if *number == next.0 => own.events.extend(next.1.events),
+                Some(_) => {
+                    self.ahead = Some(next);
+                    break;
+                }
+            }
+        }
+        let Some((_, Events { mut events, .. })) = minute else { return Ok(None) };
+        let Range { start, end } = self.range;
+        events.retain(|event| {
+            kinds.contains(event.kind)
+                && event.start_ns < end
+                && (event.start_ns >= start || event.end_ns() > start)
+        });
+        scan.sieve.sift_events(&mut scan.snapshot, self.instance, &mut events).await?;
+        events.sort();
+        Ok(Some(events))
+    }
+}

@@ -1,0 +1,251 @@
+//! Chooses the fewest blocks that hold each record of a range just once.
+
+use std::ops::Range;
+
+use heapgauge_model::{Family, ProfileKind};
+
+use super::block::{Cut, Source};
+use super::hours::Hour;
+use super::kinds::Kinds;
+use super::reader::Blocks;
+use super::transaction::values;
+use super::{Id, InstanceRow, Level, Result, Snapshot};
+
+/// What a reader must be able to tell apart. The less it needs, the less there is to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Needs {
+    /// Times, as finely as this level does.
+    pub level: Level,
+    pub cut: Cut,
+}
+
+/// The blocks of one level and cut that start in a range and whose id is above `after`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Piece {
+    pub level: Level,
+    pub cut: Cut,
+    pub range: Range<i64>,
+    pub after: Id,
+}
+
+/// The hours that were last read. An answer reads several sources of each instance in turn.
+#[derive(Default)]
+pub(super) struct KnownHours {
+    instance: [Id; 2],
+    range: Range<i64>,
+    hours: Vec<Hour>,
+}
+
+impl Needs {
+    /// Each single event, and all that is known of it.
+    pub(crate) const EVERYTHING: Self = Self { level: Level::Slice, cut: Cut::Whole };
+}
+
+impl Snapshot {
+    /// A profile's blocks for a range of whole slices.
+    pub(crate) async fn profile_blocks(
+        &mut self,
+        instance: &InstanceRow,
+        kind: ProfileKind,
+        range: &Range<i64>,
+        needs: Needs,
+    ) -> Result<Blocks> {
+        let plan = |hour: &Hour, pieces: &mut _| hour.plan(range.clone(), needs, pieces);
+        self.blocks(instance, Source::Profile(kind), range, plan).await
+    }
+
+    /// The blocks with the readings of a range. Those at its ends can hold others too.
+    pub(crate) async fn reading_blocks(
+        &mut self,
+        instance: &InstanceRow,
+        range: &Range<i64>,
+        level: Level,
+    ) -> Result<Blocks> {
+        let plan = |hour: &Hour, pieces: &mut _| {
+            hour.plan(range.clone(), Needs { level, cut: Cut::Whole }, pieces)
+        };
+        self.blocks(instance, Source::Readings, range, plan).await
+    }
+
+    /// The blocks with the events of one family that overlap a range, and others too. No sum in them
+    /// crosses an end of the range, unless the source made it or retention has left nothing finer.
+    pub(crate) async fn event_blocks(
+        &mut self,
+        instance: &InstanceRow,
+        (family, kinds): (Family, Kinds),
+        range: &Range<i64>,
+        needs: Needs,
+    ) -> Result<Blocks> {
+        let source = Source::Timed(family);
+        let Some(longest_ns) = instance.longest.of(kinds) else {
+            return Ok(Blocks::new(instance, source, Vec::new()));
+        };
+        let reach = range.start - longest_ns..range.end;
+        let plan = |hour: &Hour, pieces: &mut _| match family {
+            Family::Runtime => hour.plan_kept_events(reach.start, range, needs, pieces),
+            Family::Wait => hour.plan_waits(reach.start, range, needs, pieces),
+        };
+        self.blocks(instance, source, &reach, plan).await
+    }
+
+    async fn blocks(
+        &mut self,
+        instance: &InstanceRow,
+        source: Source,
+        range: &Range<i64>,
+        plan: impl Fn(&Hour, &mut Vec<Piece>),
+    ) -> Result<Blocks> {
+        let (key, range) = ([instance.service_id, instance.instance_id], Level::Hour.around(range));
+        let known = &self.known_hours;
+        if known.instance != key || known.range.start > range.start || known.range.end < range.end {
+            // The hour before is wanted next if any event reaches into the range.
+            let range = range.start - Level::Hour.ns()..range.end;
+            let select = "SELECT * FROM hours WHERE service_id = $1 AND instance_id = $2
+                          AND hour_ns >= $3 AND hour_ns < $4 ORDER BY hour_ns";
+            let hours =
+                self.tx.fetch_all(select, &values![key[0], key[1], range.start, range.end]).await?;
+            self.known_hours = KnownHours { instance: key, range, hours };
+        }
+        let mut pieces = Vec::new();
+        self.known_hours.hours.iter().for_each(|hour| plan(hour, &mut pieces));
+        Ok(Blocks::new(instance, source, pieces))
+    }
+}
+
+impl Hour {
+    /// Adds the blocks of a range, none coarser than `needs` allows. Where the finer levels have
+    /// expired, they are those that overlap it.
+    fn plan(&self, range: Range<i64>, needs: Needs, pieces: &mut Vec<Piece>) {
+        let (range, level) = (self.clip(range), needs.level);
+        if range.is_empty() {
+            return;
+        }
+        if level <= self.finest() {
+            let level = self.finest();
+            return self.whole(level.around(&range), Needs { level, ..needs }, pieces);
+        }
+        let (inside, finer) = (level.inside(&range), Needs { level: level.finer(), ..needs });
+        if inside.is_empty() {
+            return self.plan(range, finer, pieces);
+        }
+        self.plan(range.start..inside.start, finer, pieces);
+        self.whole(inside.clone(), needs, pieces);
+        self.plan(inside.end..range.end, finer, pieces);
+    }
+
+    /// Sums serve for whole slices. The slices at the ends, and those before the range, are read singly.
+    fn plan_waits(&self, reach_ns: i64, range: &Range<i64>, needs: Needs, pieces: &mut Vec<Piece>) {
+        let (step, singly) = (self.finest(), Needs { level: Level::Slice, cut: Cut::Whole });
+        let (around, inside) = (step.around(range), step.inside(range));
+        self.plan(reach_ns..around.start, needs, pieces);
+        if inside.is_empty() {
+            return self.plan(around, singly, pieces);
+        }
+        self.plan(around.start..inside.start, singly, pieces);
+        self.plan(inside.clone(), needs, pieces);
+        self.plan(inside.end..around.end, singly, pieces);
+    }
+
+    /// The minutes hold each of these events for as long as the hour is kept, so they serve
+    /// wherever no sum fits.
+    fn plan_kept_events(
+        &self,
+        reach_ns: i64,
+        range: &Range<i64>,
+        needs: Needs,
+        pieces: &mut Vec<Piece>,
+    ) {
+        let singly = |range: Range<i64>, pieces: &mut Vec<Piece>| {
+            if !range.is_empty() {
+                let needs = Needs { level: Level::Minute, cut: Cut::Whole };
+                self.whole(Level::Minute.around(&range), needs, pieces);
+            }
+        };
+        let (step, reach) = (self.finest().max(Level::Minute), self.clip(reach_ns..range.end));
+        let inside = self.clip(step.inside(range));
+        if inside.is_empty() || needs.level < step {
+            return singly(reach, pieces);
+        }
+        singly(reach.start..inside.start, pieces);
+        self.plan(inside.clone(), needs, pieces);
+        singly(inside.end..reach.end, pieces);
+    }
+
+    fn clip(&self, range: Range<i64>) -> Range<i64> {
+        range.start.max(self.hour_ns)..range.end.min(self.range().end)
+    }
+
+    /// Adds whole steps of a level, and the finer blocks that it does not hold yet.
+    fn whole(&self, range: Range<i64>, Needs { level: top, cut }: Needs, pieces: &mut Vec<Piece>) {
+        let mut after = 0;
+        for level in Level::ALL.into_iter().filter(|level| *level <= top).rev() {
+            let carries_on = |last: &&mut Piece| {
+                (last.cut, last.range.end, last.after) == (cut, range.start, after)
+            };
+            match pieces.iter_mut().rfind(|piece| piece.level == level).filter(carries_on) {
+                Some(last) => last.range.end = range.end,
+                None if self.held_by(level) > after => {
+                    pieces.push(Piece { level, cut, range: range.clone(), after })
+                }
+                None => {}
+            }
+            after = self.held_by(level);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const SECOND: i64 = 1_000_000_000;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn a_plan_reads_each_batch_of_its_range_once(
+            seconds in prop::collection::vec(0i64..3600, 1..40),
+            marks: [prop::sample::Index; 2],
+            mut ends in [-9i64..=3609, -9i64..=3609, -9i64..=3609],
+            [finest, coarsest, shape] in [0usize..3, 0usize..3, 0usize..3],
+        ) {
+            let [finest, level] = [finest, coarsest].map(|index| Level::ALL[index]);
+            let [a, b] = marks.map(|mark| mark.index(seconds.len() + 1) as Id);
+            let hour = Hour {
+                service_id: 1, instance_id: 1, hour_ns: 0, created_ns: 0, arrived_ns: 0,
+                waiting_since_ns: None, last_block: seconds.len() as Id,
+                in_minutes: a.max(b), in_hours: a.min(b), finest_ms: finest.ms(),
+            };
+            ends.sort_unstable();
+            let [reach_ns, start_ns, end_ns] = ends.map(|second| second * SECOND);
+            let (range, needs, mut pieces) = (start_ns..end_ns, Needs { level, cut: Cut::Totals }, Vec::new());
+            let (wanted, is_kept) = (if shape == 0 { range.clone() } else { reach_ns..end_ns }, shape == 2);
+            match shape {
+                0 => hour.plan(range.clone(), needs, &mut pieces),
+                1 => hour.plan_waits(reach_ns, &range, needs, &mut pieces),
+                _ => hour.plan_kept_events(reach_ns, &range, needs, &mut pieces),
+            }
+
+            for (second, id) in seconds.into_iter().zip(1..) {
+                let reads: Vec<_> = pieces.iter().filter(|Piece { level, cut, range, after }| {
+                    let outlasts = is_kept && (*level, *cut) == (Level::Minute, Cut::Whole);
+                    let expired = *level < finest && id <= hour.held_by(Level::ALL[*level as usize + 1]);
+                    let stored = id <= hour.held_by(*level) && (outlasts || !expired);
+                    stored && id > *after && range.contains(&level.start_of(second * SECOND))
+                }).collect();
+                prop_assert!(reads.len() == 1 || reads.is_empty() && !wanted.contains(&(second * SECOND)));
+                // Where events are kept singly, no sum may cross an end of the range.
+                for Piece { level, cut, .. } in reads.into_iter().filter(|_| is_kept || shape == 1 && finest == Level::Slice) {
+                    let block_ns = level.start_of(second * SECOND);
+                    let crosses = [start_ns, end_ns].iter().any(|ns| (block_ns + 1..block_ns + level.ns()).contains(ns));
+                    prop_assert!(!crosses || *cut == Cut::Whole);
+                }
+            }
+            prop_assert!(is_kept || pieces.iter().all(|piece| piece.level <= level.max(finest)));
+        }
+    }
+}
