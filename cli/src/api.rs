@@ -1,11 +1,14 @@
-//! Asks the HTTP API: a server's, or that of a temporary store in this process.
+//! Asks a server over HTTP, or the queries of a temporary store in this process.
 
+use std::fmt;
 use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use heapgauge_agent::process::{on_termination, printable};
-use heapgauge_server::{DatabaseUrl, Local};
+use heapgauge_model::TimedKind;
+use heapgauge_server::answers::{Allocations, Diff, DurationRow, Findings, Services, Summary};
+use heapgauge_server::{DatabaseUrl, Local, Refusal};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
@@ -18,7 +21,7 @@ pub const ALL_ROWS: usize = 10_000;
 
 pub enum Api {
     Remote(Remote),
-    Local(Recordings),
+    Local(Box<Recordings>),
 }
 
 /// Recordings in a store that is deleted when this is dropped, or the process is interrupted.
@@ -58,33 +61,75 @@ impl Query {
     }
 }
 
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish())
+    }
+}
+
 impl Api {
-    pub fn get<Answer: DeserializeOwned>(
+    pub fn services(&self, query: &Query) -> anyhow::Result<Services> {
+        self.ask("services", query, Local::services)
+    }
+
+    pub fn findings(&self, query: &Query) -> anyhow::Result<Findings> {
+        self.ask("findings", query, Local::findings)
+    }
+
+    pub fn allocations(&self, query: &Query) -> anyhow::Result<Allocations> {
+        self.ask("allocations", query, Local::allocations)
+    }
+
+    pub fn diff(&self, query: &Query) -> anyhow::Result<Diff> {
+        self.ask("allocations/diff", query, Local::diff)
+    }
+
+    pub fn timed(
+        &self,
+        (kind, route): (TimedKind, &str),
+        query: &Query,
+    ) -> anyhow::Result<Summary<DurationRow>> {
+        self.ask(route, query, async |local, parameters| local.timed(kind, parameters).await)
+    }
+
+    pub fn locks(&self, query: &Query) -> anyhow::Result<Summary<DurationRow>> {
+        self.ask("locks", query, Local::locks)
+    }
+
+    fn ask<Answer: DeserializeOwned>(
+        &self,
+        route: &str,
+        query: &Query,
+        locally: impl AsyncFnOnce(&Local, &str) -> Result<Answer, Refusal>,
+    ) -> anyhow::Result<Answer> {
+        match self {
+            Self::Remote(server) => server.answer(route, query),
+            Self::Local(recordings) => {
+                let Recordings { local, runtime, .. } = &**recordings;
+                runtime.block_on(locally(local, &query.to_string())).map_err(explain)
+            }
+        }
+    }
+}
+
+impl Remote {
+    pub fn answer<Answer: DeserializeOwned>(
         &self,
         route: &str,
         query: &Query,
     ) -> anyhow::Result<Answer> {
-        serde_json::from_slice(&self.get_bytes(route, query)?)
-            .context("the answer is not a heapgauge server's")
+        serde_json::from_slice(&self.file(route, query)?)
+            .context("the answer is not a heapgauge server's, or is an older one's")
     }
 
-    pub fn get_bytes(&self, route: &str, query: &Query) -> anyhow::Result<Vec<u8>> {
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&query.0).finish();
-        let path = format!("/api/v1/{route}?{query}");
-        let (status, body) = match self {
-            Self::Remote(server) => server.get(&path)?,
-            Self::Local(recordings) => recordings
-                .runtime
-                .block_on(recordings.local.get(&path))
-                .map_err(|error| anyhow!(error))?,
-        };
+    pub fn file(&self, route: &str, query: &Query) -> anyhow::Result<Vec<u8>> {
+        let (status, body) = self.get(&format!("/api/v1/{route}?{query}"))?;
         if status == 200 {
             return Ok(body);
         }
         Err(match serde_json::from_slice(&body) {
-            Ok(Problem { detail, parameter: Some(name) }) => {
-                let cause = detail.strip_prefix(&format!("{name}:")).unwrap_or(&detail).to_owned();
-                BadFlag { flag: name.replace('_', "-"), cause }.into()
+            Ok(Problem { detail, parameter: parameter @ Some(_) }) => {
+                explain(Refusal { detail, parameter })
             }
             Ok(Problem { detail, .. }) if status == 401 => {
                 anyhow!("{detail}; pass it with --token")
@@ -93,6 +138,13 @@ impl Api {
             Err(_) => anyhow!("the server answered {status}"),
         })
     }
+}
+
+/// Names the flag that a parameter came from.
+fn explain(Refusal { detail, parameter }: Refusal) -> anyhow::Error {
+    let Some(name) = parameter else { return anyhow!(detail) };
+    let cause = detail.strip_prefix(&format!("{name}:")).unwrap_or(&detail).to_owned();
+    BadFlag { flag: name.replace('_', "-"), cause }.into()
 }
 
 impl Recordings {

@@ -6,12 +6,11 @@ use anyhow::bail;
 use clap::Args;
 use heapgauge_agent::process::{bad_usage, printable};
 use heapgauge_model::human::Percent;
-use serde_json::Value;
+use heapgauge_server::answers::{Compare, Diff, DiffRow, Ratio, WarningCode};
 
-use crate::answers::{Diff, DiffRow, Ratio};
 use crate::api::{ALL_ROWS, Api, Query, Recordings};
 use crate::page::{self, text};
-use crate::queries::QueryFlags;
+use crate::queries::{FocusFlags, QueryFlags};
 use crate::views;
 
 #[derive(Args)]
@@ -58,6 +57,9 @@ pub struct DiffFlags {
     current: QueryFlags,
 
     #[command(flatten)]
+    focus: FocusFlags,
+
+    #[command(flatten)]
     base: BaseFlags,
 }
 
@@ -94,18 +96,15 @@ pub fn run(flags: &DiffFlags) -> anyhow::Result<()> {
 
     // One answer serves both the table and the gate, since live data moves between two.
     // The gate judges every row, whatever `--limit` shows.
-    let mut answer: Value = api.get("allocations/diff", &query.and("limit", ALL_ROWS))?;
-    let whole: Diff = serde_json::from_value(answer.clone())?;
-    let hidden = whole.summary.rows.len().saturating_sub(flags.current.limit);
-    answer["rows"].as_array_mut().into_iter().for_each(|rows| rows.truncate(flags.current.limit));
-    answer["omitted_rows"] = (whole.summary.omitted_rows + hidden).into();
+    let mut diff = api.diff(&query.and("limit", ALL_ROWS))?;
+    let verdict = flags.fail_above.map_or(Ok(()), |limit| gate(&diff, limit, flags.total_only));
+    diff.omitted_rows += diff.rows.drain(flags.current.limit.min(diff.rows.len())..).len();
     if flags.current.json {
-        page::print_json(&answer)?;
+        page::print_json(&serde_json::to_value(diff)?)?;
     } else {
-        let shown = serde_json::from_value(answer)?;
-        text::show(&[views::diff::section(&shown, &flags.group_by, flags.operations.is_some())])?;
+        text::show(&[views::diff::section(&diff, &flags.group_by, flags.operations.is_some())])?;
     }
-    flags.fail_above.map_or(Ok(()), |limit| gate(&whole, limit, flags.total_only))
+    verdict
 }
 
 impl DiffFlags {
@@ -122,13 +121,13 @@ impl DiffFlags {
     }
 
     fn sides(&self) -> anyhow::Result<(Api, Query)> {
-        let query = self.current.query();
+        let query = self.focus.add_to(&self.current.query());
         if let Some([base, current]) = self.files.as_deref() {
             let recordings = Recordings::new()?;
             recordings.import(base, "base")?;
             recordings.import(current, "current")?;
             return Ok((
-                Api::Local(recordings),
+                Api::Local(recordings.into()),
                 query.and("base_service", "base").and("service", "current"),
             ));
         }
@@ -146,18 +145,17 @@ impl DiffFlags {
         }
         let query =
             base.into_iter().fold(query, |query, (name, value)| query.with(name, value.as_ref()));
-        Ok((self.current.selection.api()?, query))
+        Ok((Api::Remote(self.current.selection.server()?), query))
     }
 }
 
 /// Fails only if a lower bound is past the limit, so that noise does not break a build. Passes
 /// only if the data are good enough to have shown a rise.
 fn gate(diff: &Diff, limit: f64, total_only: bool) -> anyhow::Result<()> {
-    let summary = &diff.summary;
-    if summary.total.base_samples == 0 || summary.total.samples == 0 {
+    if diff.total.base_samples == 0 || diff.total.samples == 0 {
         return Err(TooLittleData("a side has no allocation samples".into()).into());
     }
-    let judged = [&summary.total].into_iter().chain(summary.rows.iter().filter(|_| !total_only));
+    let judged = [&diff.total].into_iter().chain(diff.rows.iter().filter(|_| !total_only));
     let describe = |row: &DiffRow| {
         format!("{} ({} or more)", printable(&row.key), views::diff::change(row.ratio.low))
     };
@@ -167,17 +165,23 @@ fn gate(diff: &Diff, limit: f64, total_only: bool) -> anyhow::Result<()> {
             if risen.len() > 5 { format!(", and {} more", risen.len() - 5) } else { String::new() };
         bail!(
             "{} rose by over {}: {}{more}",
-            diff.metric,
+            views::name(diff.metric),
             views::diff::change(limit).trim_start_matches('+'),
             risen[..risen.len().min(5)].join(", ")
         );
     }
     // Time that was not recorded is left out of a rate, but is missing from a total.
-    let gaps = (diff.compare == "total").then_some("not_recorded");
-    let mut doubts =
-        ["few_samples", "aliasing", "biased_sampler", "data_loss"].into_iter().chain(gaps);
+    let gaps = (diff.compare == Compare::Total).then_some(WarningCode::NotRecorded);
+    let doubts = [
+        WarningCode::FewSamples,
+        WarningCode::Aliasing,
+        WarningCode::BiasedSampler,
+        WarningCode::DataLoss,
+        WarningCode::DetailExpired,
+    ];
     let doubt =
-        doubts.find_map(|code| summary.warning(code)).map(|warning| warning.message.clone());
+        doubts.into_iter().chain(gaps).find_map(|code| views::warning(&diff.warnings, code));
+    let doubt = doubt.map(|warning| warning.message.clone());
     match doubt.or_else(|| hidden_rise(diff, limit)) {
         Some(cause) => Err(TooLittleData(cause).into()),
         None => Ok(()),
@@ -186,7 +190,7 @@ fn gate(diff: &Diff, limit: f64, total_only: bool) -> anyhow::Result<()> {
 
 /// Says so if the total's interval has room for a rise of twice the limit.
 fn hidden_rise(diff: &Diff, limit: f64) -> Option<String> {
-    let (Ratio { low, high, .. }, twice) = (&diff.summary.total.ratio, 2.0 * limit - 1.0);
+    let (Ratio { low, high, .. }, twice) = (&diff.total.ratio, 2.0 * limit - 1.0);
     high.is_none_or(|high| high > twice).then(|| {
         let smallest = views::diff::smallest_rise(diff).map(|sentence| sentence + " ");
         format!(

@@ -10,7 +10,7 @@ use heapgauge_agent::process::{bad_usage, printable};
 
 use crate::api::ALL_ROWS;
 use crate::page;
-use crate::queries::SelectionFlags;
+use crate::queries::{FocusFlags, SelectionFlags};
 
 const TABLES: [&str; 13] = [
     "allocations",
@@ -38,6 +38,10 @@ pub struct ExportFlags {
     #[arg(long, value_parser = ["objects", "bytes", "lock_wait"])]
     metric: Option<String>,
 
+    /// For folded stacks: put the innermost frame first
+    #[arg(long)]
+    invert: bool,
+
     /// For csv: the table, of up to 10,000 rows [default: allocations]
     #[arg(long, value_parser = TABLES)]
     table: Option<String>,
@@ -52,6 +56,9 @@ pub struct ExportFlags {
 
     #[command(flatten)]
     selection: SelectionFlags,
+
+    #[command(flatten)]
+    focus: FocusFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -70,8 +77,9 @@ pub fn run(flags: &ExportFlags) -> anyhow::Result<()> {
         bad_usage("--table needs --format csv");
     }
     let query = flags
-        .selection
-        .query()
+        .focus
+        .add_to(&flags.selection.query())
+        .with("invert", flags.invert.then_some(true))
         .with("metric", flags.metric.as_ref())
         .with("group_by", flags.group_by.as_ref());
     let (route, query) = match flags.format {
@@ -82,9 +90,9 @@ pub fn run(flags: &ExportFlags) -> anyhow::Result<()> {
             query.and("format", "csv").and("limit", ALL_ROWS),
         ),
     };
-    let api = flags.selection.api()?;
-    let file = api.get_bytes(route, &query)?;
-    if let Some(why) = flags.selection.why_empty(&api)? {
+    let server = flags.selection.server()?;
+    let file = server.file(route, &query)?;
+    if let Some(why) = flags.selection.why_empty(&server)? {
         anyhow::bail!(why);
     }
     match &flags.output {

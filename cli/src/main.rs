@@ -3,7 +3,6 @@
 #![forbid(unsafe_code)]
 
 mod admin;
-mod answers;
 mod api;
 mod demo;
 mod diff;

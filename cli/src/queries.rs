@@ -3,8 +3,9 @@
 use clap::Args;
 use heapgauge_agent::connection::ConnectionFlags;
 use heapgauge_agent::process::printable;
+use heapgauge_model::TimedKind;
+use heapgauge_server::answers::{Services, WarningCode};
 
-use crate::answers::{DurationRow, Services, Summary};
 use crate::api::{Api, Query};
 use crate::page::{self, Section, text};
 use crate::remote::Remote;
@@ -38,6 +39,32 @@ pub struct SelectionFlags {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Filters")]
+pub struct FocusFlags {
+    /// Only objects of this class, or waits for its locks, as in 'byte[]'
+    #[arg(long, value_name = "NAME")]
+    class: Option<String>,
+
+    /// Only the thread of this name
+    #[arg(long, value_name = "NAME")]
+    thread: Option<String>,
+
+    /// Only stacks that pass through this method, as in com.shop.Cart.add or com.shop.Cart.add:41
+    #[arg(long, value_name = "METHOD")]
+    frame: Option<String>,
+}
+
+impl FocusFlags {
+    pub fn add_to(&self, query: &Query) -> Query {
+        let Self { class, thread, frame } = self;
+        query
+            .with("class", class.as_ref())
+            .with("thread", thread.as_ref())
+            .with("frame", frame.as_ref())
+    }
+}
+
+#[derive(Args)]
 pub struct QueryFlags {
     /// The most rows to show
     #[arg(long, value_name = "N", default_value_t = 20)]
@@ -63,6 +90,9 @@ pub struct TopFlags {
 
     #[command(flatten)]
     query: QueryFlags,
+
+    #[command(flatten)]
+    focus: FocusFlags,
 }
 
 #[derive(Args)]
@@ -70,6 +100,10 @@ pub struct PausesFlags {
     /// name, cause, thread, service, instance or label:NAME
     #[arg(long, visible_alias = "by", value_name = "KEY", default_value = "name")]
     group_by: String,
+
+    /// Only the stalls of this thread, and the safepoints that it asked for
+    #[arg(long, value_name = "NAME")]
+    thread: Option<String>,
 
     #[command(flatten)]
     query: QueryFlags,
@@ -87,11 +121,14 @@ pub struct LocksFlags {
 
     #[command(flatten)]
     query: QueryFlags,
+
+    #[command(flatten)]
+    focus: FocusFlags,
 }
 
 impl SelectionFlags {
-    pub fn api(&self) -> anyhow::Result<Api> {
-        Ok(Api::Remote(Remote::new(&self.connection.config()?)?))
+    pub fn server(&self) -> anyhow::Result<Remote> {
+        Remote::new(&self.connection.config()?)
     }
 
     pub fn query(&self) -> Query {
@@ -104,11 +141,11 @@ impl SelectionFlags {
     }
 
     /// What to say if nothing matches. Empty tables for a mistyped name would read as good health.
-    pub fn why_empty(&self, api: &Api) -> anyhow::Result<Option<String>> {
-        if !api.get::<Services>("services", &self.query())?.services.is_empty() {
+    pub fn why_empty(&self, server: &Remote) -> anyhow::Result<Option<String>> {
+        if !server.answer::<Services>("services", &self.query())?.services.is_empty() {
             return Ok(None);
         }
-        let all = api.get::<Services>("services", &Query::default())?.services;
+        let all = server.answer::<Services>("services", &Query::default())?.services;
         let names: Vec<_> = all.iter().map(|service| printable(&service.name)).collect();
         Ok(Some(match names.is_empty() {
             true => {
@@ -132,14 +169,14 @@ impl QueryFlags {
         &self,
         route: &str,
         query: &Query,
-        sections: impl FnOnce(&Api) -> anyhow::Result<Vec<Section>>,
+        sections: impl FnOnce(&Api, &Remote) -> anyhow::Result<Vec<Section>>,
     ) -> anyhow::Result<()> {
-        let api = self.selection.api()?;
+        let server = self.selection.server()?;
         if self.json {
-            return page::print_json(&api.get(route, query)?);
+            return page::print_json(&server.answer(route, query)?);
         }
-        let sections = sections(&api)?;
-        if let Some(why) = self.selection.why_empty(&api)? {
+        let sections = sections(&Api::Remote(server.clone()), &server)?;
+        if let Some(why) = self.selection.why_empty(&server)? {
             eprintln!("{why}");
             return Ok(());
         }
@@ -148,22 +185,28 @@ impl QueryFlags {
 }
 
 pub fn top(flags: &TopFlags) -> anyhow::Result<()> {
-    let query = flags.query.query().and("group_by", &flags.group_by).and("sort", &flags.sort);
-    flags.query.show("allocations", &query, |api| {
-        Ok(vec![views::allocations::section(&api.get("allocations", &query)?, &flags.group_by)])
+    let query = flags
+        .focus
+        .add_to(&flags.query.query())
+        .and("group_by", &flags.group_by)
+        .and("sort", &flags.sort);
+    flags.query.show("allocations", &query, |api, _| {
+        Ok(vec![views::allocations::section(&api.allocations(&query)?.summary, &flags.group_by)])
     })
 }
 
 pub fn pauses(flags: &PausesFlags) -> anyhow::Result<()> {
-    let query = flags.query.query();
-    flags.query.show("gc/pauses", &query.and("group_by", &flags.group_by), |api| {
+    let query = flags.query.query().with("thread", flags.thread.as_ref());
+    flags.query.show("gc/pauses", &query.and("group_by", &flags.group_by), |api, server| {
         let (mut sections, lacks_pauses) = stops(api, &query, &flags.group_by)?;
         let longest = query.and("kind", "pause,safepoint,stall").and("sort", "duration");
         if sections.iter().any(|section| section.table.is_some()) {
-            let events = api.get("events", &longest.and("limit", flags.query.limit.min(5)))?;
+            let events =
+                server.answer("events", &longest.and("limit", flags.query.limit.min(5)))?;
             sections.push(views::durations::longest(&events));
         }
-        let counters = |name| api.get("counters", &flags.query.selection.query().and("name", name));
+        let counters =
+            |name| server.answer("counters", &flags.query.selection.query().and("name", name));
         if lacks_pauses {
             let (counts, times) = (counters("gc_collections")?, counters("gc_collection_time_ns")?);
             sections.extend(views::durations::collections(&counts, &times));
@@ -177,13 +220,17 @@ pub fn pauses(flags: &PausesFlags) -> anyhow::Result<()> {
 pub fn stops(api: &Api, query: &Query, group_by: &str) -> anyhow::Result<(Vec<Section>, bool)> {
     let (mut sections, mut lacks_pauses) = (Vec::new(), false);
     for (route, what) in [
-        ("gc/pauses", "GC pauses"),
-        ("safepoints", "Other safepoints"),
-        ("gc/stalls", "Allocation stalls"),
+        ((TimedKind::Pause, "gc/pauses"), "GC pauses"),
+        ((TimedKind::Safepoint, "safepoints"), "Other safepoints"),
+        ((TimedKind::Stall, "gc/stalls"), "Allocation stalls"),
     ] {
-        let summary: Summary<DurationRow> = api.get(route, &query.and("group_by", group_by))?;
-        lacks_pauses |= sections.is_empty() && summary.warning("not_recorded").is_some();
-        if sections.is_empty() || summary.total.count > 0 || summary.is_unrecorded() {
+        let summary = api.timed(route, &query.and("group_by", group_by))?;
+        lacks_pauses |= sections.is_empty()
+            && views::warning(&summary.warnings, WarningCode::NotRecorded).is_some();
+        if sections.is_empty()
+            || summary.total.durations.count > 0
+            || views::is_unrecorded(&summary)
+        {
             sections.push(views::durations::section(what, &summary, group_by));
         }
     }
@@ -191,18 +238,20 @@ pub fn stops(api: &Api, query: &Query, group_by: &str) -> anyhow::Result<(Vec<Se
 }
 
 pub fn locks(flags: &LocksFlags) -> anyhow::Result<()> {
-    let (query, group_by) = (flags.query.query(), flags.group_by.as_deref());
+    let (query, group_by) = (flags.focus.add_to(&flags.query.query()), flags.group_by.as_deref());
     let of_kind = query.with("kind", flags.kind.as_ref());
-    flags.query.show("locks", &of_kind.with("group_by", group_by), |api| {
+    flags.query.show("locks", &of_kind.with("group_by", group_by), |api, server| {
         let mut sections = lock_waits(api, &of_kind, group_by)?;
         if flags.kind.is_none() {
             sections.extend(pinned(api, &query, group_by)?);
         }
         let counters = flags.query.selection.query().and("name", "lock_acquisitions");
-        let acquisitions = views::durations::acquisitions(&api.get("counters", &counters)?);
-        let cancellations: Summary<DurationRow> =
-            api.get("locks", &query.and("kind", "cancellation").with("group_by", group_by))?;
-        if flags.kind.is_none() && (cancellations.total.count > 0 || acquisitions.is_some()) {
+        let acquisitions = views::durations::acquisitions(&server.answer("counters", &counters)?);
+        let cancellations =
+            api.locks(&query.and("kind", "cancellation").with("group_by", group_by))?;
+        if flags.kind.is_none()
+            && (cancellations.total.durations.count > 0 || acquisitions.is_some())
+        {
             let mut section = views::durations::section(
                 "Cancelled reservations",
                 &cancellations,
@@ -222,7 +271,7 @@ pub fn lock_waits(
     group_by: Option<&str>,
 ) -> anyhow::Result<Vec<Section>> {
     let section = |group_by: &str| {
-        let summary = api.get("locks", &query.and("group_by", group_by))?;
+        let summary = api.locks(&query.and("group_by", group_by))?;
         anyhow::Ok(views::durations::section("Lock waits", &summary, group_by))
     };
     let mut sections = vec![section(group_by.unwrap_or("class"))?];
@@ -235,17 +284,16 @@ pub fn lock_waits(
 /// The times that virtual threads blocked on their carriers, if there were any.
 pub fn pinned(api: &Api, query: &Query, group_by: Option<&str>) -> anyhow::Result<Option<Section>> {
     let group_by = group_by.unwrap_or("site");
-    let summary: Summary<DurationRow> =
-        api.get("locks", &query.and("kind", "pinned").and("group_by", group_by))?;
+    let summary = api.locks(&query.and("kind", "pinned").and("group_by", group_by))?;
     let section = || views::durations::section("Pinned virtual threads", &summary, group_by);
-    Ok((summary.total.count > 0).then(section))
+    Ok((summary.total.durations.count > 0).then(section))
 }
 
 pub fn findings(flags: &QueryFlags) -> anyhow::Result<()> {
     let query = flags.query();
-    flags.show("findings", &query, |api| {
+    flags.show("findings", &query, |api, _| {
         Ok(vec![views::findings::section(
-            &api.get("findings", &query)?,
+            &api.findings(&query)?,
             Some(&flags.selection.connection.server()),
         )])
     })

@@ -11,6 +11,7 @@ use ureq::tls::{Certificate, TlsConfig};
 /// A little longer than a server allows a query.
 const TIMEOUT: Duration = Duration::from_secs(40);
 
+#[derive(Clone)]
 pub struct Remote {
     server: ServerUrl,
     token: Option<String>,

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use clap::Args;
 
-use crate::answers::Services;
 use crate::api::{Api, Query, Recordings};
 use crate::page::{Section, html, text};
 use crate::{queries, views};
@@ -40,19 +39,19 @@ pub fn run(flags: &ReportFlags) -> anyhow::Result<()> {
     let import =
         |(index, path): (usize, &PathBuf)| recordings.import(path, &index.to_string()).err();
     let errors: Vec<_> = flags.files.iter().enumerate().map(import).collect();
-    let api = Api::Local(recordings);
+    let api = Api::Local(recordings.into());
 
     let mut parts = Vec::new();
     for (index, (path, error)) in flags.files.iter().zip(&errors).enumerate() {
         error.iter().for_each(|error| eprintln!("error: {error:#}"));
         let query = Query::default().and("service", index);
-        let Some(service) = api.get::<Services>("services", &query)?.services.pop() else {
+        let Some(service) = api.services(&query)?.services.pop() else {
             continue;
         };
         let range = format!(
             "From {} to {}.",
-            views::time(&service.first_seen),
-            views::time(&service.last_seen)
+            views::time(service.first_seen),
+            views::time(service.last_seen)
         );
         let mut sections = sections(&api, &query, flags.limit)?;
         sections[0].notes.push(range);
@@ -76,11 +75,11 @@ pub fn run(flags: &ReportFlags) -> anyhow::Result<()> {
 }
 
 fn sections(api: &Api, query: &Query, limit: usize) -> anyhow::Result<Vec<Section>> {
-    let findings = views::findings::section(&api.get("findings", query)?, None);
+    let findings = views::findings::section(&api.findings(query)?, None);
     let query = query.and("limit", limit);
     let allocations = |group_by: &str| {
         anyhow::Ok(views::allocations::section(
-            &api.get("allocations", &query.and("group_by", group_by))?,
+            &api.allocations(&query.and("group_by", group_by))?.summary,
             group_by,
         ))
     };

@@ -5,7 +5,9 @@ pub mod diff;
 pub mod durations;
 pub mod findings;
 
-use crate::answers::{Summary, Warning};
+use heapgauge_server::answers::{Summary, Time, Warning, WarningCode};
+use serde::Serialize;
+
 use crate::page::{Section, Table};
 
 const NOTHING_OBSERVED: &str = "Nothing was observed in this range.";
@@ -20,24 +22,46 @@ fn summary<Row>(
 ) -> Section {
     let rows: Vec<_> = summary.rows.iter().map(&cells).collect();
     let total = (rows.len() + summary.omitted_rows > 1).then(|| cells(&summary.total));
-    let note = match summary.omitted_rows {
-        _ if rows.is_empty() && summary.is_unrecorded() => Some("Not recorded.".into()),
-        _ if rows.is_empty() && summary.observed_ns == 0.0 => Some(NOTHING_OBSERVED.into()),
-        _ if rows.is_empty() => Some("None were seen.".into()),
-        0 => None,
-        omitted => Some(format!("{omitted} more rows are in the total; --limit shows them.")),
+    let if_empty = match summary.observed_ns {
+        _ if is_unrecorded(summary) => "Not recorded.",
+        0 => NOTHING_OBSERVED,
+        _ => "None were seen.",
     };
+    let table = Table { header, figure_columns, rows, total };
     Section {
         title,
-        table: (!rows.is_empty()).then_some(Table { header, figure_columns, rows, total }),
-        notes: note.into_iter().collect(),
         warnings: warnings(&summary.warnings),
-        ..Section::default()
+        ..rows_or(if_empty, table, summary.omitted_rows)
     }
 }
 
+fn rows_or(if_empty: &str, table: Table, omitted_rows: usize) -> Section {
+    let note = match omitted_rows {
+        _ if table.rows.is_empty() => Some(if_empty.into()),
+        0 => None,
+        omitted => Some(format!("{omitted} more rows are in the total; --limit shows them.")),
+    };
+    let table = Some(table).filter(|table| !table.rows.is_empty());
+    Section { table, notes: note.into_iter().collect(), ..Section::default() }
+}
+
+pub fn warning(warnings: &[Warning], code: WarningCode) -> Option<&Warning> {
+    warnings.iter().find(|warning| warning.code == code)
+}
+
+/// Whether its kind of event was recorded for none of the range.
+pub fn is_unrecorded<Row>(summary: &Summary<Row>) -> bool {
+    summary.observed_ns == 0 && warning(&summary.warnings, WarningCode::NotRecorded).is_some()
+}
+
+/// A code or a verdict, as the API spells it.
+pub fn name(code: impl Serialize) -> String {
+    let text = serde_json::to_value(code).ok().and_then(|text| text.as_str().map(str::to_owned));
+    text.unwrap_or_else(|| "unknown".into())
+}
+
 fn warnings(warnings: &[Warning]) -> Vec<String> {
-    warnings.iter().map(|warning| format!("{} ({})", warning.message, warning.code)).collect()
+    warnings.iter().map(|warning| format!("{} ({})", warning.message, name(warning.code))).collect()
 }
 
 fn strings<const N: usize>(texts: [&str; N]) -> Vec<String> {
@@ -50,7 +74,8 @@ fn or_dash(figure: Option<impl ToString>) -> String {
 }
 
 /// A time from the API, to the millisecond.
-pub fn time(rfc_3339: &str) -> String {
+pub fn time(time: Time) -> String {
+    let rfc_3339 = time.to_string();
     let (seconds, fraction) = rfc_3339
         .trim_end_matches('Z')
         .split_once('.')

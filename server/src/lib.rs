@@ -25,7 +25,9 @@ mod tls;
 mod upload;
 
 #[doc(hidden)]
-pub use local::Local;
+pub use local::{Local, Refusal};
+#[doc(hidden)]
+pub use query::answers;
 pub use server::{Config, Server, StartError};
 pub use store::{DatabaseUrl, Retention};
 pub use tls::TlsFiles;

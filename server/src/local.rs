@@ -2,30 +2,47 @@
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
 
-use axum::Router;
-use axum::body::Body;
-use axum::extract::Request;
-use tower::ServiceExt;
+use heapgauge_model::TimedKind;
 
+use crate::http::params::{Nothing, TableParams};
+use crate::http::questions::{AllocationParams, DiffParams, LockParams, TimedParams};
+use crate::query::answers::{Allocations, Diff, DurationRow, Findings, Services, Summary};
+use crate::query::{QueryError, findings, instances};
 use crate::store::Store;
 use crate::upload::{Destination, upload};
-use crate::{DatabaseUrl, Retention, http};
+use crate::{DatabaseUrl, Retention};
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
-/// A store and its routes, in this process.
+/// A store in this process.
 pub struct Local {
-    store: Arc<Store>,
-    routes: Router,
+    store: Store,
+}
+
+/// Why a question got no answer.
+#[derive(Debug)]
+pub struct Refusal {
+    /// What is wrong, and what to try.
+    pub detail: String,
+    /// The parameter at fault.
+    pub parameter: Option<String>,
+}
+
+impl From<QueryError> for Refusal {
+    fn from(error: QueryError) -> Self {
+        let detail = error.to_string();
+        match error {
+            QueryError::Parameter { name, .. } => Self { detail, parameter: Some(name) },
+            QueryError::Store(_) => Self { detail, parameter: None },
+        }
+    }
 }
 
 impl Local {
     /// Opens a database.
     pub async fn open(database: &DatabaseUrl) -> Result<Self, Error> {
-        let store = Arc::new(Store::open(database).await?);
-        Ok(Self { routes: http::routes(store.clone(), Arc::default(), Router::new()), store })
+        Ok(Self { store: Store::open(database).await? })
     }
 
     /// Opens a database, but does not create one: a mistyped path must not pass for an empty store.
@@ -65,11 +82,38 @@ impl Local {
         .await
         .map(drop)?)
     }
+}
 
-    /// The status and body that a server would answer with.
-    pub async fn get(&self, path_and_query: &str) -> Result<(u16, Vec<u8>), Error> {
-        let request = Request::get(path_and_query).body(Body::empty())?;
-        let (head, body) = self.routes.clone().oneshot(request).await?.into_parts();
-        Ok((head.status.as_u16(), axum::body::to_bytes(body, usize::MAX).await?.into()))
+/// Each of these takes the parameters of its route, as a query string.
+#[allow(missing_docs, reason = "each is named for its route")]
+impl Local {
+    pub async fn services(&self, parameters: &str) -> Result<Services, Refusal> {
+        let TableParams { filter, limit, .. } = TableParams::<Nothing>::parse(parameters)?;
+        Ok(instances::services(&self.store, &filter, limit).await?)
+    }
+
+    pub async fn findings(&self, parameters: &str) -> Result<Findings, Refusal> {
+        let TableParams { filter, limit, .. } = TableParams::<Nothing>::parse(parameters)?;
+        Ok(findings::query(&self.store, &filter, limit).await?)
+    }
+
+    pub async fn allocations(&self, parameters: &str) -> Result<Allocations, Refusal> {
+        Ok(TableParams::<AllocationParams, true>::parse(parameters)?.answer(&self.store).await?)
+    }
+
+    pub async fn diff(&self, parameters: &str) -> Result<Diff, Refusal> {
+        Ok(TableParams::<DiffParams, true>::parse(parameters)?.answer(&self.store).await?)
+    }
+
+    pub async fn timed(
+        &self,
+        kind: TimedKind,
+        parameters: &str,
+    ) -> Result<Summary<DurationRow>, Refusal> {
+        Ok(TableParams::<TimedParams, true>::parse(parameters)?.answer(&self.store, kind).await?)
+    }
+
+    pub async fn locks(&self, parameters: &str) -> Result<Summary<DurationRow>, Refusal> {
+        Ok(TableParams::<LockParams, true>::parse(parameters)?.answer(&self.store).await?)
     }
 }

@@ -4,8 +4,14 @@
 //! memory follows the size of the answer, not the range of time or the size of the fleet. Past a
 //! budget, the lightest rows and stacks become `other`.
 
+#![allow(
+    missing_docs,
+    reason = "an answer's field has a comment where its name does not say enough"
+)]
+
 pub(crate) mod allocations;
 mod amounts;
+pub mod answers;
 mod apart;
 pub(crate) mod counters;
 mod coverage;

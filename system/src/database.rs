@@ -18,3 +18,15 @@ where
     };
     rows.await.unwrap_or_else(|error| panic!("{statement}: {error}"))
 }
+
+/// Runs some statements, on a connection of their own.
+pub async fn execute(url: &str, statements: &str) {
+    let sql = sqlx::raw_sql(AssertSqlSafe(statements));
+    let done = async {
+        if url.starts_with("postgres") {
+            return sql.execute(&mut PgConnection::connect(url).await?).await.map(drop);
+        }
+        sql.execute(&mut SqliteConnection::connect(url).await?).await.map(drop)
+    };
+    done.await.unwrap_or_else(|error| panic!("{statements}: {error}"));
+}

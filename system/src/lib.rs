@@ -12,7 +12,7 @@ mod process;
 mod server;
 
 pub use clock::FakeClock;
-pub use database::rows;
+pub use database::{execute, rows};
 pub use process::{
     Finished, Running, binary, eventually, isolated, public_recording, run, source, tool,
 };

@@ -1,14 +1,14 @@
 //! What allocates the most.
 
 use heapgauge_model::human::{Bytes, Nanoseconds, Percent, Quantity};
+use heapgauge_server::answers::{AllocationRow, Amount, Summary, WarningCode};
 
-use super::{or_dash, strings};
-use crate::answers::{AllocationRow, Amount, Summary};
+use super::{is_unrecorded, name, or_dash, strings};
 use crate::page::Section;
 
 pub fn section(summary: &Summary<AllocationRow>, group_by: &str) -> Section {
-    let total = &summary.total;
-    let has_truth = summary.rows.iter().any(|row| row.exact_objects.is_some());
+    let total = &summary.total.allocated;
+    let has_truth = summary.rows.iter().any(|row| row.allocated.exact_objects.is_some());
     let mut header = Vec::new();
     if total.objects.is_some() {
         header.extend(strings(["Objects/s", "95% interval", "Share"]));
@@ -18,7 +18,7 @@ pub fn section(summary: &Summary<AllocationRow>, group_by: &str) -> Section {
     let figure_columns = header.len();
     header.extend(strings([group_by]));
 
-    let cells = |row: &AllocationRow| {
+    let cells = |AllocationRow { key, allocated: row }: &AllocationRow| {
         let mut cells = Vec::new();
         if let Some(all) = total.objects {
             cells.extend(amount(row.objects, all, |rate| Quantity(rate).to_string()));
@@ -26,19 +26,24 @@ pub fn section(summary: &Summary<AllocationRow>, group_by: &str) -> Section {
         let true_rate = row
             .exact_objects
             .zip(row.objects.and_then(seconds_of))
-            .map(|(exact, seconds)| exact / seconds);
+            .map(|(exact, seconds)| exact as f64 / seconds);
         cells.extend(has_truth.then(|| or_dash(true_rate.map(Quantity))));
         cells.extend(amount(Some(row.bytes), total.bytes, |rate| Bytes(rate).to_string()));
         // What is said of the whole table need not be repeated, and an interval shows its own width.
-        let is_own = |code: &&String| *code != "few_samples" && !total.warnings.contains(code);
+        let is_own = |code: &&WarningCode| {
+            **code != WarningCode::FewSamples && !total.warnings.contains(code)
+        };
         let doubts: String =
-            row.warnings.iter().filter(is_own).map(|code| format!(" ({code})")).collect();
-        cells.extend([row.samples.to_string(), format!("{}{doubts}", row.key)]);
+            row.warnings.iter().filter(is_own).map(|code| format!(" ({})", name(code))).collect();
+        cells.extend([row.samples.to_string(), format!("{key}{doubts}")]);
         cells
     };
     let mut title = format!("Allocation by {group_by}");
-    if !summary.is_unrecorded() {
-        title += &format!(", for one instance, over {} observed", Nanoseconds(summary.observed_ns));
+    if !is_unrecorded(summary) {
+        title += &format!(
+            ", for one instance, over {} observed",
+            Nanoseconds(summary.observed_ns as f64)
+        );
     }
     super::summary(title, header, figure_columns, summary, cells)
 }

@@ -1,15 +1,15 @@
 //! What changed.
 
 use heapgauge_model::human::{Bytes, Percent, Quantity};
+use heapgauge_server::answers::{Compare, Diff, DiffRow, Measure};
 
-use super::{or_dash, strings};
-use crate::answers::{Diff, DiffRow};
-use crate::page::Section;
+use super::{NOTHING_OBSERVED, name, or_dash, rows_or, strings, warnings};
+use crate::page::{Section, Table};
 
 pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
-    let value = |value: f64| match (diff.compare.as_str(), diff.metric.as_str()) {
-        ("share", _) => Percent(value).to_string(),
-        (_, "bytes") => Bytes(value).to_string(),
+    let value = |value: f64| match (diff.compare, diff.metric) {
+        (Compare::Share, _) => Percent(value).to_string(),
+        (_, Measure::Bytes) => Bytes(value).to_string(),
         _ => Quantity(value).to_string(),
     };
     let cells = |row: &DiffRow| {
@@ -22,22 +22,27 @@ pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
             &value(row.current),
             &estimate,
             &interval,
-            &row.verdict,
+            &name(row.verdict),
             &row.key,
         ])
     };
-    let metric = &diff.metric;
-    let title = match diff.compare.as_str() {
-        "share" => format!("Change in the share of all {metric}, by {group_by}"),
-        "rate" => format!("Change in {metric} a second, by {group_by}"),
+    let metric = name(diff.metric);
+    let title = match diff.compare {
+        Compare::Share => format!("Change in the share of all {metric}, by {group_by}"),
+        Compare::Rate => format!("Change in {metric} a second, by {group_by}"),
         _ if per_operation => format!("Change in {metric} an operation, by {group_by}"),
         _ => format!("Change in total {metric}, by {group_by}"),
     };
     let header = strings(["Base", "Current", "Change", "Interval", "Verdict", group_by]);
-    let mut section = super::summary(title, header, 4, &diff.summary, cells);
-    if let Some(table) = &mut section.table {
-        // Even beside a single row, the total has an interval of its own.
-        table.total = Some(cells(&diff.summary.total));
+    // Even beside a single row, the total has an interval of its own.
+    let (rows, total) = (diff.rows.iter().map(cells).collect(), Some(cells(&diff.total)));
+    let table = Table { header, figure_columns: 4, rows, total };
+    let mut section = Section {
+        title,
+        warnings: warnings(&diff.warnings),
+        ..rows_or(NOTHING_OBSERVED, table, diff.omitted_rows)
+    };
+    if section.table.is_some() {
         let intervals =
             "The total's interval is 95%. The rows' all hold together with 99% confidence.";
         section.notes.extend([intervals.into()].into_iter().chain(smallest_rise(diff)));

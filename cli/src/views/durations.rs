@@ -1,16 +1,16 @@
 //! Pauses, stalls and lock waits.
 
 use heapgauge_model::human::{Nanoseconds, Percent, Quantity};
+use heapgauge_server::answers::{CounterRow, Counters, DurationRow, Events, Summary};
 
 use super::{or_dash, strings, time};
-use crate::answers::{Counter, Counters, DurationRow, Events, Summary};
 use crate::page::{Section, Table};
 
 pub fn section(what: &str, summary: &Summary<DurationRow>, group_by: &str) -> Section {
     let header = strings(["Count", "Total", "Of time", "p50", "p99", "Max", group_by]);
-    let cells = |row: &DurationRow| {
-        let [sum, p50, p99, max] =
-            [row.sum_ns, row.p50_ns, row.p99_ns, row.max_ns].map(|ns| Nanoseconds(ns).to_string());
+    let cells = |DurationRow { key, durations: row }: &DurationRow| {
+        let [sum, p50, p99, max] = [row.sum_ns, row.p50_ns, row.p99_ns, row.max_ns]
+            .map(|ns| Nanoseconds(ns as f64).to_string());
         vec![
             row.count.to_string(),
             sum,
@@ -18,7 +18,7 @@ pub fn section(what: &str, summary: &Summary<DurationRow>, group_by: &str) -> Se
             p50,
             p99,
             max,
-            row.key.clone(),
+            key.clone(),
         ]
     };
     super::summary(format!("{what} by {group_by}"), header, 6, summary, cells)
@@ -26,10 +26,10 @@ pub fn section(what: &str, summary: &Summary<DurationRow>, group_by: &str) -> Se
 
 pub fn longest(events: &Events) -> Section {
     let rows = events.events.iter().map(|event| {
-        let duration = Nanoseconds(event.duration_ns).to_string();
+        let duration = Nanoseconds(event.duration_ns as f64).to_string();
         strings([
             &duration,
-            &time(&event.time),
+            &time(event.time),
             &event.kind,
             &event.service,
             &event.instance,
@@ -43,12 +43,13 @@ pub fn longest(events: &Events) -> Section {
 
 /// What a JVM's own counters say of its collections. They are there even if no pause was recorded.
 pub fn collections(counts: &Counters, times: &Counters) -> Option<Section> {
-    let row = |count: &Counter| {
-        let time = times.counters.iter().find(|time| time.attributes == count.attributes);
+    let row = |count: &CounterRow| {
+        let time =
+            times.counters.iter().find(|time| time.series.attributes == count.series.attributes);
         vec![
-            or_dash(count.increase),
-            or_dash(time.and_then(|time| time.increase).map(Nanoseconds)),
-            or_dash(count.attributes.get("collector")),
+            or_dash(count.values.increase),
+            or_dash(time.and_then(|time| time.values.increase).map(Nanoseconds)),
+            or_dash(count.series.attributes.get("collector")),
         ]
     };
     let rows: Vec<_> = counts.counters.iter().map(row).collect();
@@ -66,9 +67,9 @@ pub fn acquisitions(counters: &Counters) -> Option<String> {
     let count = |reserved_only: bool| -> f64 {
         let kinds = counters.counters.iter();
         let chosen = kinds.filter(|kind| {
-            !reserved_only || kind.attributes.values().any(|value| value == "reserved")
+            !reserved_only || kind.series.attributes.values().any(|value| value == "reserved")
         });
-        chosen.filter_map(|kind| kind.increase).sum()
+        chosen.filter_map(|kind| kind.values.increase).sum()
     };
     let (reserved, all) = (count(true), count(false));
     (all > 0.0).then(|| {

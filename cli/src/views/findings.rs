@@ -2,9 +2,9 @@
 
 use heapgauge_agent::ServerUrl;
 use heapgauge_model::human::{Bytes, Nanoseconds, Percent, Quantity};
+use heapgauge_server::answers::{Finding, Findings};
 
-use super::{NOTHING_OBSERVED, warnings};
-use crate::answers::{Finding, Findings};
+use super::{NOTHING_OBSERVED, name, warnings};
 use crate::page::{Card, Section};
 
 /// With a server, each finding also says where it is from and links to its view.
@@ -13,7 +13,7 @@ pub fn section(findings: &Findings, server: Option<&ServerUrl>) -> Section {
         let figures: Vec<_> =
             finding.evidence.iter().map(|(name, value)| figure(name, *value)).collect();
         let mut details =
-            vec![format!("{}: {}", finding.code, figures.join(", ")), finding.advice.clone()];
+            vec![format!("{}: {}", name(finding.code), figures.join(", ")), finding.advice.clone()];
         details.extend(server.map(|server| format!("{server}{}", finding.link)));
         let title = match (server, &finding.instance) {
             (None, _) => finding.title.clone(),
@@ -22,11 +22,11 @@ pub fn section(findings: &Findings, server: Option<&ServerUrl>) -> Section {
                 format!("{} ({instance}): {}", finding.service, finding.title)
             }
         };
-        Card { severity: finding.severity.clone(), title, details }
+        Card { severity: name(finding.severity), title, details }
     };
     let verdict = match findings {
         Findings { findings, .. } if !findings.is_empty() => None,
-        Findings { observed_ns: Some(0.0), .. } => Some(NOTHING_OBSERVED),
+        Findings { observed_ns: 0, .. } => Some(NOTHING_OBSERVED),
         Findings { warnings, .. } if warnings.is_empty() => Some("Nothing needs attention."),
         _ => Some("No rule found anything, but not everything was recorded."),
     };

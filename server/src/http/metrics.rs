@@ -177,10 +177,8 @@ fn add_findings(page: &mut Exposition, round: &Round, live_services: &BTreeSet<&
     page.gauge("server_findings_age_seconds", help, &[], round.began.elapsed().as_secs_f64());
     for finding in round.findings.iter().filter(|finding| live_services.contains(&*finding.service))
     {
-        let [code, severity] = [
-            serde_json::json!(finding.observation.code),
-            serde_json::json!(finding.observation.severity),
-        ];
+        let [code, severity] =
+            [serde_json::json!(finding.code), serde_json::json!(finding.severity)];
         let [code, severity] = [&code, &severity].map(|name| name.as_str().unwrap_or_default());
         let labels = [("service", &*finding.service), ("code", code), ("severity", severity)];
         let help = "Instances that a finding applies to, over the last five minutes.";

@@ -28,7 +28,7 @@ pub(super) struct Params<Own>(pub Filter, pub Own);
 
 /// The filter, the parameters that every table takes, and the route's own. Only a route whose records
 /// have classes, threads or stacks is `FOCUSED`, and takes [`Focusing`].
-pub(super) struct TableParams<Own, const FOCUSED: bool = false> {
+pub(crate) struct TableParams<Own, const FOCUSED: bool = false> {
     pub filter: Filter,
     /// What `now` meant in the filter. It must mean the same in any other time of the request.
     pub now: Time,
@@ -76,7 +76,7 @@ pub(super) struct Table {
 /// CSV holds the rows alone.
 #[derive(Clone, Copy, Default, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Format {
+pub(crate) enum Format {
     #[default]
     Json,
     Csv,
@@ -84,7 +84,7 @@ pub(super) enum Format {
 
 /// For a route with no parameters of its own.
 #[derive(Deserialize, IntoParams)]
-pub(super) struct Nothing {}
+pub(crate) struct Nothing {}
 
 impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for OwnParams<Own> {
     type Rejection = Problem;
@@ -115,7 +115,7 @@ impl<S: Sync, Own: DeserializeOwned + IntoParams, const FOCUSED: bool> FromReque
 }
 
 impl<Own: DeserializeOwned + IntoParams, const FOCUSED: bool> TableParams<Own, FOCUSED> {
-    pub(super) fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         let focusing = if FOCUSED { names::<Focusing>() } else { Vec::new() };
         let known = [names::<Selection>(), focusing, names::<Table>(), names::<Own>()].concat();
         let query = QueryString::new(text, &known)?;

@@ -5,11 +5,9 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use heapgauge_model::{Family, ProfileKind, TimedKind};
+use heapgauge_model::TimedKind;
 use serde::Deserialize;
-use utoipa::openapi::RefOr;
-use utoipa::openapi::schema::{ObjectBuilder, Schema, Type};
-use utoipa::{IntoParams, PartialSchema, ToSchema};
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -17,6 +15,7 @@ use super::params::{
     self, Focusing, Nothing, Params, Selection, Table as Paging, TableParams, parse,
 };
 use super::problem::{Failures, Problem};
+use super::questions::{AllocationParams, LockParams, TimedParams};
 use super::reply::Table;
 use super::{analysis, recordings};
 use crate::pprof;
@@ -28,8 +27,8 @@ use crate::query::flamegraph::{FlameGraph, FlameMetric, MOST_NODES};
 use crate::query::instances::{Instances, Services};
 use crate::query::series::TimeSeries;
 use crate::query::stacks::Profile;
-use crate::query::{self, Length, Measure, QueryError, Subject, Summary};
-use crate::store::{Kinds, Store};
+use crate::query::{self, Length, QueryError, Summary};
+use crate::store::Store;
 
 const USUAL_NODES: usize = 20_000;
 
@@ -83,39 +82,12 @@ async fn instances(State(store): Shared, params: TableParams<InstanceParams>) ->
     Ok(query::instances::instances(&store, &filter, after, limit).await?.reply(format))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct AllocationParams {
-    /// `site` (the default), `line`, `class`, `size`, `thread`, `service`, `instance` or `label:NAME`.
-    group_by: Option<String>,
-    #[param(inline)]
-    sort: Option<Measure>,
-}
-
 /// Objects and bytes allocated, with intervals.
 #[utoipa::path(get, path = "/allocations", params(Selection, Focusing, Paging, AllocationParams), responses(
     (status = OK, description = "The summary.", content((Allocations), (String = "text/csv"))), Failures,
 ))]
 async fn allocations(State(store): Shared, params: TableParams<AllocationParams, true>) -> Reply {
-    let TableParams { filter, limit, format, own, .. } = params;
-    let group_by = params::group_by(own.group_by, query::allocations::GROUPS)?;
-    let sort = own.sort.unwrap_or_default();
-    Ok(query::allocations::summarize(
-        &store,
-        &filter,
-        (ProfileKind::Allocation, &group_by),
-        sort,
-        limit,
-    )
-    .await?
-    .reply(format))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct TimedParams {
-    /// `name` (the default), `cause`, `thread`, `service`, `instance` or `label:NAME`.
-    group_by: Option<String>,
+    Ok(params.answer(&store).await?.reply(params.format))
 }
 
 /// Declares the routes that summarise one kind of timed event each.
@@ -128,8 +100,7 @@ macro_rules! timed_routes {
             Failures,
         ))]
         async fn $name(State(store): Shared, params: TableParams<TimedParams, true>) -> Reply {
-            let group_by = params.own.group_by.clone();
-            durations(&store, params, (Family::Runtime, TimedKind::$kind.into()), group_by).await
+            Ok(params.answer(&store, TimedKind::$kind).await?.reply(params.format))
         }
     )*};
 }
@@ -149,68 +120,13 @@ timed_routes! {
     trims, "/trims", Trim;
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct LockParams {
-    #[param(inline)]
-    kind: Option<LockChoice>,
-    /// `class` (the default), `site`, `line`, `thread`, `service`, `instance` or `label:NAME`.
-    group_by: Option<String>,
-}
-
-/// A kind of wait, by its name.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
-struct LockChoice(TimedKind);
-
-impl LockChoice {
-    fn names() -> Vec<&'static str> {
-        TimedKind::of(Family::Wait).map(TimedKind::as_str).collect()
-    }
-}
-
-impl TryFrom<String> for LockChoice {
-    type Error = String;
-
-    fn try_from(name: String) -> Result<Self, String> {
-        let kind = TimedKind::of(Family::Wait).find(|kind| kind.as_str() == name);
-        kind.map(Self).ok_or_else(|| format!("expected one of {}", Self::names().join(", ")))
-    }
-}
-
-impl PartialSchema for LockChoice {
-    fn schema() -> RefOr<Schema> {
-        let about = "Absent: `monitor` and `park` together. `idle` is parking that is not for a lock. \
-                     `pinned` is a virtual thread that blocked on its carrier, and can overlap the other kinds.";
-        ObjectBuilder::new()
-            .schema_type(Type::String)
-            .enum_values(Some(Self::names()))
-            .description(Some(about))
-            .into()
-    }
-}
-
-impl ToSchema for LockChoice {}
-
 /// Time spent waiting for locks.
 #[utoipa::path(get, path = "/locks", params(Selection, Focusing, Paging, LockParams), responses(
     (status = OK, description = "The summary.", content((Summary<DurationRow>), (String = "text/csv"))),
     Failures,
 ))]
 async fn locks(State(store): Shared, params: TableParams<LockParams, true>) -> Reply {
-    let kinds = params.own.kind.map_or_else(Subject::lock_waits, |LockChoice(kind)| kind.into());
-    let group_by = params.own.group_by.clone();
-    durations(&store, params, (Family::Wait, kinds), group_by).await
-}
-
-async fn durations<Own>(
-    store: &Store,
-    TableParams { filter, limit, format, .. }: TableParams<Own, true>,
-    (family, kinds): (Family, Kinds),
-    group_by: Option<String>,
-) -> Reply {
-    let group_by = params::group_by(group_by, query::durations::groups(family))?;
-    Ok(query::durations::summarize(store, &filter, kinds, &group_by, limit).await?.reply(format))
+    Ok(params.answer(&store).await?.reply(params.format))
 }
 
 #[derive(Deserialize, IntoParams)]

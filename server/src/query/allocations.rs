@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use heapgauge_model::{Estimator, MergeRule, ProfileKind, SLICE_NS};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::amounts::{Allocated, AllocationSums, Measure};
@@ -22,18 +22,18 @@ pub(crate) const GROUPS: &[GroupBy] =
     &[GroupBy::Site, GroupBy::Line, GroupBy::Class, GroupBy::Size, GroupBy::Thread];
 
 /// Allocations, most objects first; most bytes first where sizes are unknown.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Allocations {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Allocations {
     #[serde(flatten)]
     pub summary: Summary<AllocationRow>,
     /// The share of the observed time in which allocations were sampled.
     pub duty_cycle: Option<f64>,
     /// The methods that made the estimates.
-    pub estimators: Vec<&'static str>,
+    pub estimators: Vec<String>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct AllocationRow {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct AllocationRow {
     pub key: String,
     #[serde(flatten)]
     pub allocated: Allocated,
@@ -152,7 +152,8 @@ impl<'a> Table<'a> {
         if estimators.remove(&Estimator::TlabGuess) {
             estimators.insert(Estimator::Tlab);
         }
-        let estimators = estimators.into_iter().map(Estimator::as_str).collect();
+        let estimators =
+            estimators.into_iter().map(|estimator| estimator.as_str().into()).collect();
         Ok(Allocations { summary, duty_cycle: coverage.duty_cycle(), estimators })
     }
 }

@@ -25,7 +25,7 @@ const DOUBTS: [Trust; 4] =
 /// What allocations are counted in. Where any object sizes are unknown, `objects` gives way to `bytes`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Measure {
+pub enum Measure {
     #[default]
     Objects,
     Bytes,
@@ -39,8 +39,8 @@ impl Measure {
 }
 
 /// An estimate with its 95% interval.
-#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
-pub(crate) struct Amount {
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, ToSchema)]
+pub struct Amount {
     pub estimate: f64,
     pub low: f64,
     pub high: f64,
@@ -68,8 +68,8 @@ impl Amount {
 }
 
 /// What was allocated.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Allocated {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Allocated {
     /// Every event of the kind used, whatever its weight.
     pub samples: u64,
     /// The true count, where the source knows it.

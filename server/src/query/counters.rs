@@ -5,7 +5,7 @@ mod levels;
 use std::collections::BTreeMap;
 
 use heapgauge_model::ReadingKind;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub(super) use self::levels::{Combined, LAG_NS, Own, presence};
@@ -18,8 +18,8 @@ use super::{Filter, GroupBy, Result};
 use crate::store::{Level, Store};
 
 /// Gauges and counters, by name.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Counters {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Counters {
     #[serde(flatten)]
     pub window: Window,
     pub counters: Vec<CounterRow>,
@@ -28,8 +28,8 @@ pub(crate) struct Counters {
     pub warnings: Vec<Warning>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct CounterRow {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct CounterRow {
     #[serde(flatten)]
     pub series: SeriesKey,
     #[serde(flatten)]
@@ -37,8 +37,8 @@ pub(crate) struct CounterRow {
 }
 
 /// Tells one gauge or counter from the others.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema)]
-pub(crate) struct SeriesKey {
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, ToSchema)]
+pub struct SeriesKey {
     pub name: String,
     /// `gauge` or `counter`.
     pub kind: String,
@@ -54,8 +54,8 @@ impl SeriesKey {
 }
 
 /// What the readings of a gauge or counter come to.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Values {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Values {
     /// How many readings there were.
     pub readings: u64,
     /// The first value in the range of each instance that was there at its end, as their mean. This

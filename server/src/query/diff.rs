@@ -41,7 +41,7 @@ const FEWEST_SLICES: usize = 4;
 /// `total` suits two runs of the same work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Compare {
+pub enum Compare {
     #[default]
     Share,
     Rate,
@@ -61,8 +61,8 @@ pub(crate) struct Comparison {
     pub warm_up_ns: i64,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Diff {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Diff {
     #[serde(flatten)]
     pub window: Window,
     pub base: Window,
@@ -79,8 +79,8 @@ pub(crate) struct Diff {
     pub warnings: Vec<Warning>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct DiffRow {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct DiffRow {
     pub key: String,
     pub verdict: Verdict,
     pub ratio: Ratio,
@@ -93,8 +93,8 @@ pub(crate) struct DiffRow {
 
 /// `current / base`. The total's interval is 95%. Those of the rows all hold together with 99%
 /// confidence.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Ratio {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Ratio {
     /// Null where the base is 0, or a side was not observed.
     pub estimate: Option<f64>,
     pub low: f64,
@@ -103,9 +103,9 @@ pub(crate) struct Ratio {
 }
 
 /// `more` and `fewer` mean that the interval leaves out 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
+pub enum Verdict {
     More,
     Fewer,
     Inconclusive,

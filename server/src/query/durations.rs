@@ -4,11 +4,12 @@ mod part;
 mod sums;
 
 use heapgauge_model::{Family, Frame, Stack, TimedKind};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub(super) use self::part::{Part, Placed};
-pub(crate) use self::sums::{Bucket, Durations};
+pub(crate) use self::sums::Bucket;
+pub use self::sums::Durations;
 pub(super) use self::sums::{DurationSums, Histogram};
 use super::coverage::Coverage;
 use super::grouping::{Groups, Key, Merge, Row, filing};
@@ -70,8 +71,8 @@ pub(super) fn warnings(kinds: Kinds, coverage: &Coverage, shared_out: bool) -> V
     own.into_iter().flatten().chain(coverage.doubts()).collect()
 }
 
-#[derive(Debug, Default, Serialize, ToSchema)]
-pub(crate) struct DurationRow {
+#[derive(Debug, Default, Deserialize, Serialize, ToSchema)]
+pub struct DurationRow {
     pub key: String,
     #[serde(flatten)]
     pub durations: Durations,

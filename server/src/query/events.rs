@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use self::finder::{Finder, Found};
-pub(crate) use self::item::EventItem;
+pub use self::item::{Details, EventItem};
 use super::coverage::Omissions;
 use super::page::Page;
 use super::scan::Scan;
@@ -89,8 +89,8 @@ pub(crate) struct Listing {
     pub limit: usize,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Events {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Events {
     #[serde(flatten)]
     pub window: Window,
     pub events: Vec<EventItem>,

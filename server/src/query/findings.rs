@@ -17,7 +17,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use heapgauge_model::{Kind, ProfileKind, TimedKind};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use self::facts::Facts;
@@ -53,8 +53,8 @@ const INSTANCE_RULES: [fn(&Facts) -> Option<Observation>; 10] = [
     memory_rules::memory_limit,
 ];
 
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Findings {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Findings {
     #[serde(flatten)]
     pub window: Window,
     /// The time observed, added up over the instances.
@@ -67,10 +67,14 @@ pub(crate) struct Findings {
     pub warnings: Vec<Warning>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Finding {
-    #[serde(flatten)]
-    pub observation: Observation,
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Finding {
+    pub code: Code,
+    pub severity: Severity,
+    pub title: String,
+    /// Figures, with their units in their names.
+    pub evidence: BTreeMap<String, f64>,
+    pub advice: String,
     pub service: String,
     /// The instance that the evidence is from: the worst. Null if it is from the whole service.
     pub instance: Option<String>,
@@ -81,22 +85,20 @@ pub(crate) struct Finding {
 }
 
 /// What a rule saw.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Observation {
-    pub code: Code,
-    pub severity: Severity,
-    pub title: String,
-    /// Figures, with their units in their names.
-    pub evidence: BTreeMap<&'static str, f64>,
-    pub advice: String,
+#[derive(Debug)]
+struct Observation {
+    code: Code,
+    severity: Severity,
+    title: String,
+    evidence: BTreeMap<&'static str, f64>,
+    advice: String,
     /// Ranks observations of one code and severity.
-    #[serde(skip)]
     size: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Code {
+pub enum Code {
     MemoryLimit,
     AllocationStalls,
     LongPauses,
@@ -109,6 +111,9 @@ pub(crate) enum Code {
     ReservationChurn,
     AllocationHotspot,
     UntrustedData,
+    /// What a client makes of a newer server's code.
+    #[serde(other, skip_serializing)]
+    Unknown,
 }
 
 impl Code {
@@ -125,14 +130,14 @@ impl Code {
             Self::MemoryLimit | Self::HeapGrowth | Self::NativeGrowth | Self::NativeRetention => {
                 "memory"
             }
-            Self::CpuThrottled => "timeline",
+            Self::CpuThrottled | Self::Unknown => "timeline",
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Severity {
+pub enum Severity {
     Info,
     Warning,
     Critical,
@@ -163,9 +168,8 @@ pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Resul
         let service = service.get_or_insert_with(|| ServiceFindings::new(instance.service.clone()));
         omissions.merge(&service.add(&mut scan, &instance).await?.omissions);
     }
-    findings.sort_by(|a, b| a.service.cmp(&b.service));
-    findings.sort_by_key(|Finding { observation, .. }| {
-        (Reverse(observation.severity), observation.code)
+    findings.sort_by_cached_key(|finding| {
+        (Reverse(finding.severity), finding.code, finding.service.clone())
     });
     Ok(Findings {
         window: scan.window(),
@@ -197,8 +201,13 @@ impl Finding {
             }));
         }
         let link = format!("/?{}", query.finish());
+        let Observation { code, severity, title, evidence, advice, .. } = observation;
         Self {
-            observation,
+            code,
+            severity,
+            title,
+            evidence: evidence.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            advice,
             service: service.into(),
             instance: instance.map(Into::into),
             instances,

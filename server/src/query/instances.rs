@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::page::Page;
@@ -11,8 +11,8 @@ use super::summary::keep_first;
 use super::{Cursor, Filter, Result, Time};
 use crate::store::Store;
 
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Services {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Services {
     /// By name.
     pub services: Vec<ServiceItem>,
     /// How many services `limit` left out.
@@ -20,8 +20,8 @@ pub(crate) struct Services {
 }
 
 /// A service, over its matching instances.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct ServiceItem {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct ServiceItem {
     pub name: String,
     pub instances: u64,
     pub first_seen: Time,

@@ -1,6 +1,6 @@
 //! The shape that answers share: the range used, a total, rows and warnings.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Time;
@@ -12,8 +12,8 @@ pub(super) const TOTAL: &str = "total";
 pub(crate) const OTHER: &str = "other";
 
 /// A total and its rows, largest first.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Summary<Row> {
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Summary<Row> {
     #[serde(flatten)]
     pub window: Window,
     /// The time observed, added up over the instances.
@@ -27,8 +27,8 @@ pub(crate) struct Summary<Row> {
 }
 
 /// The range that was really used.
-#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
-pub(crate) struct Window {
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, ToSchema)]
+pub struct Window {
     /// Null if no start was given and nothing matched.
     pub from: Option<Time>,
     /// The first moment left out. Null if no end was given and nothing matched.
@@ -38,15 +38,15 @@ pub(crate) struct Window {
 }
 
 /// A reason to read an answer with care.
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
-pub(crate) struct Warning {
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+pub struct Warning {
     pub code: WarningCode,
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum WarningCode {
+pub enum WarningCode {
     FewSamples,
     Aliasing,
     LargeObjects,
@@ -64,6 +64,9 @@ pub(crate) enum WarningCode {
     SummedWaits,
     DetailExpired,
     OverBudget,
+    /// What a client makes of a newer server's code.
+    #[serde(other, skip_serializing)]
+    Unknown,
 }
 
 impl WarningCode {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use heapgauge_model::limits;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::store::now_ns;
 
@@ -22,7 +22,7 @@ const EARLIEST_UNIX_NS: i128 = 1_000_000_000_000_000_000;
 /// A moment, in Unix nanoseconds. It is written as RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, utoipa::ToSchema)]
 #[schema(value_type = String, format = DateTime, description = "A time in RFC 3339, in UTC.")]
-pub(crate) struct Time(pub i64);
+pub struct Time(pub i64);
 
 impl Time {
     pub(crate) fn now() -> Self {
@@ -104,6 +104,12 @@ fn parse_rfc_3339(text: &str) -> Result<i128, String> {
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Timestamp::from_nanosecond(self.0.into()).map_err(|_| fmt::Error)?.fmt(f)
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?, Self(0)).map_err(serde::de::Error::custom)
     }
 }
 

@@ -6,10 +6,15 @@ use std::time::Instant;
 use heapgauge_system::jvm::median;
 use rusqlite::{Connection, params};
 
-use crate::Figures;
 use crate::load::{Program, SAMPLES_PER_SLICE, SLICES_PER_HOUR, slices};
 
-/// Stores and queries one hour of the standard load.
+pub(super) struct Figures {
+    pub ingested_per_second: f64,
+    pub bytes_per_sample: f64,
+    pub queried_per_second: f64,
+}
+
+/// Stores and queries one hour of the standard load's allocations, and nothing else of it.
 pub(super) fn measure(program: &Program) -> Figures {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("baseline.db");

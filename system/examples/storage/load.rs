@@ -1,5 +1,6 @@
 //! The standard load: one JVM that gives 2,000 allocation samples a second from 16 threads, over
-//! 2,000 stacks of about 40 frames (Zipf, exponent 1) and 200 classes, a third of them arrays.
+//! 2,000 stacks of about 40 frames (Zipf, exponent 1) and 200 classes, a third of them arrays. It also
+//! has two G1 collections a second, 96 readings a slice, and 200 lock waits a second at 50 stacks.
 
 use std::ops::Range;
 
@@ -17,6 +18,46 @@ pub const START_NS: i64 = 1_767_225_600_000_000_000;
 const STACKS: usize = 2000;
 const CLASSES: usize = 200;
 const THREADS: usize = 16;
+const LOCK_STACKS: usize = 50;
+
+const COLLECTION_EVERY_NS: i64 = 500_000_000;
+
+/// One lock wait for so many samples.
+const SAMPLES_PER_WAIT: usize = 10;
+
+/// What the agent reads once a slice, with each one's level and how far it moves.
+const GAUGES: [(&str, f64, f64); 16] = [
+    ("rss_bytes", 9e8, 2e7),
+    ("rss_file_bytes", 3e7, 1e5),
+    ("swap_bytes", 0.0, 0.0),
+    ("os_threads", 60.0, 3.0),
+    ("java_threads", 40.0, 3.0),
+    ("direct_buffer_bytes", 4e6, 1e6),
+    ("heap_used_bytes", 3e8, 2e8),
+    ("heap_committed_bytes", 7e8, 0.0),
+    ("heap_max_bytes", 1e9, 0.0),
+    ("metaspace_committed_bytes", 6e7, 0.0),
+    ("native_outstanding_bytes", 5e7, 1e6),
+    ("native_retained_bytes", 2e7, 1e6),
+    ("unexplained_bytes", 9e7, 1e7),
+    ("container_memory_bytes", 1e9, 2e7),
+    ("container_working_set_bytes", 9e8, 2e7),
+    ("container_memory_limit_bytes", 2e9, 0.0),
+];
+
+/// The same for counters, with each one's rise a second.
+const COUNTERS: [(&str, &str, f64); 10] = [
+    ("gc_collections", "young", 2.0),
+    ("gc_collections", "old", 0.0),
+    ("gc_collections", "concurrent", 0.01),
+    ("gc_collection_time_ns", "young", 1.23456e7),
+    ("gc_collection_time_ns", "old", 0.0),
+    ("gc_collection_time_ns", "concurrent", 1.23456e4),
+    ("container_oom_kills", "", 0.0),
+    ("container_cpu_periods", "", 10.0),
+    ("container_cpu_throttled_periods", "", 0.01),
+    ("container_cpu_throttled_ns", "", 1.23456e5),
+];
 
 /// The code that the JVMs of one service run.
 pub struct Program {
@@ -97,7 +138,14 @@ impl Program {
         let mut batcher = Batcher::default();
         let (start_ns, end_ns) = (time.start, time.end);
         batcher.span(Span { start_ns, end_ns, duty_cycle: 1.0, ..Span::default() });
-        for drawn in self.draw(Name::new(&jvm.id).id(), time, samples) {
+        let seed = Name::new(&jvm.id).id();
+        let mut random = SmallRng::seed_from_u64(!seed ^ start_ns as u64);
+        add_collections(&mut batcher, time.clone(), &mut random);
+        add_readings(&mut batcher, start_ns + SLICE_NS / 5, &mut random);
+        for (index, drawn) in self.draw(seed, time, samples).enumerate() {
+            if index % SAMPLES_PER_WAIT == 0 {
+                batcher.lock(self.wait(&drawn, &mut random));
+            }
             let (site, objects) = (&self.sites[drawn.site], Estimate::sampled(drawn.weight));
             batcher.sample(&Sample {
                 time_ns: drawn.time_ns,
@@ -115,6 +163,20 @@ impl Program {
         Batch { name: BatchName::new(Origin::Run(1), sequence), instance: jvm.clone(), records }
     }
 
+    /// A wait of 1 ms, the usual threshold, and on average 2 ms more.
+    fn wait(&self, drawn: &Drawn, random: &mut SmallRng) -> LockWait {
+        let Site { stack, class, .. } = &self.sites[drawn.site % LOCK_STACKS];
+        LockWait {
+            kind: [LockKind::Monitor, LockKind::Park][drawn.site % 2],
+            start_ns: drawn.time_ns + random.random_range(0..400_000),
+            duration_ns: (1e6 - 2e6 * random.random_range(1e-9f64..1.0).ln()) as u64,
+            class: class.clone(),
+            stack: stack.clone(),
+            thread: self.threads[drawn.thread].clone(),
+            owner: self.threads.choose(random).cloned().filter(|_| drawn.site % 2 == 0),
+        }
+    }
+
     /// The batch of the standard load's slice with this number.
     pub fn slice(&self, jvm: &Instance, slice: i64) -> Batch {
         self.batch(jvm, slice as u32, slices(slice..slice + 1), SAMPLES_PER_SLICE)
@@ -122,6 +184,60 @@ impl Program {
 
     pub fn site(&self, index: usize) -> &Site {
         &self.sites[index]
+    }
+}
+
+/// Each collection is a pause, a cycle and seven readings, as the JFR reader gives them for G1.
+fn add_collections(batcher: &mut Batcher, time: Range<i64>, random: &mut SmallRng) {
+    for due_ns in time.step_by(COLLECTION_EVERY_NS as usize) {
+        let start_ns = due_ns + random.random_range(0..COLLECTION_EVERY_NS * 4 / 5);
+        let pause_ns = (3e6 * 2f64.powf(random.random_range(0.0..3.0))) as u64;
+        let [before_bytes, after_bytes] = [(4e8, 5e8), (1e8, 1.3e8)]
+            .map(|(low, high)| random.random_range::<f64, _>(low..high) as u64 & !7);
+        let event = |kind, name: &str, start_ns, duration_ns| TimedEvent {
+            cause: Some("G1 Evacuation Pause".into()),
+            cycle_id: Some(((due_ns - START_NS) / COLLECTION_EVERY_NS) as u64),
+            ..TimedEvent::new(kind, name.into(), start_ns, duration_ns)
+        };
+        batcher.timed(TimedEvent {
+            time_to_safepoint_ns: Some(random.random_range(20_000..200_000)),
+            ..event(TimedKind::Pause, "GC Pause", start_ns, pause_ns)
+        });
+        let memory = Some(MemoryChange { before_bytes, after_bytes });
+        batcher
+            .timed(TimedEvent { memory, ..event(TimedKind::Cycle, "G1New", start_ns, pause_ns) });
+        let end_ns = start_ns + pause_ns as i64;
+        for (name, time_ns, value) in [
+            ("heap_used_bytes", start_ns, before_bytes as f64),
+            ("heap_used_bytes", end_ns, after_bytes as f64),
+            ("heap_live_bytes", end_ns, after_bytes as f64),
+            ("heap_committed_bytes", start_ns, 7e8),
+            ("heap_committed_bytes", end_ns, 7e8),
+            ("metaspace_used_bytes", end_ns + 9_000, 5.5e7),
+            ("metaspace_committed_bytes", end_ns + 9_000, 6e7),
+        ] {
+            batcher.reading(Reading::gauge(name, time_ns, value));
+        }
+    }
+}
+
+fn add_readings(batcher: &mut Batcher, due_ns: i64, random: &mut SmallRng) {
+    let time_ns = due_ns + random.random_range(0..250_000_000);
+    for (name, level, swing) in GAUGES {
+        batcher.reading(Reading::gauge(
+            name,
+            time_ns,
+            (level + swing * random.random::<f64>()).round(),
+        ));
+    }
+    for (name, collector, rate) in COUNTERS {
+        let reading =
+            Reading::counter(name, time_ns, ((time_ns - START_NS) as f64 / 1e9 * rate).round());
+        batcher.reading(if collector.is_empty() {
+            reading
+        } else {
+            reading.with("collector", collector)
+        });
     }
 }
 

@@ -11,7 +11,7 @@ use futures_util::{Stream, StreamExt, stream};
 use heapgauge_model::Batch;
 use heapgauge_proto::v1::SendRequest;
 use heapgauge_system::jvm::{median, status_bytes};
-use heapgauge_system::{Server, http_get, rows};
+use heapgauge_system::{Server, execute, http_get, rows};
 use prost::Message;
 use tokio::runtime::Runtime;
 use tonic::transport::Endpoint;
@@ -29,11 +29,11 @@ pub struct Subject {
 pub fn message(batch: &Batch) -> Bytes {
     let request = SendRequest { batch: Some(heapgauge_proto::encode(batch)), ..Default::default() };
     let body = zstd::bulk::compress(&request.encode_to_vec(), 1).unwrap();
-    framed(true, &body)
+    [&[1][..], &(body.len() as u32).to_be_bytes(), &body].concat().into()
 }
 
-pub fn framed(compressed: bool, body: &[u8]) -> Bytes {
-    [&[compressed.into()][..], &(body.len() as u32).to_be_bytes(), body].concat().into()
+pub fn now_ns() -> i64 {
+    UNIX_EPOCH.elapsed().unwrap().as_nanos() as i64
 }
 
 impl Subject {
@@ -45,7 +45,7 @@ impl Subject {
             let database = format!("sqlite://{}/heapgauge.db", server.folder().display());
             return Self { server, runtime, database, postgres: None };
         };
-        let name = format!("benchmark_{}", UNIX_EPOCH.elapsed().unwrap().as_nanos());
+        let name = format!("benchmark_{}", now_ns());
         runtime.block_on(administer(url, format!("CREATE DATABASE {name}")));
         let database = format!("{url}/{name}");
         Self {
@@ -76,7 +76,15 @@ impl Subject {
 
     /// Makes and sends these messages, a few at a time.
     pub fn fill(&self, messages: impl Iterator<Item = Bytes>) {
-        let (senders, agents): (Vec<_>, Vec<_>) = (0..2)
+        self.fill_over(2, messages);
+    }
+
+    pub fn fill_in_order(&self, messages: impl Iterator<Item = Bytes>) {
+        self.fill_over(1, messages);
+    }
+
+    fn fill_over(&self, connections: usize, messages: impl Iterator<Item = Bytes>) {
+        let (senders, agents): (Vec<_>, Vec<_>) = (0..connections)
             .map(|_| {
                 let (sender, mut messages) = tokio::sync::mpsc::channel(4);
                 (sender, stream::poll_fn(move |context| messages.poll_recv(context)))
@@ -91,14 +99,28 @@ impl Subject {
         });
     }
 
-    pub fn wait_for_roll_ups(&self) {
+    /// Gives the seconds that the work took, less the server's rest before it began.
+    pub fn wait_for_roll_ups(&self) -> f64 {
         // This spares the minute for which an hour must have been quiet.
-        self.number(
+        self.execute(
             "UPDATE hours SET arrived_ns = arrived_ns - 60000000000,
-             waiting_since_ns = waiting_since_ns - 60000000000 RETURNING hour_ns",
+             waiting_since_ns = waiting_since_ns - 60000000000",
         );
-        while self.number("SELECT count(*) FROM hours WHERE waiting_since_ns IS NOT NULL") > 0 {
-            std::thread::sleep(Duration::from_secs(1));
+        let (idle_seconds, waiting) =
+            (self.cpu_seconds(), "hours WHERE waiting_since_ns IS NOT NULL");
+        while self.cpu_seconds() < idle_seconds + 0.02
+            && self.number(&format!("SELECT count(*) FROM {waiting}")) > 0
+        {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let started = Instant::now();
+        self.wait_until_none(waiting);
+        started.elapsed().as_secs_f64()
+    }
+
+    pub fn wait_until_none(&self, rows: &str) {
+        while self.number(&format!("SELECT count(*) FROM {rows}")) > 0 {
+            std::thread::sleep(Duration::from_millis(100));
         }
     }
 
@@ -121,6 +143,15 @@ impl Subject {
         })
     }
 
+    /// The same, less the room that was freed and will be used again.
+    pub fn used_bytes(&self) -> i64 {
+        if self.postgres.is_some() {
+            self.execute("VACUUM FULL");
+            return self.disk_bytes();
+        }
+        self.number("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size")
+    }
+
     pub fn peak_mebibytes(&self) -> u64 {
         status_bytes(self.server.process().id(), "VmHWM").unwrap() >> 20
     }
@@ -131,6 +162,10 @@ impl Subject {
             fs::read_to_string(format!("/proc/{}/stat", self.server.process().id())).unwrap();
         let ticks = stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap());
         ticks.sum::<f64>() / 100.0
+    }
+
+    pub fn execute(&self, statements: &str) {
+        self.runtime.block_on(execute(&self.database, statements));
     }
 
     pub fn number(&self, select: &str) -> i64 {

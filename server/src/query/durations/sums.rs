@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use heapgauge_model::Kind;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Part;
@@ -12,8 +12,8 @@ use crate::query::observed::{ByKind, Seconds};
 use crate::store::{Bin, Kinds, Lengths, middle_of};
 
 /// How long some events took.
-#[derive(Debug, Default, Serialize, ToSchema)]
-pub(crate) struct Durations {
+#[derive(Debug, Default, Deserialize, Serialize, ToSchema)]
+pub struct Durations {
     /// The events that overlap the range.
     pub count: u64,
     /// The time that they took within it.
@@ -30,9 +30,11 @@ pub(crate) struct Durations {
     pub time_share: Option<f64>,
     /// What trims returned to the system, or cycles freed. A rise counts as nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub released_bytes: Option<i64>,
     /// The longest that threads took to stop, where that was recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub max_time_to_safepoint_ns: Option<i64>,
 }
 

@@ -1,7 +1,7 @@
 //! One event as answers show it.
 
 use heapgauge_model::Stack;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::query::durations::lock_site;
@@ -13,9 +13,9 @@ use crate::store::{DROPPED, LossRow, Names, StoredEvent};
 const FRAMES_SHOWN: usize = 64;
 
 /// One event. What does not apply to its kind, or was not recorded, is left out.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct EventItem {
-    pub kind: &'static str,
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct EventItem {
+    pub kind: String,
     /// When it began.
     pub time: Time,
     pub duration_ns: i64,
@@ -27,42 +27,56 @@ pub(crate) struct EventItem {
     pub details: Details,
 }
 
-#[derive(Debug, Default, Serialize, ToSchema)]
-pub(crate) struct Details {
+#[derive(Debug, Default, Deserialize, Serialize, ToSchema)]
+pub struct Details {
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub cause: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub thread: Option<String>,
     /// The collection that it is part of.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub cycle_id: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub time_to_safepoint_ns: Option<i64>,
     /// The heap in use before a cycle, or RSS plus swap before a trim.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub before_bytes: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub after_bytes: Option<i64>,
     /// The thread that held or had reserved the lock.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub owner: Option<String>,
     /// Where like lock waits were summed, how many there were. This event is the longest of them.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub count: Option<u64>,
     /// The time that they all took.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub sum_ns: Option<i64>,
     /// The code that waited for the lock.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub site: Option<String>,
     /// The innermost 64 frames of the waiting thread, innermost first.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub stack: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub lost_batches: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub dropped_events: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub dropped_bytes: Option<i64>,
 }
 
@@ -74,7 +88,7 @@ impl EventItem {
         duration_ns: i64,
     ) -> Self {
         Self {
-            kind,
+            kind: kind.into(),
             time: Time(start_ns),
             duration_ns,
             name: String::new(),

@@ -45,8 +45,10 @@ pub(crate) struct Series {
     pub attributes: BTreeMap<String, String>,
     /// Of a gauge or counter, as in `/counters`: its first value in the range, whatever the step.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub first: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub last: Option<f64>,
     /// One for every step.
     pub points: Vec<Point>,
@@ -69,6 +71,7 @@ pub(crate) struct Figures {
     pub detail: Option<Detail>,
     /// For durations: the step's events by powers of two.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub histogram: Option<Vec<Bucket>>,
 }
 

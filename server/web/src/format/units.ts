@@ -62,7 +62,12 @@ export function plural(number: number, one: string, many = `${one}s`): string {
   return `${whole(number)} ${number === 1 ? one : many}`;
 }
 
-export const MEASURES = { objects: count, bytes, lock_wait: duration };
+export const MEASURES = {
+  objects: count,
+  bytes,
+  lock_wait: duration,
+  lock_cancellations: duration,
+};
 
 /** The API puts units in names, as in `rss_bytes`. This gives such a name's words and its unit. */
 export function named(name: string): { label: string; unit: Unit } {

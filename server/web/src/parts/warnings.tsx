@@ -7,6 +7,7 @@ const LABELS: Record<string, string> = {
   data_loss: "data was lost",
   sizes_unknown: "no object sizes",
   threshold: "short waits not recorded",
+  over_budget: "lightest merged into other",
   pauses_from_cycles: "pauses summed by cycle",
 };
 

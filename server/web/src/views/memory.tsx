@@ -1,6 +1,5 @@
 import { all, useQuery, useSeries } from "../api/query";
 import type { Counter, DurationRow, TimeSeries } from "../api/types";
-import { pointsOf } from "../charts/steps";
 import { bytes, duration, known, named, perSecond, plural, signed } from "../format/units";
 import { EventList } from "../parts/events";
 import { Labels } from "../parts/health";
@@ -92,12 +91,8 @@ export function MemoryView() {
 }
 
 function Levels({ answers, trims }: { answers: TimeSeries[]; trims: DurationRow }) {
-  const alone = useScope().instances === 1;
   const level = (label: string, name: string, note?: string) => {
-    const values = pointsOf(answers.find(({ metric }) => metric === name)).flatMap(
-      ({ value, detail }) => (alone ? detail?.last : value) ?? [],
-    );
-    const [first = 0, last] = [values[0], values.at(-1)];
+    const { first = 0, last } = answers.find(({ metric }) => metric === name)?.series[0] ?? {};
     return (
       <Stat label={label} value={known(last, bytes)}>
         {last === undefined
