@@ -9,7 +9,7 @@ use heapgauge_system::jvm::{median, number};
 
 use crate::copies::{DAY_NS, Fleet, HOUR_NS, MINUTE_NS, with_one_hour};
 use crate::load::{Program, START_NS};
-use crate::subject::{Subject, now_ns};
+use crate::subject::now_ns;
 
 /// The data end within an hour and within a minute, as live data do.
 const END_NS: i64 = START_NS + 20 * DAY_NS + 37 * MINUTE_NS + 6 * SLICE_NS;
