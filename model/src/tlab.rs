@@ -9,7 +9,7 @@
 //! 2. `ledger` scales them to what the thread's own byte `counter` says. Where there are bytes and
 //!    no draws, a `stand_in` takes their place.
 //! 3. `aliasing` discounts the draws that only repeat each other, in step with a periodic loop.
-//!    `succession` and `monotony` flag the loops that show in other ways.
+//!    `succession`, `creep` and `monotony` flag the loops that show in other ways.
 //! 4. `drift` adds the uncertainty of having sampled only part of the time, and `echo` fills in for
 //!    a thread that was not sampled at all.
 //! 5. `handout` gives out the weights, in the slices that the `timeline` puts them in.
@@ -20,6 +20,7 @@
 mod aliasing;
 mod bursts;
 mod counter;
+mod creep;
 mod draws;
 mod drift;
 mod echo;
@@ -46,8 +47,8 @@ use self::stand_in::Crowd;
 use self::thread::{Process, Settlement, Shared, Thread};
 use crate::{Estimate, Estimator, Trust};
 
-/// How many windows a thread's bytes wait for a draw, its draws stand in for later ones, and an
-/// idle thread is remembered.
+/// How many windows a thread's bytes wait for a draw, its draws outrank later objects that were
+/// reported by force, and an idle thread is remembered.
 const PATIENCE: u32 = 12;
 
 /// Above this share of a window's bytes, those that no sample speaks for put all of it in doubt.
@@ -221,7 +222,7 @@ impl Weigher {
         let short = threads.filter(|(_, settlement)| {
             self.has_counters && settlement.ended && settlement.counted.readings.is_empty()
         });
-        self.crowd.gather(short.map(|(thread, _)| &thread.recent));
+        self.crowd.gather(short.map(|(thread, settlement)| (&thread.recent, settlement.bytes)));
         for (thread, settlement) in self.threads.values().zip(settlements) {
             if settlement.unmeasured && !thread.recent.is_fair() {
                 self.crowd.revise(settlement);

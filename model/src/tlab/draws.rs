@@ -99,9 +99,14 @@ impl Tlab {
             self.retire(retired_ns.min(counted.until_ns), counted, &mut replay);
         } else if counted.ended {
             self.retire(counted.until_ns, counted, &mut replay);
-        } else if counted.pace.is_some() {
-            let since_ns = self.opened_ns.max(counted.to_ns);
-            replay.in_use = self.used(since_ns..counted.until_ns, counted);
+        } else if let Some(pace) = counted.pace {
+            let times_ns = self.opened_ns.max(counted.to_ns)..counted.until_ns;
+            replay.in_use = if self.last_room > 0.0 {
+                self.used(times_ns, counted)
+            } else {
+                // The TLAB is from before the recording, so its size sets no limit.
+                (pace * duration(times_ns)).min(counted.step_bytes)
+            };
         }
         replay.room = squared_rooms / rooms.max(1.0);
         shorten_bursts(events, &mut replay.strain);

@@ -30,7 +30,8 @@ struct Streak {
     identity: u32,
     size: f64,
     draws: f64,
-    /// The other objects that were reported by force, and their bytes.
+    /// The objects that were reported by force, those of them that were others, and their bytes.
+    forced: f64,
     strangers: f64,
     stranger_bytes: f64,
     /// How many TLABs' worth of bytes cannot have come from the site that was drawn.
@@ -58,8 +59,11 @@ impl Monotony {
                 }
                 hides |= streak.is_suspect();
             } else if event.opens_tlab() && identity != streak.identity && size < waste_limit {
+                streak.forced += 1.0;
                 streak.strangers += 1.0;
                 streak.stranger_bytes += size;
+            } else if event.opens_tlab() && fresh_room.is_some() {
+                streak.forced += 1.0;
             }
             if event.opens_tlab() {
                 let room = event.room(reserve_bytes).max(1.0);
@@ -74,7 +78,8 @@ impl Streak {
     /// One stranger can be a stray object, such as a thread makes when it starts or ends.
     #[inline]
     fn is_suspect(&self) -> bool {
-        let share = || LEAST_SHARE * self.stranger_bytes / self.strangers / self.size;
+        let objects = || ((self.strangers - 1.0) / self.forced).max(LEAST_SHARE);
+        let share = || objects() * self.stranger_bytes / self.strangers / self.size;
         let forced = self.strangers >= 2.0 && self.draws * share() >= MISSED_DRAWS;
         self.draws >= STREAK && (forced || self.foreign_tlabs >= MISSED_DRAWS)
     }

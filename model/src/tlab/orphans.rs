@@ -3,7 +3,7 @@
 use super::event::{Event, power};
 use super::strain::Strain;
 
-/// The standard error of the bytes that a draw adopts, as a share of them.
+/// The standard error of the bytes that a draw adopts beyond or below the mean, as a share of them.
 const ERROR: f64 = 0.4;
 
 /// Bytes from TLABs that a large object closed before a smaller one could be drawn, by the power
@@ -40,10 +40,15 @@ impl Orphans {
             unsupported += (orphaned - smaller).max(0.0);
             smaller += claims[power];
         }
+        let adopted = |event: &Event| claim(event) * shares[power(event.overflow.size)];
+        let drawn: f64 = events.iter().map(|event| f64::from(event.unseen)).sum();
+        let mean_gain = events.iter().map(adopted).sum::<f64>() / drawn.max(1.0);
         for event in events.iter_mut() {
-            let adopted = claim(event) * shares[power(event.overflow.size)];
-            event.unseen += adopted as f32;
-            strain.add(event.overflow.size, ERROR * adopted);
+            // The total is known, so a gain that all draws share can do no harm.
+            let gain = adopted(event);
+            let uneven = (gain - mean_gain * f64::from(event.unseen)).abs();
+            strain.add(event.overflow.size, ERROR * uneven);
+            event.unseen += gain as f32;
         }
         unsupported > 0.02 * smaller
     }

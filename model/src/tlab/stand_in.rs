@@ -24,14 +24,12 @@ pub(super) struct Recent {
 }
 
 impl Recent {
-    /// Takes in a window's events. After a minute or so without any, it forgets what it has.
+    /// Takes in a window's events. Objects that were reported by force replace fair draws only once
+    /// those are a minute or so old.
     pub fn remember(&mut self, events: &[Event]) {
-        self.age += 1;
-        if self.age > PATIENCE {
-            *self = Self::default();
-        }
+        self.age = self.age.saturating_add(1);
         let fair = events.iter().any(|event| event.unseen > 0.0);
-        if events.is_empty() || self.fair && !fair {
+        if events.is_empty() || self.fair && !fair && self.age <= PATIENCE {
             return;
         }
         if fair != self.fair {
@@ -97,8 +95,9 @@ impl Recent {
 #[derive(Debug, Default)]
 pub(super) struct Crowd {
     threads: f64,
-    /// How many of them filled a TLAB.
+    /// How many of them filled a TLAB, and what those allocated.
     drew: f64,
+    drew_bytes: f64,
     /// The draws of those that ended in this window, and which to use next.
     peers: Vec<Recent>,
     turn: usize,
@@ -111,16 +110,19 @@ impl Crowd {
     /// The counts are halved when they reach this, so that a change in the program shows.
     const REMEMBERED: f64 = 1000.0;
 
-    /// Counts in the threads that end unmeasured in this window.
-    pub fn gather<'a>(&mut self, threads: impl Iterator<Item = &'a Recent>) {
+    /// Counts in the threads that end unmeasured in this window, each with its bytes.
+    pub fn gather<'a>(&mut self, threads: impl Iterator<Item = (&'a Recent, f64)>) {
         self.peers.clear();
-        for recent in threads.filter(|recent| !recent.is_empty()) {
+        for (recent, bytes) in threads.filter(|(recent, _)| !recent.is_empty()) {
             if self.threads >= Self::REMEMBERED {
-                (self.threads, self.drew) = (self.threads / 2.0, self.drew / 2.0);
+                for count in [&mut self.threads, &mut self.drew, &mut self.drew_bytes] {
+                    *count /= 2.0;
+                }
             }
             self.threads += 1.0;
             if recent.fair {
                 self.drew += 1.0;
+                self.drew_bytes += bytes;
                 self.peers.push(recent.clone());
             }
         }
@@ -128,10 +130,17 @@ impl Crowd {
 
     /// Corrects the guess of half a TLAB for such a thread that gave no draw.
     ///
-    /// Half is fair if many like it filled a TLAB. If none did, it may have used any order of
-    /// magnitude up to a whole one, and the mean of those is about a tenth.
+    /// The fewer of its like filled a TLAB, the less it is likely to have used. If a thread is as
+    /// likely to end at any byte, that share of them gives the mean use of those that did not:
+    /// nearly a half if most did, and about a sixth if none of hundreds did.
     pub fn revise(&self, settlement: &mut Settlement) {
-        let fair = 0.2 + 0.8 * (2.0 * self.drew / self.threads.max(1.0)).min(1.0);
+        let filled = (self.drew + 0.5) / (self.threads + 1.0);
+        let used = -filled.ln().recip() - filled / (1.0 - filled);
+        let mut fair = used / 0.5;
+        if self.drew >= Self::MANY {
+            // It may just have had a larger TLAB than they, which is no reason to allocate more.
+            fair = fair.min(self.drew_bytes / self.drew / settlement.stand_in_bytes);
+        }
         let is_short = settlement.counted.readings.is_empty();
         let scale = if is_short && self.threads >= Self::MANY { fair } else { 0.0 };
         settlement.blind_bytes = settlement.blind_bytes.max(settlement.stand_in_bytes);

@@ -7,7 +7,7 @@ use std::f64::consts::TAU;
 use super::draws::WASTE_SHARE;
 use super::event::{Event, power};
 
-/// The standard error of the other sizes' bytes, as a share of the [`resonance`].
+/// The standard error of the smaller sizes' bytes, as a share of the [`resonance`].
 const RESONANCE_ERROR: f64 = 0.6;
 
 /// Past this resonance, counts are off by a third or more.
@@ -34,13 +34,13 @@ impl Strain {
         for event in events {
             let unseen = f64::from(event.unseen);
             objects += 1.0 + unseen / event.size();
-            if power(event.overflow.size) != main {
+            if power(event.overflow.size) < main {
                 self.add(event.overflow.size, RESONANCE_ERROR * resonance * unseen);
                 other_bytes += unseen;
                 other_objects += unseen / event.size();
             }
         }
-        // The counter fixes the total, so what the others gain the main size loses.
+        // The counter fixes the total, so what the smaller ones gain the main size loses.
         self.add(1 << main, RESONANCE_ERROR * resonance * other_bytes);
         resonance > STRONG_RESONANCE && other_objects > 0.1 * objects
     }

@@ -1,7 +1,9 @@
 //! Weighs the overflows of a simulated allocator that follows HotSpot's rules.
 
 mod loops;
+mod short_threads;
 mod simulation;
+mod slices;
 
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
@@ -26,7 +28,7 @@ fn objects_larger_than_any_tlab_are_counted_exactly() {
     simulation.shuffled(&[(24, 2000), (1024, 50), (65536, 1)], 100 << 20);
     simulation.close(1.0, true);
     simulation.assert_within(0.06);
-    assert_eq!(simulation.estimates[&65536], Estimate::certain(simulation.truth[&65536]));
+    assert_eq!(simulation.estimates[&65536].estimate, Estimate::certain(simulation.truth[&65536]));
 }
 
 #[test]
@@ -50,7 +52,8 @@ fn windows_shorter_than_a_tlab_lose_nothing() {
         simulation.close(1.0, false);
     }
     simulation.assert_within(0.08);
-    let bytes: f64 = simulation.estimates.iter().map(|(&size, n)| size as f64 * n.sum).sum();
+    let bytes: f64 =
+        simulation.estimates.iter().map(|(&size, n)| size as f64 * n.estimate.sum).sum();
     assert!((bytes / simulation.now_ns as f64 - 1.0).abs() < 0.001, "{bytes}");
 }
 
@@ -119,7 +122,8 @@ fn the_last_mix_stands_in_for_a_stretch_that_was_never_sampled() {
     simulation.shuffled(&EQUAL_BYTES[1..3], 30 << 20);
     simulation.close(0.0, true);
     assert_eq!(simulation.covered(), 2);
-    let bytes: f64 = simulation.estimates.iter().map(|(&size, n)| size as f64 * n.sum).sum();
+    let bytes: f64 =
+        simulation.estimates.iter().map(|(&size, n)| size as f64 * n.estimate.sum).sum();
     assert!((bytes / simulation.now_ns as f64 - 1.0).abs() < 0.001, "{bytes}");
 }
 
@@ -186,4 +190,27 @@ fn any_input_gives_finite_weights_of_at_least_one() {
         }
     }
     assert!(weighed_count > 40_000);
+}
+
+#[test]
+fn intervals_hold_where_a_tlab_takes_only_a_few_objects() {
+    let (mut covered, mut sites) = (0, 0);
+    for seed in 0..20 {
+        let mut simulation = Simulation::new(seed);
+        simulation.shuffled(&[24, 128, 1024, 2048, 8192, 65536].map(|size| (size, 1)), 100 << 20);
+        simulation.close(1.0, true);
+        covered += simulation.covered();
+        sites += simulation.truth.len();
+    }
+    assert!(covered * 10 >= sites * 9, "{covered} of {sites}");
+}
+
+#[test]
+fn large_objects_that_close_most_tlabs_leave_the_small_ones_a_narrow_interval() {
+    let mut simulation = Simulation::new(1);
+    simulation.shuffled(&[(24, 100), (32, 100), (28_000, 1)], 300 << 20);
+    simulation.close(1.0, true);
+    let interval = simulation.estimates[&24].interval(0.0);
+    assert!(interval.high < 1.2 * interval.estimate, "{interval:?}");
+    assert_eq!(simulation.covered(), 3);
 }

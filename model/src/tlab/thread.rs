@@ -101,21 +101,12 @@ impl Thread {
         let waiting = count < self.events.len();
         let events = &mut self.events[..count];
         let counted = self.counter.count(rounds, events, waiting, window);
-        let mut replay = self.tlab.replay(events, retirements, reserve_bytes, &counted);
+        let replay = self.tlab.replay(events, retirements, reserve_bytes, &counted);
         let mut aliasing = self.rhythm.discount(events, memory);
-        if self.succession.is_periodic(events, memory, contests, &mut replay.strain)
+        if self.succession.is_periodic(events, memory, contests)
             | self.monotony.hides_sites(events, reserve_bytes)
         {
             aliasing = Trust::ALIASING;
-        }
-        if std::env::var_os("DUMP").is_some() && events.len() > 100 {
-            println!("T");
-            for e in events.iter() {
-                println!(
-                    "E {} {} {} {}",
-                    e.overflow.site, e.overflow.size, e.overflow.tlab_size, e.unseen
-                );
-            }
         }
         let strain = replay.strain.shares(events);
         self.recent.remember(events);

@@ -53,3 +53,13 @@ fn a_site_that_is_never_drawn_is_noticed_and_a_lone_site_is_not_flagged() {
         assert_eq!(simulation.trust, expected, "{mix:?}");
     }
 }
+
+#[test]
+fn tlabs_that_creep_round_a_loop_are_flagged() {
+    // Each TLAB holds four rounds and a little more or less, so the draws come in long runs.
+    let mix = [(16, 188), (536, 8)];
+    let mut simulation = Simulation { tlab_words: 3690..3760, ..Simulation::new(2) };
+    simulation.periodic(&mix, 60 << 20);
+    simulation.close(1.0, true);
+    assert_eq!(simulation.trust, Trust::ALIASING);
+}

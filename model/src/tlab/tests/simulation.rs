@@ -5,6 +5,7 @@ use std::ops::Range;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
+use crate::Total;
 use crate::tlab::*;
 
 pub const RESERVE: u64 = 576;
@@ -25,7 +26,7 @@ pub struct Simulation {
     pub reporting: bool,
     pub counters: bool,
     pub truth: BTreeMap<u64, f64>,
-    pub estimates: BTreeMap<u64, Estimate>,
+    pub estimates: BTreeMap<u64, Total>,
     pub trust: Trust,
 }
 
@@ -102,7 +103,8 @@ impl Simulation {
             self.weigher.allocated(1, self.now_ns, self.now_ns as u64);
         }
         self.weigher.close(Window { end_ns: self.now_ns, duty_cycle, last }, |weighed| {
-            self.estimates.entry(weighed.overflow.size).or_default().merge(&weighed.objects);
+            let total = self.estimates.entry(weighed.overflow.size).or_default();
+            total.add(&weighed.objects, weighed.estimator);
             if weighed.objects.sum > 1.0 {
                 self.trust |= weighed.trust;
             }
@@ -112,7 +114,7 @@ impl Simulation {
     #[track_caller]
     pub fn assert_within(&self, tolerance: f64) {
         for (size, truth) in &self.truth {
-            let ratio = self.estimates[size].sum / truth;
+            let ratio = self.estimates[size].estimate.sum / truth;
             assert!((ratio - 1.0).abs() < tolerance, "{size} B: {ratio} of the truth");
         }
     }

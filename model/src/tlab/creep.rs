@@ -1,0 +1,54 @@
+//! Tells TLABs that creep round a short loop from a program that runs in phases.
+//!
+//! Both give runs of equal draws. A collection or a new TLAB size tells them apart: such a jolt
+//! throws the TLAB's end to any point of a short loop, while a phase just goes on.
+
+use super::succession::REMEMBERED_DRAWS;
+
+/// A collection gives up half a TLAB on average, so the draws around it are this many TLABs apart.
+const JOLTED_STEP: f64 = 1.5;
+
+/// The standard errors by which jolts must change the draw too often.
+const SIGNIFICANCE: f64 = 3.0;
+
+/// Fewer will do once the draws are known to run in a cycle.
+const SIGNIFICANCE_IN_A_CYCLE: f64 = 2.0;
+
+/// One thread's steps from a TLAB to the next.
+#[derive(Debug, Default)]
+pub(super) struct Creep {
+    calm: Steps,
+    jolted: Steps,
+}
+
+#[derive(Debug, Default)]
+struct Steps {
+    count: f64,
+    /// How many led to a different draw.
+    changes: f64,
+}
+
+impl Creep {
+    #[inline]
+    pub fn add(&mut self, jolted: bool, changed: bool) {
+        if self.calm.count + self.jolted.count >= REMEMBERED_DRAWS {
+            for Steps { count, changes } in [&mut self.calm, &mut self.jolted] {
+                (*count, *changes) = (*count / 2.0, *changes / 2.0);
+            }
+        }
+        let steps = if jolted { &mut self.jolted } else { &mut self.calm };
+        steps.count += 1.0;
+        steps.changes += f64::from(u8::from(changed));
+    }
+
+    /// Whether jolts change the draw more often than phases can explain.
+    pub fn is_shown(&self, in_a_cycle: bool) -> bool {
+        let calm_changes = self.calm.changes + 1.0;
+        let rate = (JOLTED_STEP * calm_changes / (self.calm.count + 1.0)).min(1.0);
+        let expected = rate * self.jolted.count;
+        // The chance in the jolted steps, and that in the rate which the calm ones gave.
+        let variance = expected * (1.0 - rate) + expected.powi(2) / calm_changes;
+        let errors = if in_a_cycle { SIGNIFICANCE_IN_A_CYCLE } else { SIGNIFICANCE };
+        self.jolted.changes > expected + errors * (variance + 1.0).sqrt()
+    }
+}
