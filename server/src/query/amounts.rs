@@ -1,6 +1,6 @@
 //! Sums allocation records, and judges how far the sums can be trusted.
 
-use heapgauge_model::{Estimate, Interval, SizeBucket, Total, Trust};
+use heapgauge_model::{Estimate, Estimator, Interval, SizeBucket, Total, Trust};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -83,6 +83,12 @@ pub struct Allocated {
     pub sized_share: f64,
     /// The doubts about these figures alone.
     pub warnings: Vec<WarningCode>,
+    /// Whether every sample has a size, so that only unsampled bytes can lack one.
+    #[serde(skip)]
+    samples_are_sized: bool,
+    /// Whether guesses are most of the error, so that more samples would not help.
+    #[serde(skip)]
+    is_guessed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -94,6 +100,8 @@ pub(super) struct AllocationSums {
     objects: Total,
     bytes: Total,
     unsized_bytes: f64,
+    /// Bytes that only a thread's counter shows, because the thread has not yet given a sample.
+    unsampled_bytes: f64,
     /// The objects and bytes under each of [`DOUBTS`].
     doubted: [[f64; 2]; DOUBTS.len()],
     exact_objects: u64,
@@ -113,6 +121,8 @@ impl AllocationSums {
             self.has_sized = true;
             self.sized_samples = self.sized_samples.saturating_add(record.samples);
             self.objects.add(&record.objects, record.estimator);
+        } else if matches!(record.estimator, Estimator::Tlab | Estimator::TlabGuess) {
+            self.unsampled_bytes += record.bytes.sum;
         } else {
             self.has_unsized = true;
             self.unsized_bytes += record.bytes.sum;
@@ -159,17 +169,36 @@ impl AllocationSums {
 
     /// Whether there are records, and none of them knows its objects' size.
     pub(super) fn lacks_sizes(&self) -> bool {
-        self.has_unsized && !self.has_sized
+        (self.has_unsized || self.unsampled_bytes > 0.0) && !self.has_sized
+    }
+
+    /// The interval of the objects. It allows for those in the unsampled bytes, at the mean size of
+    /// the others.
+    fn objects_interval(&self) -> Interval {
+        let interval = self.objects.interval(self.sized_samples as f64);
+        let sized_bytes = self.bytes.estimate.sum - self.unsized_bytes - self.unsampled_bytes;
+        let high = interval.high * (1.0 + self.unsampled_bytes / sized_bytes.max(1.0));
+        Interval { high, ..interval }
+    }
+
+    fn is_guessed(&self) -> bool {
+        let Estimate { sum, variance, .. } = self.objects.estimate;
+        let systematic = self.objects.with_all_error().variance - variance;
+        systematic > variance.max((DOUBTFUL_SHARE * sum).powi(2))
     }
 
     pub(super) fn finish(&self, seconds: Seconds, exact: bool) -> Allocated {
-        let objects = Amount::new(self.objects.interval(self.sized_samples as f64), seconds);
+        let objects = Amount::new(self.objects_interval(), seconds);
         let objects = (!self.lacks_sizes()).then_some(objects);
         let bytes = Amount::new(self.bytes.interval(0.0), seconds);
-        let sized_share = match (self.has_sized, self.has_unsized) {
+        // Nearly every JVM has a quiet thread with no sample. That must not turn an answer from
+        // objects to bytes.
+        let sizes_unknown =
+            self.has_unsized || self.unsampled_bytes > DOUBTFUL_SHARE * bytes.estimate;
+        let sized_share = match (self.has_sized, sizes_unknown) {
             (_, false) => 1.0,
             (true, true) if bytes.estimate > 0.0 => {
-                (1.0 - self.unsized_bytes / bytes.estimate).max(0.0)
+                (1.0 - (self.unsized_bytes + self.unsampled_bytes) / bytes.estimate).max(0.0)
             }
             _ => 0.0,
         };
@@ -187,7 +216,7 @@ impl AllocationSums {
             (WarningCode::Aliasing, aliasing),
             (WarningCode::BiasedSampler, biased),
             (WarningCode::LargeObjects, large_objects),
-            (WarningCode::SizesUnknown, self.has_unsized),
+            (WarningCode::SizesUnknown, sizes_unknown),
         ];
         Allocated {
             samples: self.samples,
@@ -201,6 +230,8 @@ impl AllocationSums {
                 .filter(|(_, raised)| *raised)
                 .map(|(code, _)| code)
                 .collect(),
+            samples_are_sized: !self.has_unsized,
+            is_guessed: self.is_guessed(),
         }
     }
 }
@@ -221,6 +252,7 @@ impl Merge for AllocationSums {
         self.objects.merge(&other.objects);
         self.bytes.merge(&other.bytes);
         self.unsized_bytes += other.unsized_bytes;
+        self.unsampled_bytes += other.unsampled_bytes;
         for (sum, more) in
             self.doubted.as_flattened_mut().iter_mut().zip(other.doubted.as_flattened())
         {
@@ -266,6 +298,11 @@ impl Allocated {
                 weight. If they come in bursts, counts can be outside their intervals."
                     .into()
             }
+            WarningCode::SizesUnknown if self.samples_are_sized => format!(
+                "Object counts cover {:.1}% of the bytes; the rest are from threads that have not \
+                 yet filled a TLAB, and so have no sample. A longer range or smaller TLABs give more.",
+                self.sized_share * 100.0
+            ),
             WarningCode::SizesUnknown if self.objects.is_none() => {
                 format!(
                     "These samples hold no object sizes, so only bytes are known. {RECORD_SIZES}"
@@ -276,6 +313,10 @@ impl Allocated {
                  {RECORD_SIZES}",
                 self.sized_share * 100.0
             ),
+            _ if self.is_guessed => "These estimates are rough, because many threads ended before \
+                their bytes were read, or objects are large beside the TLABs. A longer range does \
+                not narrow them."
+                .into(),
             _ => format!(
                 "These estimates rest on few samples ({} in all), so they are rough. \
                  A longer range or smaller TLABs give more.",

@@ -18,6 +18,7 @@ mod filters;
 mod findings;
 mod gauges;
 mod grafana;
+mod guesses;
 mod harness;
 mod ingest;
 mod instances;
