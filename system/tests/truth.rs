@@ -3,15 +3,19 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 use heapgauge_system::jvm::{EQUAL_BYTES, Jdk, TLAB_EVENTS, number, row, warnings};
-use heapgauge_system::{Server, run};
+use heapgauge_system::{Server, eventually, run};
 use serde_json::Value;
 
 /// Records `Truth` and imports it. Returns the true counts and the API's answer.
 fn imported(jdk: &Jdk, options: &str) -> (Value, Value) {
+    imported_with(jdk, "-XX:+UseG1GC", &format!("mix={EQUAL_BYTES} deck=8 {options}"))
+}
+
+fn imported_with(jdk: &Jdk, jvm_options: &str, options: &str) -> (Value, Value) {
     let server = Server::start();
     let mut jvm = jdk.start(&format!(
-        "-Xmx256m -XX:+UseG1GC -XX:StartFlightRecording=settings=default,filename=r.jfr,{TLAB_EVENTS} \
-         Truth mix={EQUAL_BYTES} deck=8 {options}"
+        "-Xmx256m {jvm_options} -XX:StartFlightRecording=settings=default,filename=r.jfr,{TLAB_EVENTS} \
+         Truth {options}"
     ));
     let truth = jvm.answer();
     jvm.finish();
@@ -69,4 +73,46 @@ fn a_live_jvm_is_counted_within_its_budget() {
     let samples = number(&answer["total"]["samples"]);
     let unlimited = number(&truth["jvmBytes"]) / 16_384.0;
     assert!(number(&answer["duty_cycle"]) < 0.9 && samples < unlimited / 2.0, "{answer}");
+}
+
+#[test]
+fn a_loop_whose_tlabs_keep_changing_size_raises_aliasing() {
+    let options = format!("mix={EQUAL_BYTES} deck=8 order=partly rounds=700");
+    let (_, answer) = imported_with(&Jdk::new(25), "-Xms256m -XX:+UseParallelGC", &options);
+    assert!(warnings(&answer).contains(&"aliasing"), "{answer}");
+}
+
+#[test]
+fn short_threads_are_counted_with_their_last_tlab() {
+    // 300 threads of 160 kB, which fill one TLAB and three fifths of the next.
+    let options =
+        "mix=bytes24:40,point:30,bytes128:8,bytes1k:1 deck=40 rounds=12000 kind=brief threads=1";
+    for jdk in Jdk::both() {
+        let (truth, answer) = imported_with(&jdk, "-XX:TLABSize=100k -XX:-ResizeTLAB", options);
+        let sites = truth["sites"].as_object().unwrap().values();
+        let truth: f64 = sites.map(|site| number(&site["bytes"])).sum();
+        let [low, estimate, high] = ["low", "estimate", "high"]
+            .map(|bound| number(&answer["total"]["bytes"][bound]) / truth);
+        assert!(low < 1.0 && 1.0 < high && (estimate - 1.0).abs() < 0.2, "{low} {estimate} {high}");
+    }
+}
+
+#[test]
+fn a_slow_thread_with_a_huge_tlab_has_its_bytes_in_every_slice() {
+    for jdk in Jdk::both() {
+        let server = Server::start();
+        let jvm = jdk.start("-XX:+UseParallelGC -Xms2g -Xmx2g -Xmn1500m Incident steady 600");
+        let _agent = jvm.watch(&server, "steady", "");
+        let rates = eventually("six slices are stored", || {
+            let answer = server.get("series?service=steady&metric=bytes&step=5s");
+            let points = answer["series"][0]["points"].as_array()?.iter();
+            let rates: Vec<_> = points.filter_map(|point| point["value"].as_f64()).collect();
+            (rates.len() >= 6).then_some(rates)
+        });
+        // The first and the last may be parts of slices. A TLAB holds the bytes of two, so its
+        // draws alone would give 0 or twice the truth. The margin is for a thread that is held up.
+        for rate in &rates[1..5] {
+            assert!((rate / 3.2e6 - 1.0).abs() < 0.5, "{rates:?} on {}", jdk.release);
+        }
+    }
 }

@@ -1,0 +1,46 @@
+//! The accuracy study: watches live JVMs whose true counts are known, and scores the API's answers.
+//!
+//! ```text
+//! cargo build --release && cargo run --release --example accuracy [WORD...]
+//! ```
+//!
+//! With words, only the runs whose names hold one of them are made. Each study draws some mixes of
+//! its own, so that the estimator cannot be fitted to them. `SEED=N` repeats those of an earlier one.
+
+#![allow(clippy::unwrap_used, reason = "a study that cannot run should say where it stopped")]
+
+mod plan;
+mod score;
+mod trial;
+
+use std::sync::Mutex;
+use std::{env, process, thread};
+
+use heapgauge_system::Server;
+
+/// A run spends most of its time waiting for the agent's first batch, so several go at once.
+const AT_ONCE: usize = 3;
+
+fn main() {
+    let words: Vec<_> = env::args().skip(1).collect();
+    let seed = env::var("SEED").map_or(process::id().into(), |seed| seed.parse().unwrap());
+    println!("SEED={seed}");
+    let mut trials = plan::trials(seed);
+    trials.retain(|trial| words.is_empty() || words.iter().any(|word| trial.name.contains(word)));
+
+    let (server, waiting, scores) =
+        (Server::start(), Mutex::new(trials.iter()), Mutex::new(vec![]));
+    let next = || waiting.lock().unwrap().next();
+    thread::scope(|scope| {
+        for _ in 0..AT_ONCE {
+            scope.spawn(|| {
+                while let Some(trial) = next() {
+                    let score = trial.run(&server);
+                    println!("{:40} {score}", trial.name);
+                    scores.lock().unwrap().push((trial.group, score));
+                }
+            });
+        }
+    });
+    score::report(&scores.into_inner().unwrap());
+}
