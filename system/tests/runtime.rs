@@ -4,6 +4,7 @@
 
 use std::fs;
 
+use heapgauge_system::jvm::number;
 use heapgauge_system::{Finished, Running, Server, binary, eventually, run};
 use rustix::process::Signal;
 use serde_json::Value;
@@ -95,5 +96,19 @@ fn compare_prints_every_technique_for_every_site() {
     let table = agent(&["compare", "--scenario", "quiet", "--duration", "200ms"]).exited(0).stdout;
     for technique in ["poisson ", "tlab ", "no_tlabs ", "exact ", "census "] {
         assert_eq!(table.lines().filter(|line| line.starts_with(technique)).count(), 8, "{table}");
+    }
+}
+
+#[test]
+fn the_tlab_technique_holds_the_truth_where_huge_objects_close_most_tlabs() {
+    let arguments = ["compare", "--scenario", "equal-counts", "--seed", "1", "--json"];
+    let answer = agent(&arguments).exited(0).json();
+    let rows = answer["rows"].as_array().unwrap().iter().filter(|row| row["technique"] == "tlab");
+    // The smaller sites get a handful of samples, so chance alone may make them miss.
+    let large: Vec<_> = rows.filter(|row| number(&row["size_bytes"]) >= 8192.0).collect();
+    assert_eq!(large.len(), 3);
+    for row in large {
+        let interval = number(&row["low"])..=number(&row["high"]);
+        assert!(interval.contains(&number(&row["true_objects"])), "{row}");
     }
 }

@@ -50,7 +50,7 @@ impl Strain {
         if self.0.is_empty() {
             return Shares::default();
         }
-        let unseen = unseen_by_power(events);
+        let unseen = by_power(events.iter(), |event| event.unseen.into());
         Shares(self.0.iter().zip(unseen).map(|(error, bytes)| error / bytes.max(1.0)).collect())
     }
 }
@@ -74,17 +74,19 @@ impl Shares {
 /// sizes blur that rhythm, by a factor for each main object that the TLAB holds. The factor comes
 /// from taking every size as a turn of a wheel that the main size turns once.
 fn resonance(events: &[Event], room: f64) -> Option<(usize, f64)> {
-    let unseen = unseen_by_power(events);
-    let main = (0..64).max_by(|&a, &b| unseen[a].total_cmp(&unseen[b]))?;
-    if unseen[main] == 0.0 || 2f64.powi(main as i32 + 1) < room * WASTE_SHARE {
+    // What was seen counts too: most objects of the main size may have gone outside.
+    let fitting = || events.iter().filter(|event| event.unseen > 0.0 || event.size() < room);
+    let weight = |event: &Event| event.size() + f64::from(event.unseen);
+    let bytes = by_power(fitting(), weight);
+    let main = (0..64).max_by(|&a, &b| bytes[a].total_cmp(&bytes[b]))?;
+    if bytes[main] == 0.0 || 2f64.powi(main as i32 + 1) < room * WASTE_SHARE {
         return None;
     }
-    let draws = || events.iter().filter(|event| event.unseen > 0.0);
     let is_main = |event: &Event| power(event.overflow.size) == main;
-    let objects = |event: &Event| f64::from(event.unseen) / event.size();
-    let main_size = unseen[main] / draws().filter(|draw| is_main(draw)).map(objects).sum::<f64>();
+    let objects = |event: &Event| weight(event) / event.size();
+    let main_size = bytes[main] / fitting().filter(|draw| is_main(draw)).map(objects).sum::<f64>();
     let (mut kept, mut blurred) = ([0.0; 2], [0.0; 2]);
-    for draw in draws() {
+    for draw in fitting() {
         let ((sin, cos), objects) = ((TAU * draw.size() / main_size).sin_cos(), objects(draw));
         if is_main(draw) {
             kept = [kept[0] + objects * cos, kept[1] + objects * sin];
@@ -97,8 +99,9 @@ fn resonance(events: &[Event], room: f64) -> Option<(usize, f64)> {
     Some((main, factor.min(1.0).powf(room / main_size)))
 }
 
-fn unseen_by_power(events: &[Event]) -> [f64; 64] {
+/// Sums some bytes of each event, by the power of two of its size.
+fn by_power<'a>(events: impl Iterator<Item = &'a Event>, of: impl Fn(&Event) -> f64) -> [f64; 64] {
     let mut bytes = [0.0; 64];
-    events.iter().for_each(|event| bytes[power(event.overflow.size)] += f64::from(event.unseen));
+    events.for_each(|event| bytes[power(event.overflow.size)] += of(event));
     bytes
 }

@@ -194,15 +194,14 @@ fn any_input_gives_finite_weights_of_at_least_one() {
 
 #[test]
 fn intervals_hold_where_a_tlab_takes_only_a_few_objects() {
-    let (mut covered, mut sites) = (0, 0);
-    for seed in 0..20 {
-        let mut simulation = Simulation::new(seed);
-        simulation.shuffled(&[24, 128, 1024, 2048, 8192, 65536].map(|size| (size, 1)), 100 << 20);
+    // A TLAB has room for a little more than one or two of the largest.
+    for tlab_words in [1200, 2150, 2400] {
+        let mut simulation =
+            Simulation { tlab_words: tlab_words..tlab_words + 1, ..Simulation::new(1) };
+        simulation.shuffled(&[128, 256, 1024, 8192].map(|size| (size, 1)), 100 << 20);
         simulation.close(1.0, true);
-        covered += simulation.covered();
-        sites += simulation.truth.len();
+        assert_eq!(simulation.covered(), 4, "{tlab_words}: {:?}", simulation.estimates);
     }
-    assert!(covered * 10 >= sites * 9, "{covered} of {sites}");
 }
 
 #[test]
