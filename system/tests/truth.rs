@@ -84,16 +84,19 @@ fn a_loop_whose_tlabs_keep_changing_size_raises_aliasing() {
 
 #[test]
 fn short_threads_are_counted_with_their_last_tlab() {
-    // 300 threads of 160 kB, which fill one TLAB and three fifths of the next.
-    let options =
-        "mix=bytes24:40,point:30,bytes128:8,bytes1k:1 deck=40 rounds=12000 kind=brief threads=1";
-    for jdk in Jdk::both() {
-        let (truth, answer) = imported_with(&jdk, "-XX:TLABSize=100k -XX:-ResizeTLAB", options);
+    let mix = "mix=bytes24:40,point:30,bytes128:8,bytes1k:1";
+    let options = format!("{mix} deck=40 rounds=12000 kind=brief threads=1");
+    // 300 threads of 160 kB. If none fills a TLAB, nothing shows how much of it they used.
+    for (jdk, tlab, error) in [(17, "100k", 0.2), (25, "100k", 0.2), (25, "600k", 0.7)] {
+        let jvm_options =
+            format!("-XX:+UseG1GC -XX:G1HeapRegionSize=4m -XX:TLABSize={tlab} -XX:-ResizeTLAB");
+        let (truth, answer) = imported_with(&Jdk::new(jdk), &jvm_options, &options);
         let sites = truth["sites"].as_object().unwrap().values();
         let truth: f64 = sites.map(|site| number(&site["bytes"])).sum();
-        let [low, estimate, high] = ["low", "estimate", "high"]
-            .map(|bound| number(&answer["total"]["bytes"][bound]) / truth);
-        assert!(low < 1.0 && 1.0 < high && (estimate - 1.0).abs() < 0.2, "{low} {estimate} {high}");
+        let bytes = ["low", "estimate", "high"].map(|bound| &answer["total"]["bytes"][bound]);
+        let [low, estimate, high] = bytes.map(|bytes| number(bytes) / truth);
+        let case = format!("{low} to {high}, about {estimate}, with {tlab} on {jdk}");
+        assert!(low < 1.0 && 1.0 < high && (estimate - 1.0).abs() < error, "{case}");
     }
 }
 
