@@ -155,12 +155,11 @@ impl Allocations {
                 None => self.weigher.overflow(thread, overflow),
             }
         }
-        let mut guesses = Vec::new();
         let unexplained = self.weigher.close(window, |mut weighed| {
             weighed.trust |= trust;
             any |= weighed.samples > 0;
             match weighed.estimator {
-                Estimator::TlabGuess if has_tlab_events => guesses.push(weighted(weighed)),
+                Estimator::TlabGuess if has_tlab_events => sums.add_guess(weighted(weighed)),
                 _ => sums.add(weighted(weighed)),
             }
         });
@@ -168,11 +167,6 @@ impl Allocations {
             unexplained.into_iter().for_each(|bytes| sums.add(without_a_site(bytes, site)));
         }
         sums.finish();
-        if !guesses.is_empty() {
-            let mut sums = sites.sums(Estimator::TlabGuess, batcher);
-            guesses.into_iter().for_each(|guess| sums.add(guess));
-            sums.finish();
-        }
         self.weigher.remembered().for_each(|(thread, site)| sites.keep(thread, site));
         // HotSpot draws its samples from the TLAB events, so both together would count twice.
         any || samples.close(sites, batcher)

@@ -43,7 +43,8 @@ pub(super) struct Sums<'a> {
     sites: &'a Sites,
     estimator: Estimator,
     batcher: &'a mut Batcher,
-    by_site: Vec<Option<Weighted>>,
+    /// For `estimator`, and for [`Estimator::TlabGuess`].
+    by_site: [Vec<Option<Weighted>>; 2],
 }
 
 impl Sites {
@@ -124,7 +125,12 @@ impl Sites {
     }
 
     pub fn sums<'a>(&'a self, estimator: Estimator, batcher: &'a mut Batcher) -> Sums<'a> {
-        Sums { sites: self, estimator, batcher, by_site: vec![None; self.sites.len()] }
+        Sums {
+            sites: self,
+            estimator,
+            batcher,
+            by_site: [vec![None; self.sites.len()], Vec::new()],
+        }
     }
 
     pub fn forget_keys(&mut self) {
@@ -155,9 +161,22 @@ impl Sites {
 impl Sums<'_> {
     #[inline]
     pub fn add(&mut self, sample: Weighted) {
+        self.add_to(0, sample);
+    }
+
+    #[inline]
+    pub fn add_guess(&mut self, sample: Weighted) {
+        if self.by_site[1].is_empty() {
+            self.by_site[1] = vec![None; self.sites.sites.len()];
+        }
+        self.add_to(1, sample);
+    }
+
+    #[inline]
+    fn add_to(&mut self, table: usize, sample: Weighted) {
         let sample = Weighted { time_ns: slice_start(sample.time_ns), ..sample };
         let key = |sum: &Weighted| (sum.time_ns, sum.thread, sum.size);
-        match &mut self.by_site[sample.site as usize] {
+        match &mut self.by_site[table][sample.site as usize] {
             Some(sum) if key(sum) == key(&sample) => {
                 sum.samples += sample.samples;
                 sum.objects.merge(&sample.objects);
@@ -166,19 +185,21 @@ impl Sums<'_> {
             }
             other => {
                 if let Some(sum) = other.replace(sample) {
-                    self.record(sum);
+                    self.record(table, sum);
                 }
             }
         }
     }
 
     pub fn finish(mut self) {
-        std::mem::take(&mut self.by_site).into_iter().flatten().for_each(|sum| self.record(sum));
+        for (table, sums) in std::mem::take(&mut self.by_site).into_iter().enumerate() {
+            sums.into_iter().flatten().for_each(|sum| self.record(table, sum));
+        }
     }
 
-    fn record(&mut self, sum: Weighted) {
+    fn record(&mut self, table: usize, sum: Weighted) {
         let (Weighted { time_ns, size, objects, bytes, trust, .. }, estimator) =
-            (sum, self.estimator);
+            (sum, [self.estimator, Estimator::TlabGuess][table]);
         let unknown;
         let (stack, class, thread) =
             match (&self.sites.sites[sum.site as usize], self.sites.threads.get(&sum.thread)) {

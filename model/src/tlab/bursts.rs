@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::event::Event;
+use super::event::{Event, power};
 use super::strain::Strain;
 
 /// The standard error of the bytes that are moved, as a share of them.
@@ -52,9 +52,9 @@ pub(super) fn shorten_bursts(events: &mut [Event], strain: &mut Strain) {
             let counted_twice = counted_twice.min(events[at].unseen / 2.0);
             events[at].unseen -= counted_twice;
             moved += counted_twice;
-            strain.add(events[at].overflow.size, ERROR * f64::from(counted_twice));
-        } else if events[at].unseen > 0.0 {
-            strain.add(events[at].overflow.size, ERROR * f64::from(moved));
+            strain.add(power(events[at].overflow.size), ERROR * f64::from(counted_twice));
+        } else if moved > 0.0 && events[at].unseen > 0.0 {
+            strain.add(power(events[at].overflow.size), ERROR * f64::from(moved));
             events[at].unseen += std::mem::take(&mut moved);
         }
     }

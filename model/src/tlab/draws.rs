@@ -12,7 +12,7 @@ use super::bursts::shorten_bursts;
 use super::counter::Counted;
 use super::event::Event;
 use super::orphans::Orphans;
-use super::strain::Strain;
+use super::strain::{Shares, Strain};
 use crate::Estimator;
 
 /// A TLAB is given up for an object that does not fit once no more than this share of it is free.
@@ -56,7 +56,7 @@ pub(super) struct Replay {
     pub in_use: f64,
     /// The standard error of the guesses that no reading will ever correct.
     pub doubt: f64,
-    pub strain: Strain,
+    pub strain: Shares,
     /// The typical room of a TLAB, weighted by room.
     pub room: f64,
     /// Whether large objects kept many TLABs from giving a fair draw.
@@ -109,10 +109,11 @@ impl Tlab {
             };
         }
         replay.room = squared_rooms / rooms.max(1.0);
-        shorten_bursts(events, &mut replay.strain);
-        replay.disturbed = orphans.adopt(events, replay.room * WASTE_SHARE, &mut replay.strain)
-            | replay.strain.add_resonance(events, replay.room);
-        replay
+        let mut strain = Strain::default();
+        shorten_bursts(events, &mut strain);
+        let starved = orphans.adopt(events, replay.room * WASTE_SHARE, &mut strain);
+        let (strain, resonant) = strain.finish(events, replay.room);
+        Replay { strain, disturbed: starved || resonant, ..replay }
     }
 
     /// The unseen bytes that this overflow stands for.

@@ -127,6 +127,7 @@ impl Ledger {
             unseen = observed - replay.seen;
         }
         to.unseen_scale = unseen / events.iter().map(|event| f64::from(event.unseen)).sum::<f64>();
+        to.unseen_bytes = unseen;
         to.next_bytes = (replay.room * to.unseen_scale).min(unseen).max(replay.room);
         to.bytes = (replay.seen + unseen) * to.time_scale;
         to.doubt = std::mem::take(&mut self.doubt) / (unseen * to.time_scale).max(1.0);

@@ -3,7 +3,7 @@
 use super::event::{Event, power};
 use super::strain::Strain;
 
-/// The standard error of the bytes that a draw adopts beyond or below the mean, as a share of them.
+/// The standard error of the bytes that a size adopts beyond or below the mean, as a share of them.
 const ERROR: f64 = 0.4;
 
 /// Bytes from TLABs that a large object closed before a smaller one could be drawn, by the power
@@ -30,8 +30,11 @@ impl Orphans {
             return false;
         }
         let claim = |event: &Event| f64::from(event.unseen) * (waste_limit / event.size()).min(1.0);
-        let mut claims = [0.0; 64];
-        events.iter().for_each(|event| claims[power(event.overflow.size)] += claim(event));
+        let (mut claims, mut drawn) = ([0.0; 64], [0.0; 64]);
+        for event in events.iter() {
+            claims[power(event.overflow.size)] += claim(event);
+            drawn[power(event.overflow.size)] += f64::from(event.unseen);
+        }
         let (mut shares, mut smaller, mut unsupported) = ([0.0; 64], 0.0, 0.0);
         for (power, &orphaned) in self.0.iter().enumerate() {
             if smaller > 0.0 {
@@ -40,15 +43,14 @@ impl Orphans {
             unsupported += (orphaned - smaller).max(0.0);
             smaller += claims[power];
         }
-        let adopted = |event: &Event| claim(event) * shares[power(event.overflow.size)];
-        let drawn: f64 = events.iter().map(|event| f64::from(event.unseen)).sum();
-        let mean_gain = events.iter().map(adopted).sum::<f64>() / drawn.max(1.0);
         for event in events.iter_mut() {
-            // The total is known, so a gain that all draws share can do no harm.
-            let gain = adopted(event);
-            let uneven = (gain - mean_gain * f64::from(event.unseen)).abs();
-            strain.add(event.overflow.size, ERROR * uneven);
-            event.unseen += gain as f32;
+            event.unseen += (claim(event) * shares[power(event.overflow.size)]) as f32;
+        }
+        // The total is known, so a gain that all sizes share can do no harm.
+        let gain = |power: usize| claims[power] * shares[power];
+        let mean_gain = (0..64).map(gain).sum::<f64>() / drawn.iter().sum::<f64>().max(1.0);
+        for (power, drawn) in drawn.into_iter().enumerate() {
+            strain.add(power, ERROR * (gain(power) - mean_gain * drawn).abs());
         }
         unsupported > 0.02 * smaller
     }

@@ -7,57 +7,64 @@ use std::f64::consts::TAU;
 use super::draws::WASTE_SHARE;
 use super::event::{Event, power};
 
-/// The standard error of the smaller sizes' bytes, as a share of the [`resonance`].
+/// The standard error of the smaller sizes' bytes, as a share of the [`Resonance`].
 const RESONANCE_ERROR: f64 = 0.6;
 
 /// Past this resonance, counts are off by a third or more.
 const STRONG_RESONANCE: f64 = 0.3;
 
+/// Resonance is judged from about this many events, since each costs a sine and a cosine.
+const ENOUGH_EVENTS: usize = 4096;
+
 /// The standard error of a thread's unseen bytes, by the power of two of the objects' size.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(super) struct Strain(Vec<f64>);
 
-impl Strain {
-    /// Adds a standard error of so many bytes to the draws of about this size.
-    pub fn add(&mut self, size: u64, bytes: f64) {
-        if bytes > 0.0 {
-            self.0.resize(64, 0.0);
-            self.0[power(size)] += bytes;
-        }
-    }
+/// The same errors as shares of those bytes.
+#[derive(Debug, Default)]
+pub(super) struct Shares(Vec<f64>);
 
-    /// Adds the error of TLABs that hold only a few objects of the size that fills them. Returns
-    /// whether it is grave.
-    pub fn add_resonance(&mut self, events: &[Event], room: f64) -> bool {
-        let Some((main, resonance)) = resonance(events, room) else { return false };
-        let (mut other_bytes, mut other_objects, mut objects) = (0.0, 0.0, 0.0);
-        for event in events {
-            let unseen = f64::from(event.unseen);
-            objects += 1.0 + unseen / event.size();
-            if power(event.overflow.size) < main {
-                self.add(event.overflow.size, RESONANCE_ERROR * resonance * unseen);
-                other_bytes += unseen;
-                other_objects += unseen / event.size();
-            }
-        }
-        // The counter fixes the total, so what the smaller ones gain the main size loses.
-        self.add(1 << main, RESONANCE_ERROR * resonance * other_bytes);
-        resonance > STRONG_RESONANCE && other_objects > 0.1 * objects
-    }
-
-    /// The errors as shares of the draws' unseen bytes.
-    pub fn shares(&self, events: &[Event]) -> Shares {
-        if self.0.is_empty() {
-            return Shares::default();
-        }
-        let unseen = by_power(events.iter(), |event| event.unseen.into());
-        Shares(self.0.iter().zip(unseen).map(|(error, bytes)| error / bytes.max(1.0)).collect())
-    }
+/// How far a TLAB's end is from a random point among the objects that fill it.
+///
+/// A TLAB that is filled with objects of one size always ends at the same place in one of them, or
+/// just between two. Then the smaller objects in between are drawn far too seldom, or far too often.
+struct Resonance {
+    /// The power of two of the size that holds the most bytes.
+    main: usize,
+    /// From 0 for a random point, to 1 for always the same one.
+    strength: f64,
+    /// Whether it is strong, and the smaller objects are enough to matter.
+    is_grave: bool,
 }
 
-/// See [`Strain::shares`].
-#[derive(Clone, Debug, Default)]
-pub(super) struct Shares(Vec<f64>);
+impl Strain {
+    /// Adds a standard error of so many bytes to the draws of sizes from this power of two.
+    #[inline]
+    pub fn add(&mut self, power: usize, bytes: f64) {
+        if bytes > 0.0 {
+            self.0.resize(64, 0.0);
+            self.0[power] += bytes;
+        }
+    }
+
+    /// Adds the error of TLABs that hold only a few objects, and says whether that is grave.
+    pub fn finish(mut self, events: &[Event], room: f64) -> (Shares, bool) {
+        let resonance = Resonance::of(events, room);
+        if self.0.is_empty() && resonance.is_none() {
+            return Default::default();
+        }
+        let unseen = by_power(events.iter(), |event| event.unseen.into());
+        if let Some(Resonance { main, strength, .. }) = resonance {
+            for (power, bytes) in unseen[..main].iter().enumerate() {
+                self.add(power, RESONANCE_ERROR * strength * bytes);
+                // The counter fixes the total, so what the smaller ones gain the main size loses.
+                self.add(main, RESONANCE_ERROR * strength * bytes);
+            }
+        }
+        let shares = self.0.iter().zip(unseen).map(|(error, bytes)| error / bytes.max(1.0));
+        (Shares(shares.collect()), resonance.is_some_and(|resonance| resonance.is_grave))
+    }
+}
 
 impl Shares {
     #[inline]
@@ -66,42 +73,41 @@ impl Shares {
     }
 }
 
-/// The power of two that holds the most bytes, and how far a TLAB's end is from a random point
-/// among such objects: from 0 for a random point, to 1 for always the same one.
-///
-/// A TLAB that is filled with objects of one size always ends at the same place in one of them, or
-/// just between two. Then the objects in between are drawn far too seldom, or far too often. Other
-/// sizes blur that rhythm, by a factor for each main object that the TLAB holds. The factor comes
-/// from taking every size as a turn of a wheel that the main size turns once.
-fn resonance(events: &[Event], room: f64) -> Option<(usize, f64)> {
-    // What was seen counts too: most objects of the main size may have gone outside.
-    let fitting = || events.iter().filter(|event| event.unseen > 0.0 || event.size() < room);
-    let weight = |event: &Event| event.size() + f64::from(event.unseen);
-    let bytes = by_power(fitting(), weight);
-    let main = (0..64).max_by(|&a, &b| bytes[a].total_cmp(&bytes[b]))?;
-    if bytes[main] == 0.0 || 2f64.powi(main as i32 + 1) < room * WASTE_SHARE {
-        return None;
-    }
-    let is_main = |event: &Event| power(event.overflow.size) == main;
-    let objects = |event: &Event| weight(event) / event.size();
-    let main_size = bytes[main] / fitting().filter(|draw| is_main(draw)).map(objects).sum::<f64>();
-    let (mut kept, mut blurred) = ([0.0; 2], [0.0; 2]);
-    for draw in fitting() {
-        let ((sin, cos), objects) = ((TAU * draw.size() / main_size).sin_cos(), objects(draw));
-        if is_main(draw) {
-            kept = [kept[0] + objects * cos, kept[1] + objects * sin];
-            blurred[0] += objects;
-        } else {
-            blurred = [blurred[0] + objects * (1.0 - cos), blurred[1] + objects * sin];
+impl Resonance {
+    /// Other sizes blur the rhythm, by a factor for each main object that the TLAB holds. The factor
+    /// comes from taking every size as a turn of a wheel that the main size turns once.
+    fn of(events: &[Event], room: f64) -> Option<Self> {
+        // Runs of neighbours, since single events at a fixed step could be in step with a loop.
+        let runs = events.chunks(64).step_by(events.len().div_ceil(ENOUGH_EVENTS).max(1));
+        // What was seen counts too: most objects of the main size may have gone outside.
+        let fitting = runs.flatten().filter(|event| event.unseen > 0.0 || event.size() < room);
+        let objects = |event: &Event| 1.0 + f64::from(event.unseen) / event.size();
+        let bytes = by_power(fitting.clone(), |event| objects(event) * event.size());
+        let main = (0..64).max_by(|&a, &b| bytes[a].total_cmp(&bytes[b]))?;
+        if bytes[main] == 0.0 || 2f64.powi(main as i32 + 1) < room * WASTE_SHARE {
+            return None;
         }
+        let counts = by_power(fitting.clone(), objects);
+        let main_size = bytes[main] / counts[main];
+        let (mut kept, mut blurred) = ([0.0; 2], [counts[main], 0.0]);
+        for event in fitting {
+            let ((sin, cos), count) = ((TAU * event.size() / main_size).sin_cos(), objects(event));
+            if power(event.overflow.size) == main {
+                kept = [kept[0] + count * cos, kept[1] + count * sin];
+            } else {
+                blurred = [blurred[0] + count * (1.0 - cos), blurred[1] + count * sin];
+            }
+        }
+        let factor = kept[0].hypot(kept[1]) / blurred[0].hypot(blurred[1]);
+        let strength = factor.min(1.0).powf(room / main_size);
+        let [smaller, all] = [&counts[..main], &counts].map(|counts| counts.iter().sum::<f64>());
+        Some(Self { main, strength, is_grave: strength > STRONG_RESONANCE && smaller > 0.1 * all })
     }
-    let factor = kept[0].hypot(kept[1]) / blurred[0].hypot(blurred[1]);
-    Some((main, factor.min(1.0).powf(room / main_size)))
 }
 
-/// Sums some bytes of each event, by the power of two of its size.
+/// Sums a figure of each event, by the power of two of its size.
 fn by_power<'a>(events: impl Iterator<Item = &'a Event>, of: impl Fn(&Event) -> f64) -> [f64; 64] {
-    let mut bytes = [0.0; 64];
-    events.for_each(|event| bytes[power(event.overflow.size)] += of(event));
-    bytes
+    let mut sums = [0.0; 64];
+    events.for_each(|event| sums[power(event.overflow.size)] += of(event));
+    sums
 }

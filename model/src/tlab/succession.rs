@@ -27,6 +27,9 @@ const SIGNIFICANCE: f64 = 4.0;
 /// Evidence is halved when it holds this many draws, so that a change in the program shows.
 pub(super) const REMEMBERED_DRAWS: f64 = 4000.0;
 
+/// Only this many of a window's events are read. The evidence of earlier ones would have faded.
+const LATEST_EVENTS: usize = 50_000;
+
 /// For how many TLABs a large draw is recent.
 const RECENT_TLABS: u32 = 32;
 
@@ -78,7 +81,7 @@ impl Succession {
         memory: &mut Memory,
         process: &mut Contests,
     ) -> bool {
-        for event in events {
+        for event in &events[events.len().saturating_sub(LATEST_EVENTS)..] {
             if self.draw.is_none() && event.unseen > 0.0 {
                 self.draw = Some(*event);
             }

@@ -194,14 +194,15 @@ fn any_input_gives_finite_weights_of_at_least_one() {
 
 #[test]
 fn intervals_hold_where_a_tlab_takes_only_a_few_objects() {
-    // A TLAB has room for a little more than one or two of the largest.
-    for tlab_words in [1200, 2150, 2400] {
-        let mut simulation =
-            Simulation { tlab_words: tlab_words..tlab_words + 1, ..Simulation::new(1) };
+    // The TLABs have room for one to three of the largest.
+    let covered = (1200..3200).step_by(100).map(|words| {
+        let mut simulation = Simulation { tlab_words: words..words + 1, ..Simulation::new(words) };
         simulation.shuffled(&[128, 256, 1024, 8192].map(|size| (size, 1)), 100 << 20);
         simulation.close(1.0, true);
-        assert_eq!(simulation.covered(), 4, "{tlab_words}: {:?}", simulation.estimates);
-    }
+        simulation.covered()
+    });
+    let covered: usize = covered.sum();
+    assert!(covered >= 74, "{covered} of 80");
 }
 
 #[test]

@@ -49,8 +49,9 @@ pub(super) struct Shared {
 pub(super) struct Settlement {
     /// How many of its events are in the window.
     pub events: usize,
-    /// What each event's unseen bytes are multiplied by.
+    /// What each event's unseen bytes are multiplied by, and what they then add up to.
     pub unseen_scale: f64,
+    pub unseen_bytes: f64,
     /// What each weight is then multiplied by, for the time that was not sampled.
     pub time_scale: f64,
     /// The most bytes that one more draw could have stood for.
@@ -108,12 +109,12 @@ impl Thread {
         {
             aliasing = Trust::ALIASING;
         }
-        let strain = replay.strain.shares(events);
         self.recent.remember(events);
         let can_echo = !self.echo.is_empty();
         let settlement =
             self.ledger.settle(events, &counted, &replay, window, &self.recent, can_echo);
-        Settlement { trust: settlement.trust | aliasing, strain, counted, ..settlement }
+        let (trust, strain) = (settlement.trust | aliasing, replay.strain);
+        Settlement { trust, strain, counted, ..settlement }
     }
 
     /// Passes the weights to `emit`, and drops the window's events.
@@ -146,7 +147,7 @@ impl Thread {
             });
         }
 
-        let mut handout = Handout::new(timeline, emit);
+        let mut handout = Handout { emit, timeline };
         let worth_an_echo = window.duty_cycle < 1.0 && settlement.unseen_scale > 0.0;
         let mut last_draw_bytes = 0.0;
         for event in self.events.drain(..settlement.events) {
@@ -180,7 +181,6 @@ impl Thread {
                 handout.give(weighed, 0.0, settlement.doubt);
             }
         }
-        handout.finish();
     }
 
     /// When the unseen bytes were allocated. It is empty if the time of each draw will do.
@@ -201,8 +201,7 @@ impl Thread {
         if process.window.duty_cycle < 1.0 || !(2.0..=allowed).contains(&slices) {
             return Timeline::default();
         }
-        let unseen: f64 = events.iter().map(|event| f64::from(event.unseen)).sum();
-        let bytes = unseen * settlement.unseen_scale + settlement.stand_in_bytes;
+        let bytes = settlement.unseen_bytes + settlement.stand_in_bytes;
         let (readings, room) = (&counted.readings, settlement.next_bytes);
         Timeline::new(&Evidence { times_ns, events, readings, room }, bytes)
     }

@@ -11,7 +11,7 @@ use super::event::Event;
 use crate::{SLICE_NS, slice_start};
 
 /// Draws that come more often than this are in the right slice, near enough.
-const GAP_NS: f64 = SLICE_NS as f64 / 10.0;
+const GAP_NS: i64 = SLICE_NS / 10;
 
 /// The bytes that each slice is still to be given, in time order. Empty if none need to move.
 #[derive(Debug, Default)]
@@ -39,10 +39,10 @@ impl Timeline {
     /// Divides `bytes` among the slices.
     pub fn new(evidence: &Evidence, bytes: f64) -> Self {
         let Range { start, end } = evidence.times_ns;
-        let drawn = evidence.drawn(bytes);
-        if drawn.windows(2).all(|pair| pair[1].0 - pair[0].0 < GAP_NS) {
+        if evidence.is_dense() {
             return Self::default();
         }
+        let drawn = evidence.drawn(bytes);
         let counted = evidence.counted(&drawn);
         let until = |time_ns: i64| at(&counted, at(&drawn, evidence.since_start(time_ns)));
         let total = until(end) - until(start);
@@ -87,6 +87,17 @@ impl Timeline {
 }
 
 impl Evidence<'_> {
+    /// Whether every stretch of [`GAP_NS`] has a draw. A busy thread has many events, so they are
+    /// searched and not read through.
+    fn is_dense(&self) -> bool {
+        (self.times_ns.start..self.times_ns.end).step_by(GAP_NS as usize).all(|from_ns| {
+            let from_ns = from_ns.min(self.times_ns.end.saturating_sub(GAP_NS));
+            let first = self.events.partition_point(|event| event.overflow.time_ns < from_ns);
+            let draw = self.events[first..].iter().find(|event| event.unseen > 0.0);
+            draw.is_some_and(|draw| draw.overflow.time_ns <= from_ns.saturating_add(GAP_NS))
+        })
+    }
+
     /// Unseen bytes against time, by the draws alone.
     fn drawn(&self, bytes: f64) -> Line {
         let duration = self.since_start(self.times_ns.end);
@@ -97,6 +108,10 @@ impl Evidence<'_> {
             let time = self.since_start(event.overflow.time_ns).clamp(0.0, duration);
             if event.unseen > 0.0 || index == 0 {
                 sum += if event.unseen > 0.0 { f64::from(event.unseen) } else { undrawn(time) };
+                // Only the ends of a quick run of draws are kept, so that the line stays short.
+                if line.len() > 2 && time - line[line.len() - 2].0 < GAP_NS as f64 / 100.0 {
+                    line.pop();
+                }
                 line.push((time, sum));
             }
         }

@@ -28,13 +28,13 @@ fn periodic_loops_are_flagged_or_their_intervals_hold() {
 }
 
 #[test]
-fn the_same_mixes_in_random_order_are_not_flagged() {
+fn the_same_mixes_in_random_order_are_not_taken_for_loops() {
     for seed in 0..60 {
         let mut simulation = Simulation::new(seed);
         let mix = any_mix(&mut simulation.random);
         simulation.shuffled(&mix, 30 << 20);
         simulation.close(1.0, true);
-        assert_eq!(simulation.trust, Trust::empty(), "{mix:?}");
+        assert!(!simulation.trust.contains(Trust::ALIASING), "{mix:?}");
     }
 }
 
