@@ -56,10 +56,13 @@ fn a_site_that_is_never_drawn_is_noticed_and_a_lone_site_is_not_flagged() {
 
 #[test]
 fn tlabs_that_creep_round_a_loop_are_flagged() {
-    // Each TLAB holds four rounds and a little more or less, so the draws come in long runs.
-    let mix = [(16, 188), (536, 8)];
-    let mut simulation = Simulation { tlab_words: 3690..3760, ..Simulation::new(2) };
-    simulation.periodic(&mix, 60 << 20);
-    simulation.close(1.0, true);
-    assert_eq!(simulation.trust, Trust::ALIASING);
+    // Each TLAB holds nearly a whole number of rounds, so the draws come in long runs.
+    for (mix, tlab_words) in
+        [(&[(16, 188), (536, 8)], 7240..7384), (&[(32, 503), (376, 116)], 7344..7494)]
+    {
+        let mut simulation = Simulation { tlab_words, largest_tlab: 1 << 20, ..Simulation::new(2) };
+        simulation.periodic(mix, 100 << 20);
+        simulation.close(1.0, true);
+        assert_eq!(simulation.trust, Trust::ALIASING, "{mix:?}");
+    }
 }

@@ -9,7 +9,6 @@ use crate::Total;
 use crate::tlab::*;
 
 pub const RESERVE: u64 = 576;
-pub const LARGEST_TLAB: u64 = 32 << 10;
 pub const EQUAL_BYTES: [(u64, u64); 4] = [(24, 341), (128, 64), (1024, 8), (8192, 1)];
 
 /// One thread that allocates a byte a nanosecond.
@@ -22,6 +21,7 @@ pub struct Simulation {
     pub tlab_size: u64,
     /// Each collection picks the size of the next TLABs from these.
     pub tlab_words: Range<u64>,
+    pub largest_tlab: u64,
     pub next_collection_ns: i64,
     pub reporting: bool,
     pub counters: bool,
@@ -42,6 +42,7 @@ impl Simulation {
             waste_limit: 0,
             tlab_size: 0,
             tlab_words: 2500..3000,
+            largest_tlab: 32 << 10,
             next_collection_ns: 0,
             reporting: true,
             counters: true,
@@ -67,10 +68,10 @@ impl Simulation {
         let mut tlab_size = 0;
         if self.free > self.waste_limit {
             self.waste_limit += 1;
-        } else if size + RESERVE > LARGEST_TLAB {
+        } else if size + RESERVE > self.largest_tlab {
             self.free = 0;
         } else {
-            tlab_size = (self.tlab_size + size).min(LARGEST_TLAB);
+            tlab_size = (self.tlab_size + size).min(self.largest_tlab);
             self.free = tlab_size - size - RESERVE;
             self.waste_limit = self.tlab_size / 64;
         }
