@@ -3,10 +3,14 @@
 //! Both give runs of equal draws. A collection or a new TLAB size tells them apart: such a jolt
 //! throws the TLAB's end to any point of a short loop, while a phase just goes on.
 
+use super::history::Likeness;
 use super::succession::REMEMBERED_DRAWS;
 
 /// A collection gives up half a TLAB on average, so the draws around it are this many TLABs apart.
 const JOLTED_STEP: f64 = 1.5;
+
+/// Draws come in runs if they change less than this share of what chance would have them.
+const RUNS: f64 = 0.6;
 
 /// The standard errors by which jolts must change the draw too often.
 const SIGNIFICANCE: f64 = 3.0;
@@ -24,24 +28,26 @@ pub(super) struct Creep {
 #[derive(Debug, Default)]
 struct Steps {
     count: f64,
-    /// How many led to a different draw.
+    /// How many led to a different draw, and how many would have in random order.
     changes: f64,
+    chance_changes: f64,
 }
 
 impl Creep {
     #[inline]
-    pub fn add(&mut self, jolted: bool, changed: bool) {
+    pub fn add(&mut self, jolted: bool, likeness: Likeness) {
         if self.calm.count + self.jolted.count >= REMEMBERED_DRAWS {
-            for Steps { count, changes } in [&mut self.calm, &mut self.jolted] {
-                (*count, *changes) = (*count / 2.0, *changes / 2.0);
+            for Steps { count, changes, chance_changes } in [&mut self.calm, &mut self.jolted] {
+                [count, changes, chance_changes].into_iter().for_each(|sum| *sum /= 2.0);
             }
         }
         let steps = if jolted { &mut self.jolted } else { &mut self.calm };
         steps.count += 1.0;
-        steps.changes += f64::from(u8::from(changed));
+        steps.changes += f64::from(u8::from(!likeness.last));
+        steps.chance_changes += 1.0 - likeness.share;
     }
 
-    /// Whether jolts change the draw more often than phases can explain.
+    /// Whether the draws come in runs, which jolts break more often than phases can explain.
     pub fn is_shown(&self, in_a_cycle: bool) -> bool {
         let calm_changes = self.calm.changes + 1.0;
         let rate = (JOLTED_STEP * calm_changes / (self.calm.count + 1.0)).min(1.0);
@@ -49,6 +55,7 @@ impl Creep {
         // The chance in the jolted steps, and that in the rate which the calm ones gave.
         let variance = expected * (1.0 - rate) + expected.powi(2) / calm_changes;
         let errors = if in_a_cycle { SIGNIFICANCE_IN_A_CYCLE } else { SIGNIFICANCE };
-        self.jolted.changes > expected + errors * (variance + 1.0).sqrt()
+        let has_runs = calm_changes < RUNS * self.calm.chance_changes;
+        has_runs && self.jolted.changes > expected + errors * (variance + 1.0).sqrt()
     }
 }

@@ -151,8 +151,12 @@ impl Crowd {
     }
 
     /// The draws of another of these threads. They are a better guess than a thread's own first
-    /// object, which is always from the start of its work.
+    /// object, which is always from the start of its work. But if only a few drew, those may well
+    /// be threads of another kind.
     pub fn next_peer(&mut self) -> Option<&mut Recent> {
+        if self.drew < Self::MANY {
+            return None;
+        }
         self.turn = (self.turn + 1).checked_rem(self.peers.len())?;
         self.peers.get_mut(self.turn)
     }

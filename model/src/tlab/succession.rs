@@ -126,8 +126,9 @@ impl Succession {
             self.contests.add(by_opener, likeness);
             process.add(by_opener, likeness);
             // A long run of large objects is a phase of its own, and often brings a collection.
-            if outside < room {
-                self.creep.add(jolted, !likeness.last);
+            // Scraps of TLABs, beside which objects are large, differ from whole ones in any program.
+            if outside < room && self.large_is_recent == 0 {
+                self.creep.add(jolted, likeness);
             }
         }
     }

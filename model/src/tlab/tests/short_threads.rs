@@ -44,3 +44,16 @@ fn threads_that_never_fill_a_tlab_get_an_interval_that_holds_and_a_warning() {
         assert_eq!(trust, Trust::FEW_SAMPLES);
     }
 }
+
+#[test]
+fn one_stray_thread_does_not_get_the_bytes_of_the_rest() {
+    let (mut weigher, mut objects) = (Weigher::new(RESERVE), [0.0; 2]);
+    weigher.allocated(0, 0, 0);
+    let overflow = |time_ns, site| Overflow { time_ns, size: 32, tlab_size: 1 << 20, site };
+    (1..=THREADS).for_each(|thread| weigher.overflow(thread, overflow(thread as i64, 0)));
+    (1..=2).for_each(|time_ns| weigher.overflow(THREADS + 1, overflow(time_ns, 1)));
+    weigher.close(Window { end_ns: 1000, duty_cycle: 1.0, last: true }, |weighed| {
+        objects[weighed.overflow.site as usize] += weighed.objects.sum;
+    });
+    assert!(objects[0] > 10.0 * objects[1], "{objects:?}");
+}
