@@ -240,6 +240,9 @@ impl Recorder {
         let ready_ns =
             self.settings.first_sampled_ns().filter(|&ns| self.live && ns - start_ns < ATTACH_NS);
         let observed_from_ns = ready_ns.map_or(start_ns, |ns| ns.max(start_ns));
+        if ready_ns.is_some() {
+            self.allocations.begin(observed_from_ns);
+        }
         // In a file, allocations are scaled to no more than the time in which they were recorded.
         let sampled =
             if self.live { self.settings.sampled_share(start_ns, end_ns, last) } else { 1.0 };

@@ -66,6 +66,7 @@ pub struct Weigher {
     rounds: Vec<i64>,
     /// Whether a round has shown which threads the counters miss.
     has_counters: bool,
+    begun_ns: Option<i64>,
     closed_ns: Option<i64>,
     shared: Shared,
     crowd: Crowd,
@@ -129,6 +130,11 @@ impl Weigher {
     /// A weigher for an allocator that never fills the last `reserve_bytes` of a TLAB.
     pub fn new(reserve_bytes: u64) -> Self {
         Self { reserve_bytes, ..Self::default() }
+    }
+
+    /// Records when observation began, if that was shortly before the counters were first read.
+    pub fn begin(&mut self, time_ns: i64) {
+        self.begun_ns = Some(time_ns);
     }
 
     /// Records an overflow of this thread's TLAB.
@@ -205,9 +211,10 @@ impl Weigher {
         let until_end = |times: &[i64]| times.partition_point(|&time| window.holds(time));
         let (retired, rounds) = (until_end(&self.retirements), until_end(&self.rounds));
         self.has_counters |= rounds > 0;
+        let Self { begun_ns, reserve_bytes, .. } = *self;
         let settlements = self.threads.values_mut().map(|thread| {
             let (rounds, retirements) = (&self.rounds[..rounds], &self.retirements[..retired]);
-            thread.settle(window, rounds, retirements, self.reserve_bytes, &mut self.shared)
+            thread.settle(window, rounds, begun_ns, retirements, reserve_bytes, &mut self.shared)
         });
         let settlements = settlements.collect();
         self.retirements.drain(..retired);

@@ -114,6 +114,10 @@ impl Allocations {
         Ok(())
     }
 
+    pub fn begin(&mut self, time_ns: i64) {
+        self.weigher.begin(time_ns);
+    }
+
     pub fn retire_tlabs(&mut self, time_ns: i64) {
         self.weigher.retire_all(time_ns);
     }

@@ -3,6 +3,9 @@
 use super::event::Event;
 use super::{PATIENCE, Window};
 
+/// A counter's pace is taken back to the beginning over no more than this.
+const LONGEST_LEAD_IN_NS: i64 = 3_000_000_000;
+
 /// The readings of one thread's counter.
 #[derive(Debug, Default)]
 pub(super) struct Counter {
@@ -10,6 +13,8 @@ pub(super) struct Counter {
     readings: Vec<(i64, u64)>,
     /// The last two steps between readings, the later one last.
     steps: [Option<Step>; 2],
+    /// How many TLABs the thread opened before the counter's first step was over.
+    early_tlabs: usize,
     windows_idle: u32,
     last_seen_ns: Option<i64>,
 }
@@ -32,6 +37,8 @@ pub(super) struct Counted {
     pub step_bytes: f64,
     /// Whether the thread started since the round before its first reading.
     pub is_new: bool,
+    /// Whether the first reading is a guess at the beginning, which may be in an earlier window.
+    pub leads_in: bool,
     /// The end of the window, or the likely end of the thread if that is earlier.
     pub until_ns: i64,
     /// Whether the thread has ended while the process goes on.
@@ -52,16 +59,18 @@ impl Counter {
     }
 
     /// Takes the window's readings. `rounds` are the times at which all threads were read, and
-    /// `waiting` says that the thread has events beyond the window.
+    /// `waiting` says that the thread has events beyond the window. See [`super::Weigher::begin`].
     pub fn count(
         &mut self,
         rounds: &[i64],
+        begun_ns: Option<i64>,
         events: &[Event],
         waiting: bool,
         window: Window,
     ) -> Counted {
         self.readings.sort_unstable();
         let is_new = self.count_from_zero(rounds);
+        let leads_in = begun_ns.is_some_and(|ns| self.lead_in(ns, events, window));
         let due = self.readings.partition_point(|&(time_ns, _)| window.holds(time_ns));
         let (readings, later) = (self.readings[..due].to_vec(), due < self.readings.len());
         let times = events.last().map(|event| event.overflow.time_ns).into_iter();
@@ -86,6 +95,7 @@ impl Counter {
             pace: paces.reduce(f64::min),
             step_bytes: latest.map_or(0.0, |step| step.bytes),
             is_new,
+            leads_in,
             until_ns: window.end_ns,
             gone,
             ended: gone || window.last,
@@ -119,6 +129,30 @@ impl Counter {
         // What a thread allocates as it starts says little of what it will do next.
         self.steps[1] = Some(Step { bytes: 0.0, duration_ns: 0 });
         true
+    }
+
+    /// Adds a reading at `begun_ns`, by the pace of the first step. A JVM first reads the counters
+    /// a second after it starts to record, and a slow thread has no events to show for that second.
+    fn lead_in(&mut self, begun_ns: i64, events: &[Event], window: Window) -> bool {
+        if self.steps[1].is_some() {
+            return false;
+        }
+        let stepped_ns = self.readings.get(1).map(|second| second.0).filter(|&ns| window.holds(ns));
+        let early = events
+            .iter()
+            .take_while(|event| stepped_ns.is_none_or(|ns| event.overflow.time_ns <= ns));
+        self.early_tlabs += early.filter(|event| event.opens_tlab()).count();
+        let Some(step) = stepped_ns.and(Step::between(&self.readings)) else { return false };
+        let (first_ns, total) = self.readings[0];
+        // A thread that fills TLABs needs no guess, and may have been idle until then.
+        let is_slow = self.early_tlabs < 2;
+        let is_due =
+            is_slow && (1..LONGEST_LEAD_IN_NS).contains(&first_ns.saturating_sub(begun_ns));
+        if is_due {
+            let bytes = step.during(begun_ns, first_ns) as u64;
+            self.readings.insert(0, (begun_ns, total.saturating_sub(bytes)));
+        }
+        is_due
     }
 }
 

@@ -93,6 +93,7 @@ impl Thread {
         &mut self,
         window: Window,
         rounds: &[i64],
+        begun_ns: Option<i64>,
         retirements: &[i64],
         reserve_bytes: u64,
         Shared { memory, contests }: &mut Shared,
@@ -101,7 +102,7 @@ impl Thread {
         let count = self.events.partition_point(|event| window.holds(event.overflow.time_ns));
         let waiting = count < self.events.len();
         let events = &mut self.events[..count];
-        let counted = self.counter.count(rounds, events, waiting, window);
+        let counted = self.counter.count(rounds, begun_ns, events, waiting, window);
         let replay = self.tlab.replay(events, retirements, reserve_bytes, &counted);
         let mut aliasing = self.rhythm.discount(events, memory);
         if self.succession.is_periodic(events, memory, contests)
@@ -192,7 +193,8 @@ impl Thread {
             true => first_event_ns.or(first_reading_ns),
             false => first_event_ns.into_iter().chain(first_reading_ns).min(),
         };
-        let Some(start_ns) = start_ns.max(start_ns.and(process.start_ns)) else {
+        let earliest_ns = process.start_ns.filter(|_| !counted.leads_in);
+        let Some(start_ns) = start_ns.max(start_ns.and(earliest_ns)) else {
             return Timeline::default();
         };
         let times_ns = start_ns..counted.until_ns;

@@ -51,3 +51,24 @@ fn each_slice_has_the_bytes_that_were_allocated_in_it() {
         }
     }
 }
+
+#[test]
+fn the_second_before_the_first_reading_is_in_the_first_slice() {
+    // The first slice ends before the first reading, before the second, or after it.
+    for begun_ns in [4400, 3500, 1200].map(|ms| ms * 1_000_000) {
+        let (mut weigher, mut slices) = (Weigher::new(RESERVE), [0.0; 2]);
+        weigher.begin(begun_ns);
+        for (index, end_ns) in [SLICE_NS, 2 * SLICE_NS].into_iter().enumerate() {
+            let times = (1..10).map(|seconds| begun_ns + seconds * SECOND_NS);
+            for time_ns in times.filter(|time_ns| time_ns / SLICE_NS == index as i64) {
+                weigher.allocated(1, time_ns, time_ns as u64);
+            }
+            for rest in weigher.close(Window { end_ns, duty_cycle: 1.0, last: false }, |_| {}) {
+                slices[(rest.time_ns / SLICE_NS) as usize] += rest.bytes.sum;
+            }
+        }
+        for (bytes, truth) in slices.into_iter().zip([SLICE_NS - begun_ns, SLICE_NS]) {
+            assert!((bytes / truth as f64 - 1.0).abs() < 0.01, "from {begun_ns}: {slices:?}");
+        }
+    }
+}
