@@ -59,3 +59,23 @@ impl Creep {
         has_runs && self.jolted.changes > expected + errors * (variance + 1.0).sqrt()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jolts_prove_nothing_unless_the_calm_draws_come_in_runs() {
+        // Shenandoah's scraps of TLABs give figures like the second, for objects in random order.
+        for (chance_of_a_repeat, expected) in [(0.3, true), (0.7, false)] {
+            let mut creep = Creep::default();
+            for step in 0..1000 {
+                let likeness =
+                    |last| Likeness { last, cycles: [None; 2], share: chance_of_a_repeat };
+                creep.add(false, likeness(step % 4 != 0));
+                creep.add(true, likeness(step % 2 != 0));
+            }
+            assert_eq!(creep.is_shown(false), expected);
+        }
+    }
+}

@@ -66,13 +66,3 @@ fn tlabs_that_creep_round_a_loop_are_flagged() {
         assert_eq!(simulation.trust, Trust::ALIASING, "{mix:?}");
     }
 }
-
-#[test]
-fn scraps_of_tlabs_do_not_make_random_order_pass_for_a_loop() {
-    let tlabs =
-        Simulation { tlab_words: 10_000..10_001, largest_tlab: 1 << 20, ..Simulation::new(1) };
-    let mut simulation = Simulation { scraps: 0.7, ..tlabs };
-    simulation.shuffled(&[(32, 3), (1024, 1)], 200 << 20);
-    simulation.close(1.0, true);
-    assert!(!simulation.trust.contains(Trust::ALIASING));
-}

@@ -22,8 +22,6 @@ pub struct Simulation {
     /// Each collection picks the size of the next TLABs from these.
     pub tlab_words: Range<u64>,
     pub largest_tlab: u64,
-    /// The share of the TLABs that are only what was left of a region.
-    pub scraps: f64,
     pub next_collection_ns: i64,
     pub reporting: bool,
     pub counters: bool,
@@ -45,7 +43,6 @@ impl Simulation {
             tlab_size: 0,
             tlab_words: 2500..3000,
             largest_tlab: 32 << 10,
-            scraps: 0.0,
             next_collection_ns: 0,
             reporting: true,
             counters: true,
@@ -75,9 +72,6 @@ impl Simulation {
             self.free = 0;
         } else {
             tlab_size = (self.tlab_size + size).min(self.largest_tlab);
-            if self.scraps > 0.0 && self.random.random_bool(self.scraps) {
-                tlab_size = size + RESERVE + 8 * self.random.random_range(132..144);
-            }
             self.free = tlab_size - size - RESERVE;
             self.waste_limit = self.tlab_size / 64;
         }
