@@ -12,6 +12,9 @@ const JOLTED_STEP: f64 = 1.5;
 /// Draws come in runs if they change less than this share of what chance would have them.
 const RUNS: f64 = 0.6;
 
+/// With fewer calm steps than this, runs could be overlooked.
+const ENOUGH_STEPS: f64 = 100.0;
+
 /// The standard errors by which jolts must change the draw too often.
 const SIGNIFICANCE: f64 = 3.0;
 
@@ -47,16 +50,19 @@ impl Creep {
         steps.chance_changes += 1.0 - likeness.share;
     }
 
-    /// Whether the draws come in runs, which jolts break more often than phases can explain.
+    /// Whether the draws follow a pattern that phases cannot explain: a cycle with no runs in it, or
+    /// runs that jolts break too often.
     pub fn is_shown(&self, in_a_cycle: bool) -> bool {
         let calm_changes = self.calm.changes + 1.0;
+        if calm_changes >= RUNS * self.calm.chance_changes {
+            return in_a_cycle && self.calm.count >= ENOUGH_STEPS;
+        }
         let rate = (JOLTED_STEP * calm_changes / (self.calm.count + 1.0)).min(1.0);
         let expected = rate * self.jolted.count;
         // The chance in the jolted steps, and that in the rate which the calm ones gave.
         let variance = expected * (1.0 - rate) + expected.powi(2) / calm_changes;
         let errors = if in_a_cycle { SIGNIFICANCE_IN_A_CYCLE } else { SIGNIFICANCE };
-        let has_runs = calm_changes < RUNS * self.calm.chance_changes;
-        has_runs && self.jolted.changes > expected + errors * (variance + 1.0).sqrt()
+        self.jolted.changes > expected + errors * (variance + 1.0).sqrt()
     }
 }
 
@@ -65,7 +71,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn jolts_prove_nothing_unless_the_calm_draws_come_in_runs() {
+    fn draws_with_no_runs_show_a_loop_only_if_they_have_a_cycle() {
         // Shenandoah's scraps of TLABs give figures like the second, for objects in random order.
         for (chance_of_a_repeat, expected) in [(0.3, true), (0.7, false)] {
             let mut creep = Creep::default();
@@ -76,6 +82,7 @@ mod tests {
                 creep.add(true, likeness(step % 2 != 0));
             }
             assert_eq!(creep.is_shown(false), expected);
+            assert!(creep.is_shown(true));
         }
     }
 }
