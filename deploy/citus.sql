@@ -3,7 +3,8 @@
 --
 --     psql --set ON_ERROR_STOP=1 --file deploy/citus.sql "$HEAPGAUGE_DATABASE"
 --
--- This has not been run on Citus. A test checks it, and Citus's rules, against the schema.
+-- It has been run on Citus 13.2.2 with schema 0001 only. A test checks it, and Citus's rules,
+-- against the present schema.
 
 CREATE EXTENSION IF NOT EXISTS citus;
 

@@ -32,6 +32,11 @@ spec:
                 secretKeyRef: { name: heapgauge, key: read-token }
           ports:
             - { name: http, containerPort: 4780 }
+          # An upgrade can convert stored data before the port answers.
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 5
+            failureThreshold: 17280
           livenessProbe:
             httpGet: { path: /healthz, port: http }
           readinessProbe:

@@ -3,7 +3,7 @@
 
 use heapgauge_model::{Family, Kind, ProfileKind, TimedKind, Trust, Unrecorded};
 use prost::Message;
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use prost::encoding::{WireType, decode_key, decode_varint};
 use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorSet};
 
 /// The protocol lets a server read an unknown value of these enums as their first.
@@ -13,8 +13,8 @@ const OPEN_ENUMS: [&str; 4] = ["EndReason", "Estimator", "LossReason", "Obstacle
 pub(super) struct Schema(Shape);
 
 enum Shape {
-    /// The name, and the number and shape of each field.
-    Message(String, Vec<(u32, Shape)>),
+    /// The name, and the shape of each field, by its number.
+    Message(String, Vec<Option<Shape>>),
     Enum(String, Vec<i32>),
     Flags(String, u32),
     Plain,
@@ -46,8 +46,9 @@ impl Shape {
     fn first_unknown(&self, content: &[u8]) -> Option<String> {
         match self {
             Self::Message(name, known) => fields(content).find_map(|(tag, content)| {
-                match known.iter().find(|(number, _)| *number == tag) {
-                    Some((_, shape)) => shape.first_unknown(content),
+                match known.get(tag as usize).and_then(Option::as_ref) {
+                    Some(Self::Plain) => None,
+                    Some(shape) => shape.first_unknown(content),
                     None => Some(format!("field {tag} of {name}")),
                 }
             }),
@@ -72,9 +73,10 @@ struct Types<'a> {
 impl Types<'_> {
     fn named(&self, name: &str) -> Shape {
         if let Some(message) = self.messages.iter().find(|message| message.name() == name) {
-            let field =
-                |field: &FieldDescriptorProto| (field.number() as u32, self.of_field(name, field));
-            return Shape::Message(name.into(), message.field.iter().map(field).collect());
+            let numbered = |number| message.field.iter().find(|field| field.number() == number);
+            let last = message.field.iter().map(|field| field.number()).max().unwrap_or(0);
+            let shape = |number| numbered(number).map(|field| self.of_field(name, field));
+            return Shape::Message(name.into(), (0..=last).map(shape).collect());
         }
         match self.enums.iter().find(|each| each.name() == name && !OPEN_ENUMS.contains(&name)) {
             Some(each) => {
@@ -108,13 +110,15 @@ impl Types<'_> {
 pub(super) fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     std::iter::from_fn(move || {
         let (tag, kind) = decode_key(&mut message).ok()?;
-        if kind != WireType::LengthDelimited {
-            let rest = message;
-            skip_field(kind, tag, &mut message, DecodeContext::default()).ok()?;
-            return Some((tag, &rest[..rest.len() - message.len()]));
-        }
-        let length = decode_varint(&mut message).ok()?;
-        Some((tag, message.split_off(..length as usize)?))
+        let length = match kind {
+            WireType::LengthDelimited => decode_varint(&mut message).ok()? as usize,
+            WireType::Varint => message.iter().position(|byte| *byte < 0x80)? + 1,
+            WireType::SixtyFourBit => 8,
+            WireType::ThirtyTwoBit => 4,
+            // The protocol has no groups, so this is an unknown field, or damage.
+            WireType::StartGroup | WireType::EndGroup => 0,
+        };
+        Some((tag, message.split_off(..length)?))
     })
 }
 

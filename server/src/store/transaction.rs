@@ -10,8 +10,11 @@ use sqlx::{AssertSqlSafe, FromRow, Postgres, SqlSafeStr, Sqlite};
 
 use super::{Id, Result};
 
-/// The most rows in one `INSERT`, or ids in one look-up: well inside both databases' limits.
+/// The most rows in one `INSERT`: well inside both databases' limits.
 const PAGE: usize = 256;
+
+/// The most ids in one look-up.
+const IDS_PAGE: usize = 1024;
 
 /// An open transaction. Dropping it rolls it back.
 pub(super) enum Transaction {
@@ -172,19 +175,19 @@ impl Transaction {
         V: Send,
         (Id, Option<V>): Row,
     {
-        // Given `IN (ids)`, Postgres may read all of the service's rows and filter them.
-        let list: Vec<_> = (0..PAGE).map(|index| format!("(${})", index + 2)).collect();
-        let sql = format!(
-            "SELECT column1, ({select} = column1) FROM (VALUES {}) AS ids WHERE column1 IS NOT NULL",
-            list.join(",")
-        );
+        // Given `IN (ids)`, Postgres may read all of the service's rows and filter them. The ids go
+        // as one text, since each parameter costs more than its row does.
+        let (list, [open, close]) = match self {
+            Self::Sqlite(_) => ("json_each($2) AS ids", ['[', ']']),
+            Self::Postgres(_) => ("unnest(CAST($2 AS BIGINT[])) AS ids (value)", ['{', '}']),
+        };
+        let sql = format!("SELECT ids.value, ({select} = ids.value) FROM {list}");
         let mut found = Vec::with_capacity(ids.len());
-        for page in ids.chunks(PAGE) {
-            // Filling the page with nulls lets one prepared statement serve every call.
-            let ids = (0..PAGE).map(|index| Value::from(page.get(index).copied()));
-            let values: Vec<Value> = [service_id.into()].into_iter().chain(ids).collect();
+        for page in ids.chunks(IDS_PAGE) {
+            let ids = page.iter().map(Id::to_string).collect::<Vec<_>>().join(",");
+            let ids = format!("{open}{ids}{close}");
             let rows: Vec<(Id, Option<V>)> =
-                self.fetch_all(AssertSqlSafe(sql.as_str()), &values).await?;
+                self.fetch_all(AssertSqlSafe(sql.as_str()), &values![service_id, &ids]).await?;
             found.extend(rows.into_iter().filter_map(|(id, value)| Some((id, value?))));
         }
         Ok(found)

@@ -84,7 +84,7 @@ pub fn overview(program: &Program, postgres: Option<&str>) {
     fleet.copy_into(&subject);
 
     println!("| | 15 minutes | 1 day |\n|---|---|---|");
-    let ranges = [(&quarter, "15s"), (&day, "30m")];
+    let ranges = [(&quarter, "15s"), (&day, "1h")];
     for (time, _) in ranges {
         let total =
             subject.server.get(&format!("allocations?group_by=service&{}", parameters(time)));

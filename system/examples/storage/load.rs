@@ -173,7 +173,7 @@ impl Program {
             class: class.clone(),
             stack: stack.clone(),
             thread: self.threads[drawn.thread].clone(),
-            owner: self.threads.choose(random).cloned().filter(|_| drawn.site % 2 == 0),
+            owner: self.threads.choose(random).cloned().filter(|_| drawn.site.is_multiple_of(2)),
         }
     }
 

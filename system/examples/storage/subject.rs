@@ -11,7 +11,7 @@ use futures_util::{Stream, StreamExt, stream};
 use heapgauge_model::Batch;
 use heapgauge_proto::v1::SendRequest;
 use heapgauge_system::jvm::{median, status_bytes};
-use heapgauge_system::{Server, execute, http_get, rows};
+use heapgauge_system::{Server, execute, rows};
 use prost::Message;
 use tokio::runtime::Runtime;
 use tonic::transport::Endpoint;
@@ -128,8 +128,9 @@ impl Subject {
     pub fn time(&self, route: &str, repeats: usize) -> f64 {
         let once = |_| {
             let started = Instant::now();
-            let (status, body) = http_get(&format!("{}/api/v1/{route}", self.server.url()));
-            assert_eq!(status, 200, "{route}: {body}");
+            let request = ureq::get(format!("{}/api/v1/{route}", self.server.url()));
+            let answer = request.config().proxy(None).build().call().expect(route);
+            std::io::copy(&mut answer.into_body().into_reader(), &mut std::io::sink()).unwrap();
             started.elapsed().as_secs_f64()
         };
         median((0..repeats).map(once).collect())

@@ -1,7 +1,7 @@
 //! Finds the events of one page, and reads no more than can reach it.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::hash::BuildHasher;
 use std::ops::Range;
 
@@ -36,15 +36,7 @@ impl Finder<'_> {
                 self.read(scan, instance, kinds, 0..i64::MAX).await?;
                 continue;
             }
-            let mut hours = Vec::from_iter(longest_by_hour(scan, instance, kinds).await?);
-            if sort == Sort::Duration {
-                hours.sort_by_key(|(_, longest_ns)| Reverse(*longest_ns));
-            }
-            for (hour_ns, longest_ns) in hours {
-                if longest_ns >= self.shortest_wanted_ns() {
-                    self.read(scan, instance, kinds, hour_ns..hour_ns + Level::Hour.ns()).await?;
-                }
-            }
+            self.read_longest_first(scan, instance, kinds).await?;
         }
         if with_losses {
             let loss = |loss: LossRow| {
@@ -52,6 +44,45 @@ impl Finder<'_> {
                 self.offer(LOSS, instance, place, |item| (item.with_loss(loss), None));
             };
             scan.snapshot.for_each_loss(&instance.row, &instance.range, loss).await?;
+        }
+        Ok(())
+    }
+
+    /// Roll-ups say how long the longest event of an hour or a minute is. Only the minutes whose
+    /// longest can reach the page are read.
+    async fn read_longest_first(
+        &mut self,
+        scan: &mut Scan<'_>,
+        instance: &Instance,
+        kinds: (Family, Kinds),
+    ) -> Result<()> {
+        let sort = self.listing.sort;
+        // The best place on the page that an event of a step could have, with what is needed to read it.
+        let entry = |level: Level| {
+            move |(start_ns, longest_ns): (i64, i64)| {
+                let best = place(sort, [Id::MIN, start_ns, longest_ns]);
+                Reverse((best, level, start_ns, longest_ns))
+            }
+        };
+        let hours = longest_by_step(scan, instance, kinds, &instance.range, Level::Hour).await?;
+        let mut steps: BinaryHeap<_> = hours.into_iter().map(entry(Level::Hour)).collect();
+        while let Some(Reverse((best, level, start_ns, longest_ns))) = steps.pop() {
+            if self.page.cutoff().is_some_and(|cutoff| best > cutoff) {
+                break;
+            }
+            let began = start_ns..start_ns + level.ns();
+            if longest_ns < self.listing.min_duration_ns || began.end <= self.starts_wanted().start
+            {
+                continue;
+            }
+            if level == Level::Minute {
+                self.read(scan, instance, kinds, began).await?;
+                continue;
+            }
+            let range = overlapped(&began, &instance.range);
+            let minutes = longest_by_step(scan, instance, kinds, &range, Level::Minute).await?;
+            let own = minutes.into_iter().filter(|(start_ns, _)| began.contains(start_ns));
+            steps.extend(own.map(entry(Level::Minute)));
         }
         Ok(())
     }
@@ -65,19 +96,18 @@ impl Finder<'_> {
         began: Range<i64>,
     ) -> Result<()> {
         let wanted = self.starts_wanted();
-        let (began, range) =
-            (began.start.max(wanted.start)..began.end.min(wanted.end), &instance.range);
+        let began = began.start.max(wanted.start)..began.end.min(wanted.end);
         if began.is_empty() {
             return Ok(());
         }
-        // Events that began before the range are found only from within it.
-        let overlapped =
-            range.start.max(began.start)..range.end.min(began.end.max(range.start + 1));
-        let mut reader = SingleReader::open(scan, instance, kinds, overlapped).await?;
+        let range = overlapped(&began, &instance.range);
+        let mut reader = SingleReader::open(scan, instance, kinds, range).await?;
         while let Some(events) = reader.next(scan).await? {
-            for alike in
-                events.chunk_by(|a, b| a == b).filter(|alike| began.contains(&alike[0].start_ns))
-            {
+            let shortest_ns = self.shortest_wanted_ns();
+            let is_wanted = |event: &StoredEvent| {
+                began.contains(&event.start_ns) && event.duration_ns >= shortest_ns
+            };
+            for alike in events.chunk_by(|a, b| a == b).filter(|alike| is_wanted(&alike[0])) {
                 // An id comes from the content, so that a cursor outlasts a roll-up.
                 let event = alike[0];
                 let first_id =
@@ -125,10 +155,7 @@ impl Finder<'_> {
     ) {
         // One recording can be in two services, with the same ids in both.
         let id = id.wrapping_add(instance.row.service_id << 32);
-        let place = match self.listing.sort {
-            Sort::Time => Cursor([start_ns, -duration_ns, id]),
-            Sort::Duration => Cursor([-duration_ns, start_ns, id]),
-        };
+        let place = place(self.listing.sort, [id, start_ns, duration_ns]);
         if duration_ns >= self.listing.min_duration_ns {
             self.page
                 .offer(place, || complete(EventItem::new(kind, instance, start_ns, duration_ns)));
@@ -136,22 +163,36 @@ impl Finder<'_> {
     }
 }
 
-/// The longest event that began in each hour, from the roll-ups.
-async fn longest_by_hour(
+fn place(sort: Sort, [id, start_ns, duration_ns]: [i64; 3]) -> Cursor {
+    match sort {
+        Sort::Time => Cursor([start_ns, -duration_ns, id]),
+        Sort::Duration => Cursor([-duration_ns, start_ns, id]),
+    }
+}
+
+/// The part of a range to read for the events that began at these times. Those that began before
+/// the range are found only from within it.
+fn overlapped(began: &Range<i64>, range: &Range<i64>) -> Range<i64> {
+    range.start.max(began.start)..range.end.min(began.end.max(range.start + 1))
+}
+
+/// The longest event that began in each step of a level, from the roll-ups.
+async fn longest_by_step(
     scan: &mut Scan<'_>,
     instance: &Instance,
     kinds: (Family, Kinds),
+    range: &Range<i64>,
+    level: Level,
 ) -> Result<BTreeMap<i64, i64>> {
-    let (needs, mut hours) = (Needs { level: Level::Hour, cut: Cut::Totals }, BTreeMap::new());
-    let mut blocks =
-        scan.snapshot.event_blocks(&instance.row, kinds, &instance.range, needs).await?;
+    let (needs, mut steps) = (Needs { level, cut: Cut::Totals }, BTreeMap::new());
+    let mut blocks = scan.snapshot.event_blocks(&instance.row, kinds, range, needs).await?;
     while let Some(block) = blocks.next(&mut scan.snapshot).await? {
         for event in
             block.events(kinds.0)?.events.iter().filter(|event| kinds.1.contains(event.kind))
         {
-            let longest_ns = hours.entry(Level::Hour.start_of(event.start_ns)).or_default();
+            let longest_ns = steps.entry(level.start_of(event.start_ns)).or_default();
             *longest_ns = event.duration_ns.max(*longest_ns);
         }
     }
-    Ok(hours)
+    Ok(steps)
 }

@@ -25,12 +25,16 @@ import { roundStep } from "../state/range";
 import { Refresh, useScope } from "../state/scope";
 import { Findings } from "./findings";
 
+const HOUR = 3_600_000;
 const COLOURS = ["blue", "orange", "teal", "purple", "green", "pink", "yellow", "red", "grey"];
 
 export function Overview() {
   const { filter, range } = useScope();
   const group = filter.service ? "instance" : "service";
-  const params = { group_by: group, limit: COLOURS.length, step: roundStep(range, 60) };
+  // Steps of an hour are read from the hour roll-ups, which for a fleet's day is ten times quicker.
+  const isAboutADay = range.to - range.from > 15 * HOUR && range.to - range.from <= 30 * HOUR;
+  const step = roundStep(range, isAboutADay ? 30 : 60);
+  const params = { group_by: group, limit: COLOURS.length, step };
   const [allocated, pauses] = [useSeries(["bytes"], params), useSeries(["gc_pauses"], params)];
   const measure = knownMeasure(allocated.data?.[0], "objects");
 
