@@ -123,6 +123,9 @@ struct Columns {
     /// One entry, if [`Profile::time_ns`] is after the start of the block: by how much.
     #[prost(int64, repeated, tag = "24")]
     offset_ns: Vec<i64>,
+    /// In a block of totals, the unrounded bytes, then objects, of every record.
+    #[prost(double, repeated, tag = "25")]
+    unrounded: Vec<f64>,
 }
 
 impl Columns {
@@ -169,11 +172,30 @@ fn is_certain(estimate: &Estimate) -> bool {
     estimate.variance == 0.0 && estimate.sum > 0.0
 }
 
+impl StoredAllocation {
+    /// The record with the sums that a block of this level will give back.
+    pub(super) fn rounded(self, level: Level) -> Self {
+        let [fine, _] = Precision::at(level);
+        let [objects, bytes] = [self.objects, self.bytes].map(|estimate| match estimate {
+            _ if is_certain(&estimate) => estimate,
+            _ => Estimate { sum: fine.round(estimate.sum), ..estimate },
+        });
+        Self { objects, bytes, ..self }
+    }
+}
+
 /// The records should be [sorted](Profile::sort), or they take more room.
-pub(crate) fn encode_profile(
-    Profile { time_ns, records, exact }: &Profile,
-    level: Level,
-) -> Vec<u8> {
+pub(crate) fn encode_profile(profile: &Profile, level: Level) -> Vec<u8> {
+    pack(&columns(profile, level))
+}
+
+/// Keeps the sums unrounded, so that they equal those of the records that they were made from.
+pub(super) fn encode_totals(totals: &Profile, level: Level) -> Vec<u8> {
+    let sums = totals.records.iter().flat_map(|record| [record.bytes.sum, record.objects.sum]);
+    pack(&Columns { unrounded: sums.collect(), ..columns(totals, level) })
+}
+
+fn columns(Profile { time_ns, records, exact }: &Profile, level: Level) -> Columns {
     let offset_ns = Some(time_ns - level.start_of(*time_ns)).filter(|ns| *ns > 0);
     let mut columns = Columns { offset_ns: offset_ns.into_iter().collect(), ..Columns::default() };
     let [mut classes, mut threads, mut sizes] = <[Dictionary; 3]>::default();
@@ -210,12 +232,7 @@ pub(crate) fn encode_profile(
         columns.exact_objects.push(count.objects);
         columns.exact_bytes.push(count.bytes);
     }
-    pack(&Columns {
-        class_ids: classes.ids,
-        thread_ids: threads.ids,
-        size_bytes: sizes.ids,
-        ..columns
-    })
+    Columns { class_ids: classes.ids, thread_ids: threads.ids, size_bytes: sizes.ids, ..columns }
 }
 
 pub(crate) fn decode_profile(data: &[u8], level: Level, block_ns: i64) -> Result<Profile> {
@@ -241,6 +258,9 @@ fn records(columns: &mut Columns, level: Level) -> Option<Vec<StoredAllocation>>
         let mut estimates = weights(level, samples, size, &mut last_sample_bytes, read)?;
         for estimate in estimates.iter_mut().filter(|estimate| is_certain(estimate)) {
             estimate.sum = *certain.next()?;
+        }
+        if let Some(&[bytes, objects]) = columns.unrounded.as_chunks().0.get(row) {
+            (estimates[0].sum, estimates[1].sum) = (bytes, objects);
         }
         let [bytes, objects] = estimates;
         records.push(StoredAllocation {

@@ -31,6 +31,11 @@ impl Precision {
         storable.contains(&step).then(|| f64::from_bits((step as u64) << self.0))
     }
 
+    /// The nearest storable value, which is the same whatever was predicted.
+    pub(super) fn round(self, actual: f64) -> f64 {
+        f64::from_bits((self.step_of(actual) as u64) << self.0)
+    }
+
     fn step_of(self, value: f64) -> i32 {
         // A prediction can be 0/0, whose bits differ between machines.
         let bits = if value.is_finite() { value.abs().to_bits() } else { 0 };

@@ -94,6 +94,29 @@ fn a_later_format_is_named_and_not_misread() {
 }
 
 #[test]
+fn totals_equal_the_sum_of_the_rounded_records_at_every_level() {
+    let sampled = |sum: f64| Estimate { sum, variance: sum * sum, next_weight: sum };
+    let records =
+        Vec::from_iter((1..40).map(|stack| record(stack, sampled(1e6 / stack as f64), 24)));
+    let slices = || {
+        let mut slices = Merged::new(Slice);
+        slices.add_profile(ProfileKind::Allocation, of(records.clone()));
+        slices
+    };
+    let [minutes, hours] = roll_up(slices());
+    for (level, blocks) in [(Slice, slices().into_blocks()), (Minute, minutes), (Hour, hours)] {
+        let [whole, totals] = [Cut::Whole, Cut::Totals].map(|cut| {
+            let block = blocks.iter().find(|block| block.stream.1 == cut).unwrap();
+            let records = decode_profile(&block.data, level, 0).unwrap().records;
+            records.iter().fold([0.0; 2], |[objects, bytes], record| {
+                [objects + record.objects.sum, bytes + record.bytes.sum]
+            })
+        });
+        assert_eq!(whole, totals, "{level:?}");
+    }
+}
+
+#[test]
 fn thinned_blocks_are_small_and_their_intervals_hold() {
     let (mut held, rounds) = (0, 200);
     for round in 0..rounds {

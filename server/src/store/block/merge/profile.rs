@@ -6,7 +6,9 @@ use foldhash::HashMap;
 use heapgauge_model::{Estimate, Estimator, MergeRule, ProfileKind, SizeBucket, Trust};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::store::block::{Cut, DROPPED, Profile, StoredAllocation, StoredExact, encode_profile};
+use crate::store::block::{
+    Cut, DROPPED, Profile, StoredAllocation, StoredExact, encode_profile, encode_totals,
+};
 use crate::store::{Id, Level};
 
 /// About how many records a thinned slice, minute and hour keep for each of the two weights.
@@ -35,16 +37,8 @@ impl ProfileStep {
             MergeRule::Latest if profile.time_ns == self.time_ns => {}
             MergeRule::Latest => *self = Self { time_ns: profile.time_ns, ..Self::default() },
         }
-        // Only a minute keeps threads, so elsewhere this is already the totals.
-        let thread_of = |record: &StoredAllocation| {
-            if level == Level::Minute { record.thread } else { DROPPED }
-        };
-        for record in &profile.records {
-            let (stack, class, thread) = (DROPPED, DROPPED, thread_of(record));
-            self.by_thread.add(StoredAllocation { stack, class, thread, ..*record });
-        }
-        for count in &profile.exact {
-            self.by_thread.add_exact(StoredExact { site: DROPPED, class: DROPPED, ..*count });
+        if level == Level::Minute {
+            self.by_thread.add_without_code(profile.records.iter().copied(), &profile.exact);
         }
         if level == Level::Slice {
             self.unmerged.records.extend(profile.records);
@@ -68,21 +62,24 @@ impl ProfileStep {
         };
         let mut by_thread = by_thread.finish(time_ns);
         [&mut whole, &mut by_thread].into_iter().for_each(Profile::sort);
-        move |cut| {
-            let mut totals = Sums::default();
-            let mut own = match cut {
-                Cut::Whole => return encode_profile(&whole, level),
-                Cut::Threads => return encode_profile(&by_thread, level),
-                Cut::Thinned => thinned(&whole, THINNED[level as usize]),
-                Cut::Totals => {
-                    totals.add_without_threads(&by_thread);
-                    totals.finish(time_ns)
-                }
-            };
-            own.sort();
-            encode_profile(&own, level)
+        move |cut| match cut {
+            Cut::Whole => encode_profile(&whole, level),
+            Cut::Threads => encode_profile(&by_thread, level),
+            Cut::Thinned => encode_profile(&thinned(&whole, THINNED[level as usize]), level),
+            Cut::Totals => encode_totals(&totals(&whole, level), level),
         }
     }
+}
+
+/// Sums the records as they will be stored, so that every view of them has the same total.
+fn totals(whole: &Profile, level: Level) -> Profile {
+    let stored =
+        |record: &StoredAllocation| StoredAllocation { thread: DROPPED, ..record.rounded(level) };
+    let mut sums = Sums::default();
+    sums.add_without_code(whole.records.iter().map(stored), &whole.exact);
+    let mut totals = sums.finish(whole.time_ns);
+    totals.sort();
+    totals
 }
 
 /// Keeps each record with a probability that follows its share, and weighs it by the inverse. Sums
@@ -134,6 +131,16 @@ impl Sums {
         };
         let key = ([count.site, count.class], count.size);
         self.exact.entry(key).and_modify(merge).or_insert(count);
+    }
+
+    fn add_without_code(
+        &mut self,
+        records: impl Iterator<Item = StoredAllocation>,
+        exact: &[StoredExact],
+    ) {
+        let [stack, class, site] = [DROPPED; 3];
+        records.for_each(|record| self.add(StoredAllocation { stack, class, ..record }));
+        exact.iter().for_each(|count| self.add_exact(StoredExact { site, class, ..*count }));
     }
 
     fn add_without_threads(&mut self, Profile { records, exact, .. }: &Profile) {
