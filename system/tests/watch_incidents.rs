@@ -88,7 +88,9 @@ fn endless_stacks_keep_their_totals_and_inner_frames_within_bounds() {
     let jvm = start(&Jdk::new(17), "-Xmx128m -XX:TLABSize=16k -XX:-ResizeTLAB", "recursion");
     let agent = jvm.watch(&server, "recursion", "");
     await_observed(&server, "gc/pauses?service=recursion", 40.0);
-    let peak_bytes = status_bytes(agent.id(), "VmHWM").unwrap();
+    // A debug build has far more code in memory than the 8 MiB of a release.
+    let [peak, code] = ["VmHWM", "RssFile"].map(|name| status_bytes(agent.id(), name).unwrap());
+    let peak_bytes = peak - code + (8 << 20);
     agent.stop();
     let allocations = server.get("allocations?service=recursion");
     assert!(
