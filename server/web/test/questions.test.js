@@ -249,10 +249,12 @@ describe("the eight questions", () => {
       from: 2 * first - last,
       to: last,
     });
-    for (const lane of ["Allocation rate", "Every thread stopped", "Memory"]) {
+    for (const lane of ["Allocation rate", "Memory"]) {
       assert.match(await tab.tooltip(lane, 0.25), /Not observed/);
       assert.doesNotMatch(await tab.tooltip(lane, 0.75), /Not observed/);
     }
+    // This recording has pauses and safepoints turned off, so their lane is a gap throughout.
+    assert.match(await tab.tooltip("Every thread stopped", 0.75), /Not observed/);
   });
 
   it("fits every view on a phone", async (t) => {
