@@ -31,7 +31,7 @@ const COLOURS = ["blue", "orange", "teal", "purple", "green", "pink", "yellow", 
 export function Overview() {
   const { filter, range } = useScope();
   const group = filter.service ? "instance" : "service";
-  // Steps of an hour are read from the hour roll-ups, which for a fleet's day is ten times quicker.
+  // Steps of an hour are read from the hour roll-ups, which for a fleet's day is far quicker.
   const isAboutADay = range.to - range.from > 15 * HOUR && range.to - range.from <= 30 * HOUR;
   const step = roundStep(range, isAboutADay ? 30 : 60);
   const params = { group_by: group, limit: COLOURS.length, step };
