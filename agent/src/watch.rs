@@ -16,10 +16,13 @@ mod budget;
 mod cgroup;
 mod clock;
 mod discovery;
+mod distress;
+mod dumps;
 mod headroom;
 mod identity;
 mod journal;
 mod jvm;
+mod launch;
 mod lease;
 mod memory;
 mod perf_data;
@@ -47,6 +50,7 @@ use rustix::fs::OFlags;
 
 use self::discovery::Scanner;
 pub use self::discovery::{Listed, list};
+pub use self::launch::{Launch, Launched};
 use self::process::Process;
 use self::turnstile::Turnstile;
 use crate::{Agent, Stop};
@@ -75,6 +79,8 @@ pub struct Options {
     pub trim_interval: Option<Duration>,
     /// The longest that a recording outlives an agent that is killed.
     pub lease: Duration,
+    /// Whether to take thread dumps, for deadlocks and the holders of monitors.
+    pub thread_dumps: bool,
 }
 
 impl Default for Options {
@@ -87,6 +93,7 @@ impl Default for Options {
             lock_threshold: Duration::from_millis(1),
             trim_interval: None,
             lease: Duration::from_secs(90),
+            thread_dumps: true,
         }
     }
 }
@@ -137,7 +144,10 @@ pub fn matching(
     thread::scope(|scope| {
         loop {
             known.retain(|_, process| !process.has_ended());
-            for process in scanner.scan(pattern, |pid| known.contains_key(&pid)) {
+            for process in scanner.scan(
+                |process| discovery::matches(process, pattern),
+                |pid| known.contains_key(&pid),
+            ) {
                 let (pid, process) = (process.pid, Arc::new(process));
                 let watched = process.clone();
                 let watch = move || {

@@ -8,9 +8,10 @@ use heapgauge_agent::process::{bad_usage, printable};
 use heapgauge_model::human::Percent;
 use heapgauge_server::answers::{Compare, Diff, DiffRow, Ratio, WarningCode};
 
-use crate::api::{ALL_ROWS, Api, Query, Recordings};
+use crate::api::{ALL_ROWS, Api, Query};
+use crate::flags::{FocusFlags, QueryFlags};
 use crate::page::{self, text};
-use crate::queries::{FocusFlags, QueryFlags};
+use crate::recordings::Recordings;
 use crate::views;
 
 #[derive(Args)]
@@ -29,8 +30,8 @@ pub struct DiffFlags {
     #[arg(long, default_value = "objects", value_parser = ["objects", "bytes"])]
     metric: String,
 
-    /// site, line, class, size, thread, service, instance or label:NAME
-    #[arg(long, visible_alias = "by", value_name = "KEY", default_value = "site")]
+    /// origin, origin_line, site, line, class, size, thread, service, instance or label:NAME
+    #[arg(long, visible_alias = "by", value_name = "KEY", default_value = "origin")]
     group_by: String,
 
     /// How much of the start of each process's life to leave out, such as 30s
@@ -96,7 +97,7 @@ pub fn run(flags: &DiffFlags) -> anyhow::Result<()> {
 
     // One answer serves both the table and the gate, since live data moves between two.
     // The gate judges every row, whatever `--limit` shows.
-    let mut diff = api.diff(&query.and("limit", ALL_ROWS))?;
+    let mut diff: Diff = api.answer("allocations/diff", &query.and("limit", ALL_ROWS))?;
     let verdict = flags.fail_above.map_or(Ok(()), |limit| gate(&diff, limit, flags.total_only));
     diff.omitted_rows += diff.rows.drain(flags.current.limit.min(diff.rows.len())..).len();
     if flags.current.json {
@@ -145,7 +146,7 @@ impl DiffFlags {
         }
         let query =
             base.into_iter().fold(query, |query, (name, value)| query.with(name, value.as_ref()));
-        Ok((Api::Remote(self.current.selection.server()?), query))
+        Ok((self.current.selection.server()?, query))
     }
 }
 

@@ -9,8 +9,9 @@ use clap::{Args, ValueEnum};
 use heapgauge_agent::process::{bad_usage, printable};
 
 use crate::api::ALL_ROWS;
+use crate::flags::{Files, FocusFlags, SelectionFlags};
 use crate::page;
-use crate::queries::{FocusFlags, SelectionFlags};
+use crate::recordings::is_recording;
 
 const TABLES: [&str; 13] = [
     "allocations",
@@ -55,6 +56,9 @@ pub struct ExportFlags {
     output: Option<PathBuf>,
 
     #[command(flatten)]
+    files: Files,
+
+    #[command(flatten)]
     selection: SelectionFlags,
 
     #[command(flatten)]
@@ -73,6 +77,9 @@ pub fn run(flags: &ExportFlags) -> anyhow::Result<()> {
     if to_terminal && flags.format == Format::Pprof {
         bad_usage("a pprof file is not text; name one with --output");
     }
+    if flags.output.as_ref().is_some_and(|path| is_recording(path)) {
+        bad_usage("--output names the file to write, not a recording");
+    }
     if flags.table.is_some() && flags.format != Format::Csv {
         bad_usage("--table needs --format csv");
     }
@@ -90,12 +97,17 @@ pub fn run(flags: &ExportFlags) -> anyhow::Result<()> {
             query.and("format", "csv").and("limit", ALL_ROWS),
         ),
     };
-    let server = flags.selection.server()?;
-    let file = server.file(route, &query)?;
-    if let Some(why) = flags.selection.why_empty(&server)? {
-        anyhow::bail!(why);
-    }
-    match &flags.output {
+    flags.selection.ask(&flags.files, |api| {
+        let file = api.file(route, &query)?;
+        if let Some(why) = flags.selection.why_empty(api)? {
+            anyhow::bail!(why);
+        }
+        write(file, flags.output.as_ref(), to_terminal)
+    })
+}
+
+fn write(file: Vec<u8>, output: Option<&PathBuf>, to_terminal: bool) -> anyhow::Result<()> {
+    match output {
         Some(path) => {
             fs::write(path, file).with_context(|| format!("cannot write {}", path.display()))
         }

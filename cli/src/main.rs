@@ -7,10 +7,13 @@ mod api;
 mod demo;
 mod diff;
 mod export;
+mod flags;
 mod page;
 mod queries;
+mod recordings;
 mod remote;
 mod report;
+mod run;
 mod serve;
 mod views;
 
@@ -20,8 +23,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use heapgauge_agent::process::{LogFlags, exit_code, parse_flags};
 
-/// Runtime observability: objects per second with honest intervals, beside GC pauses, lock waits
-/// and native memory.
+/// Names the line of your code, or the flag, behind a JVM's allocation, GC pauses, lock waits and
+/// native memory.
 #[derive(Parser)]
 #[command(name = "heapgauge", version)]
 struct Flags {
@@ -34,6 +37,8 @@ struct Flags {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a command, and print the report on its JVMs. It needs no server
+    Run(run::RunFlags),
     /// Store what agents send, and answer queries
     Serve(serve::ServeFlags),
     /// Run a server and a small simulated fleet, and print what to try
@@ -47,7 +52,7 @@ enum Command {
     /// Show which locks cost the most waiting
     Locks(queries::LocksFlags),
     /// Show what is worth attention, with advice
-    Findings(queries::QueryFlags),
+    Findings(queries::FindingsFlags),
     /// Tell a change in allocation from noise, on a server or between two recordings
     Diff(Box<diff::DiffFlags>),
     /// Write stacks as pprof or folded text, or a table as CSV
@@ -64,6 +69,9 @@ fn main() -> ExitCode {
     let flags: Flags = parse_flags();
     flags.logs.install();
     let result = match flags.command {
+        Command::Run(flags) => {
+            return run::run(&flags).unwrap_or_else(|error| exit_code(Err(error)));
+        }
         Command::Serve(flags) => serve::run(&flags),
         Command::Demo(flags) => demo::run(&flags),
         Command::Report(flags) => report::run(&flags),

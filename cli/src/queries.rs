@@ -1,92 +1,27 @@
 //! `heapgauge top`, `pauses`, `locks` and `findings`.
 
 use clap::Args;
-use heapgauge_agent::connection::ConnectionFlags;
-use heapgauge_agent::process::printable;
-use heapgauge_model::TimedKind;
-use heapgauge_server::answers::{Services, WarningCode};
+use heapgauge_server::answers::{Allocations, DurationRow, Summary, WarningCode};
 
 use crate::api::{Api, Query};
-use crate::page::{self, Section, text};
-use crate::remote::Remote;
+use crate::flags::{Files, FocusFlags, QueryFlags};
+use crate::page::Section;
 use crate::views;
 
-#[derive(Args)]
-#[command(next_help_heading = "Selection")]
-pub struct SelectionFlags {
-    #[command(flatten)]
-    connection: ConnectionFlags,
-
-    /// Only this service
-    #[arg(long, value_name = "NAME")]
-    service: Option<String>,
-
-    /// Only the instance with this id
-    #[arg(long, value_name = "ID")]
-    instance: Option<String>,
-
-    /// Only instances whose labels match, as in '{region="eu",pod=~"a.*"}'
-    #[arg(long)]
-    selector: Option<String>,
-
-    /// RFC 3339, Unix seconds or milliseconds, or a form such as now-15m [default: all that is stored]
-    #[arg(long, value_name = "TIME")]
-    from: Option<String>,
-
-    /// The first moment to leave out
-    #[arg(long, value_name = "TIME")]
-    to: Option<String>,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Filters")]
-pub struct FocusFlags {
-    /// Only objects of this class, or waits for its locks, as in 'byte[]'
-    #[arg(long, value_name = "NAME")]
-    class: Option<String>,
-
-    /// Only the thread of this name
-    #[arg(long, value_name = "NAME")]
-    thread: Option<String>,
-
-    /// Only stacks that pass through this method, as in com.shop.Cart.add or com.shop.Cart.add:41
-    #[arg(long, value_name = "METHOD")]
-    frame: Option<String>,
-}
-
-impl FocusFlags {
-    pub fn add_to(&self, query: &Query) -> Query {
-        let Self { class, thread, frame } = self;
-        query
-            .with("class", class.as_ref())
-            .with("thread", thread.as_ref())
-            .with("frame", frame.as_ref())
-    }
-}
-
-#[derive(Args)]
-pub struct QueryFlags {
-    /// The most rows to show
-    #[arg(long, value_name = "N", default_value_t = 20)]
-    pub limit: usize,
-
-    /// Print the API's answer, and no tables
-    #[arg(long)]
-    pub json: bool,
-
-    #[command(flatten)]
-    pub selection: SelectionFlags,
-}
+type Durations = Summary<DurationRow>;
 
 #[derive(Args)]
 pub struct TopFlags {
-    /// site, line, class, size, thread, service, instance or label:NAME
-    #[arg(long, visible_alias = "by", value_name = "KEY", default_value = "site")]
+    /// origin_line, origin, site, line, class, size, thread, service, instance or label:NAME
+    #[arg(long, visible_alias = "by", value_name = "KEY", default_value = "origin_line")]
     group_by: String,
 
     /// What to rank by
     #[arg(long, default_value = "objects", value_parser = ["objects", "bytes"])]
     sort: String,
+
+    #[command(flatten)]
+    files: Files,
 
     #[command(flatten)]
     query: QueryFlags,
@@ -97,7 +32,7 @@ pub struct TopFlags {
 
 #[derive(Args)]
 pub struct PausesFlags {
-    /// name, cause, thread, service, instance or label:NAME
+    /// name, cause, origin_line, thread, service, instance or label:NAME
     #[arg(long, visible_alias = "by", value_name = "KEY", default_value = "name")]
     group_by: String,
 
@@ -106,18 +41,24 @@ pub struct PausesFlags {
     thread: Option<String>,
 
     #[command(flatten)]
+    files: Files,
+
+    #[command(flatten)]
     query: QueryFlags,
 }
 
 #[derive(Args)]
 pub struct LocksFlags {
-    /// class, site, line, thread, service, instance or label:NAME [default: class, then site]
+    /// origin_line, origin, site, line, class, thread, holder, service, instance or label:NAME [default: origin_line, then class]
     #[arg(long, visible_alias = "by", value_name = "KEY")]
     group_by: Option<String>,
 
-    /// Only this kind [default: monitor and park, then pinned threads and cancellations]
-    #[arg(long, value_parser = ["monitor", "park", "cancellation", "idle", "pinned"])]
+    /// Only this kind [default: monitor, park and pool, then holders, pinned threads and cancellations]
+    #[arg(long, value_parser = ["monitor", "park", "pool", "cancellation", "idle", "pinned", "hold"])]
     kind: Option<String>,
+
+    #[command(flatten)]
+    files: Files,
 
     #[command(flatten)]
     query: QueryFlags,
@@ -126,62 +67,13 @@ pub struct LocksFlags {
     focus: FocusFlags,
 }
 
-impl SelectionFlags {
-    pub fn server(&self) -> anyhow::Result<Remote> {
-        Remote::new(&self.connection.config()?)
-    }
+#[derive(Args)]
+pub struct FindingsFlags {
+    #[command(flatten)]
+    files: Files,
 
-    pub fn query(&self) -> Query {
-        Query::default()
-            .with("service", self.service.as_ref())
-            .with("instance", self.instance.as_ref())
-            .with("selector", self.selector.as_ref())
-            .with("from", self.from.as_ref())
-            .with("to", self.to.as_ref())
-    }
-
-    /// What to say if nothing matches. Empty tables for a mistyped name would read as good health.
-    pub fn why_empty(&self, server: &Remote) -> anyhow::Result<Option<String>> {
-        if !server.answer::<Services>("services", &self.query())?.services.is_empty() {
-            return Ok(None);
-        }
-        let all = server.answer::<Services>("services", &Query::default())?.services;
-        let names: Vec<_> = all.iter().map(|service| printable(&service.name)).collect();
-        Ok(Some(match names.is_empty() {
-            true => {
-                "The server has no data yet. Run `heapgauge-agent watch`, `import` or `simulate`."
-                    .into()
-            }
-            false => {
-                format!("No data matches. The server has these services: {}.", names.join(", "))
-            }
-        }))
-    }
-}
-
-impl QueryFlags {
-    pub fn query(&self) -> Query {
-        self.selection.query().and("limit", self.limit)
-    }
-
-    /// Prints the answer of `route` as JSON, or else the sections.
-    fn show(
-        &self,
-        route: &str,
-        query: &Query,
-        sections: impl FnOnce(&Api, &Remote) -> anyhow::Result<Vec<Section>>,
-    ) -> anyhow::Result<()> {
-        let server = self.selection.server()?;
-        if self.json {
-            return page::print_json(&server.answer(route, query)?);
-        }
-        let sections = sections(&Api::Remote(server.clone()), &server)?;
-        if let Some(why) = self.selection.why_empty(&server)? {
-            eprintln!("{why}");
-            return Ok(());
-        }
-        text::show(&sections)
-    }
+    #[command(flatten)]
+    query: QueryFlags,
 }
 
 pub fn top(flags: &TopFlags) -> anyhow::Result<()> {
@@ -190,23 +82,23 @@ pub fn top(flags: &TopFlags) -> anyhow::Result<()> {
         .add_to(&flags.query.query())
         .and("group_by", &flags.group_by)
         .and("sort", &flags.sort);
-    flags.query.show("allocations", &query, |api, _| {
-        Ok(vec![views::allocations::section(&api.allocations(&query)?.summary, &flags.group_by)])
+    flags.query.show(&flags.files, ("allocations", &query), |api| {
+        let answer: Allocations = api.answer("allocations", &query)?;
+        Ok(vec![views::allocations::section(&answer.summary, &flags.group_by)])
     })
 }
 
 pub fn pauses(flags: &PausesFlags) -> anyhow::Result<()> {
     let query = flags.query.query().with("thread", flags.thread.as_ref());
-    flags.query.show("gc/pauses", &query.and("group_by", &flags.group_by), |api, server| {
+    flags.query.show(&flags.files, ("gc/pauses", &query.and("group_by", &flags.group_by)), |api| {
         let (mut sections, lacks_pauses) = stops(api, &query, &flags.group_by)?;
         let longest = query.and("kind", "pause,safepoint,stall").and("sort", "duration");
         if sections.iter().any(|section| section.table.is_some()) {
-            let events =
-                server.answer("events", &longest.and("limit", flags.query.limit.min(5)))?;
+            let events = api.answer("events", &longest.and("limit", flags.query.limit.min(5)))?;
             sections.push(views::durations::longest(&events));
         }
         let counters =
-            |name| server.answer("counters", &flags.query.selection.query().and("name", name));
+            |name| api.answer("counters", &flags.query.selection.query().and("name", name));
         if lacks_pauses {
             let (counts, times) = (counters("gc_collections")?, counters("gc_collection_time_ns")?);
             sections.extend(views::durations::collections(&counts, &times));
@@ -220,11 +112,11 @@ pub fn pauses(flags: &PausesFlags) -> anyhow::Result<()> {
 pub fn stops(api: &Api, query: &Query, group_by: &str) -> anyhow::Result<(Vec<Section>, bool)> {
     let (mut sections, mut lacks_pauses) = (Vec::new(), false);
     for (route, what) in [
-        ((TimedKind::Pause, "gc/pauses"), "GC pauses"),
-        ((TimedKind::Safepoint, "safepoints"), "Other safepoints"),
-        ((TimedKind::Stall, "gc/stalls"), "Allocation stalls"),
+        ("gc/pauses", "GC pauses"),
+        ("safepoints", "Other safepoints"),
+        ("gc/stalls", "Allocation stalls"),
     ] {
-        let summary = api.timed(route, &query.and("group_by", group_by))?;
+        let summary: Durations = api.answer(route, &query.and("group_by", group_by))?;
         lacks_pauses |= sections.is_empty()
             && views::warning(&summary.warnings, WarningCode::NotRecorded).is_some();
         if sections.is_empty()
@@ -240,18 +132,17 @@ pub fn stops(api: &Api, query: &Query, group_by: &str) -> anyhow::Result<(Vec<Se
 pub fn locks(flags: &LocksFlags) -> anyhow::Result<()> {
     let (query, group_by) = (flags.focus.add_to(&flags.query.query()), flags.group_by.as_deref());
     let of_kind = query.with("kind", flags.kind.as_ref());
-    flags.query.show("locks", &of_kind.with("group_by", group_by), |api, server| {
+    flags.query.show(&flags.files, ("locks", &of_kind.with("group_by", group_by)), |api| {
         let mut sections = lock_waits(api, &of_kind, group_by)?;
-        if flags.kind.is_none() {
-            sections.extend(pinned(api, &query, group_by)?);
+        if flags.kind.is_some() {
+            return Ok(sections);
         }
+        sections.extend(holders_and_pins(api, &query, group_by)?);
         let counters = flags.query.selection.query().and("name", "lock_acquisitions");
-        let acquisitions = views::durations::acquisitions(&server.answer("counters", &counters)?);
-        let cancellations =
-            api.locks(&query.and("kind", "cancellation").with("group_by", group_by))?;
-        if flags.kind.is_none()
-            && (cancellations.total.durations.count > 0 || acquisitions.is_some())
-        {
+        let acquisitions = views::durations::acquisitions(&api.answer("counters", &counters)?);
+        let cancellations: Durations =
+            api.answer("locks", &query.and("kind", "cancellation").with("group_by", group_by))?;
+        if cancellations.total.durations.count > 0 || acquisitions.is_some() {
             let mut section = views::durations::section(
                 "Cancelled reservations",
                 &cancellations,
@@ -264,37 +155,46 @@ pub fn locks(flags: &LocksFlags) -> anyhow::Result<()> {
     })
 }
 
-/// Lock waits by one key, or else by class and then by site.
+/// Lock waits by one key, or else by origin and then by class.
 pub fn lock_waits(
     api: &Api,
     query: &Query,
     group_by: Option<&str>,
 ) -> anyhow::Result<Vec<Section>> {
     let section = |group_by: &str| {
-        let summary = api.locks(&query.and("group_by", group_by))?;
+        let summary = api.answer("locks", &query.and("group_by", group_by))?;
         anyhow::Ok(views::durations::section("Lock waits", &summary, group_by))
     };
-    let mut sections = vec![section(group_by.unwrap_or("class"))?];
+    let mut sections = vec![section(group_by.unwrap_or("origin_line"))?];
     if group_by.is_none() && sections[0].table.is_some() {
-        sections.push(Section { warnings: Vec::new(), ..section("site")? });
+        sections.push(Section { warnings: Vec::new(), ..section("class")? });
     }
     Ok(sections)
 }
 
-/// The times that virtual threads blocked on their carriers, if there were any.
-pub fn pinned(api: &Api, query: &Query, group_by: Option<&str>) -> anyhow::Result<Option<Section>> {
-    let group_by = group_by.unwrap_or("site");
-    let summary = api.locks(&query.and("kind", "pinned").and("group_by", group_by))?;
-    let section = || views::durations::section("Pinned virtual threads", &summary, group_by);
-    Ok((summary.total.durations.count > 0).then(section))
+/// The code that was seen holding monitors, and the times that virtual threads blocked on their
+/// carriers, where there were any.
+pub fn holders_and_pins(
+    api: &Api,
+    query: &Query,
+    group_by: Option<&str>,
+) -> anyhow::Result<Vec<Section>> {
+    let ask = |kind, group_by| {
+        let summary: Durations =
+            api.answer("locks", &query.and("kind", kind).and("group_by", group_by))?;
+        anyhow::Ok(Some(summary).filter(|summary| summary.total.durations.count > 0))
+    };
+    let holders = ask("hold", "origin_line")?.map(|summary| views::durations::holders(&summary));
+    let group_by = group_by.unwrap_or("origin_line");
+    let pins = ask("pinned", group_by)?;
+    let pins =
+        pins.map(|summary| views::durations::section("Pinned virtual threads", &summary, group_by));
+    Ok(holders.into_iter().chain(pins).collect())
 }
 
-pub fn findings(flags: &QueryFlags) -> anyhow::Result<()> {
-    let query = flags.query();
-    flags.show("findings", &query, |api, _| {
-        Ok(vec![views::findings::section(
-            &api.findings(&query)?,
-            Some(&flags.selection.connection.server()),
-        )])
+pub fn findings(flags: &FindingsFlags) -> anyhow::Result<()> {
+    let (query, server) = (flags.query.query(), flags.query.selection.server_url(&flags.files));
+    flags.query.show(&flags.files, ("findings", &query), |api| {
+        Ok(vec![views::findings::section(&api.answer("findings", &query)?, server.as_ref())])
     })
 }

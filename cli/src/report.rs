@@ -1,14 +1,35 @@
 //! `heapgauge report`: the findings and top tables of recordings.
 
 use std::fs;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 use clap::Args;
+use heapgauge_server::answers::{Allocations, ServiceItem, Services, Time};
+use serde_json::{Map, Value, json};
 
-use crate::api::{Api, Query, Recordings};
-use crate::page::{Section, html, text};
+use crate::api::{Api, Query};
+use crate::page::html::Part;
+use crate::page::{self, Section, html, text};
+use crate::recordings::{Imported, Recordings, ensure_whole, is_recording};
 use crate::{queries, views};
+
+/// What the page's flame graph and timeline can show.
+const FLAME_METRICS: [&str; 3] = ["objects", "bytes", "lock_wait"];
+const SERIES_METRICS: [&str; 7] = [
+    "bytes",
+    "gc_pauses",
+    "safepoints",
+    "gc_stalls",
+    "lock_wait",
+    "heap_used_bytes",
+    "heap_live_bytes",
+];
+
+/// With this many frames in each flame graph, a page stays small enough to mail.
+const FLAME_NODES: usize = 8_000;
 
 #[derive(Args)]
 pub struct ReportFlags {
@@ -16,79 +37,128 @@ pub struct ReportFlags {
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 
-    /// Also write the report as one page that needs nothing else
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+#[derive(Args)]
+pub struct OutputFlags {
+    /// Also write the report, with a flame graph and a timeline, as one page that needs nothing else
     #[arg(long, value_name = "OUT")]
-    html: Option<PathBuf>,
+    pub html: Option<PathBuf>,
+
+    /// Then open it in the dashboard, and serve that until interrupted
+    #[arg(long)]
+    open: bool,
 
     /// The most rows in each table
     #[arg(long, value_name = "N", default_value_t = 10)]
     limit: usize,
+
+    /// The application's own packages, as in com.acme,org.example [default: all but well-known libraries]
+    #[arg(long, alias = "app-package", value_name = "PACKAGES")]
+    app: Option<String>,
+}
+
+impl OutputFlags {
+    pub fn check(&self) -> anyhow::Result<()> {
+        ensure!(
+            !self.html.as_deref().is_some_and(is_recording),
+            "--html names the page to write, not a recording"
+        );
+        Ok(())
+    }
 }
 
 pub fn run(flags: &ReportFlags) -> anyhow::Result<()> {
-    // `report --html a.jfr b.jfr` is an easy slip, and would destroy a recording.
-    let is_recording = |path: &PathBuf| {
-        [".jfr", ".jfr.gz"].iter().any(|end| path.to_string_lossy().ends_with(end))
-    };
-    ensure!(
-        !flags.html.as_ref().is_some_and(is_recording),
-        "--html names the page to write, not a recording"
-    );
-
+    flags.output.check()?;
     let recordings = Recordings::new()?;
-    let import =
-        |(index, path): (usize, &PathBuf)| recordings.import(path, &index.to_string()).err();
-    let errors: Vec<_> = flags.files.iter().enumerate().map(import).collect();
-    let api = Api::Local(recordings.into());
+    let imported = recordings.import_all(&flags.files);
+    show(recordings, &imported, &flags.output)?;
+    ensure_whole(&imported)
+}
 
-    let mut parts = Vec::new();
-    for (index, (path, error)) in flags.files.iter().zip(&errors).enumerate() {
-        error.iter().for_each(|error| eprintln!("error: {error:#}"));
-        let query = Query::default().and("service", index);
-        let Some(service) = api.services(&query)?.services.pop() else {
+/// Gives each service a report of its own.
+pub fn show(
+    recordings: Recordings,
+    services: &[Imported],
+    flags: &OutputFlags,
+) -> anyhow::Result<()> {
+    let (api, mut parts, mut first) = (Api::Local(recordings.into()), Vec::new(), None);
+    for Imported { service, error } in services {
+        let query = Query::default().and("service", service).with("app", flags.app.as_ref());
+        let Some(item) = api.answer::<Services>("services", &query)?.services.pop() else {
             continue;
         };
-        let range = format!(
-            "From {} to {}.",
-            views::time(service.first_seen),
-            views::time(service.last_seen)
-        );
         let mut sections = sections(&api, &query, flags.limit)?;
-        sections[0].notes.push(range);
-        sections[0].warnings.extend(
-            error.iter().map(|error| format!("This report is partial: {}", error.root_cause())),
-        );
-        parts.push((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), sections));
+        let (from, to) = (views::time(item.first_seen), views::time(item.last_seen));
+        sections[0].notes.push(format!("From {from} to {to}."));
+        let partial =
+            error.iter().map(|error| format!("This report is partial: {}", error.root_cause()));
+        sections[0].warnings.extend(partial);
+        let charts = flags.html.as_ref().map(|_| charts(&api, &query)).transpose()?;
+        parts.push(Part { heading: service.clone(), sections, charts });
+        first = first.or(Some((query, item)));
     }
 
     if let Some(out) = flags.html.as_ref().filter(|_| !parts.is_empty()) {
         fs::write(out, html::render(&parts))
             .with_context(|| format!("cannot write {}", out.display()))?;
     }
-    let with_heading = |(name, sections)| {
-        [Section { title: format!("== {name}"), ..Section::default() }].into_iter().chain(sections)
+    let with_heading = |Part { heading, sections, .. }| {
+        [Section { title: format!("== {heading}"), ..Section::default() }]
+            .into_iter()
+            .chain(sections)
     };
     text::show(&parts.into_iter().flat_map(with_heading).collect::<Vec<_>>())?;
-    let failed = errors.iter().flatten().count();
-    ensure!(failed == 0, "{failed} of {} file(s) were not read whole", flags.files.len());
-    Ok(())
+    match (api, first) {
+        (Api::Local(recordings), Some((query, item))) if flags.open => {
+            recordings.serve(|server| announce(server, &query, &item))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn sections(api: &Api, query: &Query, limit: usize) -> anyhow::Result<Vec<Section>> {
-    let findings = views::findings::section(&api.findings(query)?, None);
+    let findings = views::findings::section(&api.answer("findings", query)?, None);
     let query = query.and("limit", limit);
     let allocations = |group_by: &str| {
-        anyhow::Ok(views::allocations::section(
-            &api.allocations(&query.and("group_by", group_by))?.summary,
-            group_by,
-        ))
+        let answer: Allocations = api.answer("allocations", &query.and("group_by", group_by))?;
+        anyhow::Ok(views::allocations::section(&answer.summary, group_by))
     };
-    let mut sections = vec![findings, allocations("site")?];
+    let mut sections = vec![findings, allocations("origin_line")?];
     if sections[1].table.is_some() {
         sections.push(Section { warnings: Vec::new(), ..allocations("class")? });
     }
     sections.extend(queries::stops(api, &query, "name")?.0);
     sections.extend(queries::lock_waits(api, &query, None)?);
-    sections.extend(queries::pinned(api, &query, None)?);
+    sections.extend(queries::holders_and_pins(api, &query, None)?);
     Ok(sections)
+}
+
+/// The answers that the page's script draws.
+fn charts(api: &Api, query: &Query) -> anyhow::Result<Value> {
+    let ask = |route, query: &Query, metrics: &[&str]| {
+        let answer = |metric: &&str| {
+            Ok((metric.to_string(), api.answer(route, &query.and("metric", metric))?))
+        };
+        metrics.iter().map(answer).collect::<anyhow::Result<Map<String, Value>>>()
+    };
+    let flames = ask("flamegraph", &query.and("limit", FLAME_NODES), &FLAME_METRICS)?;
+    Ok(json!({"flames": flames, "series": ask("series", query, &SERIES_METRICS)?}))
+}
+
+fn announce(server: &str, query: &Query, service: &ServiceItem) -> anyhow::Result<()> {
+    let seconds = |time: Time| time.0 / 1_000_000_000;
+    let query =
+        query.and("from", seconds(service.first_seen)).and("to", seconds(service.last_seen) + 1);
+    let url = format!("{server}/?{query}");
+    // Without a desktop, xdg-open would start a text browser in this terminal.
+    if io::stdout().is_terminal()
+        && ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some())
+    {
+        let _ =
+            Command::new("xdg-open").arg(&url).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    }
+    page::print(format!("\nThe dashboard is at {url}\nCtrl-C stops it.\n"))
 }

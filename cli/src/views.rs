@@ -5,7 +5,8 @@ pub mod diff;
 pub mod durations;
 pub mod findings;
 
-use heapgauge_server::answers::{Summary, Time, Warning, WarningCode};
+use heapgauge_model::human::last_names;
+use heapgauge_server::answers::{Mainly, Summary, Time, Warning, WarningCode};
 use serde::Serialize;
 
 use crate::page::{Section, Table};
@@ -43,6 +44,33 @@ fn rows_or(if_empty: &str, table: Table, omitted_rows: usize) -> Section {
     };
     let table = Some(table).filter(|table| !table.rows.is_empty());
     Section { table, notes: note.into_iter().collect(), ..Section::default() }
+}
+
+/// What a title calls the rows.
+fn rows_name(group_by: &str) -> &str {
+    if group_by == "origin_line" { "origin" } else { group_by }
+}
+
+/// The columns that name a row. An origin has its main class and site beside it.
+fn key_header(group_by: &str) -> Vec<String> {
+    match rows_name(group_by) {
+        "origin" => strings(["Origin", "Main class", "Main site"]),
+        _ => strings([group_by]),
+    }
+}
+
+/// The cells under [`key_header`].
+fn key_cells(group_by: &str, key: &str, mainly: Option<&Mainly>) -> Vec<String> {
+    let Mainly { line, through, site, class, .. } = mainly.cloned().unwrap_or_default();
+    let line = line.as_deref().and_then(|line| line.strip_prefix(key)?.strip_prefix(':'));
+    let mut origin =
+        key.to_owned() + &line.map_or(String::new(), |line| format!(", most at line {line}"));
+    origin.extend(
+        through.as_deref().map(|function| format!(", through {}", last_names(function, 2))),
+    );
+    let [class, site] = [(class, 1), (site, 2)]
+        .map(|(name, parts)| name.as_deref().map_or("", |name| last_names(name, parts)).to_owned());
+    [origin, class, site].into_iter().take(key_header(group_by).len()).collect()
 }
 
 pub fn warning(warnings: &[Warning], code: WarningCode) -> Option<&Warning> {

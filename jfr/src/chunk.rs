@@ -76,6 +76,10 @@ impl Chunk {
         self.skipped.get(&type_id).copied().unwrap_or(0)
     }
 
+    pub fn pools(&mut self) -> &mut Pools {
+        &mut self.pools
+    }
+
     pub fn is_from_async_profiler(&self) -> bool {
         self.types.from_async_profiler
     }

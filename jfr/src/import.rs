@@ -32,6 +32,7 @@ pub struct Import<R> {
     labels: BTreeMap<String, String>,
     previous: Option<Previous>,
     inventory: Inventory,
+    own_commands_ns: Vec<Range<i64>>,
 }
 
 /// The latest chunks that were all of one JVM.
@@ -45,7 +46,7 @@ impl<R: Read + Send> Import<R> {
     /// Prepares to read `source`. `labels` are added to those that the recording gives, and win.
     pub fn new(source: R, service: String, labels: BTreeMap<String, String>) -> Self {
         let (source, inventory) = (Some(Source::new(source)), Inventory::default());
-        Self { source, service, labels, previous: None, inventory }
+        Self { source, service, labels, previous: None, inventory, own_commands_ns: Vec::new() }
     }
 
     /// What the chunks that have been read so far held.
@@ -57,6 +58,11 @@ impl<R: Read + Send> Import<R> {
     pub fn limited_to(mut self, bytes: u64) -> Self {
         self.source.iter_mut().for_each(|source| source.most_bytes = bytes);
         self
+    }
+
+    /// Says when the caller gave the JVM commands, so that their safepoints are marked as its own.
+    pub fn with_own_commands(self, own_commands_ns: Vec<Range<i64>>) -> Self {
+        Self { own_commands_ns, ..self }
     }
 
     fn batches(&mut self, header: &Header, bytes: Vec<u8>) -> Result<Vec<Batch>> {
@@ -104,7 +110,14 @@ impl<R: Read + Send> Import<R> {
         chunk.count_skipped(&metadata);
         let mut recorder = Recorder::of_chunk(chunk.is_from_async_profiler(), earlier);
         recorder.jvm.has_virtual_threads = chunk.has_virtual_threads();
+        let in_chunk =
+            |time: &&Range<i64>| time.start <= header.end_ns && time.end >= header.start_ns;
+        self.own_commands_ns
+            .iter()
+            .filter(in_chunk)
+            .for_each(|time| recorder.expect_own_safepoints(time.clone()));
         chunk.read(part, |event| recorder.record(event))?;
+        recorder.sight_holders(chunk.pools());
         for (id, name) in metadata.types() {
             self.inventory.add_unused(name, chunk.skipped(id));
         }
@@ -139,8 +152,9 @@ impl<R: Read + Send> Import<R> {
             found.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
         instance.labels.extend(found.chain(self.labels.clone()));
         if let Some(time_ns) = jvm.shutdown_ns {
-            instance.end =
-                Some(End { time_ns: time_ns.max(header.end_ns), reason: EndReason::Exited });
+            let ran_out = jvm.exhaustion.explains_end(time_ns);
+            let reason = if ran_out { EndReason::OutOfMemory } else { EndReason::Exited };
+            instance.end = Some(End { time_ns: time_ns.max(header.end_ns), reason });
         }
         instance
     }

@@ -16,10 +16,12 @@ mod recorder;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod thread_dump;
 
 pub use error::Error;
 pub use import::{Import, Inventory};
 pub use tail::{Position, Tail, Volume, is_finished_chunk};
+pub use thread_dump::read_thread_dump;
 
 /// The largest chunk that is read. A JVM starts a new one at 12 MiB, async-profiler at 100 MiB.
 pub const CHUNK_BYTES: u64 = 512 << 20;

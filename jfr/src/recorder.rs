@@ -6,29 +6,39 @@
 
 mod allocations;
 mod async_profiler;
+mod borrowers;
 mod carriers;
 mod collections;
 mod detail;
+mod explanations;
+mod generations;
+mod holders;
+mod jvm;
 mod object_samples;
+mod parks;
 mod settings;
 mod sites;
 mod waits;
 
 use std::ops::Range;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use heapgauge_model::tlab::Window;
 use heapgauge_model::{Batcher, Loss, LossReason, Reading, Span, Unrecorded};
 
 use self::allocations::Allocations;
 use self::collections::Collections;
 use self::detail::Detail;
+use self::generations::{Exhaustion, Generations};
+pub(crate) use self::jvm::Jvm;
 use self::settings::Settings;
 use self::sites::Sites;
 use self::waits::Waits;
 use crate::chunk::Event;
 use crate::error::Result;
 use crate::events::Kind;
+use crate::format::Pools;
+use crate::read_thread_dump;
 
 /// A live JVM starts sampling within this time of starting to record, unless it samples part-time.
 const ATTACH_NS: i64 = 3_000_000_000;
@@ -41,6 +51,7 @@ pub(crate) struct Recorder {
     sites: Sites,
     allocations: Allocations,
     collections: Collections,
+    generations: Generations,
     waits: Waits,
     /// The kinds of which there has been an event in this window, and in any.
     seen_in_window: HashSet<Kind>,
@@ -55,20 +66,7 @@ pub(crate) struct Earlier {
     by_async_profiler: bool,
     settings: Settings,
     seen: HashSet<Kind>,
-}
-
-/// What the events say of the process.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Jvm {
-    pub started_ns: Option<i64>,
-    pub pid: Option<u64>,
-    pub version: Option<String>,
-    pub collector: Option<&'static str>,
-    pub shutdown_ns: Option<i64>,
-    /// What the names of all its recordings start with.
-    pub recording_names: Option<String>,
-    pub has_virtual_threads: bool,
-    pub gauges: HashMap<&'static str, u64>,
+    exhaustion: Exhaustion,
 }
 
 impl Recorder {
@@ -83,7 +81,7 @@ impl Recorder {
         recorder.settings.profiler.jdk = earlier.settings.profiler.jdk;
         // With `jfrsync`, one file holds the JDK's recording and then async-profiler's.
         if earlier.by_async_profiler == by_async_profiler {
-            recorder.seen = earlier.seen;
+            (recorder.seen, recorder.jvm.exhaustion) = (earlier.seen, earlier.exhaustion);
             // The JDK states its settings in every chunk, and async-profiler only in the first.
             if by_async_profiler {
                 recorder.settings = earlier.settings;
@@ -93,7 +91,7 @@ impl Recorder {
     }
 
     fn new(live: bool, detail: Detail) -> Self {
-        let (batcher, allocations, collections, waits) = Default::default();
+        let (batcher, allocations, collections, generations) = Default::default();
         let (seen_in_window, seen, settings, jvm) = Default::default();
         let sites = Sites::new(detail);
         Self {
@@ -102,7 +100,8 @@ impl Recorder {
             sites,
             allocations,
             collections,
-            waits,
+            generations,
+            waits: Waits::new(live),
             seen_in_window,
             seen,
             settings,
@@ -118,7 +117,8 @@ impl Recorder {
     ) -> (Batcher, Jvm, Earlier) {
         let settings = self.settings.continued(times_ns.end, times_ns.end);
         let batcher = self.close(times_ns.start, times_ns.end, true);
-        (batcher, self.jvm, Earlier { by_async_profiler, settings, seen: self.seen })
+        let exhaustion = self.jvm.exhaustion;
+        (batcher, self.jvm, Earlier { by_async_profiler, settings, seen: self.seen, exhaustion })
     }
 
     /// Closes a live window, and opens the next at `resume_ns`, which has no bearing on its times.
@@ -133,6 +133,11 @@ impl Recorder {
 
     pub fn expect_own_safepoints(&mut self, times_ns: Range<i64>) {
         self.collections.own_ns.push(times_ns);
+    }
+
+    /// Says what the holders of monitors were doing. It needs all of a chunk, and that chunk's pools.
+    pub fn sight_holders(&mut self, pools: &mut Pools) {
+        self.waits.holders.sight(|key| self.sites.stack(key, pools), &mut self.batcher);
     }
 
     /// Keys into the constant pools mean something only within a chunk.
@@ -173,6 +178,8 @@ impl Recorder {
             ThreadTotal => self.allocations.thread_total(&mut event, &mut self.sites)?,
             // We record a live JVM's TLAB events; these would be someone else's, and count twice.
             AllocationSample | PromotedObject | OldObject | ObjectCount if self.live => {}
+            // The agent takes its own thread dumps, which say more.
+            BlockingCall if self.live => {}
             AllocationSample => self.allocations.samples.sample(&mut event, &mut self.sites)?,
             PromotedObject | OldObject | ObjectCount => self.allocations.samples.size(&mut event),
             HeapSummary => {
@@ -186,7 +193,35 @@ impl Recorder {
                     self.allocations.retire_tlabs(time_ns);
                 }
             }
-            MonitorEnter | Park | Revocation | Pinned => {
+            G1Summary | ParallelSummary => {
+                let used_bytes = self.collections.used_after(&event);
+                self.generations.summary(&event, used_bytes, &mut self.batcher)?;
+            }
+            G1Type => {
+                let id = collections::cycle_id(event.values.numbers::<1>()[0]);
+                self.collections.explanations.g1_type(id, &event.text(1));
+            }
+            SystemGc => {
+                let ((start_ns, duration_ns), [_, _, thread, stack]) =
+                    (event.lasting()?, event.values.numbers());
+                let (thread, stack) =
+                    (self.sites.thread(thread, event.pools), self.sites.stack(stack, event.pools));
+                let time_ns = start_ns..start_ns.saturating_add_unsigned(duration_ns);
+                self.collections.explanations.system_gc(time_ns, thread, stack);
+            }
+            MetaspaceFull => self.generations.metaspace_ran_out(event.time_ns()?),
+            ThreadDump => {
+                let text = Pools::long_text(&event.values, 1).unwrap_or_default();
+                read_thread_dump(&text, event.time_ns()?)
+                    .into_iter()
+                    .for_each(|seen| self.batcher.timed(seen));
+            }
+            Flag if event.text(2) == "G1HeapRegionSize" => {
+                let size = gauge("heap_region_bytes", &event, 1)?.filter(|size| size.value > 0.0);
+                size.into_iter().for_each(|size| self.batcher.reading(size));
+            }
+            Flag => {}
+            MonitorEnter | Park | Revocation | Pinned | MonitorWait | BlockingCall => {
                 let Self { waits, settings, sites, batcher, .. } = self;
                 waits.record(&mut event, &settings.profiler, sites, batcher)?;
             }
@@ -249,7 +284,10 @@ impl Recorder {
         let window = Window { end_ns, duty_cycle: sampled, last };
         let any = self.allocations.close(window, &self.settings, &mut self.sites, &mut batcher);
         let pauses_from_cycles = !self.live && self.collections.replace_pauses(&self.settings);
-        self.collections.close(start_ns, self.live && last, &mut batcher);
+        let outcomes = self.collections.close(start_ns, self.live && last, &mut batcher);
+        let Jvm { collector, gauges, exhaustion, .. } = &mut self.jvm;
+        self.generations.close(&outcomes, (*collector, gauges), exhaustion, &mut batcher);
+        self.waits.close(&mut batcher);
         self.sites.next_window(any);
         let duty_cycle = match self.live {
             true => self.settings.recent_share(),
@@ -300,20 +338,6 @@ impl Recorder {
             (Unrecorded::PARKS, recorded(Kind::Park)),
         ];
         kinds.into_iter().filter(|(_, recorded)| !recorded).map(|(kind, _)| kind).collect()
-    }
-}
-
-impl Jvm {
-    fn describe(&mut self, event: &Event) {
-        let started_ns = event.values.quantity(0).and_then(|ms| (ms as i64).checked_mul(1_000_000));
-        self.started_ns = started_ns.filter(|ns| (1..=event.header.end_ns).contains(ns));
-        self.pid = event.values.quantity(1);
-        // HotSpot writes "OpenJDK 64-Bit Server VM (17.0.15+6) for linux-amd64 JRE ...".
-        let text = event.text(2);
-        let version = text.split(['(', ')']).find(|part| part.starts_with(char::is_numeric));
-        let plain = |character: char| character.is_ascii_alphanumeric() || "._".contains(character);
-        let version = version.and_then(|version| version.split(|c| !plain(c)).next());
-        self.version = version.filter(|version| version.len() <= 32).map(str::to_owned);
     }
 }
 

@@ -378,6 +378,11 @@ impl Tail {
         self.recorder.jvm.collector
     }
 
+    /// Whether, by the windows that have been closed, a JVM that ends now has run out of memory.
+    pub fn ran_out_of_memory(&self, now_ns: i64) -> bool {
+        self.recorder.jvm.exhaustion.explains_end(now_ns)
+    }
+
     /// When the JVM began an orderly shutdown, if it has.
     pub fn shutdown_ns(&self) -> Option<i64> {
         self.recorder.jvm.shutdown_ns

@@ -14,6 +14,11 @@ pub struct Quantity(pub f64);
 /// A share from 0 to 1, such as `12.5%`.
 pub struct Percent(pub f64);
 
+/// The last parts of a name with dots, which leaves out its package: with 2, `String.format`.
+pub fn last_names(name: &str, parts: usize) -> &str {
+    &name[name.rmatch_indices('.').nth(parts - 1).map_or(0, |(dot, _)| dot + 1)..]
+}
+
 impl Display for Nanoseconds {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         scaled(f, self.0, 1000.0, &[" ns", " µs", " ms", " s"])

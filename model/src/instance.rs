@@ -37,6 +37,8 @@ pub enum EndReason {
     Exited,
     /// The kernel killed it for lack of memory.
     OomKilled,
+    /// Its heap or metaspace ran out.
+    OutOfMemory,
     /// The agent stopped watching; the process may still run.
     Detached,
 }
@@ -48,6 +50,7 @@ impl EndReason {
             Self::Unknown => "unknown",
             Self::Exited => "exited",
             Self::OomKilled => "oom_killed",
+            Self::OutOfMemory => "out_of_memory",
             Self::Detached => "detached",
         }
     }

@@ -11,6 +11,7 @@
 mod allocation;
 mod batch;
 mod batcher;
+mod collection;
 mod coverage;
 mod estimate;
 #[doc(hidden)]
@@ -23,6 +24,7 @@ mod name;
 mod ratio;
 mod reading;
 mod stack;
+mod tier;
 mod timed;
 pub mod tlab;
 mod total;
@@ -32,6 +34,7 @@ pub use allocation::{
 };
 pub use batch::{Batch, BatchName, Origin, Records};
 pub use batcher::Batcher;
+pub use collection::{Extent, HeapLimits};
 pub use coverage::{Loss, LossReason, Obstacle, Span, Unrecorded};
 pub use estimate::{Estimate, Interval};
 pub use instance::{End, EndReason, Instance, InstanceError};
@@ -43,5 +46,6 @@ pub use name::Name;
 pub use ratio::Measured;
 pub use reading::{Reading, ReadingKind};
 pub use stack::{Frame, Stack};
-pub use timed::{MemoryChange, Summed, TimedEvent};
+pub use tier::{AppPackages, Tier};
+pub use timed::{MemoryChange, OWN_CAUSE, Silence, Summed, TimedEvent};
 pub use total::Total;

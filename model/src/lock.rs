@@ -43,6 +43,8 @@ pub enum LockKind {
     /// A virtual thread blocked and could not free its carrier. The same time can also be in a
     /// wait of another kind.
     Pinned,
+    /// A semaphore, or a pooled resource such as a connection.
+    Pool,
 }
 
 impl From<LockKind> for TimedKind {
@@ -53,6 +55,7 @@ impl From<LockKind> for TimedKind {
             LockKind::Cancellation => Self::Cancellation,
             LockKind::Idle => Self::Idle,
             LockKind::Pinned => Self::Pinned,
+            LockKind::Pool => Self::Pool,
         }
     }
 }

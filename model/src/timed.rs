@@ -2,6 +2,9 @@
 
 use crate::{Name, Stack, TimedKind};
 
+/// The cause of the safepoints that the agent's own commands bring about.
+pub const OWN_CAUSE: &str = "heapgauge";
+
 /// One event of a [`TimedKind`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct TimedEvent {
@@ -77,4 +80,29 @@ pub struct MemoryChange {
     pub before_bytes: u64,
     /// The level at the end.
     pub after_bytes: u64,
+}
+
+/// Why a process did not answer, as far as can be told from outside: the name of such an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Silence {
+    /// A signal or a debugger had stopped it.
+    Stopped,
+    /// It spent most of the time in collections.
+    Collecting,
+    /// Neither of those.
+    Unexplained,
+}
+
+impl Silence {
+    /// The name that is stored and shown.
+    pub fn as_str(self) -> &'static str {
+        ["stopped", "collecting", "no answer"][self as usize]
+    }
+
+    /// The reason with this name.
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Stopped, Self::Collecting, Self::Unexplained]
+            .into_iter()
+            .find(|why| why.as_str() == name)
+    }
 }

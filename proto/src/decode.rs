@@ -118,6 +118,7 @@ fn end(message: v1::End) -> Checked<End> {
         v1::EndReason::Unspecified => EndReason::Unknown,
         v1::EndReason::Exited => EndReason::Exited,
         v1::EndReason::OomKilled => EndReason::OomKilled,
+        v1::EndReason::OutOfMemory => EndReason::OutOfMemory,
         v1::EndReason::Detached => EndReason::Detached,
     };
     Ok(End { time_ns: time("instance.end.time_ns", message.time_ns)?, reason })

@@ -165,6 +165,7 @@ fn instance(instance: &Instance) -> v1::Instance {
             EndReason::Unknown => v1::EndReason::Unspecified,
             EndReason::Exited => v1::EndReason::Exited,
             EndReason::OomKilled => v1::EndReason::OomKilled,
+            EndReason::OutOfMemory => v1::EndReason::OutOfMemory,
             EndReason::Detached => v1::EndReason::Detached,
         };
         v1::End { time_ns: end.time_ns, reason: reason.into() }

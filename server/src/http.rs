@@ -2,7 +2,7 @@
 
 mod analysis;
 mod csv;
-mod dashboard;
+pub(crate) mod dashboard;
 mod metrics;
 pub(crate) mod params;
 mod problem;
@@ -10,7 +10,7 @@ mod pyroscope;
 pub(crate) mod questions;
 mod receive;
 mod recordings;
-mod reply;
+pub(crate) mod reply;
 mod routes;
 
 use std::sync::Arc;

@@ -25,6 +25,8 @@ mod tls;
 mod upload;
 
 #[doc(hidden)]
+pub use http::dashboard::{REPORT_SCRIPT, REPORT_STYLE};
+#[doc(hidden)]
 pub use local::{Local, Refusal};
 #[doc(hidden)]
 pub use query::answers;

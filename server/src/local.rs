@@ -3,13 +3,16 @@
 use std::io::Read;
 use std::path::Path;
 
-use heapgauge_model::TimedKind;
+use heapgauge_model::{Batch, TimedKind};
 
-use crate::http::params::{Nothing, TableParams};
-use crate::http::questions::{AllocationParams, DiffParams, LockParams, TimedParams};
-use crate::query::answers::{Allocations, Diff, DurationRow, Findings, Services, Summary};
-use crate::query::{QueryError, findings, instances};
-use crate::store::Store;
+use crate::http::params::{Nothing, Params, TableParams};
+use crate::http::questions::{
+    AllocationParams, CounterParams, DiffParams, EventParams, FlameParams, Flames, InstanceParams,
+    LockParams, SeriesParams, TimedParams,
+};
+use crate::http::reply::Table;
+use crate::query::{QueryError, findings, instances, mmu};
+use crate::store::{Arrival, Store};
 use crate::upload::{Destination, upload};
 use crate::{DatabaseUrl, Retention};
 
@@ -82,38 +85,56 @@ impl Local {
         .await
         .map(drop)?)
     }
-}
 
-/// Each of these takes the parameters of its route, as a query string.
-#[allow(missing_docs, reason = "each is named for its route")]
-impl Local {
-    pub async fn services(&self, parameters: &str) -> Result<Services, Refusal> {
-        let TableParams { filter, limit, .. } = TableParams::<Nothing>::parse(parameters)?;
-        Ok(instances::services(&self.store, &filter, limit).await?)
+    /// Stores one batch.
+    pub async fn store(&self, batch: &Batch) -> Result<(), Error> {
+        let checked = heapgauge_proto::decode(heapgauge_proto::encode(batch))?;
+        Ok(self.store.ingest(&checked, Arrival { live: false, clock_skew_s: 0 }).await.map(drop)?)
     }
 
-    pub async fn findings(&self, parameters: &str) -> Result<Findings, Refusal> {
-        let TableParams { filter, limit, .. } = TableParams::<Nothing>::parse(parameters)?;
-        Ok(findings::query(&self.store, &filter, limit).await?)
-    }
-
-    pub async fn allocations(&self, parameters: &str) -> Result<Allocations, Refusal> {
-        Ok(TableParams::<AllocationParams, true>::parse(parameters)?.answer(&self.store).await?)
-    }
-
-    pub async fn diff(&self, parameters: &str) -> Result<Diff, Refusal> {
-        Ok(TableParams::<DiffParams, true>::parse(parameters)?.answer(&self.store).await?)
-    }
-
-    pub async fn timed(
-        &self,
-        kind: TimedKind,
-        parameters: &str,
-    ) -> Result<Summary<DurationRow>, Refusal> {
-        Ok(TableParams::<TimedParams, true>::parse(parameters)?.answer(&self.store, kind).await?)
-    }
-
-    pub async fn locks(&self, parameters: &str) -> Result<Summary<DurationRow>, Refusal> {
-        Ok(TableParams::<LockParams, true>::parse(parameters)?.answer(&self.store).await?)
+    /// Runs the query that a route of the API would, and gives the same bytes.
+    pub async fn answer(&self, route: &str, parameters: &str) -> Result<Vec<u8>, Refusal> {
+        let store = &self.store;
+        macro_rules! table {
+            ($params:ident: $type:ty => $query:expr) => {{
+                let $params = <$type>::parse(parameters)?;
+                let format = $params.format;
+                $query.await?.to_bytes(format)
+            }};
+            ($type:ty $(, $kind:ident)?) => {
+                table!(params: $type => params.answer(store $(, TimedKind::$kind)?))
+            };
+        }
+        type Plain = TableParams<Nothing>;
+        type Timed = TableParams<TimedParams, true>;
+        Ok(match route {
+            "services" => table!(all: Plain => instances::services(store, &all.filter, all.limit)),
+            "findings" => table!(all: Plain => findings::query(store, &all.filter, all.limit)),
+            "gc/mmu" => table!(all: Plain => mmu::query(store, &all.filter, all.limit)),
+            "instances" => table!(TableParams<InstanceParams>),
+            "counters" => table!(TableParams<CounterParams>),
+            "allocations" => table!(TableParams<AllocationParams, true>),
+            "allocations/diff" => table!(TableParams<DiffParams, true>),
+            "locks" => table!(TableParams<LockParams, true>),
+            "series" => table!(TableParams<SeriesParams, true>),
+            "events" => table!(TableParams<EventParams, true>),
+            "gc/pauses" => table!(Timed, Pause),
+            "gc/cycles" => table!(Timed, Cycle),
+            "gc/phases" => table!(Timed, Phase),
+            "gc/stalls" => table!(Timed, Stall),
+            "safepoints" => table!(Timed, Safepoint),
+            "trims" => table!(Timed, Trim),
+            "flamegraph" => match Params::<FlameParams>::parse(parameters)?.answer(store).await? {
+                Flames::Graph(graph) => serde_json::json!(graph).to_string().into(),
+                Flames::Folded(text) => text.into(),
+                Flames::Pprof(file) => file,
+            },
+            _ => {
+                return Err(Refusal {
+                    detail: format!("there is no route {route}"),
+                    parameter: None,
+                });
+            }
+        })
     }
 }

@@ -49,7 +49,8 @@ pub(crate) struct Uploaded {
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}{}", match .chunks {
     0 => String::new(),
-    chunks => format!("; the {chunks} whole chunk(s) before that were kept"),
+    1 => "; the 1 whole chunk before that was kept".into(),
+    chunks => format!("; the {chunks} whole chunks before that were kept"),
 })]
 pub(crate) struct UploadError {
     pub chunks: u64,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use clap::Args;
 use heapgauge_agent::process::bad_usage;
-use heapgauge_model::Instance;
 use heapgauge_model::limits::USER_LABELS;
+use heapgauge_model::{AppPackages, Instance};
 
 #[derive(Args)]
 #[command(next_help_heading = "Identity")]
@@ -21,14 +21,24 @@ pub struct IdentityFlags {
     /// Several labels in one value, for an environment variable
     #[arg(long, value_name = "K=V,K=V", value_parser = label, value_delimiter = ',')]
     labels: Vec<(String, String)>,
+
+    /// A package of the application's own code, for origins; repeat for more [default: all but well-known libraries]
+    #[arg(long, value_name = "PACKAGE")]
+    app_package: Vec<String>,
 }
 
 impl IdentityFlags {
     /// The user's labels. Of two with one name the later wins, and `--label` beats `--labels`.
     pub fn labels(&self) -> BTreeMap<String, String> {
-        let labels: BTreeMap<_, _> = self.labels.iter().chain(&self.label).cloned().collect();
+        let mut labels: BTreeMap<_, _> = self.labels.iter().chain(&self.label).cloned().collect();
         if labels.len() > USER_LABELS {
             bad_usage(format!("there are {} labels; the limit is {USER_LABELS}", labels.len()));
+        }
+        let packages = AppPackages::parse(&self.app_package.join(",")).to_string();
+        if !packages.is_empty() {
+            Instance::validate_label(AppPackages::LABEL, &packages)
+                .unwrap_or_else(|error| bad_usage(error));
+            labels.insert(AppPackages::LABEL.into(), packages);
         }
         labels
     }

@@ -49,6 +49,10 @@ pub struct WatchFlags {
     #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = lease)]
     lease: Duration,
 
+    /// Take no thread dumps. Deadlocks, and the code that holds a monitor, then go unseen
+    #[arg(long)]
+    no_thread_dumps: bool,
+
     /// Label each JVM with the value of a variable in its environment; repeat for more
     #[arg(long, value_name = "LABEL=VARIABLE", value_parser = label_from_env, value_delimiter = ',')]
     label_from_env: Vec<(String, String)>,
@@ -76,6 +80,7 @@ pub fn run(flags: &WatchFlags, stop: &Stop) -> anyhow::Result<()> {
     options.lock_threshold = flags.lock_threshold;
     options.trim_interval = flags.trim_interval.filter(|interval| !interval.is_zero());
     options.lease = flags.lease;
+    options.thread_dumps = !flags.no_thread_dumps;
     if options.labels_from_environment.len() > MOST_LABELS_FROM_ENVIRONMENT {
         bad_usage(format!("the limit for --label-from-env is {MOST_LABELS_FROM_ENVIRONMENT}"));
     }

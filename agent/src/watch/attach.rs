@@ -17,7 +17,9 @@ use rustix::process::{Gid, Uid, getegid, geteuid};
 
 use super::jvm::Jvm;
 use super::process::within;
+use super::recorder::TIMEOUT;
 use super::refusal::Refusal;
+use crate::process::now_ns;
 
 /// How long one call waits for the socket that a signal asked for. It usually takes 1 to 15 ms.
 const SOCKET_WAIT: Duration = Duration::from_secs(2);
@@ -31,6 +33,8 @@ pub(super) struct Attach<'a> {
     trigger: Option<OwnFile>,
     /// A command that timed out. Until it is answered we send no more, so none queue up.
     unanswered: Option<UnixStream>,
+    /// When the latest command was sent. For one that is allowed to be slow, this is so much later.
+    asked: Instant,
     answers: bool,
 }
 
@@ -42,7 +46,7 @@ pub(super) struct OwnFile {
 
 impl<'a> Attach<'a> {
     pub fn new(jvm: &'a Jvm) -> Self {
-        Self { jvm, trigger: None, unanswered: None, answers: false }
+        Self { jvm, trigger: None, unanswered: None, asked: Instant::now(), answers: false }
     }
 
     /// Whether the last command was answered.
@@ -53,6 +57,13 @@ impl<'a> Attach<'a> {
     /// Whether the JVM has been asked for something that it has not yet done.
     pub fn is_waiting(&self) -> bool {
         self.trigger.is_some() || self.unanswered.is_some()
+    }
+
+    /// When the command was sent that the JVM has still not answered, if there is one.
+    pub fn unanswered_since_ns(&mut self) -> Option<i64> {
+        let stream = self.unanswered.take()?;
+        self.answers = self.reply(stream, Duration::from_millis(1)).is_ok();
+        self.unanswered.as_ref().map(|_| now_ns() - self.asked.elapsed().as_nanos() as i64)
     }
 
     pub fn jvm(&self) -> &'a Jvm<'a> {
@@ -66,11 +77,13 @@ impl<'a> Attach<'a> {
             self.reply(stream, Duration::from_millis(1))?;
         }
         let mut stream = self.open()?;
+        self.asked = Instant::now() + timeout.saturating_sub(TIMEOUT);
         let sent = stream.write_all(format!("1\0jcmd\0{command}\0\0\0").as_bytes());
-        let reply = sent.map_or(Ok(String::new()), |()| self.reply(stream, timeout))?;
-        let (_status, text) = reply.split_once('\n').ok_or(Refusal::Rejected)?;
+        let mut reply = sent.map_or(Ok(String::new()), |()| self.reply(stream, timeout))?;
+        let status_end = reply.find('\n').ok_or(Refusal::Rejected)?;
         self.answers = true;
-        Ok(text.to_owned())
+        reply.drain(..=status_end);
+        Ok(reply)
     }
 
     fn reply(&mut self, stream: UnixStream, timeout: Duration) -> Result<String, Refusal> {

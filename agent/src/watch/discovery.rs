@@ -49,7 +49,7 @@ pub fn list() -> Vec<Listed> {
         let obstacle = recordable.err().map(|refusal| refusal.to_string());
         Listed { pid: process.pid, main, version, obstacle, has_counters }
     };
-    Scanner::default().scan(None, |_| false).into_iter().map(listed).collect()
+    Scanner::default().scan(|_| true, |_| false).into_iter().map(listed).collect()
 }
 
 /// Remembers which processes were no JVMs, and looks at them ever less often.
@@ -60,8 +60,12 @@ pub(super) struct Scanner {
 }
 
 impl Scanner {
-    /// The JVMs whose command line or main class matches, but for those that are `known`.
-    pub fn scan(&mut self, pattern: Option<&Regex>, known: impl Fn(u32) -> bool) -> Vec<Process> {
+    /// The JVMs that are `wanted`, but for those that are `known`.
+    pub fn scan(
+        &mut self,
+        wanted: impl Fn(&Process) -> bool,
+        known: impl Fn(u32) -> bool,
+    ) -> Vec<Process> {
         let (mut found, mut others) = (Vec::new(), HashMap::new());
         for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
             let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else {
@@ -74,7 +78,8 @@ impl Scanner {
             }
             let scans = self.others.get(&pid).copied().unwrap_or(0);
             let due = scans.is_power_of_two() || scans.is_multiple_of(LONGEST_WAIT);
-            match due.then(|| Process::open(pid).ok()).flatten().filter(|p| is_wanted(p, pattern)) {
+            match due.then(|| Process::open(pid).ok()).flatten().filter(|p| is_jvm(p) && wanted(p))
+            {
                 Some(process) => found.push(process),
                 None => drop(others.insert(pid, scans + 1)),
             }
@@ -84,21 +89,21 @@ impl Scanner {
     }
 }
 
-fn is_wanted(process: &Process, pattern: Option<&Regex>) -> bool {
-    let jvm = Jvm::inspect(process);
-    let is_jvm = match &jvm {
+fn is_jvm(process: &Process) -> bool {
+    match Jvm::inspect(process) {
         Ok(_) | Err(Refusal::OpenJ9 | Refusal::Starting) => true,
         // Its name is all that we may know of it.
         Err(Refusal::NoAccess { .. }) => process.read("comm").is_ok_and(|name| name == "java\n"),
         Err(_) => false,
-    };
-    let matches = |pattern: &Regex| {
+    }
+}
+
+/// Whether a JVM's command line or main class matches. With no pattern, every one does.
+pub(super) fn matches(process: &Process, pattern: Option<&Regex>) -> bool {
+    pattern.is_none_or(|pattern| {
         let command = process.read("cmdline").unwrap_or_default();
+        let main = || identity::main(&Jvm::inspect(process).ok()?);
         pattern.is_match(command.replace('\0', " ").trim_end())
-            || jvm
-                .ok()
-                .and_then(|jvm| identity::main(&jvm))
-                .is_some_and(|main| pattern.is_match(&main))
-    };
-    is_jvm && pattern.is_none_or(matches)
+            || main().is_some_and(|main| pattern.is_match(&main))
+    })
 }

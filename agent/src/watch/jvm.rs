@@ -128,10 +128,14 @@ impl<'a> Jvm<'a> {
             return Err(if early { Refusal::Starting } else { Refusal::NoSignalHandler });
         }
         // A signal that is handled late, with the trigger file gone, prints a thread dump.
-        match status.words("State").next() {
-            Some("T" | "t") => Err(Refusal::Stopped),
-            _ => Ok(()),
-        }
+        if self.is_stopped() { Err(Refusal::Stopped) } else { Ok(()) }
+    }
+
+    /// Whether a signal or a debugger holds it.
+    pub fn is_stopped(&self) -> bool {
+        self.process
+            .status()
+            .is_ok_and(|status| matches!(status.words("State").next(), Some("T" | "t")))
     }
 
     /// The folder that Flight Recorder will make its repository in, as far as the options show.

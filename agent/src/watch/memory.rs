@@ -1,12 +1,14 @@
 //! Where a JVM's memory is: what the kernel charges it, less what the JVM and glibc can explain.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use heapgauge_jfr::Tail;
-use heapgauge_model::{Batcher, Reading};
+use heapgauge_model::{Batcher, EndReason, Reading};
 
 use super::attach::Attach;
 use super::cgroup::Cgroup;
+use super::distress::Distress;
+use super::jvm::Jvm;
 use super::perf_data::Collections;
 use super::recorder::TIMEOUT;
 use crate::process::now_ns;
@@ -14,28 +16,43 @@ use crate::process::now_ns;
 /// The JVM spends at most one part in this many on telling us about its native heap.
 const NATIVE_HEAP_COST: u32 = 500;
 
+/// The same, while its heap is exhausted, or its RSS has grown by so much since it last told us.
+const URGENT_COST: u32 = 50;
+const URGENT_GROWTH_BYTES: u64 = 16 << 20;
+
 /// A JVM takes several times this from `malloc` as it starts. If glibc has handed out less, the
 /// JVM uses another allocator, of which glibc's figures say nothing.
 const LEAST_FROM_GLIBC_BYTES: u64 = 1 << 20;
 
 pub(super) struct Memory {
     oom_kills: Option<u64>,
-    /// glibc's outstanding and retained bytes, and when to ask for them again.
+    /// glibc's outstanding and retained bytes.
     native_heap: Option<[u64; 2]>,
-    native_heap_due: Option<Instant>,
+    /// When they were last asked for, how long that took, and the RSS at the time.
+    last_asked: Option<(Instant, Duration, u64)>,
+    pub distress: Distress,
     /// What trims have released. glibc goes on counting it as retained.
     pub trimmed_bytes: u64,
 }
 
 impl Memory {
     pub fn new(cgroup: &Cgroup) -> Self {
-        let (oom_kills, native_heap_due) = (cgroup.oom_kills(), Some(Instant::now()));
-        Self { oom_kills, native_heap: None, native_heap_due, trimmed_bytes: 0 }
+        let (native_heap, last_asked, distress, trimmed_bytes) = Default::default();
+        Self { oom_kills: cgroup.oom_kills(), native_heap, last_asked, distress, trimmed_bytes }
     }
 
-    /// Whether the kernel has killed something in the JVM's control group since the last reading.
-    pub fn saw_oom_kill(&self, cgroup: &Cgroup) -> bool {
-        cgroup.oom_kills().zip(self.oom_kills).is_some_and(|(now, before)| now > before)
+    /// Says so if a JVM that has just ended did so for lack of memory.
+    pub fn cause_of_end(
+        &mut self,
+        jvm: &Jvm,
+        cgroup: &Cgroup,
+        batcher: &mut Batcher,
+    ) -> Option<EndReason> {
+        // The control group goes soon after its last process, so it is asked first.
+        if cgroup.oom_kills().zip(self.oom_kills).is_some_and(|(now, before)| now > before) {
+            return Some(EndReason::OomKilled);
+        }
+        self.distress.explains_end(jvm, batcher).then_some(EndReason::OutOfMemory)
     }
 
     /// Records the memory as it is now. The JVM itself is asked only if it `answers`. There is a `tail`
@@ -51,10 +68,11 @@ impl Memory {
         let metaspace =
             answers.then(|| attach.command("VM.metaspace basic", TIMEOUT).ok()).flatten();
         let metaspace = metaspace.as_deref().and_then(metaspace_committed);
-        let due = answers && self.native_heap_due.is_some_and(|due| Instant::now() >= due);
-        let native_heap_read = due && self.read_native_heap(attach);
-
+        self.distress.check_silence(attach, tail, batcher);
         let jvm = attach.jvm();
+        let is_exhausted = self.distress.check_heap(jvm, batcher);
+        let native_heap_read = answers && self.read_native_heap(attach, is_exhausted, batcher);
+
         let (oom_kills, counters) = (cgroup.oom_kills(), jvm.counters());
         // A process that is dying has no memory, and its kill must still be news when it has died.
         let Some(status) = jvm.process.status().ok().filter(|s| s.bytes("VmRSS").is_some()) else {
@@ -116,20 +134,39 @@ impl Memory {
     }
 
     /// The one command that gives glibc's figures gives everything else too, so it is slow.
-    fn read_native_heap(&mut self, attach: &mut Attach) -> bool {
+    fn read_native_heap(
+        &mut self,
+        attach: &mut Attach,
+        is_exhausted: bool,
+        batcher: &mut Batcher,
+    ) -> bool {
+        let rss_bytes = attach
+            .jvm()
+            .process
+            .status()
+            .ok()
+            .and_then(|status| status.bytes("VmRSS"))
+            .unwrap_or(0);
+        let is_early = |(asked, took, rss_then): (Instant, Duration, u64)| {
+            let is_urgent = is_exhausted || rss_bytes > rss_then + URGENT_GROWTH_BYTES;
+            asked.elapsed() < took * if is_urgent { URGENT_COST } else { NATIVE_HEAP_COST }
+        };
+        if self.last_asked.is_some_and(is_early) {
+            return false;
+        }
         let asked = Instant::now();
         let Ok(reply) = attach.command("VM.info", TIMEOUT) else { return false };
-        self.native_heap_due = Some(asked + NATIVE_HEAP_COST * asked.elapsed().min(TIMEOUT / 10));
+        let is_first = self
+            .last_asked
+            .replace((asked, asked.elapsed().min(TIMEOUT / 10), rss_bytes))
+            .is_none();
+        self.distress.count_errors(&reply, batcher);
         self.native_heap = native_heap(&reply);
-        if self
-            .native_heap
-            .take_if(|[outstanding, _]| *outstanding < LEAST_FROM_GLIBC_BYTES)
-            .is_some()
-        {
+        let is_unused = |[outstanding, _]: &mut [u64; 2]| *outstanding < LEAST_FROM_GLIBC_BYTES;
+        if self.native_heap.take_if(is_unused).is_some() && is_first {
             tracing::info!(
                 "the JVM does not use glibc's malloc, so its native heap is not recorded"
             );
-            self.native_heap_due = None;
         }
         let retained = self.native_heap.map_or(0, |[_, retained]| retained);
         self.trimmed_bytes = self.trimmed_bytes.min(retained);

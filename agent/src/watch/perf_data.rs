@@ -9,7 +9,9 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::Duration;
 
+use heapgauge_model::HeapLimits;
 use rustix::fs::OFlags;
 
 use super::process::Process;
@@ -102,6 +104,42 @@ impl Counters {
                 (self.text(&counter("name"))?, self.number(&counter("invocations"))?);
             Some(Collections { name, count, time_ns: (seconds * 1e9).round() })
         })
+    }
+
+    /// The time for which all threads have been stopped so far.
+    pub fn safepoint_time(&self) -> Option<Duration> {
+        let seconds = self.number("sun.rt.safepointTime")? as f64
+            / self.number("sun.os.hrt.frequency")? as f64;
+        Duration::try_from_secs_f64(seconds).ok()
+    }
+
+    /// Whether a young or a full collection is under way.
+    pub fn is_collecting(&self) -> bool {
+        (0..2).any(|index| {
+            self.collector_time(index, "lastEntryTime") > self.collector_time(index, "lastExitTime")
+        })
+    }
+
+    fn collector_time(&self, index: u32, name: &str) -> u64 {
+        self.number(&format!("sun.gc.collector.{index}.{name}")).unwrap_or(0)
+    }
+
+    /// The heap in use, if a full collection has just failed to make room in it.
+    pub fn exhausted_heap_bytes(&self) -> Option<u64> {
+        let (collector, used_bytes) = (self.collector(), self.heap_used_bytes()?);
+        let [young_max_bytes, old_max_bytes] = [0, 1].map(|index| {
+            self.number(&format!("sun.gc.generation.{index}.maxCapacity")).unwrap_or(0)
+        });
+        let heap = HeapLimits { collector, max_bytes: self.heap_max_bytes()?, young_max_bytes };
+        // What the young generation holds can be new garbage, so the old one must be full as well.
+        let old = HeapLimits { collector: None, max_bytes: old_max_bytes, young_max_bytes: 0 };
+        let [young_ticks, full_ticks] =
+            [0, 1].map(|index| self.collector_time(index, "lastExitTime"));
+        let is_recent =
+            full_ticks > 0 && young_ticks < full_ticks + self.number("sun.os.hrt.frequency")?;
+        let is_full = heap.is_exhausted(used_bytes)
+            && old.is_exhausted(self.sum("sun.gc.generation.1.", ".used")?);
+        (is_recent && is_full).then_some(used_bytes)
     }
 
     /// The heap in use, garbage included. Some collectors bring it up to date only when they run,

@@ -23,6 +23,10 @@ const FIRST_TIMEOUT: Duration = Duration::from_secs(20);
 /// How the names of our recordings begin, and so how an earlier agent's are recognised.
 pub(super) const NAME_PREFIX: &str = "heapgauge-watch-";
 
+/// The frames that a stack may have. Frameworks alone often pass the JDK's default.
+pub(super) const STACK_DEPTH: u32 = 512;
+const DEFAULT_STACK_DEPTH: &str = "Stack depth: 64";
+
 /// An event, with its settings beside `enabled`.
 type Event<'a> = (&'a str, &'a [(&'a str, &'a str)]);
 
@@ -85,59 +89,48 @@ impl<'a> Recorder<'a> {
         self.release() >= Some(FIRST_TO_WAIT_FOR_THE_CLOCK)
     }
 
+    /// Makes stacks whole. It works only before a JVM's first recording, and a depth that the user
+    /// has chosen is left as it is.
+    pub fn deepen_stacks(&mut self) -> Result<(), Refusal> {
+        let configured = self.attach.command("JFR.configure", FIRST_TIMEOUT)?;
+        if configured.lines().any(|line| line.trim_end() == DEFAULT_STACK_DEPTH) {
+            self.attach.command(&format!("JFR.configure stackdepth={STACK_DEPTH}"), TIMEOUT)?;
+        }
+        Ok(())
+    }
+
     pub fn start_lease(
         &mut self,
         settings: LeaseSettings,
         duration: Duration,
         first: bool,
     ) -> Result<RecordingId, Refusal> {
-        let threshold = format!("{}ns", settings.lock_threshold.as_nanos());
-        let locks = [STACK, ("threshold", threshold.as_str())];
-        let mut events: Vec<Event> = vec![
-            ("ActiveRecording", &[]),
-            ("ActiveSetting", &[]),
-            ("DataLoss", &[]),
-            ("Shutdown", &[]),
-            ("GCConfiguration", &[("period", "beginChunk")]),
-            ("GCHeapConfiguration", &[("period", "beginChunk")]),
-            ("GarbageCollection", &[("threshold", "0ns")]),
-            ("GCPhasePause", &[("threshold", "0ns")]),
-            ("GCPhaseConcurrent", &[("threshold", "0ns")]),
-            ("GCHeapSummary", &[]),
-            ("ZAllocationStall", &[("threshold", "0ns")]),
-            ("ExecuteVMOperation", &[("threshold", "0ns")]),
-            ("SafepointBegin", &[("threshold", "0ns")]),
-            ("JavaMonitorEnter", &locks),
-            ("ThreadPark", &locks),
-            ("VirtualThreadPinned", &locks),
-            ("ThreadAllocationStatistics", &[("period", "1s")]),
-            ("JavaThreadStatistics", &[("period", "5s")]),
-            ("DirectBufferStatistics", &[("period", "5s")]),
-            ("MetaspaceSummary", &[]),
-        ];
-        events.extend(ALLOCATION_EVENTS.into_iter().filter(|_| settings.allocations));
-        self.start(&events, duration, if first { FIRST_TIMEOUT } else { TIMEOUT })
+        self.start(
+            &lease_settings(settings, &[]),
+            duration,
+            if first { FIRST_TIMEOUT } else { TIMEOUT },
+        )
     }
 
     pub fn start_burst(&mut self, duration: Duration) -> Result<RecordingId, Refusal> {
-        self.start(&ALLOCATION_EVENTS, duration, TIMEOUT)
+        self.start(&configuration(&ALLOCATION_EVENTS), duration, TIMEOUT)
     }
 
     /// Ends the current chunk, by starting a recording of nothing.
     pub fn rotate(&mut self) -> Result<RecordingId, Refusal> {
-        self.start(&[], Duration::from_secs(1), TIMEOUT)
+        self.start(&configuration(&[]), Duration::from_secs(1), TIMEOUT)
     }
 
     fn start(
         &mut self,
-        events: &[Event],
+        configuration: &str,
         duration: Duration,
         timeout: Duration,
     ) -> Result<RecordingId, Refusal> {
         // Settings go in a file, as a command holds only 1,024 bytes, and before 17 no settings.
         let name = format!("{NAME_PREFIX}{:08x}", rand::random::<u32>());
         let file = format!(".{NAME_PREFIX}{}.jfc", self.attach.jvm().own_pid);
-        let _settings = self.attach.create(&file, &configuration(events))?;
+        let _settings = self.attach.create(&file, configuration)?;
         let command = format!(
             "JFR.start name={name} settings=/tmp/{file} disk=true maxsize=12m duration={}s \
              filename=/dev/null",
@@ -163,6 +156,49 @@ impl<'a> Recorder<'a> {
         let folder = self.attach.jvm().process.open_in_root(path, OFlags::DIRECTORY);
         folder.map_err(|cause| Refusal::Recording(format!("cannot open its repository: {cause}")))
     }
+}
+
+/// The settings of a recording that a JVM starts by itself, and that is read as a file.
+pub(super) fn launch_settings(lock_threshold: Duration) -> String {
+    let identity: Event = ("JVMInformation", &[("period", "beginChunk")]);
+    lease_settings(LeaseSettings { allocations: true, lock_threshold }, &[identity])
+}
+
+fn lease_settings(settings: LeaseSettings, more: &[Event]) -> String {
+    let threshold = format!("{}ns", settings.lock_threshold.as_nanos());
+    let locks = [STACK, ("threshold", threshold.as_str())];
+    let mut events: Vec<Event> = vec![
+        ("ActiveRecording", &[]),
+        ("ActiveSetting", &[]),
+        ("DataLoss", &[]),
+        ("Shutdown", &[]),
+        ("GCConfiguration", &[("period", "beginChunk")]),
+        ("GCHeapConfiguration", &[("period", "beginChunk")]),
+        ("YoungGenerationConfiguration", &[("period", "beginChunk")]),
+        ("UnsignedLongFlag", &[("period", "beginChunk")]),
+        ("G1GarbageCollection", &[("threshold", "0ns")]),
+        ("G1HeapSummary", &[]),
+        ("PSHeapSummary", &[]),
+        ("SystemGC", &[STACK, ("threshold", "0ns")]),
+        ("MetaspaceOOM", &[]),
+        ("GarbageCollection", &[("threshold", "0ns")]),
+        ("GCPhasePause", &[("threshold", "0ns")]),
+        ("GCPhaseConcurrent", &[("threshold", "0ns")]),
+        ("GCHeapSummary", &[]),
+        ("ZAllocationStall", &[("threshold", "0ns")]),
+        ("ExecuteVMOperation", &[("threshold", "0ns")]),
+        ("SafepointBegin", &[("threshold", "0ns")]),
+        ("JavaMonitorEnter", &locks),
+        ("JavaMonitorWait", &locks),
+        ("ThreadPark", &locks),
+        ("VirtualThreadPinned", &locks),
+        ("ThreadAllocationStatistics", &[("period", "1s")]),
+        ("JavaThreadStatistics", &[("period", "5s")]),
+        ("DirectBufferStatistics", &[("period", "5s")]),
+        ("MetaspaceSummary", &[]),
+    ];
+    events.extend(ALLOCATION_EVENTS.into_iter().filter(|_| settings.allocations));
+    configuration(&[&events, more].concat())
 }
 
 fn configuration(events: &[Event]) -> String {

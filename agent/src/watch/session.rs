@@ -13,6 +13,7 @@ use heapgauge_model::{
 
 use super::cgroup::Cgroup;
 use super::clock::{Clocks, Step};
+use super::dumps::Dumps;
 use super::journal::Journal;
 use super::jvm::Jvm;
 use super::memory::Memory;
@@ -53,6 +54,7 @@ pub(super) struct Session<'a> {
     window_end_ns: i64,
     cgroup: Cgroup,
     memory: Memory,
+    dumps: Dumps,
     trimmer: Trimmer,
     clocks: Clocks,
     /// Set while commands fail: when to try the next.
@@ -81,6 +83,7 @@ impl<'a> Session<'a> {
             window_end_ns: i64::MAX,
             memory: Memory::new(&cgroup),
             cgroup,
+            dumps: Dumps::new(),
             trimmer: Trimmer::new(context.options.trim_interval),
             clocks: Clocks::now(),
             retry_at: None,
@@ -109,6 +112,7 @@ impl<'a> Session<'a> {
             }
             let pause = self.steer();
             self.trim();
+            self.dump_threads();
             // A command can take seconds, and the clock may have stepped in them.
             self.follow_clock();
             self.send_if_due();
@@ -123,6 +127,7 @@ impl<'a> Session<'a> {
         let seconds = (to_ns - from_ns) / 1_000_000_000;
         tracing::warn!(seconds, "the clock has stepped; later events take the new time");
         self.recording.iter_mut().for_each(Recording::follow_clock_step);
+        self.memory.distress.follow_clock_step();
         self.account_until(from_ns);
         self.accounted_ns = self.accounted_ns.and(Some(to_ns));
         if self.window_end_ns != i64::MAX {
@@ -261,6 +266,16 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// A JVM that is not safe to record is spared these too.
+    fn dump_threads(&mut self) {
+        let is_allowed = self.context.options.thread_dumps && self.may_ask();
+        if let Some(recording) = self.recording.as_mut().filter(|_| is_allowed)
+            && let Some(time_ns) = self.dumps.take_if_due(&mut self.recorder.attach, &mut self.own)
+        {
+            recording.tail.expect_own_safepoints(time_ns.start, time_ns.end);
+        }
+    }
+
     /// Whether the JVM can be given a command that recording does not depend on.
     fn may_ask(&self) -> bool {
         match &self.recording {
@@ -334,15 +349,15 @@ impl<'a> Session<'a> {
     }
 
     fn end(mut self) -> Result<(), Refusal> {
-        // The control group goes soon after its last process, so it is asked first.
-        let oom_killed = self.memory.saw_oom_kill(&self.cgroup);
+        let cause = self.memory.cause_of_end(self.jvm, &self.cgroup, &mut self.own);
         self.cgroup.record(now_ns(), &mut self.own);
         self.recording.iter_mut().for_each(Recording::read);
         let tail = self.recording.as_ref().map(|recording| &recording.tail);
-        let reason = match tail.and_then(|tail| tail.shutdown_ns()) {
-            Some(_) => EndReason::Exited,
-            None if oom_killed => EndReason::OomKilled,
-            None => EndReason::Unknown,
+        let is_orderly = tail.and_then(|tail| tail.shutdown_ns()).is_some();
+        let reason = match cause {
+            // The kernel can have killed another process in its container.
+            None | Some(EndReason::OomKilled) if is_orderly => EndReason::Exited,
+            _ => cause.unwrap_or(EndReason::Unknown),
         };
         // A JVM that is killed leaves its chunks, and a crash loop would fill its disk with ours.
         tail.inspect(|tail| tail.delete_chunks_if_all_from(NAME_PREFIX));
@@ -350,7 +365,7 @@ impl<'a> Session<'a> {
         self.journal.remove();
         match reason {
             // A program can simply be short, and then it is recorded to its end.
-            EndReason::Exited => Ok(()),
+            _ if is_orderly => Ok(()),
             _ if self.attaching => Err(Refusal::EndedWhileAttaching),
             _ if self.has_sent => Ok(()),
             _ => Err(Refusal::Ended),
@@ -365,6 +380,12 @@ impl<'a> Session<'a> {
         let tail = self.recording.as_mut().map(|recording| &mut recording.tail);
         let (windows, flushed_ns) =
             tail.map(|tail| (tail.finish(), tail.flushed_ns())).unwrap_or_default();
+        let ran_out = self
+            .recording
+            .as_ref()
+            .is_some_and(|recording| recording.tail.ran_out_of_memory(now_ns()));
+        let is_unexplained = matches!(reason, EndReason::Exited | EndReason::Unknown);
+        let reason = if ran_out && is_unexplained { EndReason::OutOfMemory } else { reason };
         self.journal.instance().end = Some(End { time_ns: now_ns().max(flushed_ns), reason });
         self.send(windows);
         tracing::info!(reason = reason.as_str(), "no longer watching");

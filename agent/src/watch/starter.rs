@@ -124,6 +124,9 @@ impl Starter {
         let allocations = Budget::starts_continuous(options.max_events);
         let settings = LeaseSettings { allocations, lock_threshold: options.lock_threshold };
         let (began, start_ns) = (Instant::now(), now_ns());
+        if !jvm.has_recorded() {
+            recorder.deepen_stacks().inspect_err(|_| self.back_off())?;
+        }
         let id =
             recorder.start_lease(settings, options.lease, true).inspect_err(|_| self.back_off())?;
         let (took, lease) = (began.elapsed(), Lease::new(id, settings, began, options.lease));

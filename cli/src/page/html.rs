@@ -1,27 +1,47 @@
-//! Sections as one page that needs nothing else: no scripts, fonts or images.
+//! Sections as one page that needs nothing else: its style and its script are inside it.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use heapgauge_server::{REPORT_SCRIPT, REPORT_STYLE};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::{Section, Table};
 
-/// Each part is a heading with its sections.
-pub fn render(parts: &[(String, Vec<Section>)]) -> String {
+/// The report on one service.
+pub struct Part {
+    pub heading: String,
+    pub sections: Vec<Section>,
+    /// The answers that its flame graph and timeline are drawn from. They come after the first section.
+    pub charts: Option<Value>,
+}
+
+pub fn render(parts: &[Part]) -> String {
+    let script_hash = BASE64_STANDARD.encode(Sha256::digest(REPORT_SCRIPT));
+    let policy =
+        format!("default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'");
+    // Only `<` could end the element early, and in JSON it occurs only within strings.
+    let data = |charts: &Value| PreEscaped(charts.to_string().replace('<', "\\u003c"));
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                meta http-equiv="Content-Security-Policy" content=(policy);
                 title { "heapgauge report" }
-                style { (PreEscaped(include_str!("report.css"))) }
+                style { (PreEscaped(REPORT_STYLE)) (PreEscaped(include_str!("report.css"))) }
             }
             body {
-                @for (heading, sections) in parts {
+                @for Part { heading, sections, charts } in parts {
                     h1 { (heading) }
-                    @for each in sections { (section(each)) }
+                    @for each in sections.iter().take(1) { (section(each)) }
+                    @if let Some(charts) = charts { div.charts { script type="application/json" { (data(charts)) } } }
+                    @for each in sections.iter().skip(1) { (section(each)) }
                 }
                 footer { "Made by heapgauge " (env!("CARGO_PKG_VERSION")) ". Intervals are 95%, and times are UTC." }
+                script { (PreEscaped(REPORT_SCRIPT)) }
             }
         }
     };
@@ -81,7 +101,11 @@ mod tests {
             notes: vec![text()],
             warnings: vec![text()],
         };
-        let page = render(&[(text(), vec![section])]);
+        let page = render(&[Part {
+            heading: text(),
+            sections: vec![section],
+            charts: Some(text().into()),
+        }]);
         assert_eq!(
             (page.matches("<img").count(), page.matches("&quot;&gt;&lt;img src=x&gt;").count()),
             (0, 11)

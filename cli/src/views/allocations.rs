@@ -3,7 +3,7 @@
 use heapgauge_model::human::{Bytes, Nanoseconds, Percent, Quantity};
 use heapgauge_server::answers::{AllocationRow, Amount, Summary, WarningCode};
 
-use super::{is_unrecorded, name, or_dash, strings};
+use super::{is_unrecorded, key_cells, key_header, name, or_dash, rows_name, strings};
 use crate::page::Section;
 
 pub fn section(summary: &Summary<AllocationRow>, group_by: &str) -> Section {
@@ -16,9 +16,9 @@ pub fn section(summary: &Summary<AllocationRow>, group_by: &str) -> Section {
     header.extend(has_truth.then(|| "True/s".into()));
     header.extend(strings(["Bytes/s", "95% interval", "Share", "Samples"]));
     let figure_columns = header.len();
-    header.extend(strings([group_by]));
+    header.extend(key_header(group_by));
 
-    let cells = |AllocationRow { key, allocated: row }: &AllocationRow| {
+    let cells = |AllocationRow { key, allocated: row, mainly }: &AllocationRow| {
         let mut cells = Vec::new();
         if let Some(all) = total.objects {
             cells.extend(amount(row.objects, all, |rate| Quantity(rate).to_string()));
@@ -35,10 +35,12 @@ pub fn section(summary: &Summary<AllocationRow>, group_by: &str) -> Section {
         };
         let doubts: String =
             row.warnings.iter().filter(is_own).map(|code| format!(" ({})", name(code))).collect();
-        cells.extend([row.samples.to_string(), format!("{key}{doubts}")]);
+        cells.push(row.samples.to_string());
+        cells.extend(key_cells(group_by, key, mainly.as_ref()));
+        cells[figure_columns] += &doubts;
         cells
     };
-    let mut title = format!("Allocation by {group_by}");
+    let mut title = format!("Allocation by {}", rows_name(group_by));
     if !is_unrecorded(summary) {
         title += &format!(
             ", for one instance, over {} observed",

@@ -3,7 +3,7 @@
 use heapgauge_model::human::{Bytes, Percent, Quantity};
 use heapgauge_server::answers::{Compare, Diff, DiffRow, Measure};
 
-use super::{NOTHING_OBSERVED, name, or_dash, rows_or, strings, warnings};
+use super::{NOTHING_OBSERVED, key_cells, key_header, name, or_dash, rows_or, strings, warnings};
 use crate::page::{Section, Table};
 
 pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
@@ -17,14 +17,14 @@ pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
         let new = (row.base == 0.0 && row.current > 0.0).then(|| "new".to_owned());
         let estimate = or_dash(row.ratio.estimate.map(change).or(new));
         let interval = format!("{} to {high}", change(row.ratio.low));
-        strings([
+        let figures = strings([
             &value(row.base),
             &value(row.current),
             &estimate,
             &interval,
             &name(row.verdict),
-            &row.key,
-        ])
+        ]);
+        [figures, key_cells(group_by, &row.key, row.mainly.as_ref())].concat()
     };
     let metric = name(diff.metric);
     let title = match diff.compare {
@@ -33,7 +33,9 @@ pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
         _ if per_operation => format!("Change in {metric} an operation, by {group_by}"),
         _ => format!("Change in total {metric}, by {group_by}"),
     };
-    let header = strings(["Base", "Current", "Change", "Interval", "Verdict", group_by]);
+    let header =
+        [strings(["Base", "Current", "Change", "Interval", "Verdict"]), key_header(group_by)]
+            .concat();
     // Even beside a single row, the total has an interval of its own.
     let (rows, total) = (diff.rows.iter().map(cells).collect(), Some(cells(&diff.total)));
     let table = Table { header, figure_columns: 4, rows, total };

@@ -3,25 +3,32 @@
 use heapgauge_model::human::{Nanoseconds, Percent, Quantity};
 use heapgauge_server::answers::{CounterRow, Counters, DurationRow, Events, Summary};
 
-use super::{or_dash, strings, time};
+use super::{key_cells, key_header, or_dash, rows_name, strings, time};
 use crate::page::{Section, Table};
 
 pub fn section(what: &str, summary: &Summary<DurationRow>, group_by: &str) -> Section {
-    let header = strings(["Count", "Total", "Of time", "p50", "p99", "Max", group_by]);
-    let cells = |DurationRow { key, durations: row }: &DurationRow| {
+    let header =
+        [strings(["Count", "Total", "Of time", "p50", "p99", "Max"]), key_header(group_by)]
+            .concat();
+    let cells = |DurationRow { key, durations: row, mainly }: &DurationRow| {
         let [sum, p50, p99, max] = [row.sum_ns, row.p50_ns, row.p99_ns, row.max_ns]
             .map(|ns| Nanoseconds(ns as f64).to_string());
-        vec![
-            row.count.to_string(),
-            sum,
-            or_dash(row.time_share.map(Percent)),
-            p50,
-            p99,
-            max,
-            key.clone(),
-        ]
+        let figures =
+            vec![row.count.to_string(), sum, or_dash(row.time_share.map(Percent)), p50, p99, max];
+        [figures, key_cells(group_by, key, mainly.as_ref())].concat()
     };
-    super::summary(format!("{what} by {group_by}"), header, 6, summary, cells)
+    super::summary(format!("{what} by {}", rows_name(group_by)), header, 6, summary, cells)
+}
+
+/// The code that was seen holding a monitor, by how many threads were waiting for it then.
+pub fn holders(summary: &Summary<DurationRow>) -> Section {
+    let cells = |row: &DurationRow| {
+        let key = key_cells("origin_line", &row.key, row.mainly.as_ref()).into_iter().take(2);
+        [row.durations.count.to_string()].into_iter().chain(key).collect()
+    };
+    let (title, header) =
+        ("Seen holding a monitor".into(), strings(["Waiters", "Holder", "Class"]));
+    Section { warnings: Vec::new(), ..super::summary(title, header, 1, summary, cells) }
 }
 
 pub fn longest(events: &Events) -> Section {

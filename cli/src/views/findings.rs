@@ -9,6 +9,8 @@ use crate::page::{Card, Section};
 
 /// With a server, each finding also says where it is from and links to its view.
 pub fn section(findings: &Findings, server: Option<&ServerUrl>) -> Section {
+    let is_one_service =
+        findings.findings.windows(2).all(|pair| pair[0].service == pair[1].service);
     let card = |finding: &Finding| {
         let figures: Vec<_> =
             finding.evidence.iter().map(|(name, value)| figure(name, *value)).collect();
@@ -16,8 +18,8 @@ pub fn section(findings: &Findings, server: Option<&ServerUrl>) -> Section {
             vec![format!("{}: {}", name(finding.code), figures.join(", ")), finding.advice.clone()];
         details.extend(server.map(|server| format!("{server}{}", finding.link)));
         let title = match (server, &finding.instance) {
-            (None, _) => finding.title.clone(),
-            (Some(_), None) => format!("{}: {}", finding.service, finding.title),
+            (None, _) if is_one_service => finding.title.clone(),
+            (None, _) | (_, None) => format!("{}: {}", finding.service, finding.title),
             (Some(_), Some(instance)) => {
                 format!("{} ({instance}): {}", finding.service, finding.title)
             }

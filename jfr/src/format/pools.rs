@@ -80,7 +80,9 @@ impl Pools {
                 "GCName" => (Pool::Text, &["name"]),
                 "GCCause" => (Pool::Text, &["cause"]),
                 "GCWhen" => (Pool::Text, &["when"]),
-                "VMOperationType" | "ZPageTypeType" | "NMTType" => (Pool::Text, &["type"]),
+                "VMOperationType" | "G1YCType" | "ZPageTypeType" | "NMTType" => {
+                    (Pool::Text, &["type"])
+                }
                 "java.lang.Class" => (Pool::Class, &["name"]),
                 "Method" => (Pool::Method, &["type", "name"]),
                 "StackTrace" => (Pool::Stack, &["truncated", "frames"]),
@@ -158,6 +160,13 @@ impl Pools {
             Text::Pooled(type_id, key) => self.pooled_text(type_id, key).unwrap_or("").into(),
             Text::Null => "".into(),
         }
+    }
+
+    /// A text that is written in place, however long it is.
+    pub fn long_text<'a>(values: &Values<'a>, slot: usize) -> Option<Cow<'a, str>> {
+        let written =
+            (values.source(slot) == Source::String).then(|| values.input_at(slot).string());
+        written?.ok()?.text()
     }
 
     fn pooled_text(&self, type_id: u64, key: u64) -> Option<&str> {

@@ -26,7 +26,10 @@ const LINES: [(&str, &[Kind]); 5] = [
     ("GC pauses", &[Kind::Timed(TimedKind::Pause)]),
     ("safepoints", &[Kind::Timed(TimedKind::Safepoint)]),
     ("monitor waits", &[Kind::Timed(TimedKind::Monitor)]),
-    ("parks", &[Kind::Timed(TimedKind::Park), Kind::Timed(TimedKind::Idle)]),
+    (
+        "parks",
+        &[Kind::Timed(TimedKind::Park), Kind::Timed(TimedKind::Pool), Kind::Timed(TimedKind::Idle)],
+    ),
 ];
 
 impl Inventory {

@@ -7,8 +7,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use heapgauge_model::{Batcher, MemoryChange, Name, TimedEvent, TimedKind, limits};
+use heapgauge_model::{
+    Batcher, Extent, MemoryChange, Name, OWN_CAUSE, TimedEvent, TimedKind, limits,
+};
 
+use super::explanations::Explanations;
+use super::generations::Outcome;
 use super::settings::Settings;
 use crate::chunk::Event;
 use crate::error::Result;
@@ -29,6 +33,9 @@ pub(super) struct Collections {
     heap: BTreeMap<u64, [Option<u64>; 2]>,
     /// When the agent's commands were under way.
     pub own_ns: Vec<Range<i64>>,
+    pub explanations: Explanations,
+    /// A flush can come between a cycle and its pauses.
+    last_cycle: Option<TimedEvent>,
 }
 
 impl Collections {
@@ -82,6 +89,12 @@ impl Collections {
         gauges.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
 
+    /// The heap in use after the cycle that an event is about.
+    pub fn used_after(&self, event: &Event) -> Option<u64> {
+        let [_, id] = event.values.numbers();
+        self.heap.get(&cycle_id(id))?[1]
+    }
+
     /// If cycles were recorded and pauses were not, makes one pause of each cycle's total.
     pub fn replace_pauses(&mut self, settings: &Settings) -> bool {
         // With pauses on, a lone cycle is one whose pauses are at the end of the last chunk.
@@ -98,28 +111,38 @@ impl Collections {
         true
     }
 
-    /// Records the window's events. `cut_off` says that an unfinished cycle never will be.
-    pub fn close(&mut self, start_ns: i64, cut_off: bool, batcher: &mut Batcher) {
+    /// Records the window's events, and gives what its pauses left of the heap. `cut_off` says that an
+    /// unfinished cycle never will be.
+    pub fn close(&mut self, start_ns: i64, cut_off: bool, batcher: &mut Batcher) -> Vec<Outcome> {
         self.pauses.sort_by_key(|pause| pause.start_ns);
         self.settle_operations(cut_off, batcher);
-        let causes: HashMap<_, _> =
-            self.cycles.iter().map(|(cycle, _)| (cycle.cycle_id, cycle.cause.clone())).collect();
-        for pause in self.pauses.drain(..) {
-            let cause = causes.get(&pause.cycle_id).cloned().flatten();
-            batcher.timed(TimedEvent { cause, ..pause });
+        let (explanations, mut outcomes) = (std::mem::take(&mut self.explanations), Vec::new());
+        let cycles = self.last_cycle.iter().chain(self.cycles.iter().map(|(cycle, _)| cycle));
+        let cycles: HashMap<_, _> = cycles.map(|cycle| (cycle.cycle_id, cycle)).collect();
+        for mut pause in self.pauses.drain(..) {
+            if let Some(cycle) = cycles.get(&pause.cycle_id) {
+                (pause.name, pause.cause) = (explanations.name(&pause, cycle), cycle.cause.clone());
+            }
+            let left = pause.cycle_id.and_then(|id| self.heap.get(&id)?[1]);
+            let is_full = Extent::of(pause.name.as_str()) == Some(Extent::Full);
+            let time_ns = pause.start_ns.saturating_add_unsigned(pause.duration_ns);
+            outcomes.push(Outcome { time_ns, full_bytes: left.filter(|_| is_full) });
+            batcher.timed(explanations.with_caller(pause));
         }
+        self.last_cycle = self.cycles.last().map(|(cycle, _)| cycle.clone());
         for (mut cycle, _) in self.cycles.drain(..) {
             if let Some([Some(before_bytes), Some(after_bytes)]) =
                 cycle.cycle_id.and_then(|id| self.heap.remove(&id))
             {
                 cycle.memory = Some(MemoryChange { before_bytes, after_bytes });
             }
-            batcher.timed(cycle);
+            batcher.timed(explanations.with_caller(cycle));
         }
         self.own_ns.retain(|times| times.end >= start_ns);
         while self.heap.len() > UNFINISHED {
             self.heap.pop_first();
         }
+        outcomes
     }
 
     fn settle_operations(&mut self, cut_off: bool, batcher: &mut Batcher) {
@@ -143,9 +166,9 @@ impl Collections {
                 let paused = held.iter().map(|pause| pause.duration_ns);
                 operation.duration_ns = paused.fold(operation.duration_ns, u64::saturating_sub);
                 let by_command = |times: &Range<i64>| times.contains(&operation.start_ns);
-                if is_the_recorders(name) && self.own_ns.iter().any(by_command) {
+                if may_be_ours(name) && self.own_ns.iter().any(by_command) {
                     operation.name = Name::new(&format!("{name} (heapgauge)"));
-                    operation.cause = Some("heapgauge".into());
+                    operation.cause = Some(OWN_CAUSE.into());
                 }
                 batcher.timed(operation);
             } else if held.is_empty() && is_part_of_a_cycle(name) {
@@ -166,7 +189,7 @@ impl Collections {
     }
 }
 
-fn cycle_id(gc_id: u64) -> u64 {
+pub(super) fn cycle_id(gc_id: u64) -> u64 {
     (gc_id as u32).into()
 }
 
@@ -180,9 +203,11 @@ fn is_collection(operation: &str) -> bool {
     is_part_of_a_cycle(operation) || prefixes.iter().any(|prefix| operation.starts_with(prefix))
 }
 
-/// Whether the Flight Recorder runs this operation, to start a chunk or to instrument its classes.
-fn is_the_recorders(operation: &str) -> bool {
-    operation.starts_with("JFR") || operation == "RedefineClasses"
+/// Whether our commands cause this operation: to start a chunk, to instrument the recorder's classes,
+/// or for a thread dump.
+fn may_be_ours(operation: &str) -> bool {
+    let others = ["RedefineClasses", "PrintThreads", "PrintJNI", "FindDeadlocks"];
+    operation.starts_with("JFR") || others.contains(&operation)
 }
 
 fn is_part_of_a_cycle(operation: &str) -> bool {

@@ -5,13 +5,16 @@
 //! refused is replaced by a coarser form, which many events share and which has a budget of its own.
 
 use foldhash::{HashMap, HashSet};
-use heapgauge_model::{Frame, Name, Stack};
+use heapgauge_model::{AppPackages, Frame, Name, Stack};
 
 /// Folding leaves this many of the innermost frames as they are.
 const UNFOLDED_FRAMES: usize = 8;
 
 /// Where folding is not enough, a stack is cut to each of these depths in turn.
 const CUT_DEPTHS: [usize; 3] = [24, 8, 1];
+
+/// Stands for the frames that a cut leaves out between the innermost ones and the origin.
+const LEFT_OUT: &str = "(frames left out)";
 
 /// What keeping a stack costs beside its frames, counted in frames.
 const STACK_OVERHEAD: u64 = 8;
@@ -94,9 +97,10 @@ impl Detail {
         if self.folded_stacks.admits_stack(&folded) {
             return folded;
         }
+        let (frames, origin) = (folded.frames(), AppPackages::default().origin(folded.frames()));
         let cut = |(allowance, depth): (&mut Allowance, usize)| {
-            let (inner, outer) = folded.frames().split_at(depth.min(folded.frames().len()));
-            let stack = Stack::new(inner.into(), folded.is_truncated() || !outer.is_empty());
+            let kept = cut_around(frames, depth, origin.unwrap_or(0));
+            let stack = Stack::new(kept, folded.is_truncated() || frames.len() > depth);
             allowance.admits_stack(&stack).then_some(stack)
         };
         let admitted = self.cut_stacks.iter_mut().zip(CUT_DEPTHS).find_map(cut);
@@ -160,6 +164,15 @@ impl Allowance {
         self.window_cost = 0;
         self.savings = (self.savings + self.income).min(self.most_savings);
     }
+}
+
+/// The innermost frames, and the origin with the frame that it calls, however far out they are.
+fn cut_around(frames: &[Frame], depth: usize, origin: usize) -> Vec<Frame> {
+    if origin <= depth + 1 {
+        return frames.iter().take(depth.max(origin + 1)).cloned().collect();
+    }
+    let gap = [Frame { function: LEFT_OUT.into(), line: 0 }];
+    [&frames[..depth], &gap, &frames[origin - 1..=origin]].concat()
 }
 
 /// Where a function comes again, leaves out its outer call and all that lies between the two.

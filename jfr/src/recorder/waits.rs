@@ -1,8 +1,12 @@
 //! Lock waits, parks and pinned virtual threads.
 
+use foldhash::HashMap;
 use heapgauge_model::{Batcher, LockKind, LockWait};
 
 use super::async_profiler::{self, Options};
+use super::borrowers::{Borrowers, Turn};
+use super::holders::{BlockingCall, Holders, MonitorWait};
+use super::parks::{Awaited, awaited};
 use super::sites::Sites;
 use crate::chunk::Event;
 use crate::error::Result;
@@ -16,9 +20,19 @@ pub(super) struct Waits {
     rounded_off_ns: f64,
     /// When each wait ended. They are kept only if async-profiler had a limit on their rate.
     ends_ns: Vec<i64>,
+    /// Whether the recording is ours, and so the recorder's own locks are of our making.
+    is_ours: bool,
+    /// What each stack of this window waits for, by its id.
+    awaited: HashMap<u64, Awaited>,
+    pub holders: Holders,
+    borrowers: Borrowers,
 }
 
 impl Waits {
+    pub fn new(is_ours: bool) -> Self {
+        Self { is_ours, ..Self::default() }
+    }
+
     pub fn record(
         &mut self,
         event: &mut Event,
@@ -27,31 +41,67 @@ impl Waits {
         batcher: &mut Batcher,
     ) -> Result<()> {
         let (start_ns, duration_ns) = event.lasting()?;
-        let [_, _, thread, stack, class, owner] = event.values.numbers();
+        let end_ns = start_ns.saturating_add_unsigned(duration_ns);
+        // The last field is a monitor's previous owner, or the address that a thread parked on.
+        let [_, _, thread, stack_key, class, last] = event.values.numbers();
         let class = event.pools.class(class);
         let kind = match event.kind {
+            Kind::BlockingCall => {
+                self.holders.call(BlockingCall { thread, time_ns: start_ns..end_ns, stack_key });
+                return Ok(());
+            }
+            _ if self.is_ours && class.as_str().starts_with("jdk.jfr.") => return Ok(()),
             Kind::MonitorEnter => LockKind::Monitor,
             Kind::Revocation => LockKind::Cancellation,
             Kind::Pinned => LockKind::Pinned,
-            _ if is_lock(class.as_str()) => LockKind::Park,
+            Kind::Park if is_lock(class.as_str()) => LockKind::Park,
             _ => LockKind::Idle,
         };
         self.events += 1;
+        let stack = sites.stack(stack_key, event.pools);
+        let awaited = match kind {
+            LockKind::Idle => *self.awaited.entry(stack.id()).or_insert_with(|| awaited(&stack)),
+            _ => Awaited::Other,
+        };
+        // `Object.wait` matters only where an older pool lends with it.
+        if event.kind == Kind::MonitorWait && awaited != Awaited::Pooled {
+            return Ok(());
+        }
         if profiler.lock_limit > 0 {
-            self.ends_ns.push(start_ns.saturating_add_unsigned(duration_ns));
+            self.ends_ns.push(end_ns);
         }
         let count = profiler.lock_interval_ns().map_or(1, |ns| self.stands_for(duration_ns, ns));
         let wait = LockWait {
-            kind,
+            kind: if awaited == Awaited::Pooled { LockKind::Pool } else { kind },
             start_ns,
             duration_ns,
             class: sites.class_within_budget(class),
-            stack: sites.stack(stack, event.pools),
+            stack,
             thread: sites.thread(thread, event.pools),
-            owner: (owner != 0).then(|| sites.thread(owner, event.pools)),
+            owner: (last != 0 && event.kind != Kind::Park).then(|| sites.thread(last, event.pools)),
         };
-        batcher.locks(count, wait);
+        match awaited {
+            _ if kind == LockKind::Monitor => {
+                self.holders.wait(MonitorWait { wait, count, thread, owner: last }, batcher)
+            }
+            Awaited::Either(taker) => {
+                let turn = Turn { thread, address: last, start_ns, end_ns };
+                self.borrowers.wait(taker, turn, (count, wait), batcher);
+            }
+            Awaited::Task => {
+                self.borrowers.idle_worker(thread, start_ns);
+                batcher.locks(count, wait);
+            }
+            Awaited::Pooled | Awaited::Other => batcher.locks(count, wait),
+        }
         Ok(())
+    }
+
+    /// Records the waits that could be judged only beside the others of their window.
+    pub fn close(&mut self, batcher: &mut Batcher) {
+        self.holders.close(batcher);
+        self.borrowers.close(batcher);
+        self.awaited = HashMap::default();
     }
 
     /// A wait that is shorter than the interval was sampled with a probability of its share of it.

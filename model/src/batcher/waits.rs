@@ -22,6 +22,7 @@ struct Budget {
 const CONTENTION: Budget = Budget { single_waits: 2_000, sums_by_thread: 2_000 };
 
 /// A pool's idle workers can park thousands of times a second, and no one looks for a single park.
+/// Sightings of holders are summed in the same way.
 const IDLE: Budget = Budget { single_waits: 0, sums_by_thread: 200 };
 
 #[derive(Debug, Default)]
@@ -50,7 +51,7 @@ impl Waits {
     pub fn add(&mut self, summed: Summed, wait: TimedEvent) {
         let sum = TimedEvent { summed: (summed.count > 1).then_some(summed), ..wait };
         let mut likeness = Likeness::of(&sum);
-        let idle = likeness.kind == TimedKind::Idle;
+        let idle = matches!(likeness.kind, TimedKind::Idle | TimedKind::Hold);
         let budget = if idle { IDLE } else { CONTENTION };
         let used = self.used.entry((likeness.slice_ns, idle)).or_default();
         if *used >= budget.single_waits {

@@ -37,6 +37,9 @@ impl Family {
 /// Spans say nothing of the rarer waits, so those count as recorded whenever any wait is.
 const LOCK_EVENTS: Unrecorded = Unrecorded::MONITORS.union(Unrecorded::PARKS);
 
+const BLOCK_PROFILES: [&str; 2] =
+    ["block:contentions:count:contentions:count", "block:delay:nanoseconds:contentions:count"];
+
 table_of_kinds! {
     /// The kinds of [`TimedEvent`](crate::TimedEvent).
     TimedKind: TimedRow;
@@ -139,6 +142,49 @@ table_of_kinds! {
         profile_types: None,
     },
 
+    /// A thread was seen in a deadlock. Its name is the class of the lock that it waits for, and its
+    /// cause the thread that holds that lock.
+    Deadlock => TimedRow {
+        kind: KindRow {
+            name: "deadlock",
+            plural: "deadlocks",
+            recorded: Recorded::Always,
+            jfr_events: &[],
+        },
+        family: Family::Runtime,
+        number: 8,
+        metric: None,
+        profile_types: None,
+    },
+
+    /// The heap or metaspace, by its name, was found to have run out.
+    Exhaustion => TimedRow {
+        kind: KindRow {
+            name: "exhaustion",
+            plural: "exhaustions",
+            recorded: Recorded::Always,
+            jfr_events: &[],
+        },
+        family: Family::Runtime,
+        number: 9,
+        metric: None,
+        profile_types: None,
+    },
+
+    /// The process did not answer. A long silence comes in parts, so that it shows while it lasts.
+    Unresponsive => TimedRow {
+        kind: KindRow {
+            name: "unresponsive",
+            plural: "silences",
+            recorded: Recorded::Always,
+            jfr_events: &[],
+        },
+        family: Family::Runtime,
+        number: 10,
+        metric: None,
+        profile_types: None,
+    },
+
     /// A thread waited for an object's monitor.
     Monitor => TimedRow {
         kind: KindRow {
@@ -167,10 +213,7 @@ table_of_kinds! {
         family: Family::Wait,
         number: 2,
         metric: Some("lock_wait"),
-        profile_types: Some([
-            "block:contentions:count:contentions:count",
-            "block:delay:nanoseconds:contentions:count",
-        ]),
+        profile_types: Some(BLOCK_PROFILES),
     },
 
     /// A thread waited while another's reservation of a lock was cancelled.
@@ -212,6 +255,35 @@ table_of_kinds! {
         },
         family: Family::Wait,
         number: 5,
+        metric: None,
+        profile_types: None,
+    },
+
+    /// A thread waited for a semaphore, or for a pooled resource such as a connection.
+    Pool => TimedRow {
+        kind: KindRow {
+            name: "pool",
+            plural: "parks",
+            recorded: Recorded::Unless(Unrecorded::PARKS),
+            jfr_events: &["ThreadPark"],
+        },
+        family: Family::Wait,
+        number: 6,
+        metric: Some("lock_wait"),
+        profile_types: Some(BLOCK_PROFILES),
+    },
+
+    /// A thread was seen holding a monitor that another waited for. It has no length, and counts
+    /// once for each thread that waited.
+    Hold => TimedRow {
+        kind: KindRow {
+            name: "hold",
+            plural: "holders",
+            recorded: Recorded::Always,
+            jfr_events: &[],
+        },
+        family: Family::Wait,
+        number: 7,
         metric: None,
         profile_types: None,
     },

@@ -7,6 +7,7 @@ use heapgauge_model::{ProfileKind, TimedKind};
 use super::connect::Code;
 use super::{Result, wire};
 use crate::query::{Subject, Weight};
+use crate::store::Kinds;
 
 /// The label that holds a type's whole id.
 pub(super) const TYPE_LABEL: &str = "__profile_type__";
@@ -17,7 +18,12 @@ const PART_LABELS: [&str; 5] =
 
 pub(super) static PROFILE_TYPES: LazyLock<Vec<ProfileType>> = LazyLock::new(|| {
     let profiles = ProfileKind::ALL.iter().map(|kind| Subject::Profile(*kind));
-    let subjects = profiles.chain(TimedKind::ALL.iter().map(|kind| Subject::Timed((*kind).into())));
+    // Kinds that share their types are added up, under the first of them.
+    let timed = TimedKind::ALL.iter().filter_map(|kind| {
+        let alike = Kinds::with(|other| other.row().profile_types == kind.row().profile_types);
+        (alike.iter().next() == Some(*kind)).then_some(Subject::Timed(alike))
+    });
+    let subjects = profiles.chain(timed);
     let types = |subject: Subject| {
         let ids = subject.profile_types().into_iter().flatten();
         ids.zip(Weight::BOTH).map(move |(id, weight)| ProfileType { id, subject, weight })

@@ -35,3 +35,9 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         router.route(path, get(serve))
     })
 }
+
+/// The script that draws the charts of `heapgauge report --html`.
+pub const REPORT_SCRIPT: &str = include_str!("../../web/dist/report.js");
+
+/// The style of those charts.
+pub const REPORT_STYLE: &str = include_str!("../../web/dist/report.css");

@@ -101,7 +101,7 @@ fn add_recorded(page: &mut Exposition, labels: Labels<'_>, Status { totals, .. }
     ] {
         histogram(name, help, labels, kind);
     }
-    for kind in [TimedKind::Monitor, TimedKind::Park, TimedKind::Cancellation] {
+    for kind in [TimedKind::Monitor, TimedKind::Park, TimedKind::Pool, TimedKind::Cancellation] {
         let help = "Waits for locks, above the source's threshold.";
         let labels = [labels, &[("kind", kind.as_str())]].concat();
         histogram("lock_wait_seconds", help, &labels, kind);

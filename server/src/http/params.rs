@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
+use heapgauge_model::AppPackages;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -24,7 +25,7 @@ type Result<T> = std::result::Result<T, QueryError>;
 pub(super) struct OwnParams<Own>(pub Own);
 
 /// The filter that every query takes, with its [`Focusing`], and the route's own parameters.
-pub(super) struct Params<Own>(pub Filter, pub Own);
+pub(crate) struct Params<Own>(pub Filter, pub Own);
 
 /// The filter, the parameters that every table takes, and the route's own. Only a route whose records
 /// have classes, threads or stacks is `FOCUSED`, and takes [`Focusing`].
@@ -50,6 +51,8 @@ pub(super) struct Selection {
     pub from: Option<String>,
     /// The first moment to leave out, in the same forms. Absent: the latest data.
     pub to: Option<String>,
+    /// The application's own packages, as in `com.acme,org.example`. They decide what an origin is.
+    pub app: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -61,6 +64,16 @@ pub(super) struct Focusing {
     thread: Option<String>,
     /// Only stacks that pass through this method, as in `com.shop.Cart.add` or `com.shop.Cart.add:41`.
     frame: Option<String>,
+    /// Only stacks whose origin is this method, or this line of it.
+    origin: Option<String>,
+    /// Only stacks whose site is this method, or this line of it.
+    site: Option<String>,
+    /// Only events of this name, as in `Pause Full`.
+    event: Option<String>,
+    /// Only events with this cause, as in `System.gc()`.
+    cause: Option<String>,
+    /// Only waits for a lock that the thread of this name held.
+    holder: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -98,8 +111,14 @@ impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for Params
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Problem> {
+        Ok(Self::parse(query_of(parts))?)
+    }
+}
+
+impl<Own: DeserializeOwned + IntoParams> Params<Own> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         let known = [names::<Selection>(), names::<Focusing>(), names::<Own>()].concat();
-        let query = QueryString::new(query_of(parts), &known)?;
+        let query = QueryString::new(text, &known)?;
         Ok(Self(query.filter(Time::now())?, query.read()?))
     }
 }
@@ -170,8 +189,11 @@ impl QueryString {
     }
 
     fn filter(&self, now: Time) -> Result<Filter> {
-        let Focusing { class, thread, frame } = self.read()?;
-        let focused = Filter { focus: Focus { class, thread, frame }, ..Filter::default() };
+        let Focusing { class, thread, frame, origin, site, event, cause, holder } = self.read()?;
+        let focused = Filter {
+            focus: Focus { class, thread, frame, origin, site, event, cause, holder },
+            ..Filter::default()
+        };
         self.read::<Selection>()?.over(&focused, "", now)
     }
 
@@ -206,6 +228,7 @@ impl Selection {
             from,
             to,
             focus: defaults.focus,
+            app: self.app.as_deref().map_or(defaults.app, AppPackages::parse),
         })
     }
 }

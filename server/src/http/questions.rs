@@ -1,5 +1,8 @@
-//! The summaries that a command can also ask of a store in its own process: their parameters, and the
+//! The questions that a command can also ask of a store in its own process: their parameters, and the
 //! query that each set of them makes.
+
+mod flames;
+mod lists;
 
 use heapgauge_model::{Family, ProfileKind, TimedKind};
 use serde::Deserialize;
@@ -7,6 +10,8 @@ use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{ObjectBuilder, Schema, Type};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
+pub(crate) use self::flames::{FlameParams, Flames};
+pub(crate) use self::lists::{CounterParams, EventParams, InstanceParams, SeriesParams};
 use super::params::{self, Selection, TableParams, parse};
 use crate::query::allocations::Allocations;
 use crate::query::diff::{Compare, Comparison, Diff};
@@ -17,7 +22,8 @@ use crate::store::Store;
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct AllocationParams {
-    /// `site` (the default), `line`, `class`, `size`, `thread`, `service`, `instance` or `label:NAME`.
+    /// `site` (the default), `line`, `origin`, `origin_line`, `class`, `size`, `thread`, `service`,
+    /// `instance` or `label:NAME`.
     group_by: Option<String>,
     #[param(inline)]
     sort: Option<Measure>,
@@ -35,7 +41,7 @@ impl TableParams<AllocationParams, true> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct TimedParams {
-    /// `name` (the default), `cause`, `thread`, `service`, `instance` or `label:NAME`.
+    /// `name` (the default), `cause`, `thread`, `origin`, `origin_line`, `service`, `instance` or `label:NAME`.
     group_by: Option<String>,
 }
 
@@ -56,7 +62,8 @@ impl TableParams<TimedParams, true> {
 pub(crate) struct LockParams {
     #[param(inline)]
     kind: Option<LockChoice>,
-    /// `class` (the default), `site`, `line`, `thread`, `service`, `instance` or `label:NAME`.
+    /// `class` (the default), `site`, `line`, `origin`, `origin_line`, `thread`, `holder`, `service`,
+    /// `instance` or `label:NAME`.
     group_by: Option<String>,
 }
 
@@ -82,7 +89,8 @@ impl TryFrom<String> for LockChoice {
 
 impl PartialSchema for LockChoice {
     fn schema() -> RefOr<Schema> {
-        let about = "Absent: `monitor` and `park` together. `idle` is parking that is not for a lock. \
+        let about = "Absent: `monitor`, `park` and `pool` together. `idle` is parking for anything else. \
+                     `hold` counts sightings of the code that held a monitor while others waited. \
                      `pinned` is a virtual thread that blocked on its carrier, and can overlap the other kinds.";
         ObjectBuilder::new()
             .schema_type(Type::String)
@@ -136,6 +144,7 @@ impl TableParams<DiffParams, true> {
             selector: own.base_selector,
             from: own.base_from,
             to: own.base_to,
+            app: None,
         };
         let comparison = Comparison {
             filters: [base.over(filter, "base_", *now)?, filter.clone()],

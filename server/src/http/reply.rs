@@ -10,6 +10,7 @@ use super::csv;
 use super::params::Format;
 use crate::query::Summary;
 use crate::query::allocations::Allocations;
+use crate::query::answers::Mainly;
 use crate::query::counters::Counters;
 use crate::query::diff::Diff;
 use crate::query::durations::DurationRow;
@@ -20,7 +21,7 @@ use crate::query::mmu::Mmu;
 use crate::query::series::{Detail, TimeSeries};
 
 /// An answer that has a CSV form.
-pub(super) trait Table: Serialize + Sized {
+pub(crate) trait Table: Serialize + Sized {
     /// Paths into a row's JSON, with spaces between them. New ones go at the end.
     fn columns(&self) -> String;
 
@@ -31,16 +32,29 @@ pub(super) trait Table: Serialize + Sized {
         None
     }
 
+    fn to_bytes(&self, format: Format) -> Vec<u8> {
+        match format {
+            Format::Json => json!(self).to_string().into(),
+            Format::Csv => csv::write(&self.columns(), &self.rows()),
+        }
+    }
+
     fn reply(self, format: Format) -> Response {
         let Format::Csv = format else { return Json(self).into_response() };
         let cursor = self.next_cursor().map(|cursor| [("heapgauge-next-cursor", cursor)]);
-        let body = csv::write(&self.columns(), &self.rows());
+        let body = self.to_bytes(format);
         (cursor, [(header::CONTENT_TYPE, "text/csv; charset=utf-8")], body).into_response()
     }
 }
 
 fn to_values(rows: &[impl Serialize]) -> Vec<Value> {
     rows.iter().map(|row| json!(row)).collect()
+}
+
+/// The columns that only tables of origins have.
+fn mainly<'a>(mut rows: impl Iterator<Item = &'a Option<Mainly>>) -> &'static str {
+    let columns = " mainly.line mainly.through mainly.site mainly.class";
+    if rows.any(Option::is_some) { columns } else { "" }
 }
 
 const ALLOCATED: &str = "samples exact_objects \
@@ -81,7 +95,7 @@ impl Table for Instances {
 
 impl Table for Allocations {
     fn columns(&self) -> String {
-        format!("key {ALLOCATED}")
+        format!("key {ALLOCATED}{}", mainly(self.summary.rows.iter().map(|row| &row.mainly)))
     }
 
     fn rows(&self) -> Vec<Value> {
@@ -91,7 +105,7 @@ impl Table for Allocations {
 
 impl Table for Summary<DurationRow> {
     fn columns(&self) -> String {
-        format!("key {DURATIONS}")
+        format!("key {DURATIONS}{}", mainly(self.rows.iter().map(|row| &row.mainly)))
     }
 
     fn rows(&self) -> Vec<Value> {
@@ -156,7 +170,10 @@ impl Table for TimeSeries {
 
 impl Table for Diff {
     fn columns(&self) -> String {
-        "key verdict ratio.estimate ratio.low ratio.high base current base_samples samples".into()
+        let mainly = mainly(self.rows.iter().map(|row| &row.mainly));
+        format!(
+            "key verdict ratio.estimate ratio.low ratio.high base current base_samples samples{mainly}"
+        )
     }
 
     fn rows(&self) -> Vec<Value> {
@@ -166,7 +183,7 @@ impl Table for Diff {
 
 impl Table for Findings {
     fn columns(&self) -> String {
-        "code severity service instance instances title advice evidence link".into()
+        "code severity service instance instances title advice evidence link origin holder".into()
     }
 
     fn rows(&self) -> Vec<Value> {

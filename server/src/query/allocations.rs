@@ -1,25 +1,33 @@
-//! What was allocated, or what another profile holds, by site, class, size or thread.
+//! What was allocated, or what another profile holds, by origin, site, class, size or thread.
 
 use std::collections::BTreeSet;
 
-use heapgauge_model::{Estimator, MergeRule, ProfileKind, SLICE_NS};
+use heapgauge_model::{Estimator, MergeRule, ProfileKind, SLICE_NS, Tier};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::amounts::{Allocated, AllocationSums, Measure};
+use super::blame::{Blames, allocation_site};
 use super::coverage::Coverage;
 use super::grouping::{Filing, Groups, Key, Merge, Row, filing};
+use super::mainly::{Leaders, Mainly};
 use super::observed::Seconds;
 use super::records::ProfileReader;
 use super::scan::{Instance, Scan};
-use super::stack_memo::Sites;
 use super::summary::{TOTAL, keep_first};
 use super::{Filter, GroupBy, Result, Subject, Summary};
-use crate::store::{Profile, Snapshot, Store, StoredAllocation, StoredExact};
+use crate::store::{Names, Profile, Snapshot, Store, StoredAllocation, StoredExact};
 
 /// What allocations can be grouped by, beside groups of instances. The first is the default.
-pub(crate) const GROUPS: &[GroupBy] =
-    &[GroupBy::Site, GroupBy::Line, GroupBy::Class, GroupBy::Size, GroupBy::Thread];
+pub(crate) const GROUPS: &[GroupBy] = &[
+    GroupBy::Site,
+    GroupBy::Line,
+    GroupBy::Origin,
+    GroupBy::OriginLine,
+    GroupBy::Class,
+    GroupBy::Size,
+    GroupBy::Thread,
+];
 
 /// Allocations, most objects first; most bytes first where sizes are unknown.
 #[derive(Debug, Deserialize, Serialize, ToSchema)]
@@ -37,6 +45,9 @@ pub struct AllocationRow {
     pub key: String,
     #[serde(flatten)]
     pub allocated: Allocated,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub mainly: Option<Mainly>,
 }
 
 pub(crate) async fn summarize(
@@ -65,12 +76,16 @@ pub(super) struct Table<'a> {
     groups: Groups<AllocationSums>,
     total: AllocationSums,
     estimators: BTreeSet<Estimator>,
+    /// The sites of true counts, and whether any is not its own origin. Counts do not know callers.
+    exact_sites: Names,
+    counts_miss_origins: bool,
 }
 
 impl<'a> Table<'a> {
     pub(super) fn new(kind: ProfileKind, group_by: &'a GroupBy) -> Self {
-        let (groups, total, estimators) = Default::default();
-        Self { kind, filer: Filer::new(group_by), groups, total, estimators }
+        let (groups, total, estimators, exact_sites) = Default::default();
+        let filer = Filer::new(group_by);
+        Self { kind, filer, groups, total, estimators, exact_sites, counts_miss_origins: false }
     }
 
     /// Adds an instance, and says how many samples it had.
@@ -92,6 +107,9 @@ impl<'a> Table<'a> {
                     run.iter().for_each(|record| sums.add(record));
                 }
             }
+            if *self.filer.group_by == GroupBy::Origin {
+                self.check_exact_sites(&mut scan.snapshot, instance, &profile.exact).await?;
+            }
             for count in &profile.exact {
                 own.add_exact(count);
                 if let Some(key) = exact_key(self.filer.group_by, count) {
@@ -109,6 +127,22 @@ impl<'a> Table<'a> {
         Ok(own.map_or(0, |own| own.samples))
     }
 
+    async fn check_exact_sites(
+        &mut self,
+        snapshot: &mut Snapshot,
+        instance: &Instance,
+        counts: &[StoredExact],
+    ) -> Result<()> {
+        let sites = counts.iter().map(|count| count.site);
+        snapshot
+            .load_names(instance.row.service_id, sites.clone().collect(), &mut self.exact_sites)
+            .await?;
+        let tier = |site| self.exact_sites.get(site).map(|name| instance.app.tier(name.as_str()));
+        self.counts_miss_origins |=
+            !sites.map(tier).all(|tier| matches!(tier, Ok(Tier::Application)));
+        Ok(())
+    }
+
     /// `exact` says whether true counts cover all that was read.
     pub(super) async fn finish(
         self,
@@ -117,8 +151,9 @@ impl<'a> Table<'a> {
         rank_by: Measure,
         limit: usize,
     ) -> Result<Allocations> {
-        let Self { kind, filer: Filer { group_by, .. }, groups, total: sums, mut estimators } =
+        let Self { kind, filer, groups, total: sums, mut estimators, counts_miss_origins, .. } =
             self;
+        let Filer { group_by, leaders, .. } = filer;
         // A level has no rate.
         let time =
             |seconds| if kind.row().merge == MergeRule::Sum { seconds } else { Seconds::default() };
@@ -133,17 +168,20 @@ impl<'a> Table<'a> {
             rank(b).total_cmp(&rank(a)).then_with(|| a_key.cmp(b_key))
         });
         let (omitted_rows, mut divisors) = (keep_first(&mut rows, limit), coverage.divisors());
-        let rows_are_exact = exact && !matches!(group_by, GroupBy::Line | GroupBy::Thread);
+        let counts_fit = !matches!(group_by, GroupBy::Line | GroupBy::OriginLine | GroupBy::Thread);
+        let rows_are_exact = exact && counts_fit && !counts_miss_origins;
+        let keys = rows.iter().map(|(key, _)| key.as_str()).collect();
+        let mut mainly = leaders.finish(&mut scan.snapshot, keys, measure as usize).await?;
         let row = |(key, mut row): (String, Row<AllocationSums>)| {
             row.sums.allow_for_unsampled(&sums);
             let allocated =
                 row.sums.finish(time(divisors.of_row(&key, &row.services)), rows_are_exact);
-            AllocationRow { key, allocated }
+            AllocationRow { mainly: mainly.remove(&key), key, allocated }
         };
         let summary = Summary {
             window: scan.window(),
             observed_ns: coverage.observed.ns,
-            total: AllocationRow { key: TOTAL.into(), allocated: total },
+            total: AllocationRow { key: TOTAL.into(), allocated: total, mainly: None },
             rows: rows.into_iter().map(row).collect(),
             omitted_rows,
             warnings,
@@ -161,14 +199,16 @@ impl<'a> Table<'a> {
 /// Says which row each record goes to.
 pub(super) struct Filer<'a> {
     group_by: &'a GroupBy,
-    sites: Sites,
+    blames: Blames,
+    pub leaders: Leaders,
 }
 
 impl<'a> Filer<'a> {
     pub(super) fn new(group_by: &'a GroupBy) -> Self {
         Self {
             group_by,
-            sites: Sites::new(|stack| stack.frames().first(), *group_by == GroupBy::Line),
+            blames: Blames::new(allocation_site, group_by),
+            leaders: Leaders::default(),
         }
     }
 
@@ -182,9 +222,13 @@ impl<'a> Filer<'a> {
         if !self.group_by.is_by_stack() {
             return Ok(());
         }
-        self.sites
-            .learn(snapshot, instance, profile.records.iter().map(|record| record.stack).collect())
-            .await
+        let stacks = profile.records.iter().map(|record| record.stack).collect();
+        self.blames.learn(snapshot, instance, stacks).await?;
+        for record in profile.records.iter().filter(|_| self.group_by.is_by_origin()) {
+            let weights = [record.objects.sum, record.bytes.sum];
+            self.leaders.add(instance, self.blames.of(record.stack), record.class, weights);
+        }
+        Ok(())
     }
 
     fn share_a_row(&self, a: &StoredAllocation, b: &StoredAllocation) -> bool {
@@ -195,7 +239,7 @@ impl<'a> Filer<'a> {
     #[inline]
     pub(super) fn of(&self, record: &StoredAllocation) -> Option<Filing<'_>> {
         match self.group_by {
-            GroupBy::Site | GroupBy::Line => Some(filing(self.sites.of(record.stack))),
+            by if by.is_by_stack() => Some(filing(&self.blames.of(record.stack).key)),
             GroupBy::Class => Some((Key::Name(record.class), None)),
             GroupBy::Thread => Some((Key::Name(record.thread), None)),
             GroupBy::Size => Some((Key::Size(record.size), None)),
@@ -206,7 +250,7 @@ impl<'a> Filer<'a> {
 
 fn exact_key(group_by: &GroupBy, count: &StoredExact) -> Option<Key> {
     match group_by {
-        GroupBy::Site => Some(Key::Name(count.site)),
+        GroupBy::Site | GroupBy::Origin => Some(Key::Name(count.site)),
         GroupBy::Class => Some(Key::Name(count.class)),
         GroupBy::Size => Some(Key::Size(count.size)),
         _ => None,

@@ -8,5 +8,6 @@ pub use super::durations::{DurationRow, Durations};
 pub use super::events::{Details, EventItem, Events};
 pub use super::findings::{Code, Finding, Findings, Severity};
 pub use super::instances::{ServiceItem, Services};
+pub use super::mainly::Mainly;
 pub use super::summary::{Summary, Warning, WarningCode, Window};
 pub use super::time::Time;

@@ -179,7 +179,7 @@ impl Coverage {
     pub(super) fn threshold(&self, kinds: Kinds) -> Option<Warning> {
         let of_kind = |kind| match kind {
             TimedKind::Monitor => self.monitor_threshold_ns,
-            TimedKind::Park | TimedKind::Idle => self.park_threshold_ns,
+            TimedKind::Park | TimedKind::Pool | TimedKind::Idle => self.park_threshold_ns,
             _ => 0,
         };
         let threshold = Duration::from_nanos(kinds.iter().map(of_kind).max().filter(|ns| *ns > 0)?);

@@ -19,6 +19,7 @@ use self::side::{Row, Side};
 use self::variation::Per;
 use super::amounts::Allocated;
 use super::coverage::Divisors;
+use super::mainly::Mainly;
 use super::observed::Seconds;
 use super::summary::{TOTAL, Warning, WarningCode, Window, keep_first};
 use super::{Filter, GroupBy, Measure, Result};
@@ -89,6 +90,10 @@ pub struct DiffRow {
     pub current: f64,
     pub base_samples: u64,
     pub samples: u64,
+    /// That of the current side, or else of the base.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub mainly: Option<Mainly>,
 }
 
 /// `current / base`. The total's interval is 95%. Those of the rows all hold together with 99%
@@ -112,10 +117,10 @@ pub enum Verdict {
 }
 
 pub(crate) async fn query(store: &Store, comparison: &Comparison, limit: usize) -> Result<Diff> {
-    let Comparison { filters: [base, current], group_by, warm_up_ns, .. } = comparison;
+    let [base, current] = &comparison.filters;
     let sides = [
-        Side::read(store, [base, current], group_by, *warm_up_ns).await?,
-        Side::read(store, [current, base], group_by, *warm_up_ns).await?,
+        Side::read(store, [base, current], comparison).await?,
+        Side::read(store, [current, base], comparison).await?,
     ];
     let totals = sides.each_ref().map(|side| allocated(&side.whole));
     let measure = totals.iter().fold(comparison.measure, Measure::known_in);
@@ -200,6 +205,7 @@ impl Judge<'_> {
             current,
             base_samples: totals[0].samples,
             samples: totals[1].samples,
+            mainly: self.sides.iter().rev().find_map(|side| side.mainly.get(key)).cloned(),
         }
     }
 

@@ -3,7 +3,7 @@
 mod part;
 mod sums;
 
-use heapgauge_model::{Family, Frame, Stack, TimedKind};
+use heapgauge_model::{Family, TimedKind};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -11,30 +11,22 @@ pub(super) use self::part::{Part, Placed};
 pub(crate) use self::sums::Bucket;
 pub use self::sums::Durations;
 pub(super) use self::sums::{DurationSums, Histogram};
+use super::blame::{Blames, lock_site};
 use super::coverage::Coverage;
 use super::grouping::{Groups, Key, Merge, Row, filing};
+use super::mainly::{Leaders, Mainly};
 use super::records::EventReader;
 use super::scan::{Instance, Scan};
-use super::stack_memo::Sites;
 use super::summary::{TOTAL, Warning, WarningCode, keep_first};
 use super::{Filter, GroupBy, Result, Subject, Summary};
 use crate::store::{Events, Kinds, Snapshot, Store};
 
-/// The frames of the lock implementation itself, which say nothing of whose lock it is.
-const LOCK_INTERNALS: [&str; 6] = [
-    "jdk.internal.misc.",
-    "sun.misc.Unsafe.",
-    "java.util.concurrent.locks.",
-    "java.lang.VirtualThread.",
-    "java.lang.System$",
-    "java.util.concurrent.Semaphore",
-];
-
 /// What a family's events can be grouped by, beside groups of instances. The first is the default.
 pub(crate) fn groups(family: Family) -> &'static [GroupBy] {
+    use GroupBy::*;
     match family {
-        Family::Runtime => &[GroupBy::Name, GroupBy::Cause, GroupBy::Thread],
-        Family::Wait => &[GroupBy::Class, GroupBy::Site, GroupBy::Line, GroupBy::Thread],
+        Family::Runtime => &[Name, Cause, Thread, Origin, OriginLine],
+        Family::Wait => &[Class, Site, Line, Origin, OriginLine, Thread, Holder],
     }
 }
 
@@ -54,7 +46,7 @@ pub(super) fn for_each_part(block: &Events, instance: &Instance, mut visit: impl
 /// `shared_out` says whether any [`Part`] of the answer was an estimate.
 pub(super) fn warnings(kinds: Kinds, coverage: &Coverage, shared_out: bool) -> Vec<Warning> {
     let has = |some: &[TimedKind]| some.iter().any(|kind| kinds.contains(*kind));
-    let has_waits = has(&[TimedKind::Monitor, TimedKind::Park, TimedKind::Idle]);
+    let has_waits = has(&[TimedKind::Monitor, TimedKind::Park, TimedKind::Pool, TimedKind::Idle]);
     let summed = shared_out.then(|| {
         WarningCode::SummedWaits.saying(
             "Some waits are stored only as sums for five seconds. Where the range or a step \
@@ -76,6 +68,9 @@ pub struct DurationRow {
     pub key: String,
     #[serde(flatten)]
     pub durations: Durations,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub mainly: Option<Mainly>,
 }
 
 /// Rows come most time first.
@@ -106,14 +101,15 @@ pub(crate) async fn summarize(
 pub(super) struct Table<'a> {
     kinds: Kinds,
     group_by: &'a GroupBy,
-    sites: Sites,
+    blames: Blames,
+    leaders: Leaders,
     groups: Groups<DurationSums>,
 }
 
 impl<'a> Table<'a> {
     pub(super) fn new(kinds: Kinds, group_by: &'a GroupBy) -> Self {
-        let sites = Sites::new(lock_site, *group_by == GroupBy::Line);
-        Self { kinds, group_by, sites, groups: Groups::default() }
+        let (blames, (leaders, groups)) = (Blames::new(lock_site, group_by), Default::default());
+        Self { kinds, group_by, blames, leaders, groups }
     }
 
     /// Adds the events that are of this table's kinds, so that one block can feed several tables.
@@ -123,9 +119,9 @@ impl<'a> Table<'a> {
         instance: &Instance,
         block: &Events,
     ) -> Result<()> {
-        let Self { kinds, group_by, sites, groups } = self;
+        let Self { kinds, group_by, blames, leaders, groups } = self;
         if group_by.is_by_stack() {
-            sites
+            blames
                 .learn(snapshot, instance, block.events.iter().map(|event| event.stack).collect())
                 .await?;
         }
@@ -135,9 +131,19 @@ impl<'a> Table<'a> {
             let sums = match (group, *group_by) {
                 _ if !kinds.contains(event.kind) => return,
                 (Some(group), _) => groups.by_group(instance, group),
-                (_, GroupBy::Site | GroupBy::Line) => {
-                    groups.by_key(instance, filing(sites.of(event.stack)))
+                (_, by) if by.is_by_stack() => {
+                    let blame = blames.of(event.stack);
+                    if by.is_by_origin() {
+                        leaders.add(
+                            instance,
+                            blame,
+                            event.name,
+                            [part.count as f64, part.sum_ns as f64],
+                        );
+                    }
+                    groups.by_key(instance, filing(&blame.key))
                 }
+                (_, GroupBy::Holder) => groups.by_key(instance, (Key::Name(event.owner), None)),
                 (_, GroupBy::Cause) => groups.by_key(instance, (Key::Name(event.cause), None)),
                 (_, GroupBy::Thread) => groups.by_key(instance, (Key::Name(event.thread), None)),
                 _ => groups.by_key(instance, (Key::Name(event.name), None)),
@@ -158,11 +164,14 @@ impl<'a> Table<'a> {
         let mut total = DurationSums::default();
         rows.iter().for_each(|(_, row)| total.merge(&row.sums));
         rows.sort_by(|(a_key, a), (b_key, b)| {
-            (b.sums.sum_ns(), a_key).cmp(&(a.sums.sum_ns(), b_key))
+            (b.sums.sum_ns(), b.sums.count, a_key).cmp(&(a.sums.sum_ns(), a.sums.count, b_key))
         });
         let (omitted_rows, mut divisors) = (keep_first(&mut rows, limit), coverage.divisors());
+        let keys = rows.iter().map(|(key, _)| key.as_str()).collect();
+        let mut mainly = self.leaders.finish(&mut scan.snapshot, keys, 1).await?;
         let row = |(key, Row { services, sums }): (String, Row<DurationSums>)| DurationRow {
             durations: sums.finish(kinds, divisors.of_row(&key, &services)),
+            mainly: mainly.remove(&key),
             key,
         };
         let warnings =
@@ -174,18 +183,10 @@ impl<'a> Table<'a> {
         Ok(Summary {
             window: scan.window(),
             observed_ns: coverage.observed.ns,
-            total: DurationRow { key: TOTAL.into(), durations: total },
+            total: DurationRow { key: TOTAL.into(), durations: total, mainly: None },
             rows: rows.into_iter().map(row).collect(),
             omitted_rows,
             warnings,
         })
     }
-}
-
-/// The innermost frame that is not part of the lock's own code.
-pub(super) fn lock_site(stack: &Stack) -> Option<&Frame> {
-    let is_internal = |frame: &Frame| {
-        LOCK_INTERNALS.iter().any(|prefix| frame.function.as_str().starts_with(prefix))
-    };
-    stack.frames().iter().find(|frame| !is_internal(frame)).or(stack.frames().first())
 }

@@ -31,15 +31,17 @@ pub(crate) struct ListedKinds {
 }
 
 impl Default for ListedKinds {
-    /// Idle parking is left out, since its long sleeps would bury everything else.
+    /// Idle parking is left out, since its long sleeps would bury everything else, and so are
+    /// sightings of holders, which are no events in themselves.
     fn default() -> Self {
-        Self { timed: Kinds::with(|kind| kind != TimedKind::Idle), losses: true }
+        let timed = Kinds::with(|kind| !matches!(kind, TimedKind::Idle | TimedKind::Hold));
+        Self { timed, losses: true }
     }
 }
 
 impl ListedKinds {
     fn warnings(self, omissions: &Omissions) -> Vec<Warning> {
-        let has_waits = [TimedKind::Monitor, TimedKind::Park, TimedKind::Idle]
+        let has_waits = [TimedKind::Monitor, TimedKind::Park, TimedKind::Pool, TimedKind::Idle]
             .iter()
             .any(|kind| self.timed.contains(*kind));
         let is_alone = self.timed.iter().count() == 1;

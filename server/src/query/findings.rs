@@ -3,15 +3,22 @@
 //! [`facts`] reads the store. The rules are pure functions over those facts; `docs/findings.md`
 //! gives each threshold and its reason.
 
+mod details;
 mod facts;
+mod gc_advice;
+mod gc_causes;
+mod gc_rules;
+mod groups;
+mod lock_rules;
 mod memory_rules;
 mod open;
+mod process_rules;
 mod service;
 mod service_rules;
 #[cfg(test)]
 mod tests;
-mod time_rules;
 mod trend;
+mod wording;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -39,15 +46,28 @@ const JUDGED: [Kind; 6] = [
     Kind::Timed(TimedKind::Park),
 ];
 
+/// A threshold that nothing reaches.
+const NEVER: f64 = f64::INFINITY;
+
+type Rule = fn(&Facts) -> Option<Observation>;
+
 /// The rules that judge one instance at a time.
-const INSTANCE_RULES: [fn(&Facts) -> Option<Observation>; 10] = [
-    time_rules::long_pauses,
-    time_rules::gc_overhead,
-    time_rules::allocation_stalls,
-    time_rules::lock_contention,
-    time_rules::reservation_churn,
-    time_rules::cpu_throttled,
+const INSTANCE_RULES: [Rule; 18] = [
+    gc_rules::long_pauses,
+    gc_rules::gc_overhead,
+    gc_rules::allocation_stalls,
+    gc_causes::explicit_gc,
+    gc_causes::humongous_allocations,
+    gc_causes::premature_promotion,
+    lock_rules::lock_contention,
+    lock_rules::pool_exhausted,
+    lock_rules::pinned_threads,
+    lock_rules::deadlock,
+    lock_rules::reservation_churn,
+    process_rules::cpu_throttled,
+    process_rules::unresponsive,
     memory_rules::heap_growth,
+    memory_rules::heap_exhausted,
     memory_rules::native_retention,
     memory_rules::native_growth,
     memory_rules::memory_limit,
@@ -75,6 +95,10 @@ pub struct Finding {
     /// Figures, with their units in their names.
     pub evidence: BTreeMap<String, f64>,
     pub advice: String,
+    /// The code that is to blame, or that waits, as `package.Class.method:line`.
+    pub origin: Option<String>,
+    /// The code that held the lock that others waited for, in the same form.
+    pub holder: Option<String>,
     pub service: String,
     /// The instance that the evidence is from: the worst. Null if it is from the whole service.
     pub instance: Option<String>,
@@ -94,16 +118,35 @@ struct Observation {
     advice: String,
     /// Ranks observations of one code and severity.
     size: f64,
+    origin: Option<String>,
+    holder: Option<String>,
+}
+
+impl Observation {
+    /// One that has no words yet.
+    fn new(code: Code, severity: Severity, size: f64) -> Self {
+        let (title, evidence, advice, origin, holder) = Default::default();
+        Self { code, severity, title, evidence, advice, size, origin, holder }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
+    // Of findings with one severity, a cause comes before its symptoms.
+    Deadlock,
+    HeapExhausted,
     MemoryLimit,
+    Unresponsive,
+    ExplicitGc,
+    HumongousAllocations,
+    PrematurePromotion,
     AllocationStalls,
     LongPauses,
     GcOverhead,
     CpuThrottled,
+    PoolExhausted,
+    PinnedThreads,
     LockContention,
     HeapGrowth,
     NativeGrowth,
@@ -117,20 +160,33 @@ pub enum Code {
 }
 
 impl Code {
-    /// Whether its title or advice names a pause, a lock or a site.
-    fn names_events(self) -> bool {
-        matches!(self, Self::LongPauses | Self::LockContention | Self::ReservationChurn)
+    /// Whether an instance's totals and readings are all that its words need.
+    fn is_told_by_totals(self) -> bool {
+        use Code::*;
+        matches!(
+            self,
+            MemoryLimit | HeapGrowth | NativeRetention | CpuThrottled | PrematurePromotion
+        )
+    }
+
+    /// Whether it can name the code that allocates.
+    fn blames_allocators(self) -> bool {
+        use Code::*;
+        matches!(
+            self,
+            HumongousAllocations | AllocationStalls | LongPauses | GcOverhead | NativeGrowth
+        )
     }
 
     fn view(self) -> &'static str {
+        use Code::*;
         match self {
-            Self::AllocationHotspot | Self::UntrustedData => "allocations",
-            Self::AllocationStalls | Self::LongPauses | Self::GcOverhead => "gc",
-            Self::LockContention | Self::ReservationChurn => "locks",
-            Self::MemoryLimit | Self::HeapGrowth | Self::NativeGrowth | Self::NativeRetention => {
-                "memory"
-            }
-            Self::CpuThrottled | Self::Unknown => "timeline",
+            AllocationHotspot | UntrustedData => "allocations",
+            AllocationStalls | LongPauses | GcOverhead | ExplicitGc | HumongousAllocations
+            | PrematurePromotion => "gc",
+            LockContention | ReservationChurn | PoolExhausted | PinnedThreads | Deadlock => "locks",
+            MemoryLimit | HeapGrowth | HeapExhausted | NativeGrowth | NativeRetention => "memory",
+            CpuThrottled | Unresponsive | Unknown => "timeline",
         }
     }
 }
@@ -200,14 +256,21 @@ impl Finding {
                 (name, (time.0 / 1_000_000_000 + i64::from(name == "to")).to_string())
             }));
         }
+        query.extend_pairs((!filter.app.is_empty()).then(|| ("app", filter.app.to_string())));
+        query.extend_pairs(
+            serde_json::json!(observation.code).as_str().map(|code| ("finding", code)),
+        );
         let link = format!("/?{}", query.finish());
-        let Observation { code, severity, title, evidence, advice, .. } = observation;
+        let Observation { code, severity, title, evidence, advice, origin, holder, .. } =
+            observation;
         Self {
             code,
             severity,
             title,
             evidence: evidence.into_iter().map(|(name, value)| (name.into(), value)).collect(),
             advice,
+            origin,
+            holder,
             service: service.into(),
             instance: instance.map(Into::into),
             instances,

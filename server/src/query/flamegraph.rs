@@ -138,7 +138,8 @@ impl FlameGraph {
 fn truncated_stacks(share: f64) -> Warning {
     WarningCode::TruncatedStacks.saying(format!(
         "Stacks that hold {:.1}% of the total lack their outermost frames, and stand under \
-         \"truncated\". -XX:FlightRecorderOptions:stackdepth=256 records deeper ones.",
+         \"truncated\". Origins need only the inner frames. Stacks are whole if `heapgauge run` or \
+         `watch` makes a JVM's first recording, or with -XX:FlightRecorderOptions:stackdepth=512.",
         share * 100.0
     ))
 }

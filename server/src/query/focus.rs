@@ -1,7 +1,8 @@
-//! The filters `class`, `thread` and `frame`, which choose among an instance's records.
+//! The filters, such as `class` and `frame`, that choose among an instance's records.
 
-use heapgauge_model::{Family, Name, Stack};
+use heapgauge_model::{Family, Frame, Name, Stack};
 
+use super::blame::{ChooseSite, allocation_site, lock_site, origin};
 use super::grouping::UNKNOWN;
 use super::metric::Subject;
 use super::scan::Instance;
@@ -16,6 +17,13 @@ pub(crate) struct Focus {
     pub thread: Option<String>,
     /// A function that the stack must pass through, perhaps with `:line`.
     pub frame: Option<String>,
+    /// The same, as the stack's origin.
+    pub origin: Option<String>,
+    pub site: Option<String>,
+    /// The name of a timed event, its cause, and the thread that held the lock.
+    pub event: Option<String>,
+    pub cause: Option<String>,
+    pub holder: Option<String>,
 }
 
 impl Focus {
@@ -24,8 +32,15 @@ impl Focus {
         if *self == Self::default() {
             return Ok((needs, Level::Hour));
         }
-        let by_code = [("class", &self.class), ("frame", &self.frame)];
-        let by_code = by_code.into_iter().find_map(|(name, given)| given.as_ref().map(|_| name));
+        let first_given = |filters: &[(&'static str, &Option<String>)]| {
+            filters.iter().find_map(|(name, given)| given.as_ref().map(|_| *name))
+        };
+        let by_code = first_given(&[("class", &self.class), ("frame", &self.frame)]);
+        let of_events = first_given(&[
+            ("event", &self.event),
+            ("cause", &self.cause),
+            ("holder", &self.holder),
+        ]);
         let (cut, coarsest) = match subject {
             Subject::Timed(kinds) => {
                 if let Some(name) = by_code.filter(|_| !subject.has_stacks()) {
@@ -35,18 +50,22 @@ impl Focus {
                     ));
                 }
                 let loses_threads = kinds.iter().any(|kind| kind.family() == Family::Wait);
-                (
-                    Cut::Whole,
-                    if self.thread.is_some() && loses_threads {
-                        Level::Minute
-                    } else {
-                        Level::Hour
-                    },
-                )
+                match (&self.holder, &self.thread) {
+                    (Some(_), _) => (Cut::Whole, Level::Slice),
+                    (_, Some(_)) if loses_threads => (Cut::Whole, Level::Minute),
+                    _ => (Cut::Whole, Level::Hour),
+                }
             }
             Subject::Profile(_) => {
+                if let Some(name) = of_events {
+                    return Err(QueryError::parameter(
+                        name,
+                        "only pauses, waits and other events have one",
+                    ));
+                }
+                let by_code = by_code.is_some() || self.origin.is_some() || self.site.is_some();
                 let by_thread = self.thread.is_some() || needs.cut == Cut::Threads;
-                match (by_thread, by_code.is_some() || needs.cut == Cut::Whole) {
+                match (by_thread, by_code || needs.cut == Cut::Whole) {
                     (true, true) => (Cut::Whole, Level::Slice),
                     (true, false) => (Cut::Threads, Level::Minute),
                     (false, _) => (Cut::Whole, Level::Hour),
@@ -58,7 +77,7 @@ impl Focus {
 
     /// True counts know their class, but not their thread or their callers.
     pub(super) fn keeps_exact_counts(&self) -> bool {
-        self.thread.is_none() && self.frame.is_none()
+        [&self.thread, &self.frame, &self.origin, &self.site].iter().all(|given| given.is_none())
     }
 }
 
@@ -67,9 +86,30 @@ impl Focus {
 pub(super) struct Sieve {
     class: Wanted,
     thread: Wanted,
-    /// The function, and the line if one was given.
-    frame: Option<(Name, Option<u32>)>,
+    /// For `event`, `cause` and `holder`.
+    of_events: [Wanted; 3],
+    /// For `frame`, `origin` and `site`.
+    code: [Option<WantedCode>; 3],
     passes: StackMemo<bool>,
+}
+
+/// A function, and a line of it if one was given.
+struct WantedCode(Name, Option<u32>);
+
+impl WantedCode {
+    fn new(text: &str) -> Self {
+        let with_line = text
+            .rsplit_once(':')
+            .and_then(|(function, line)| Some(Self(function.into(), Some(line.parse().ok()?))));
+        with_line.unwrap_or_else(|| Self(text.into(), None))
+    }
+
+    /// `None` stands for the frames of a stack that was not recorded.
+    fn matches(&self, frame: Option<&Frame>) -> bool {
+        frame.map_or(self.0.as_str() == UNKNOWN, |frame| {
+            frame.function == self.0 && self.1.is_none_or(|line| line == frame.line)
+        })
+    }
 }
 
 /// The ids that match a name. The row `unknown` holds the records that have none.
@@ -93,15 +133,13 @@ impl Wanted {
 }
 
 impl Sieve {
-    pub(super) fn new(Focus { class, thread, frame }: &Focus) -> Self {
-        let frame = frame.as_deref().map(|text| {
-            let with_line = text
-                .rsplit_once(':')
-                .and_then(|(function, line)| Some((function, line.parse().ok()?)));
-            with_line.map_or((text.into(), None), |(function, line)| (function.into(), Some(line)))
-        });
+    pub(super) fn new(
+        Focus { class, thread, frame, origin, site, event, cause, holder }: &Focus,
+    ) -> Self {
+        let of_events = [event, cause, holder].map(|name| Wanted::new(name.as_deref()));
+        let code = [frame, origin, site].map(|text| text.as_deref().map(WantedCode::new));
         let [class, thread] = [class, thread].map(|name| Wanted::new(name.as_deref()));
-        Self { class, thread, frame, passes: StackMemo::default() }
+        Self { class, thread, of_events, code, passes: StackMemo::default() }
     }
 
     pub(super) async fn sift_profile(
@@ -116,9 +154,16 @@ impl Sieve {
                 .records
                 .retain(|record| class.matches(record.class) && thread.matches(record.thread));
         }
-        let is_exact = thread.0.is_none() && self.frame.is_none();
+        let is_exact = thread.0.is_none() && self.code.iter().all(Option::is_none);
         profile.exact.retain(|count| is_exact && class.matches(count.class));
-        self.sift_stacks(snapshot, instance, &mut profile.records, |record| record.stack).await
+        self.sift_stacks(
+            snapshot,
+            instance,
+            &mut profile.records,
+            |record| record.stack,
+            allocation_site,
+        )
+        .await
     }
 
     pub(super) async fn sift_events(
@@ -127,11 +172,15 @@ impl Sieve {
         instance: &Instance,
         events: &mut Vec<StoredEvent>,
     ) -> Result<()> {
-        let (class, thread) = (self.class, self.thread);
-        if class.0.is_some() || thread.0.is_some() {
-            events.retain(|event| class.matches(event.name) && thread.matches(event.thread));
+        let [name, cause, holder] = self.of_events;
+        let wanted = [self.class, name, cause, self.thread, holder];
+        if wanted.iter().any(|wanted| wanted.0.is_some()) {
+            events.retain(|event| {
+                let ids = [event.name, event.name, event.cause, event.thread, event.owner];
+                wanted.iter().zip(ids).all(|(wanted, id)| wanted.matches(id))
+            });
         }
-        self.sift_stacks(snapshot, instance, events, |event| event.stack).await
+        self.sift_stacks(snapshot, instance, events, |event| event.stack, lock_site).await
     }
 
     async fn sift_stacks<Record>(
@@ -140,13 +189,21 @@ impl Sieve {
         instance: &Instance,
         records: &mut Vec<Record>,
         stack_of: fn(&Record) -> Id,
+        choose_site: ChooseSite,
     ) -> Result<()> {
-        let Some((function, line)) = &self.frame else { return Ok(()) };
+        if self.code.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let [anywhere, as_origin, as_site] = self.code.each_ref().map(Option::as_ref);
         let passes = |stack: &Stack| {
-            let mut frames = stack.frames().iter();
-            frames.any(|frame| {
-                frame.function == *function && line.is_none_or(|line| line == frame.line)
-            }) || stack.frames().is_empty() && function.as_str() == UNKNOWN
+            let frames = stack.frames();
+            let origin = || origin(frames, &instance.app, choose_site).map(|index| &frames[index]);
+            let holds = |code: &WantedCode| {
+                frames.iter().any(|frame| code.matches(Some(frame))) || code.matches(frames.first())
+            };
+            anywhere.is_none_or(holds)
+                && as_origin.is_none_or(|code| code.matches(origin()))
+                && as_site.is_none_or(|code| code.matches(frames.get(choose_site(frames))))
         };
         self.passes
             .learn(snapshot, instance, records.iter().map(stack_of).collect(), passes)

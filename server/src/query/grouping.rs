@@ -22,6 +22,9 @@ pub(super) const UNKNOWN: &str = "unknown";
 pub(crate) enum GroupBy {
     Site,
     Line,
+    Origin,
+    OriginLine,
+    Holder,
     Class,
     Size,
     Thread,
@@ -32,9 +35,12 @@ pub(crate) enum GroupBy {
     Label(String),
 }
 
-const NAMED: [(&str, GroupBy); 9] = [
+const NAMED: [(&str, GroupBy); 12] = [
     ("site", GroupBy::Site),
     ("line", GroupBy::Line),
+    ("origin", GroupBy::Origin),
+    ("origin_line", GroupBy::OriginLine),
+    ("holder", GroupBy::Holder),
     ("class", GroupBy::Class),
     ("size", GroupBy::Size),
     ("thread", GroupBy::Thread),
@@ -68,6 +74,7 @@ impl GroupBy {
             (Self::Thread, Subject::Timed(_)) if subject.has_stacks() => {
                 Needs { level: Level::Minute, cut: Cut::Whole }
             }
+            (Self::Holder, _) => Needs { level: Level::Slice, cut: Cut::Whole },
             _ if *self == Self::Size || self.is_of_instances() => {
                 Needs { level: Level::Hour, cut: Cut::Totals }
             }
@@ -76,7 +83,11 @@ impl GroupBy {
     }
 
     pub(super) fn is_by_stack(&self) -> bool {
-        matches!(self, Self::Site | Self::Line)
+        matches!(self, Self::Site | Self::Line) || self.is_by_origin()
+    }
+
+    pub(super) fn is_by_origin(&self) -> bool {
+        matches!(self, Self::Origin | Self::OriginLine)
     }
 
     /// The row that all of an instance's data goes to, if rows are groups of instances.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use heapgauge_model::limits;
+use heapgauge_model::{AppPackages, limits};
 
 use super::focus::{Focus, Sieve};
 use super::metric::Subject;
@@ -24,6 +24,8 @@ pub(crate) struct Filter {
     /// The first moment that is left out.
     pub to: Option<Time>,
     pub focus: Focus,
+    /// What the application is, whatever its instances say.
+    pub app: AppPackages,
 }
 
 impl Filter {
@@ -42,6 +44,7 @@ pub(super) struct Instance {
     pub row: InstanceRow,
     /// The part of the scan's range to read of it.
     pub range: Range<i64>,
+    pub app: AppPackages,
 }
 
 impl Instance {
@@ -148,7 +151,7 @@ impl<'a> Scan<'a> {
     /// Says so if part of the range was left out, because the focus cannot be applied to it.
     pub(super) fn detail_expired(&self) -> Option<Warning> {
         let (what, flag) = match self.coarsest {
-            Level::Slice => ("which thread ran which code", "--raw-retention"),
+            Level::Slice => ("which thread ran which code, or held which lock", "--raw-retention"),
             _ => ("threads", "--minute-retention"),
         };
         let before = Time(self.expired_before_ns?);
@@ -171,8 +174,12 @@ impl<'a> Scan<'a> {
             while let Some(row) = self.page.pop_front() {
                 let start_ns =
                     self.range.start.max(row.keeps_from(self.coarsest).min(self.range.end));
-                let instance =
-                    Instance { service: service.clone(), row, range: start_ns..self.range.end };
+                let app = match row.labels.0.get(AppPackages::LABEL) {
+                    Some(own) if self.filter.app.is_empty() => AppPackages::parse(own),
+                    _ => self.filter.app.clone(),
+                };
+                let range = start_ns..self.range.end;
+                let instance = Instance { service: service.clone(), row, range, app };
                 if self.filter.selector.matches(|name| instance.label(name)) {
                     let (first, last) = (instance.row.first_seen_ns, instance.row.last_seen_ns);
                     let (earliest, latest) = self.extent.unwrap_or((first, last));

@@ -1,25 +1,26 @@
 //! Remembers one fact about each stack that a query meets, so that it holds no stacks.
 
-use foldhash::{HashMap, HashSet};
-use heapgauge_model::{Frame, Name, Stack};
+use foldhash::HashMap;
+use heapgauge_model::{AppPackages, Stack};
 
 use super::Result;
-use super::grouping::{Site, UNKNOWN};
 use super::scan::Instance;
 use crate::store::{DROPPED, Id, Names, Snapshot};
 
 /// It starts again at so many stacks, or names of functions. That is about 20 MiB of each.
 const MOST_STACKS: usize = 800_000;
-const MOST_NAMES: usize = 150_000;
+pub(super) const MOST_NAMES: usize = 150_000;
 
 pub(super) struct StackMemo<Fact> {
     facts: HashMap<Id, Fact>,
     names: Names,
+    /// What the facts take the application to be.
+    app: AppPackages,
 }
 
 impl<Fact> Default for StackMemo<Fact> {
     fn default() -> Self {
-        Self { facts: HashMap::default(), names: Names::default() }
+        Self { facts: HashMap::default(), names: Names::default(), app: AppPackages::default() }
     }
 }
 
@@ -32,8 +33,9 @@ impl<Fact> StackMemo<Fact> {
         mut ids: Vec<Id>,
         mut fact_of: impl FnMut(&Stack) -> Fact,
     ) -> Result<()> {
-        if self.facts.len() > MOST_STACKS {
+        if self.facts.len() > MOST_STACKS || self.app != instance.app {
             self.facts.clear();
+            self.app = instance.app.clone();
         }
         if self.names.len() > MOST_NAMES {
             self.names = Names::default();
@@ -51,48 +53,5 @@ impl<Fact> StackMemo<Fact> {
     #[inline]
     pub(super) fn get(&self, stack: Id) -> &Fact {
         &self.facts[&stack]
-    }
-}
-
-/// The key of the row that each stack goes to.
-pub(super) struct Sites {
-    memo: StackMemo<Name>,
-    /// One copy of each key.
-    keys: HashSet<Name>,
-    choose: fn(&Stack) -> Option<&Frame>,
-    with_line: bool,
-}
-
-impl Sites {
-    /// `choose` picks the frame that is to blame.
-    pub(super) fn new(choose: fn(&Stack) -> Option<&Frame>, with_line: bool) -> Self {
-        Self { memo: StackMemo::default(), keys: HashSet::default(), choose, with_line }
-    }
-
-    pub(super) async fn learn(
-        &mut self,
-        snapshot: &mut Snapshot,
-        instance: &Instance,
-        ids: Vec<Id>,
-    ) -> Result<()> {
-        let Self { memo, keys, choose, with_line } = self;
-        if keys.len() > MOST_NAMES {
-            keys.clear();
-        }
-        let key_of = |stack: &Stack| {
-            let key = match choose(stack) {
-                None => UNKNOWN.into(),
-                Some(frame) if !*with_line => return frame.function.clone(),
-                frame => Name::from(Site { frame, with_line: true }.to_string()),
-            };
-            keys.insert(key.clone());
-            keys.get(&key).cloned().unwrap_or(key)
-        };
-        memo.learn(snapshot, instance, ids, key_of).await
-    }
-
-    #[inline]
-    pub(super) fn of(&self, stack: Id) -> &Name {
-        self.memo.get(stack)
     }
 }

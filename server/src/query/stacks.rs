@@ -6,13 +6,13 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use heapgauge_model::{Frame, SLICE_NS, SizeBucket, Stack};
+use heapgauge_model::{AppPackages, Frame, SLICE_NS, SizeBucket, Stack};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::amounts::{Allocated, AllocationSums};
 use super::coverage::Coverage;
 use super::durations::{self, Part};
-use super::grouping::UNKNOWN;
+use super::grouping::{Site, UNKNOWN};
 use super::observed::Seconds;
 use super::records::{EventReader, ProfileReader};
 use super::scan::{Instance, Scan};
@@ -21,7 +21,7 @@ use super::{Filter, Result, Subject, Weight};
 use crate::store::{DROPPED, Id, Names, Snapshot, Store, StoredAllocation};
 
 /// Stands in for the outermost frames of a stack that was cut.
-const TRUNCATED: &str = "truncated";
+pub(super) const TRUNCATED: &str = "truncated";
 
 /// The most stacks that are weighed at once: about 35 MiB.
 const MOST_WEIGHED: usize = 900_000;
@@ -134,6 +134,25 @@ pub(crate) struct Stacks {
     pub heaviest: Vec<(Stack, Weights)>,
     /// All the rest.
     pub other: Weights,
+    /// What the query, or else the last instance that says, takes the application to be.
+    pub app: AppPackages,
+}
+
+impl Stacks {
+    /// Makes each frame's line a part of its function's name, so that lines stand apart.
+    pub(crate) fn name_lines(&mut self) {
+        let mut names = HashMap::<Frame, Frame>::default();
+        for (stack, _) in &mut self.heaviest {
+            let named = |frame: &Frame| {
+                let function = || Site { frame: Some(frame), with_line: true }.to_string().into();
+                names
+                    .entry(frame.clone())
+                    .or_insert_with(|| Frame { function: function(), line: 0 })
+                    .clone()
+            };
+            *stack = Stack::new(stack.frames().iter().map(named).collect(), stack.is_truncated());
+        }
+    }
 }
 
 /// The weights of each stack so far, and a service that has it.
@@ -152,7 +171,11 @@ impl Profile {
         let mut coverage = Coverage::new(subject.kinds());
         let (mut scales, mut allocated, mut shared_out) =
             (Scales::default(), AllocationSums::default(), false);
+        let mut app = AppPackages::default();
         while let Some(instance) = scan.next().await? {
+            if !instance.app.is_empty() {
+                app = instance.app.clone();
+            }
             coverage.add(&mut scan, &instance, None, |_| {}).await?;
             let add = |Weighed { stack, weights, record, is_estimate, .. }: Weighed<'_>| {
                 shared_out |= is_estimate;
@@ -180,7 +203,7 @@ impl Profile {
         Ok(Self {
             window: scan.window(),
             observed_ns: coverage.observed.ns,
-            stacks,
+            stacks: Stacks { app, ..stacks },
             allocated,
             warnings,
             turn,

@@ -65,7 +65,7 @@ fn a_route_names_a_bad_parameter_of_its_own() {
         (
             "allocations?group_by=cause",
             "group_by",
-            "site, line, class, size, thread, service, instance or",
+            "site, line, origin, origin_line, class, size, thread, service, instance or",
         ),
         ("allocations?group_by=label:", "group_by", "label:NAME"),
         ("gc/pauses?group_by=site", "group_by", "name, cause"),

@@ -64,6 +64,6 @@ fn a_hotspot_of_many_light_stacks_is_found_in_thinned_blocks() {
     // Only the thinned blocks can give the answer now.
     server.sql("DELETE FROM blocks WHERE kind = 'allocations'");
     let finding = server.get("findings")["findings"][0].take();
-    assert!(finding["title"].as_str().unwrap().starts_with("hot allocates"), "{finding}");
+    assert!(finding["title"].as_str().unwrap().starts_with("hot:7 allocates"), "{finding}");
     assert!((finding["evidence"]["share"].as_f64().unwrap() - 0.6).abs() < 0.05, "{finding}");
 }

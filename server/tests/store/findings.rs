@@ -39,17 +39,17 @@ fn without_sizes_a_hotspot_is_in_bytes_and_the_advice_says_how_to_record_them() 
     let findings =
         Harness::with([sites(&[800, 100], without_size)]).get("findings")["findings"].clone();
     assert_eq!(pick(&findings, "code"), json!(["allocation_hotspot", "untrusted_data"]));
-    assert_eq!(findings[0]["title"], "f0 allocates 88.9% of all bytes, 10.0 MiB a second");
+    assert_eq!(findings[0]["title"], "f0:7 allocates 88.9% of all bytes, 10.0 MiB a second");
     assert!(findings[1]["advice"].as_str().unwrap().contains("jcmd PID JFR.start"));
 }
 
 #[test]
-fn aliased_or_lost_data_is_a_warning_and_names_no_hotspot() {
+fn aliased_or_lost_data_is_untrusted_and_names_no_hotspot() {
     let aliased = sites(&[8000], |record| Allocation { trust: Trust::ALIASING, ..record });
     let lossy =
         batch("a", 0..5, |records| records.losses.push(loss(LossReason::Unobserved, 1..2, 0)));
-    for batch in [aliased, lossy] {
-        assert_eq!(codes(batch), json!([["untrusted_data", "warning"]]));
+    for (batch, severity) in [(aliased, "info"), (lossy, "warning")] {
+        assert_eq!(codes(batch), json!([["untrusted_data", severity]]));
     }
 }
 
@@ -67,7 +67,7 @@ fn a_service_gets_one_finding_of_a_code_from_its_worst_instance() {
             "b &",
             3,
             1.5e9,
-            "/?view=gc&service=shop&instance=b+%26&from=1700000000",
+            "/?view=gc&service=shop&instance=b+%26&from=1700000000&finding=long_pauses",
         ]])
     );
 }

@@ -2,14 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use heapgauge_model::{ProfileKind, SLICE_NS, Span};
 
+use super::Comparison;
 use super::border::keep_apart;
 use super::variation::Variation;
 use crate::query::allocations::Filer;
 use crate::query::amounts::AllocationSums;
 use crate::query::coverage::Coverage;
 use crate::query::grouping::{Key, Merge};
+use crate::query::mainly::Mainly;
+use crate::query::observed::Seconds;
 use crate::query::records::ProfileReader;
 use crate::query::scan::{Instance, Scan};
 use crate::query::summary::Window;
@@ -36,6 +40,7 @@ pub(super) struct Side {
     pub whole: Row,
     /// The whole of each service.
     pub services: BTreeMap<Id, Row>,
+    pub mainly: HashMap<String, Mainly>,
     pub coverage: Coverage,
     pub window: Window,
 }
@@ -52,16 +57,16 @@ impl Side {
     pub(super) async fn read(
         store: &Store,
         [filter, other]: [&Filter; 2],
-        group_by: &GroupBy,
-        warm_up_ns: i64,
+        &Comparison { ref group_by, measure, warm_up_ns, .. }: &Comparison,
     ) -> Result<Self> {
         let mut scan = Scan::of_blocks(store, filter, SLICE_NS).await?;
         keep_apart(&mut scan, filter, other).await?;
-        let (rows, whole, services) = Default::default();
+        let (rows, whole, services, mainly) = Default::default();
         let mut side = Self {
             rows,
             whole,
             services,
+            mainly,
             coverage: Coverage::new(Subject::ALLOCATIONS.kinds()),
             window: scan.window(),
         };
@@ -93,7 +98,10 @@ impl Side {
                 key.map_or(group, |key| &texts[&key])
             });
         }
-        Ok(Self { window: scan.window(), ..side })
+        let measure = measure.known_in(&side.whole.sums.finish(Seconds::default(), false));
+        let keys = side.rows.keys().map(String::as_str).collect();
+        let mainly = filer.leaders.finish(&mut scan.snapshot, keys, measure as usize).await?;
+        Ok(Self { window: scan.window(), mainly, ..side })
     }
 
     async fn read_slices(

@@ -76,9 +76,9 @@ impl Histogram {
 }
 
 pub(in crate::query) struct DurationSums {
-    count: u64,
+    pub count: u64,
     least_ns: i64,
-    max_ns: i64,
+    pub max_ns: i64,
     /// How many began and the time taken, kept apart since each kind has its own time to divide by.
     by_kind: ByKind<(u64, i64)>,
     lengths: Lengths,

@@ -4,7 +4,7 @@ use heapgauge_model::Stack;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::query::durations::lock_site;
+use crate::query::blame::lock_site;
 use crate::query::grouping::{Key, Site};
 use crate::query::scan::Instance;
 use crate::query::{Result, Time};
@@ -121,7 +121,10 @@ impl EventItem {
             owner: text(event.owner)?,
             count,
             sum_ns,
-            site: stack.map(|stack| Site { frame: lock_site(stack), with_line: false }.to_string()),
+            site: stack.map(|stack| {
+                let frame = stack.frames().get(lock_site(stack.frames()));
+                Site { frame, with_line: false }.to_string()
+            }),
             stack: stack.map(lines),
             ..self.details
         };

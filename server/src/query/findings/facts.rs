@@ -5,126 +5,67 @@ use std::ops::Range;
 
 use heapgauge_model::{EndReason, TimedKind};
 
+use super::details::Details;
+use super::groups::{self, Group, Picked};
 use super::trend::{Trend, after_warm_up};
+use crate::query::Result;
 use crate::query::coverage::Coverage;
-use crate::query::durations::{DurationRow, Durations, Table};
+use crate::query::observed::Seconds;
 use crate::query::readings::ReadingReader;
-use crate::query::records::EventReader;
 use crate::query::scan::{Instance, Scan};
-use crate::query::{GroupBy, Result, Subject, Summary};
-use crate::store::{Cut, Kinds, Level, Needs};
+use crate::store::{Cut, InstanceRow, Kinds, Level, Names};
 
 /// A trend is read from roll-ups that are so many times shorter than the time that it is judged over.
 const BLOCKS_IN_A_TREND: i64 = 12;
 
-/// How much is read of an instance's events.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Detail {
-    /// Enough to judge them. The keys in [`Events`] then mean nothing.
-    Totals,
-    Names,
-}
+/// A share of less time than this is mostly chance.
+const SHORTEST_SECONDS: f64 = 1.0;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Facts {
     /// Whether it is the built-in runtime, whose flags differ from a JVM's.
     pub built_in: bool,
-    pub oom_killed: bool,
-    /// For how long pauses were recorded.
-    pub pause_seconds: f64,
-    /// For how long either kind of lock wait was.
-    pub wait_seconds: f64,
-    pub pauses: Events,
-    pub safepoints: Events,
-    pub stalls: Events,
-    pub trims: Events,
-    pub waits_by_class: Events,
-    pub waits_by_site: Events,
-    pub cancellations: Events,
+    /// The `collector` label, or nothing.
+    pub collector: String,
+    /// The JDK's feature release, such as 17.
+    pub release: Option<u32>,
+    /// How it ended, if it did so within the range.
+    pub end_reason: Option<String>,
+    pub seconds: Seconds,
+    pub groups: Vec<Group>,
     /// By name, and for a series with attributes by `name:value`.
     pub readings: BTreeMap<String, Trend>,
     /// The time in which growth is judged.
     pub judged: Range<i64>,
-}
-
-/// Events of one kind, with the rows that stand out.
-#[derive(Debug, Default)]
-pub(super) struct Events {
-    pub all: Durations,
-    /// The key of the row that took the most time.
-    pub costliest: String,
-    /// The key of the row with the longest event.
-    pub longest: String,
-}
-
-impl From<Summary<DurationRow>> for Events {
-    fn from(Summary { total, rows, .. }: Summary<DurationRow>) -> Self {
-        let key = |row: Option<&DurationRow>| row.map(|row| row.key.clone()).unwrap_or_default();
-        let longest = key(rows.iter().find(|row| row.durations.max_ns == total.durations.max_ns));
-        Self { all: total.durations, costliest: key(rows.first()), longest }
-    }
+    /// Empty until the instance has turned out to be a service's worst.
+    pub details: Details,
 }
 
 impl Facts {
+    /// `Cut::Totals` is enough to judge an instance, and `Cut::Whole` also says which code is to blame.
     pub(super) async fn read(
         scan: &mut Scan<'_>,
-        instance: &Instance,
-        coverage: &Coverage,
-        detail: Detail,
+        (instance, coverage): (&Instance, &Coverage),
+        cut: Cut,
+        names: &mut Names,
     ) -> Result<Self> {
-        let (row, seconds) = (&instance.row, coverage.observed.seconds());
+        let row = &instance.row;
         let seen =
             row.first_seen_ns.max(scan.range.start)..(row.last_seen_ns + 1).min(scan.range.end);
+        let version = instance.label("jvm_version");
+        let mut numbers = version.strip_prefix("1.").unwrap_or(version).split(['.', '_']);
         let mut facts = Self {
-            built_in: row.labels.0.contains_key("scenario"),
-            oom_killed: row.end_reason.as_deref() == Some(EndReason::OomKilled.as_str())
-                && row.last_seen_ns < scan.range.end,
-            pause_seconds: seconds.of(TimedKind::Pause),
-            wait_seconds: seconds.of(TimedKind::Monitor).max(seconds.of(TimedKind::Park)),
+            built_in: is_built_in(row),
+            collector: instance.label("collector").into(),
+            release: numbers.next().and_then(|number| number.parse().ok()),
+            end_reason: row.end_reason.clone().filter(|_| row.last_seen_ns < scan.range.end),
+            seconds: coverage.observed.seconds(),
+            groups: groups::read(scan, instance, cut, names).await?,
             judged: after_warm_up(row.started_ns, seen),
             ..Self::default()
         };
-        facts.read_events(scan, instance, coverage, detail).await?;
         facts.read_trends(scan, instance).await?;
         Ok(facts)
-    }
-
-    async fn read_events(
-        &mut self,
-        scan: &mut Scan<'_>,
-        instance: &Instance,
-        coverage: &Coverage,
-        detail: Detail,
-    ) -> Result<()> {
-        let subjects: [(_, Kinds, &GroupBy); 7] = [
-            (&mut self.pauses, TimedKind::Pause.into(), &GroupBy::Name),
-            (&mut self.safepoints, TimedKind::Safepoint.into(), &GroupBy::Name),
-            (&mut self.stalls, TimedKind::Stall.into(), &GroupBy::Name),
-            (&mut self.trims, TimedKind::Trim.into(), &GroupBy::Name),
-            (&mut self.waits_by_class, Subject::lock_waits(), &GroupBy::Class),
-            (&mut self.cancellations, TimedKind::Cancellation.into(), &GroupBy::Class),
-            (&mut self.waits_by_site, Subject::lock_waits(), &GroupBy::Site),
-        ];
-        let all = Kinds::of(subjects.iter().flat_map(|(_, kinds, _)| kinds.iter()));
-        let (cut, is_named) =
-            if detail == Detail::Names { (Cut::Whole, true) } else { (Cut::Totals, false) };
-        let subjects = subjects.into_iter().filter(|(_, _, by)| is_named || !by.is_by_stack());
-        let table = |(events, kinds, by)| {
-            (events, Table::new(kinds, if is_named { by } else { &GroupBy::Service }))
-        };
-        let mut tables: Vec<_> = subjects.map(table).collect();
-
-        scan.needs = Needs { level: Level::Hour, cut };
-        let mut reader = EventReader::open(scan, instance, all).await?;
-        while let Some(block) = reader.next(scan).await? {
-            for (_, table) in &mut tables {
-                table.add(&mut scan.snapshot, instance, &block).await?;
-            }
-        }
-        for (events, table) in tables {
-            *events = table.finish(scan, coverage, usize::MAX).await?.into();
-        }
-        Ok(())
     }
 
     async fn read_trends(&mut self, scan: &mut Scan<'_>, instance: &Instance) -> Result<()> {
@@ -134,7 +75,7 @@ impl Facts {
         let level = Level::coarsest(|ns| ns <= (judged.end - judged.start) / BLOCKS_IN_A_TREND);
         reader
             .for_each(scan, level, |place, reading| {
-                trends[place].get_or_insert_default().add(&reading, judged)
+                trends[place].get_or_insert(Trend::at(reading.first.value)).add(&reading, judged)
             })
             .await?;
         let named = reader.tracks.into_iter().zip(trends).filter_map(|(track, trend)| {
@@ -143,10 +84,27 @@ impl Facts {
                 .attributes
                 .values()
                 .fold(track.key.name, |name, value| format!("{name}:{value}"));
-            Some((name, trend?))
+            // A limit is stated only now and then, so its last reading can be from before the range.
+            Some((name, trend.or(track.before.map(|point| Trend::at(point.value)))?))
         });
         self.readings = named.collect();
         Ok(())
+    }
+
+    pub(super) fn events(&self, kinds: impl IntoIterator<Item = TimedKind>) -> Picked<'_> {
+        let kinds = Kinds::of(kinds);
+        let groups = self.groups.iter().filter(|group| kinds.contains(group.kind)).collect();
+        Picked { groups, kinds, seconds: self.seconds }
+    }
+
+    /// The share of the time that some events took, if they were recorded for long enough to say.
+    pub(super) fn share(&self, events: &Picked) -> Option<f64> {
+        let is_enough = events.kinds.iter().any(|kind| self.seconds.of(kind) >= SHORTEST_SECONDS);
+        is_enough.then(|| events.durations().time_share)?
+    }
+
+    pub(super) fn ended_by(&self, reason: EndReason) -> bool {
+        self.end_reason.as_deref() == Some(reason.as_str())
     }
 
     pub(super) fn last(&self, name: &str) -> Option<f64> {
@@ -161,4 +119,10 @@ impl Facts {
     pub(super) fn advice(&self, for_jvm: &str, for_built_in: &str) -> String {
         if self.built_in { for_built_in } else { for_jvm }.to_owned()
     }
+}
+
+/// Users can give a JVM any labels, but cannot choose its id.
+fn is_built_in(row: &InstanceRow) -> bool {
+    ["scenario", "sampler"].iter().all(|label| row.labels.0.contains_key(*label))
+        && !["jvm-", "recording-"].iter().any(|start| row.name.starts_with(start))
 }

@@ -1,38 +1,107 @@
 //! Rules about memory that grows, is kept, or runs out.
 
+use heapgauge_model::TimedKind::{Cycle, Exhaustion, Trim};
 use heapgauge_model::human::{Bytes, Percent};
+use heapgauge_model::{EndReason, Extent};
 
+use super::details::Allocator;
 use super::facts::Facts;
 use super::trend::Growth;
-use super::{Code, Observation, Severity};
-
-const NEVER: f64 = f64::INFINITY;
+use super::wording::{flag_size, place};
+use super::{Code, NEVER, Observation, Severity};
 
 /// Less native memory than this is not worth anyone's time.
 const NOTABLE_BYTES: f64 = (64 << 20) as f64;
 
+/// A heap that collections leave this full can hardly grow any further.
+const BRIM: f64 = 0.9;
+
 pub(super) fn heap_growth(facts: &Facts) -> Option<Observation> {
-    let growth = facts.readings.get("heap_live_bytes")?.growth(&facts.judged)?;
     let limit = facts.last("heap_max_bytes").or(facts.last("heap_committed_bytes"))?;
-    // Until the heap is half full, a rising floor can be garbage that no old collection has reached.
+    let growth = facts.readings.get("heap_live_bytes")?.growth(&facts.judged, BRIM * limit)?;
     let full = (growth.to - growth.from >= limit * 0.05).then_some(growth.to / limit)?;
+    // Young collections leave the old generation's garbage, which piles up just as a leak does.
+    let (cycles, middle_ns) =
+        (facts.events([Cycle]), facts.judged.start.midpoint(facts.judged.end));
+    let young = cycles.only(|cycle| cycle.extent() == Some(Extent::Young));
+    let old =
+        cycles.only(|cycle| cycle.extent() != Some(Extent::Young) && cycle.last_ns >= middle_ns);
+    if young.count() > 0 && old.count() == 0 && full < BRIM {
+        return None;
+    }
     Some(Observation {
-        code: Code::HeapGrowth,
-        severity: Severity::of(full, [0.0, 0.5, 0.85])?,
         title: format!("The heap after collections {}, and is {} full", describe(growth), Percent(full)),
         evidence: figures(growth).into_iter().chain([("heap_max_bytes", limit)]).collect(),
         advice: facts.advice(
-            "If it keeps rising through old collections, something holds on to objects. Take a heap dump \
-             with `jcmd PID GC.heap_dump FILE` where a pause will do no harm, or raise -Xmx.",
-            "If it keeps rising through old collections, something holds on to objects. Look for a global \
+            "Old collections do not bring it down, so something holds on to objects. Unless that is a \
+             cache that is still filling, take a heap dump with `jcmd PID GC.heap_dump FILE` where a pause will do no harm.",
+            "Old collections do not bring it down, so something holds on to objects. Look for a global \
              that only grows, or raise --heap.",
         ),
-        size: full,
+        ..Observation::new(Code::HeapGrowth, Severity::of(full, [0.0, 0.5, 0.85])?, full)
+    })
+}
+
+pub(super) fn heap_exhausted(facts: &Facts) -> Option<Observation> {
+    let (events, died) = (facts.events([Exhaustion]), facts.ended_by(EndReason::OutOfMemory));
+    if events.count() == 0 && !died {
+        return None;
+    }
+    let peak = |name| facts.readings.get(name).map(|trend| trend.max);
+    let and_died = if died { ", and the process ended" } else { "" };
+    let observation = Observation::new(Code::HeapExhausted, Severity::Critical, f64::from(died));
+    if events.only(|event| event.name == "metaspace").count() > 0 {
+        let used = peak("metaspace_committed_bytes");
+        let at = used.map_or(String::new(), |bytes| format!(" at {}", Bytes(bytes)));
+        return Some(Observation {
+            title: format!("Metaspace ran out{at}{and_died}"),
+            evidence: used.map(|bytes| ("metaspace_bytes", bytes)).into_iter().collect(),
+            advice:
+                "Classes fill it, so a larger heap will not help. Raise -XX:MaxMetaspaceSize, or \
+                     if it keeps rising, look for class loaders that are never let go."
+                    .into(),
+            ..observation
+        });
+    }
+    let levels =
+        peak("heap_live_bytes").or(peak("heap_used_bytes")).zip(facts.last("heap_max_bytes"));
+    let how_full = levels.map_or(String::new(), |(used, max)| {
+        format!(
+            ": collections left it up to {} full, {} of {}",
+            Percent(used / max),
+            Bytes(used),
+            Bytes(max)
+        )
+    });
+    let larger =
+        levels.map_or("a larger -Xmx".into(), |(_, max)| format!("-Xmx{}", flag_size(2.0 * max)));
+    let reason = match heap_growth(facts)
+        .and_then(|growth| growth.evidence.get("bytes_per_second").copied())
+    {
+        Some(rate) => format!(
+            "It filled at {} a second, so if that is a leak, {larger} only puts this off.",
+            Bytes(rate)
+        ),
+        None if levels.is_some_and(|(used, max)| used < max / 2.0) => {
+            format!(
+                "It was not full for long, so one request probably asked for too much. Bound that, or run with {larger}."
+            )
+        }
+        None => format!("If the application needs that much, run with {larger}."),
+    };
+    let figures = levels.into_iter().flat_map(|(used, max)| {
+        [("used_bytes", used), ("heap_max_bytes", max), ("full_share", used / max)]
+    });
+    Some(Observation {
+        title: format!("The heap ran out{and_died}{how_full}"),
+        evidence: figures.collect(),
+        advice: format!("{reason} -XX:+HeapDumpOnOutOfMemoryError keeps what fills it, next time."),
+        ..observation
     })
 }
 
 pub(super) fn native_retention(facts: &Facts) -> Option<Observation> {
-    let trimming = facts.trims.all.count > 0;
+    let trimming = facts.events([Trim]).count() > 0;
     // Without trims it is the peak that sizes the container, even if it was freed on the way out.
     let level =
         |name| facts.readings.get(name).map(|trend| if trimming { trend.last } else { trend.max });
@@ -42,8 +111,6 @@ pub(super) fn native_retention(facts: &Facts) -> Option<Observation> {
     let room = rss - heap.unwrap_or(0.0) - facts.last("native_outstanding_bytes").unwrap_or(0.0);
     let trimmable = Some(retained.min(room)).filter(|bytes| *bytes >= NOTABLE_BYTES)?;
     Some(Observation {
-        code: Code::NativeRetention,
-        severity: Severity::of(trimmable / rss, [0.1, 0.25, NEVER])?,
         title: format!(
             "glibc keeps up to {} of freed memory, in an RSS of {}",
             Bytes(trimmable),
@@ -65,50 +132,86 @@ pub(super) fn native_retention(facts: &Facts) -> Option<Observation> {
                 "A trim can give most of it back. Run with --trim-interval 10s.",
             )
         },
-        size: trimmable,
+        ..Observation::new(
+            Code::NativeRetention,
+            Severity::of(trimmable / rss, [0.1, 0.25, NEVER])?,
+            trimmable,
+        )
     })
 }
 
+/// A part of the memory outside the heap.
+struct Area {
+    gauge: &'static str,
+    name: &'static str,
+    advice: &'static str,
+    /// Whether an allocation on the heap is a sign of code that takes from this area.
+    is_user: fn(&Allocator) -> bool,
+}
+
+/// Each area's figure includes those before it, apart from metaspace.
+const AREAS: [Area; 4] = [
+    Area {
+        gauge: "direct_buffer_bytes",
+        name: "Direct buffer memory",
+        advice: "A buffer's memory is freed only when the buffer is collected, so look for buffers \
+                 that are kept. -XX:MaxDirectMemorySize caps them, with an OutOfMemoryError in place of a kill.",
+        is_user: |allocator| {
+            let site = allocator.blame.site.as_str();
+            site.ends_with("ByteBuffer.allocateDirect") || site.ends_with("DirectByteBuffer.<init>")
+        },
+    },
+    Area {
+        gauge: "metaspace_committed_bytes",
+        name: "Metaspace",
+        advice: "Look for class loaders that leak, and cap it with -XX:MaxMetaspaceSize.",
+        is_user: |allocator| {
+            allocator.blame.site.as_str().starts_with("java.lang.ClassLoader.define")
+        },
+    },
+    Area {
+        gauge: "native_outstanding_bytes",
+        name: "Memory from malloc",
+        advice: "The usual owners are a Deflater or Inflater that is never ended, a GZIP or ZIP stream \
+                 that is never closed, and JNI libraries for compression, TLS or storage. \
+                 async-profiler's `nativemem` mode names the caller.",
+        is_user: |allocator| {
+            let code = [Some(&allocator.blame.site), allocator.blame.through.as_ref()];
+            code.into_iter().flatten().any(|name| name.as_str().starts_with("java.util.zip."))
+        },
+    },
+    Area {
+        gauge: "unexplained_bytes",
+        name: "Memory that nothing explains",
+        advice: "Check the thread count first. Other owners are mapped memory, a JNI library, and \
+                 a Deflater or Inflater that is never ended.",
+        is_user: |_| false,
+    },
+];
+
 pub(super) fn native_growth(facts: &Facts) -> Option<Observation> {
-    let areas = [
-        (
-            "native_outstanding_bytes",
-            "Memory from malloc",
-            "-XX:NativeMemoryTracking=summary shows whether the JVM or a library holds it.",
-        ),
-        (
-            "direct_buffer_bytes",
-            "Direct buffer memory",
-            "Look for buffers that are never released, and cap them with -XX:MaxDirectMemorySize.",
-        ),
-        (
-            "metaspace_committed_bytes",
-            "Metaspace",
-            "Look for class loaders that leak, and cap it with -XX:MaxMetaspaceSize.",
-        ),
-        (
-            "unexplained_bytes",
-            "Memory that nothing explains",
-            "Check the thread count, then -XX:NativeMemoryTracking=summary.",
-        ),
-    ];
-    let mut grown = areas.into_iter().filter_map(|(name, what, advice)| {
-        let growth = facts.readings.get(name)?.growth(&facts.judged)?;
-        (growth.to - growth.from >= NOTABLE_BYTES).then_some((growth, what, advice))
-    });
-    // The remainder includes what malloc holds, so the first area that grew says the most.
-    let (growth, what, advice) = grown.next()?;
-    let share_of_rss = (growth.to - growth.from) / facts.last("rss_bytes")?;
+    let rise = |growth: &Growth| growth.to - growth.from;
+    let growth = |area: &Area| facts.readings.get(area.gauge)?.growth(&facts.judged, NEVER);
+    let grown: Vec<_> = AREAS.iter().filter_map(|area| Some((area, growth(area)?))).collect();
+    let most = grown.iter().map(|(_, growth)| rise(growth)).fold(0.0, f64::max);
+    // The narrowest area that explains most of the growth says the most.
+    let (area, growth) = grown
+        .into_iter()
+        .find(|(_, growth)| most >= NOTABLE_BYTES && rise(growth) >= most / 2.0)?;
+    // Few files have RSS. The heap and this area are the least that it can come to.
+    let least = || Some(facts.last("heap_committed_bytes").unwrap_or(0.0) + growth.to);
+    let share = rise(&growth) / facts.last("rss_bytes").or_else(least)?;
+    let suspect = facts.details.top(area.is_user).map(|(_, allocator)| &allocator.blame);
+    let seen = suspect.map_or(String::new(), |blame| format!(" Start with {}.", place(blame)));
     Some(Observation {
-        code: Code::NativeGrowth,
-        severity: Severity::of(share_of_rss, [0.02, 0.1, NEVER])?,
-        title: format!("{what} {}", describe(growth)),
-        evidence: figures(growth).into_iter().chain([("share_of_rss", share_of_rss)]).collect(),
+        title: format!("{} {}", area.name, describe(growth)),
+        evidence: figures(growth).into_iter().chain(facts.last("rss_bytes").map(|_| ("share_of_rss", share))).collect(),
         advice: facts.advice(
-            &format!("It is in use, so a trim will not return it. {advice}"),
+            &format!("It is in use, so a trim will not return it. {}{seen}", area.advice),
             "It is in use, so a trim will not return it. Lower the survivors of the scenario's malloc steps.",
         ),
-        size: share_of_rss,
+        origin: suspect.map(|blame| blame.line.to_string()),
+        ..Observation::new(Code::NativeGrowth, Severity::of(share, [0.02, 0.1, NEVER])?, share)
     })
 }
 
@@ -118,18 +221,14 @@ pub(super) fn memory_limit(facts: &Facts) -> Option<Observation> {
     let peak = used.into_iter().find_map(|name| facts.readings.get(name)).map(|trend| trend.max);
     let limit = facts.last("container_memory_limit_bytes").filter(|limit| *limit > 0.0);
     let full = peak.zip(limit).map_or(0.0, |(peak, limit)| peak / limit);
-    let kills =
-        facts.increase("container_oom_kills").unwrap_or(0.0).max(f64::from(facts.oom_killed));
+    let oom_killed = facts.ended_by(EndReason::OomKilled);
+    let kills = facts.increase("container_oom_kills").unwrap_or(0.0).max(f64::from(oom_killed));
     let figures = [("peak_bytes", peak), ("limit_bytes", limit), ("oom_kills", Some(kills))];
+    let severity =
+        if kills > 0.0 { Severity::Critical } else { Severity::of(full, [0.8, 0.9, 0.97])? };
     Some(Observation {
-        code: Code::MemoryLimit,
-        severity: if kills > 0.0 {
-            Severity::Critical
-        } else {
-            Severity::of(full, [0.8, 0.9, 0.97])?
-        },
         title: match kills {
-            _ if facts.oom_killed => "The kernel killed the process for lack of memory".into(),
+            _ if oom_killed => "The kernel killed the process for lack of memory".into(),
             1.0.. => "The kernel killed a process in this container for lack of memory".into(),
             _ => format!("The container reached {} of its memory limit", Percent(full)),
         },
@@ -138,12 +237,12 @@ pub(super) fn memory_limit(facts: &Facts) -> Option<Observation> {
             "Raise the container's limit, or leave more room outside the heap with a lower -Xmx or \
                  -XX:MaxRAMPercentage. The memory view shows what holds the rest."
                 .into(),
-        size: kills + full,
+        ..Observation::new(Code::MemoryLimit, severity, kills + full)
     })
 }
 
 fn describe(growth: Growth) -> String {
-    format!("grew steadily from {} to {}", Bytes(growth.from), Bytes(growth.to))
+    format!("grew from {} to {}", Bytes(growth.from), Bytes(growth.to))
 }
 
 fn figures(growth: Growth) -> [(&'static str, f64); 3] {

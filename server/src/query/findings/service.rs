@@ -1,38 +1,48 @@
 //! Gathers the findings of one service, an instance at a time.
+//!
+//! Each instance is judged from its totals. Only the worst for each rule is then read in full, and
+//! judged again, to say which code is to blame.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use heapgauge_model::{ProfileKind, Span};
 
-use super::facts::{Detail, Facts};
-use super::{Code, Finding, INSTANCE_RULES, Observation, service_rules};
+use super::facts::Facts;
+use super::{Code, Finding, INSTANCE_RULES, Observation, Rule, details, service_rules};
 use crate::query::allocations::Table;
 use crate::query::coverage::Coverage;
 use crate::query::scan::{Instance, Scan};
 use crate::query::{Filter, GroupBy, Measure, Result, Subject};
-use crate::store::{Cut, Level, Needs};
+use crate::store::{Cut, Id, Level, Names, Needs};
 
-/// An instance's sites are estimated from thinned blocks once it has so many samples over so long.
-/// Those hold at least 500 records, which tell a site's share to within about four points.
+/// An instance's origins are estimated from thinned blocks once it has so many samples over so long.
+/// Those hold at least 500 records, which tell an origin's share to within about four points.
 const THINNED_FROM_SAMPLES: u64 = 100_000;
 const THINNED_FROM_NS: i64 = 120_000_000_000;
+
+/// A full reading can clear an instance, as when its waits turn out to be the recorder's own. So
+/// many are kept for each rule, to take its place.
+const SUSPECTS: usize = 3;
 
 pub(super) struct ServiceFindings {
     pub name: String,
     instances: u64,
-    worst: BTreeMap<Code, Worst>,
+    /// For each rule that fired, how many instances it applies to, and the worst of them.
+    suspects: BTreeMap<Code, (u64, Vec<Suspect>)>,
     coverage: Coverage,
     totals: Table<'static>,
-    sites: Table<'static>,
+    origins: Table<'static>,
+    names: Names,
 }
 
-/// The instance that a rule found the worst.
-struct Worst {
+struct Suspect {
     observation: Observation,
-    rule: fn(&Facts) -> Option<Observation>,
+    rule: Rule,
     instance: Instance,
-    /// How many the rule applies to.
-    instances: u64,
+    /// The blocks that its allocations are read from.
+    cut: Cut,
 }
 
 impl ServiceFindings {
@@ -40,10 +50,11 @@ impl ServiceFindings {
         Self {
             name,
             instances: 0,
-            worst: BTreeMap::new(),
+            suspects: BTreeMap::new(),
             coverage: Coverage::new(Subject::ALLOCATIONS.kinds()),
             totals: Table::new(ProfileKind::Allocation, &GroupBy::Service),
-            sites: Table::new(ProfileKind::Allocation, &GroupBy::Site),
+            origins: Table::new(ProfileKind::Allocation, &GroupBy::Origin),
+            names: Names::default(),
         }
     }
 
@@ -56,68 +67,94 @@ impl ServiceFindings {
         self.instances += 1;
         let mut own = Coverage::new(Vec::new());
         Coverage::add_to_both([&mut own, &mut self.coverage], scan, instance).await?;
-        let facts = Facts::read(scan, instance, &own, Detail::Totals).await?;
-        for (observation, rule) in
-            INSTANCE_RULES.into_iter().filter_map(|rule| Some((rule(&facts)?, rule)))
-        {
-            let rank = |observation: &Observation| (observation.severity, observation.size);
-            let (code, new) = (
-                observation.code,
-                Worst { observation, rule, instance: instance.clone(), instances: 1 },
-            );
-            let worst = match self.worst.remove(&code) {
-                Some(old) if rank(&new.observation) > rank(&old.observation) => {
-                    Worst { instances: old.instances + 1, ..new }
-                }
-                Some(old) => Worst { instances: old.instances + 1, ..old },
-                None => new,
-            };
-            self.worst.insert(code, worst);
-        }
-
         scan.needs = Needs { level: Level::Hour, cut: Cut::Totals };
         let samples = self.totals.add(scan, instance).await?;
         let is_large = samples >= THINNED_FROM_SAMPLES && own.observed.ns >= THINNED_FROM_NS;
-        scan.needs.cut = if is_large { Cut::Thinned } else { Cut::Whole };
+        let cut = if is_large { Cut::Thinned } else { Cut::Whole };
         if samples > 0 {
-            self.sites.add(scan, instance).await?;
+            scan.needs.cut = cut;
+            self.origins.add(scan, instance).await?;
+        }
+
+        let facts = Facts::read(scan, (instance, &own), Cut::Totals, &mut self.names).await?;
+        for (observation, rule) in
+            INSTANCE_RULES.into_iter().filter_map(|rule| Some((rule(&facts)?, rule)))
+        {
+            let (count, worst) = self.suspects.entry(observation.code).or_default();
+            *count += 1;
+            worst.push(Suspect { observation, rule, instance: instance.clone(), cut });
+            worst.sort_by_key(|Suspect { observation, .. }| {
+                Reverse((observation.severity, observation.size.to_bits()))
+            });
+            worst.truncate(SUSPECTS);
         }
         Ok(own)
     }
 
     pub(super) async fn finish(self, scan: &mut Scan<'_>, filter: &Filter) -> Result<Vec<Finding>> {
-        let Self { name, instances, worst, coverage, totals, sites } = self;
-        let (mut findings, mut named) = (Vec::new(), None::<(Instance, Facts)>);
-        for Worst { mut observation, rule, instance, instances } in worst.into_values() {
-            // Only the worst instance's events are read by name, to say which of them are to blame.
-            if observation.code.names_events() {
-                if named.as_ref().is_none_or(|(known, _)| known.row.name != instance.row.name) {
-                    let mut own = Coverage::new(Vec::new());
-                    own.add(scan, &instance, None, |_: &Span| {}).await?;
-                    named = Some((
-                        instance.clone(),
-                        Facts::read(scan, &instance, &own, Detail::Names).await?,
+        let Self { name, instances, suspects, coverage, totals, origins, names } = self;
+        let (mut findings, mut inquiry) =
+            (Vec::new(), Inquiry { facts: HashMap::default(), names });
+        for (count, worst) in suspects.into_values() {
+            for (suspect, cleared) in worst.into_iter().zip(0..) {
+                let id = suspect.instance.row.name.clone();
+                if let Some(observation) = inquiry.judge_again(scan, suspect).await? {
+                    findings.push(Finding::new(
+                        observation,
+                        filter,
+                        &name,
+                        Some(&id),
+                        count - cleared,
                     ));
+                    break;
                 }
-                observation =
-                    named.as_ref().and_then(|(_, facts)| rule(facts)).unwrap_or(observation);
             }
-            findings.push(Finding::new(
-                observation,
-                filter,
-                &name,
-                Some(&instance.row.name),
-                instances,
-            ));
         }
 
         let totals = totals.finish(scan, (&coverage, false), Measure::Objects, 1).await?.summary;
-        let sites = sites.finish(scan, (&coverage, false), Measure::Objects, 1).await?.summary;
+        let origins = origins.finish(scan, (&coverage, false), Measure::Bytes, 100).await?.summary;
         let observations = [
-            service_rules::allocation_hotspot(&sites, &totals.total.allocated),
+            service_rules::allocation_hotspot(&origins, &totals.total.allocated),
             service_rules::untrusted_data(&totals.warnings),
         ];
         let finding = |observation| Finding::new(observation, filter, &name, None, instances);
         Ok(findings.into_iter().chain(observations.into_iter().flatten().map(finding)).collect())
+    }
+}
+
+/// The instances that have been read in full. One is often the worst by several rules.
+struct Inquiry {
+    facts: HashMap<Id, Facts>,
+    names: Names,
+}
+
+impl Inquiry {
+    async fn judge_again(
+        &mut self,
+        scan: &mut Scan<'_>,
+        suspect: Suspect,
+    ) -> Result<Option<Observation>> {
+        let Suspect { observation, rule, instance, cut } = suspect;
+        if observation.code.is_told_by_totals() {
+            return Ok(Some(observation));
+        }
+        let mut facts = match self.facts.remove(&instance.row.instance_id) {
+            Some(facts) => facts,
+            None => self.read(scan, &instance).await?,
+        };
+        if observation.code.blames_allocators() && facts.details.allocators.is_empty() {
+            facts.details.allocators =
+                details::read_allocators(scan, &instance, cut, &mut self.names).await?;
+        }
+        Ok(rule(self.facts.entry(instance.row.instance_id).or_insert(facts)))
+    }
+
+    async fn read(&mut self, scan: &mut Scan<'_>, instance: &Instance) -> Result<Facts> {
+        let mut own = Coverage::new(Vec::new());
+        own.add(scan, instance, None, |_: &Span| {}).await?;
+        let mut facts = Facts::read(scan, (instance, &own), Cut::Whole, &mut self.names).await?;
+        facts.details.silence =
+            details::read_silence(scan, instance, &facts, &mut self.names).await?;
+        Ok(facts)
     }
 }

@@ -2,49 +2,94 @@
 
 use heapgauge_model::human::{Bytes, Percent, Quantity};
 
-use super::{Code, Observation, Severity};
+use super::wording::line_through;
+use super::{Code, NEVER, Observation, Severity};
 use crate::query::allocations::AllocationRow;
 use crate::query::amounts::Allocated;
 use crate::query::grouping::UNKNOWN;
 use crate::query::summary::{OTHER, Warning, WarningCode};
 use crate::query::{Measure, Summary};
 
-/// A site is hot when even its lower bound is this share of the total.
+/// An origin is hot when even its lower bound is this share of the total.
 const HOT_SHARE: f64 = 0.3;
 
-/// `sites` may be estimated from thinned blocks, and `all` is not.
+/// The same, where the sampler may have moved weight between origins.
+const HOT_SHARE_IN_DOUBT: f64 = 0.6;
+
+/// A sampler that is in step with a loop can give any one site most of the weight, but hardly several
+/// sites that all have one origin. So in doubt, no site may hold more than this of it.
+const ONE_SITE_IN_DOUBT: f64 = 0.75;
+
+/// The rates of objects, and of bytes, from which a hotspot is worth a word.
+const NOTABLE_RATES: [f64; 2] = [1e4, (1 << 20) as f64];
+
+/// `origins` may be estimated from thinned blocks, and `all` is not.
 pub(super) fn allocation_hotspot(
-    sites: &Summary<AllocationRow>,
+    origins: &Summary<AllocationRow>,
     all: &Allocated,
 ) -> Option<Observation> {
-    let measure = Measure::Objects.known_in(&sites.total.allocated);
-    let doubts = [WarningCode::Aliasing, WarningCode::BiasedSampler, WarningCode::FewSamples];
-    let is_sound =
-        |row: &&AllocationRow| !row.allocated.warnings.iter().any(|code| doubts.contains(code));
-    let site = sites
-        .rows
-        .first()
-        .filter(is_sound)
-        .filter(|site| ![UNKNOWN, OTHER].contains(&&*site.key))?;
-    let (amount, total) = (site.allocated.amount(measure)?, sites.total.allocated.amount(measure)?);
-    let share = Some(amount.estimate / total.estimate)
-        .filter(|_| amount.low > total.estimate * HOT_SHARE)?;
+    let measures = [Measure::Bytes, Measure::Objects.known_in(&origins.total.allocated)];
+    let rows = origins.rows.iter().filter(|row| ![UNKNOWN, OTHER].contains(&&*row.key));
+    let hot = rows.flat_map(|row| {
+        measures.map(|measure| hotspot(row, measure, &origins.total.allocated, all))
+    });
+    hot.flatten().max_by_key(|hotspot| (hotspot.severity, hotspot.size.to_bits()))
+}
+
+fn hotspot(
+    row: &AllocationRow,
+    measure: Measure,
+    total: &Allocated,
+    all: &Allocated,
+) -> Option<Observation> {
+    let doubts = [WarningCode::Aliasing, WarningCode::BiasedSampler];
+    let is_in_doubt = row.allocated.warnings.iter().any(|code| doubts.contains(code));
+    // Such a sampler still gets the total of the bytes right, but not that of the objects.
+    let needed = match (is_in_doubt, measure) {
+        (false, _) => HOT_SHARE,
+        (true, Measure::Bytes) => HOT_SHARE_IN_DOUBT,
+        (true, Measure::Objects) => return None,
+    };
+    let (amount, total) = (row.allocated.amount(measure)?, total.amount(measure)?);
+    let share =
+        Some(amount.estimate / total.estimate).filter(|_| amount.low > total.estimate * needed)?;
     let rate = share * all.amount(measure)?.per_second?;
-    let (rate_name, notable, rate_in_words, unit) = match measure {
-        Measure::Objects => ("objects_per_second", 1e4, Quantity(rate).to_string(), "objects"),
-        Measure::Bytes => {
-            ("bytes_per_second", f64::from(1 << 20), Bytes(rate).to_string(), "bytes")
+    let (rate_name, rate_in_words, unit) = match measure {
+        Measure::Objects => ("objects_per_second", Quantity(rate).to_string(), "objects"),
+        Measure::Bytes => ("bytes_per_second", Bytes(rate).to_string(), "bytes"),
+    };
+    let notable = NOTABLE_RATES[measure as usize];
+    let severity = Severity::of(rate, [notable, notable * 100.0, NEVER])?;
+    let mainly = row
+        .mainly
+        .as_ref()
+        .filter(|mainly| !is_in_doubt || mainly.site_share <= ONE_SITE_IN_DOUBT)?;
+    let (line, about) = (mainly.line.as_ref()?, if is_in_doubt { "about " } else { "" });
+    let class = mainly.class.as_ref().map_or(String::new(), |class| format!("Most are {class}. "));
+    let remedy = match &mainly.through {
+        Some(through) if through.ends_with("String.format") => {
+            "String.format parses its pattern on every call; `+` or a StringBuilder does not."
+                .into()
+        }
+        Some(through) => {
+            format!("They are made inside {through}: call it less often, or keep what it returns.")
+        }
+        None => {
+            "Reuse them, or keep them from escaping so that the compiler can remove them.".into()
         }
     };
     Some(Observation {
-        code: Code::AllocationHotspot,
-        severity: Severity::of(rate, [notable, notable * 100.0, f64::INFINITY])?,
-        title: format!("{} allocates {} of all {unit}, {rate_in_words} a second", site.key, Percent(share)),
-        evidence: [("share", share), (rate_name, rate), ("samples", site.allocated.samples as f64)].into(),
-        advice: "Reuse these objects, use primitives, or keep them from escaping so that the compiler can \
-                 remove them. The flame graph shows which callers matter."
+        title: format!(
+            "{}{} allocates {about}{} of all {unit}, {rate_in_words} a second",
+            line_through(line, mainly.through.as_deref()),
+            if mainly.through.is_some() { "," } else { "" },
+            Percent(share)
+        ),
+        evidence: [("share", share), (rate_name, rate), ("samples", row.allocated.samples as f64)]
             .into(),
-        size: rate,
+        advice: format!("{class}{remedy}"),
+        origin: Some(line.clone()),
+        ..Observation::new(Code::AllocationHotspot, severity, share)
     })
 }
 
@@ -57,17 +102,17 @@ pub(super) fn untrusted_data(warnings: &[Warning]) -> Option<Observation> {
             " If the spool was full, raise --spool-limit.",
         ),
         (
-            WarningCode::Aliasing,
-            Severity::Warning,
-            "Object counts can be far off",
-            " Record again with another -XX:TLABSize, and compare.",
-        ),
-        (WarningCode::BiasedSampler, Severity::Warning, "Allocation estimates can be far off", ""),
-        (
             WarningCode::ClockSkew,
             Severity::Warning,
             "An agent's clock is wrong",
             " Check NTP on its host and on the server's.",
+        ),
+        (WarningCode::BiasedSampler, Severity::Warning, "Allocation estimates can be far off", ""),
+        (
+            WarningCode::Aliasing,
+            Severity::Info,
+            "Object counts can be far off",
+            " Record again with another -XX:TLABSize, and compare.",
         ),
         (WarningCode::SizesUnknown, Severity::Info, "Only bytes are known, not object counts", ""),
         (
@@ -76,22 +121,14 @@ pub(super) fn untrusted_data(warnings: &[Warning]) -> Option<Observation> {
             "Counts of large objects may be off",
             " A larger -XX:TLABSize makes them fairer.",
         ),
-        (
-            WarningCode::FewSamples,
-            Severity::Info,
-            "Allocation estimates are rough",
-            " -XX:TLABSize=256k -XX:-ResizeTLAB makes TLABs smaller.",
-        ),
     ];
     let raised = |code| warnings.iter().find(|warning| warning.code == code);
     let (code, severity, title, remedy) =
         doubts.into_iter().find(|(code, ..)| raised(*code).is_some())?;
     Some(Observation {
-        code: Code::UntrustedData,
-        severity,
         title: title.into(),
         evidence: [("warnings", warnings.len() as f64)].into(),
         advice: format!("{}{remedy}", raised(code)?.message),
-        size: 0.0,
+        ..Observation::new(Code::UntrustedData, severity, 0.0)
     })
 }

@@ -1,22 +1,32 @@
 //! Each instance rule just below and at its thresholds. The store's suite covers the service rules.
 
+use heapgauge_model::TimedKind::{
+    Cancellation, Cycle, Monitor, Pause, Pinned, Pool, Safepoint, Stall,
+};
+use heapgauge_model::{OWN_CAUSE, Span, Summed, TimedEvent};
+
 use super::Severity::{Critical, Info, Warning};
-use super::facts::Events;
+use super::groups::Group;
 use super::trend::{Trend, after_warm_up};
 use super::*;
-use crate::query::durations::Durations;
-use crate::store::{Point, StoredReading};
+use crate::query::durations::Placed;
+use crate::query::observed::Observed;
+use crate::store::{Point, StoredEvent, StoredReading};
 
 const SECOND: i64 = 1_000_000_000;
 const MIB: f64 = 1_048_576.0;
 
 /// What is found in 100 seconds of an instance.
-fn found(change: impl FnOnce(&mut Facts)) -> Vec<(Code, Severity)> {
-    let judged = after_warm_up(0, 0..100 * SECOND);
-    let mut facts = Facts { pause_seconds: 100.0, wait_seconds: 100.0, judged, ..Facts::default() };
+fn observed(change: impl FnOnce(&mut Facts)) -> Vec<Observation> {
+    let (judged, mut time) = (after_warm_up(0, 0..100 * SECOND), Observed::default());
+    time.add(&Span { end_ns: 100 * SECOND, ..Span::default() });
+    let mut facts = Facts { seconds: time.seconds(), judged, ..Facts::default() };
     change(&mut facts);
-    let observations = INSTANCE_RULES.iter().filter_map(|rule| rule(&facts));
-    observations.map(|observation| (observation.code, observation.severity)).collect()
+    INSTANCE_RULES.iter().filter_map(|rule| rule(&facts)).collect()
+}
+
+fn found(change: impl FnOnce(&mut Facts)) -> Vec<(Code, Severity)> {
+    observed(change).iter().map(|observation| (observation.code, observation.severity)).collect()
 }
 
 #[track_caller]
@@ -31,23 +41,26 @@ fn check<T: Copy + std::fmt::Debug>(
     }
 }
 
-fn events(count: u64, each_ms: i64) -> Events {
-    let (max_ns, per_second) = (each_ms * 1_000_000, count as f64 / 100.0);
-    let (sum_ns, time_share) = (max_ns * count as i64, Some(per_second * each_ms as f64 / 1000.0));
-    let all = Durations {
-        count,
-        sum_ns,
-        max_ns,
-        per_second: Some(per_second),
-        time_share,
-        ..Default::default()
-    };
-    Events { all, ..Events::default() }
+/// Adds events that all began at second 90, with a name and a cause as in `name/cause`.
+fn events(facts: &mut Facts, kind: TimedKind, words: &str, count: u64, each_ms: u64) {
+    let each_ns = each_ms * 1_000_000;
+    let summed = Some(Summed { count, total_ns: count * each_ns });
+    let event = TimedEvent { summed, ..TimedEvent::new(kind, "".into(), 90 * SECOND, each_ns) };
+    let event =
+        StoredEvent { memory_bytes: Some([count as i64 * 1_000_000, 0]), ..(&event).into() };
+    let whole =
+        Placed { event: &event, bins: &[], time: event.start_ns..event.end_ns(), is_spread: false };
+    let (name, cause) = words.split_once('/').unwrap_or((words, ""));
+    let mut group = Group { name: name.into(), cause: cause.into(), ..Group::new(kind) };
+    if count > 0 {
+        group.add(whole.part_in(&(0..i64::MAX)).unwrap());
+        facts.groups.push(group);
+    }
 }
 
 /// A reading each second.
 fn read(facts: &mut Facts, name: &str, value_at: impl Fn(f64) -> f64) {
-    let mut trend = Trend::default();
+    let mut trend = Trend { last: 0.0, ..Trend::at(value_at(0.0)) };
     for second in 0..100 {
         let value = value_at(second as f64);
         let reading = StoredReading::single(0, Point { time_ns: second * SECOND, value });
@@ -67,14 +80,17 @@ fn an_instance_with_no_data_has_no_findings() {
 #[test]
 fn long_pauses_come_from_the_collector_or_any_other_safepoint() {
     let cases = [(49, None), (50, Some(Info)), (200, Some(Warning)), (1000, Some(Critical))];
-    check(Code::LongPauses, &cases, |facts, ms| facts.pauses = events(1, ms));
-    check(Code::LongPauses, &cases, |facts, ms| facts.safepoints = events(1, ms));
+    check(Code::LongPauses, &cases, |facts, ms| events(facts, Pause, "", 1, ms));
+    check(Code::LongPauses, &cases, |facts, ms| events(facts, Safepoint, "", 1, ms));
+    for own in [&format!("RedefineClasses (heapgauge)/{OWN_CAUSE}"), "JFRCheckpoint"] {
+        assert_eq!(found(|facts| events(facts, Safepoint, own, 1, 500)), []);
+    }
 }
 
 #[test]
 fn gc_overhead_is_the_share_of_time_paused() {
     let cases = [(199, None), (201, Some(Info)), (501, Some(Warning)), (2001, Some(Critical))];
-    check(Code::GcOverhead, &cases, |facts, count| facts.pauses = events(count, 10));
+    check(Code::GcOverhead, &cases, |facts, count| events(facts, Pause, "", count, 10));
 }
 
 #[test]
@@ -86,13 +102,17 @@ fn stalls_count_by_their_length_or_their_share() {
         ((1001, 1), Some(Warning)),
         ((2600, 10), Some(Critical)),
     ];
-    check(Code::AllocationStalls, &cases, |facts, (count, ms)| facts.stalls = events(count, ms));
+    check(Code::AllocationStalls, &cases, |facts, (count, ms)| events(facts, Stall, "", count, ms));
 }
 
 #[test]
 fn lock_contention_is_the_time_spent_waiting() {
     let cases = [(99, None), (101, Some(Info)), (501, Some(Warning)), (20_001, Some(Critical))];
-    check(Code::LockContention, &cases, |facts, count| facts.waits_by_class = events(count, 10));
+    check(Code::LockContention, &cases, |facts, count| events(facts, Monitor, "", count, 10));
+    check(Code::PoolExhausted, &cases, |facts, count| events(facts, Pool, "", count, 10));
+    check(Code::PinnedThreads, &cases, |facts, count| events(facts, Pinned, "", count, 10));
+    let recorders = "jdk.jfr.internal.PlatformRecorder";
+    assert_eq!(found(|facts| events(facts, Monitor, recorders, 1000, 10)), []);
 }
 
 #[test]
@@ -104,7 +124,7 @@ fn reservation_churns_unless_it_still_pays_off() {
         ((1000, 1e9), Some(Info)),
     ];
     check(Code::ReservationChurn, &cases, |facts, (count, reserved)| {
-        facts.cancellations = events(count, 1);
+        events(facts, Cancellation, "", count, 1);
         read(facts, "lock_acquisitions:reserved", |_| reserved);
     });
 }
@@ -121,7 +141,7 @@ fn cpu_throttling_is_the_share_of_periods() {
 #[test]
 fn heap_growth_is_a_floor_that_keeps_rising_after_warm_up() {
     type Shape = fn(f64) -> f64;
-    let cases: [(Shape, _); 8] = [
+    let cases: [(Shape, _); 9] = [
         (|second| 100.0 + second.min(20.0) * 30.0, None),
         (|second| 600.0 + second % 10.0 * 30.0, None),
         (|second| second * 0.1 + if second < 60.0 { 100.0 } else { 700.0 }, None),
@@ -130,6 +150,10 @@ fn heap_growth_is_a_floor_that_keeps_rising_after_warm_up() {
         (|second| 100.0 + second * 2.0, Some(Info)),
         (|second| 400.0 + second * 2.0 + second % 10.0 * 20.0, Some(Warning)),
         (|second| 700.0 + second * 2.0, Some(Critical)),
+        (
+            |second| [15., 25., 35., 47., 56., 60., 62.][(second as usize / 9).min(6)] / 0.064,
+            Some(Critical),
+        ),
     ];
     check(Code::HeapGrowth, &cases, |facts, shape| {
         read(facts, "heap_live_bytes", shape);
@@ -168,5 +192,86 @@ fn the_memory_limit_counts_the_working_set_and_any_kill() {
         read(facts, "container_memory_bytes", |_| 100.0);
         read(facts, "container_working_set_bytes", |second| working_set - (second - 50.0).abs());
     });
-    assert_eq!(found(|facts| facts.oom_killed = true), [(Code::MemoryLimit, Critical)]);
+    assert_eq!(
+        found(|facts| facts.end_reason = Some("oom_killed".into())),
+        [(Code::MemoryLimit, Critical)]
+    );
+}
+
+#[test]
+fn garbage_that_no_old_collection_has_reached_is_no_growth() {
+    let cases = [(0, None), (1, Some(Warning))];
+    check(Code::HeapGrowth, &cases, |facts, old_collections| {
+        read(facts, "heap_live_bytes", |second| 300.0 + second * 3.0);
+        read(facts, "heap_max_bytes", |_| 1000.0);
+        events(facts, Cycle, "DefNew", 50, 1);
+        events(facts, Cycle, "SerialOld", old_collections, 1);
+    });
+}
+
+#[test]
+fn explicit_collections_count_by_their_cost_or_their_rate() {
+    let cases = [
+        ((1, 10), None),
+        ((2, 10), Some(Info)),
+        ((101, 1), Some(Warning)),
+        ((40, 30), Some(Warning)),
+    ];
+    check(Code::ExplicitGc, &cases, |facts, (count, ms)| {
+        events(facts, Cycle, "G1Full/System.gc()", count, ms);
+        events(facts, Pause, "Pause Full/System.gc()", count, ms);
+    });
+}
+
+#[test]
+fn promotion_is_premature_only_if_old_collections_free_it_again() {
+    type Shape = fn(f64) -> f64;
+    let cases: [((Shape, u64), _); 4] = [
+        ((|second| 40e6 + second % 5.0 * 10e6, 20), Some(Warning)),
+        ((|second| 40e6 + second % 5.0 * 10e6, 0), None),
+        ((|second| 40e6 + second % 5.0 * 1e5, 20), None),
+        ((|second| 40e6 + second * 10e6, 20), None),
+    ];
+    check(Code::PrematurePromotion, &cases, |facts, (old, old_collections)| {
+        facts.collector = "G1".into();
+        read(facts, "heap_old_bytes", old);
+        read(facts, "heap_live_bytes", |_| 40e6);
+        read(facts, "heap_max_bytes", |_| 2e9);
+        events(facts, Cycle, "G1New", 500, 1);
+        events(facts, Cycle, "G1Old", old_collections, 1);
+    });
+}
+
+#[test]
+fn advice_follows_the_cause_the_collector_and_the_release() {
+    for (collector, release, pause, expected) in [
+        ("G1", 17, "Pause Young/G1 Evacuation Pause", "MaxGCPauseMillis=80"),
+        ("G1", 21, "Pause Young/G1 Evacuation Pause", "+ZGenerational"),
+        ("G1", 11, "Pause Remark/", "move to JDK 17"),
+        ("G1", 17, "Pause Full/G1 Compaction Pause", "fell behind"),
+        ("G1", 17, "Pause Full/System.gc()", "Remove the call"),
+        ("G1", 17, "Pause Full/Heap Dump Initiated GC", "A tool asked"),
+        ("Parallel", 17, "Pause Full/Ergonomics", "+UseG1GC does that in parts"),
+        ("Parallel", 17, "Pause Full/Metadata GC Threshold", "MetaspaceSize"),
+        ("Serial", 17, "Pause Young/Allocation Failure", "on one thread"),
+        ("ZGC", 25, "Pause Mark Start/Warmup", "short of CPU"),
+    ] {
+        let observations = observed(|facts| {
+            (facts.collector, facts.release) = (collector.into(), Some(release));
+            events(facts, Pause, pause, 1, 300);
+            events(facts, Cycle, pause, 1, 300);
+        });
+        assert!(observations[0].advice.contains(expected), "{:?}", observations[0]);
+    }
+}
+
+#[test]
+fn direct_buffers_are_named_before_the_malloc_that_holds_them() {
+    for (direct_share, expected) in [(0.9, "Direct buffer"), (0.1, "Memory from malloc")] {
+        let observations = observed(|facts| {
+            read(facts, "direct_buffer_bytes", |second| second * 20.0 * direct_share * MIB);
+            read(facts, "native_outstanding_bytes", |second| second * 20.0 * MIB);
+        });
+        assert!(observations[0].title.starts_with(expected), "{observations:?}");
+    }
 }

@@ -11,16 +11,17 @@ const SHORTEST_NS: i64 = 10 * SECOND;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Trend {
+    pub first: f64,
     pub last: f64,
     pub max: f64,
-    /// A counter's rise over the range.
+    /// Its rises over the range, added up.
     pub increase: f64,
     /// The lowest reading in each quarter of the time after warm-up. A floor ignores the sawtooth
     /// of collections and of short spikes.
     pub floors: [Option<f64>; 4],
 }
 
-/// A floor that rose in every quarter.
+/// A floor that rose from quarter to quarter.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Growth {
     pub from: f64,
@@ -36,6 +37,20 @@ pub(super) fn after_warm_up(started_ns: i64, seen: Range<i64>) -> Range<i64> {
 }
 
 impl Trend {
+    /// One that begins at this level.
+    pub(super) fn at(value: f64) -> Self {
+        Self { first: value, last: value, max: value, ..Self::default() }
+    }
+
+    /// Its lowest level after warm-up, or else its last.
+    pub(super) fn floor(&self) -> f64 {
+        self.floors.into_iter().flatten().fold(self.last, f64::min)
+    }
+
+    pub(super) fn latest_floor(&self) -> f64 {
+        self.floors.into_iter().flatten().next_back().unwrap_or(self.last)
+    }
+
     /// Readings come earliest first.
     pub(super) fn add(&mut self, reading: &StoredReading, judged: &Range<i64>) {
         let (time_ns, value) = (reading.first.time_ns, reading.least);
@@ -49,13 +64,16 @@ impl Trend {
         }
     }
 
-    pub(super) fn growth(&self, judged: &Range<i64>) -> Option<Growth> {
-        let [Some(from), Some(second), Some(third), Some(to)] = self.floors else { return None };
-        let seconds = (judged.end - judged.start) as f64 / 1e9 * 0.75;
+    /// A level that has come to `ceiling` has no room left to rise, so it need not do so to the end.
+    pub(super) fn growth(&self, judged: &Range<i64>, ceiling: f64) -> Option<Growth> {
+        let floors: Vec<_> =
+            (0..).zip(self.floors).filter_map(|(quarter, floor)| Some((quarter, floor?))).collect();
+        let (&(first, from), &(last, to)) = (floors.first()?, floors.last()?);
+        let seconds = (judged.end - judged.start) as f64 / 1e9 * f64::from(last - first) / 4.0;
         // Each quarter must add its part, or one step up would pass for steady growth.
-        let steady = [second - from, third - second, to - third]
-            .iter()
-            .all(|rise| *rise > (to - from) / 10.0);
-        (to > from && steady).then_some(Growth { from, to, per_second: (to - from) / seconds })
+        let is_steady = floors.len() >= 3
+            && floors.windows(2).all(|pair| pair[1].1 - pair[0].1 > (to - from) / 10.0);
+        let growth = Growth { from, to, per_second: (to - from) / seconds };
+        (to > from && (is_steady || to >= ceiling)).then_some(growth)
     }
 }

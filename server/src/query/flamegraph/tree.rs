@@ -3,12 +3,12 @@
 use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
-use heapgauge_model::{Frame, Name};
+use heapgauge_model::{AppPackages, Frame, Name, Tier};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::query::metric::Weight;
-use crate::query::stacks::{Stacks, frames_to_show};
+use crate::query::stacks::{Stacks, TRUNCATED, frames_to_show};
 use crate::query::summary::{OTHER, TOTAL};
 
 /// A function on one call path.
@@ -22,9 +22,12 @@ pub(crate) struct Node {
     /// Its own value.
     #[serde(rename = "self")]
     pub own: f64,
+    /// Whose code it is: `application`, `library` or `platform`.
+    pub tier: &'static str,
 }
 
 pub(crate) struct Tree {
+    app: AppPackages,
     branches: Vec<Branch>,
     index: HashMap<(u32, u64), u32>,
     /// The value of the stacks that were too light to be read.
@@ -44,7 +47,12 @@ impl Tree {
     fn new(unread: f64) -> Self {
         let root =
             Branch { name: TOTAL.into(), total: unread, own: 0.0, first_child: 0, next_sibling: 0 };
-        Self { branches: vec![root], index: HashMap::default(), unread }
+        Self {
+            app: AppPackages::default(),
+            branches: vec![root],
+            index: HashMap::default(),
+            unread,
+        }
     }
 
     /// If `inverted`, the root's children are the innermost frames, and a node's children its callers.
@@ -56,7 +64,7 @@ impl Tree {
                 false => tree.add(frames_to_show(&stack).rev(), weights.get(weight)),
             }
         }
-        Self { index: HashMap::default(), ..tree }
+        Self { index: HashMap::default(), app: stacks.app, ..tree }
     }
 
     pub(crate) fn total(&self) -> f64 {
@@ -109,12 +117,15 @@ impl Tree {
             let at = match next {
                 Ok(at) => at,
                 Err(total) => {
-                    nodes.push(Node { name: OTHER.into(), depth, total, own: total });
+                    let tier = Tier::Platform.as_str();
+                    nodes.push(Node { name: OTHER.into(), depth, total, own: total, tier });
                     continue;
                 }
             };
             let Branch { name, total, own, .. } = &self.branches[at];
-            nodes.push(Node { name: name.to_string(), depth, total: *total, own: *own });
+            let is_code = at > 0 && name.as_str() != TRUNCATED;
+            let tier = if is_code { self.app.tier(name.as_str()) } else { Tier::Platform }.as_str();
+            nodes.push(Node { name: name.to_string(), depth, total: *total, own: *own, tier });
             let (mut shown, hidden): (Vec<usize>, Vec<usize>) =
                 self.children(at).partition(|at| kept[*at]);
             let unread = if at == 0 { self.unread } else { 0.0 };

@@ -22,7 +22,8 @@ pub(crate) enum Cut {
     Whole,
     /// A profile by thread and size.
     Threads,
-    /// A profile by size alone, or events by kind alone.
+    /// A profile by size alone, or events by kind alone. Pauses, cycles and safepoints keep their
+    /// names and causes.
     Totals,
     /// A fair sample of a profile's records, from which the largest shares can be estimated.
     Thinned,

@@ -32,8 +32,12 @@ impl EventStep {
                 self.whole.add(*event, bins, level)
             }
         }
-        let [name, cause, thread, stack] = [DROPPED; 4];
-        self.totals.add(StoredEvent { name, cause, thread, stack, ..*event }, bins, level);
+        // Findings tell one kind of collection from another, and there are only a few kinds.
+        let is_told_apart =
+            matches!(event.kind, TimedKind::Pause | TimedKind::Cycle | TimedKind::Safepoint);
+        let [name, cause] = if is_told_apart { [event.name, event.cause] } else { [DROPPED; 2] };
+        let total = StoredEvent { name, cause, thread: DROPPED, stack: DROPPED, ..*event };
+        self.totals.add(total, bins, level);
     }
 
     pub(super) fn len(&self) -> usize {

@@ -1,0 +1,84 @@
+//! Stays beside one launched JVM, and notes what its recording cannot hold: its native memory, its
+//! thread dumps, and how it ended.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use heapgauge_model::{Batcher, End, EndReason, Instance};
+
+use super::RECORDING_NAME;
+use crate::Stop;
+use crate::process::now_ns;
+use crate::watch::attach::Attach;
+use crate::watch::cgroup::Cgroup;
+use crate::watch::dumps::Dumps;
+use crate::watch::jvm::Jvm;
+use crate::watch::memory::Memory;
+use crate::watch::process::Process;
+use crate::watch::{Options, identity};
+
+const POLL: Duration = Duration::from_millis(100);
+
+/// Runs are short, so memory is read more often than under `watch`.
+const READING_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Stopping a recording copies all of it to its file.
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(super) struct Notes {
+    pub pid: u32,
+    pub instance: Instance,
+    pub batcher: Batcher,
+    /// When our commands were under way.
+    pub commands_ns: Vec<Range<i64>>,
+}
+
+/// `None` if it ended before it could be looked at.
+pub(super) fn accompany(process: &Process, options: &Options, stop: &Stop) -> Option<Notes> {
+    let mut jvm = Jvm::inspect(process).ok()?;
+    let instance = identity::instance(&jvm, options);
+    let mut notes =
+        Notes { pid: process.pid, instance, batcher: Batcher::default(), commands_ns: Vec::new() };
+    while jvm.check_started().is_err() && !process.wait(POLL) {
+        // Its counters may not have been there at the first look.
+        jvm = Jvm::inspect(process).unwrap_or(jvm);
+    }
+    let (mut attach, cgroup) = (Attach::new(&jvm), Cgroup::of(process));
+    let (mut memory, mut dumps) = (Memory::new(&cgroup), Dumps::new());
+    let mut readings_due = Instant::now();
+    while !process.wait(POLL) && !stop.is_requested() {
+        if Instant::now() >= readings_due {
+            memory.record(&mut attach, true, None, &cgroup, &mut notes.batcher);
+            readings_due = Instant::now() + READING_INTERVAL;
+        }
+        if options.thread_dumps && attach.answers() {
+            notes.commands_ns.extend(dumps.take_if_due(&mut attach, &mut notes.batcher));
+        }
+    }
+    let reason = if process.has_ended() {
+        memory.cause_of_end(&jvm, &cgroup, &mut notes.batcher).unwrap_or(EndReason::Unknown)
+    } else {
+        if let Err(refusal) =
+            attach.command(&format!("JFR.stop name={RECORDING_NAME}"), STOP_TIMEOUT)
+        {
+            tracing::warn!(
+                pid = process.pid,
+                "a JVM outlives the command, and goes on recording: {refusal}"
+            );
+        }
+        EndReason::Detached
+    };
+    notes.instance.end = Some(End { time_ns: now_ns(), reason });
+    Some(notes)
+}
+
+impl Notes {
+    /// The instance that its recording names, with what the companion knows of it.
+    pub fn complete(&self, recorded: Option<Instance>) -> Instance {
+        let Some(mut instance) = recorded else { return self.instance.clone() };
+        instance.labels.extend(self.instance.labels.clone());
+        let is_news = |end: &End| end.reason != EndReason::Unknown || instance.end.is_none();
+        instance.end = self.instance.end.filter(is_news).or(instance.end);
+        instance
+    }
+}

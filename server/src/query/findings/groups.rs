@@ -1,0 +1,153 @@
+//! An instance's timed events, summed into groups that rules pick from.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use heapgauge_model::{Extent, Name, TimedKind};
+
+use crate::query::blame::{Blame, Blames, lock_site};
+use crate::query::durations::{DurationSums, Durations, Part, for_each_part};
+use crate::query::grouping::Merge;
+use crate::query::observed::Seconds;
+use crate::query::records::EventReader;
+use crate::query::scan::{Instance, Scan};
+use crate::query::{GroupBy, Result};
+use crate::store::{Cut, DROPPED, Id, Kinds, Level, Names, Needs};
+
+/// Past so many groups, further events are told apart only by their kind.
+const MOST_GROUPS: usize = 10_000;
+
+/// Events that are alike. A name that they lack, or that was not read, is empty.
+pub(super) struct Group {
+    pub kind: TimedKind,
+    pub name: String,
+    pub cause: String,
+    /// Only that of an event with a stack, and never of a wait.
+    pub thread: String,
+    pub blame: Option<Arc<Blame>>,
+    pub sums: DurationSums,
+    /// The time of the first, or of the roll-up that holds it.
+    pub first: Range<i64>,
+    /// When the last began, or the roll-up that holds it.
+    pub last_ns: i64,
+}
+
+impl Group {
+    pub(super) fn new(kind: TimedKind) -> Self {
+        let (name, cause, thread, blame, sums) = Default::default();
+        Self { kind, name, cause, thread, blame, sums, first: i64::MAX..i64::MAX, last_ns: 0 }
+    }
+
+    pub(super) fn add(&mut self, part: Part<'_>) {
+        let time = &part.whole.time;
+        self.sums.add(part);
+        self.last_ns = self.last_ns.max(time.start);
+        if time.start < self.first.start {
+            self.first = time.clone();
+        }
+    }
+
+    pub(super) fn extent(&self) -> Option<Extent> {
+        Extent::of(&self.name)
+    }
+}
+
+/// With `Cut::Totals`, groups have no blame, and waits no names.
+pub(super) async fn read(
+    scan: &mut Scan<'_>,
+    instance: &Instance,
+    cut: Cut,
+    names: &mut Names,
+) -> Result<Vec<Group>> {
+    use TimedKind::*;
+    let kinds = Kinds::with(|kind| !matches!(kind, Phase | Attach | Idle));
+    scan.needs = Needs { level: Level::Hour, cut };
+    let mut reader = EventReader::open(scan, instance, kinds).await?;
+    let mut blames = Blames::new(lock_site, &GroupBy::Origin);
+    let mut groups = HashMap::<(TimedKind, [Id; 3], Option<[u64; 2]>), Group>::default();
+    while let Some(block) = reader.next(scan).await? {
+        if cut == Cut::Whole {
+            let stacks = block.events.iter().map(|event| event.stack).collect();
+            blames.learn(&mut scan.snapshot, instance, stacks).await?;
+        }
+        for_each_part(&block, instance, |part| {
+            let event = part.whole.event;
+            let blame =
+                (cut == Cut::Whole && event.stack != DROPPED).then(|| blames.of(event.stack));
+            let has_thread = blame.is_some() && matches!(event.kind, Deadlock | Cycle);
+            let thread = if has_thread { event.thread } else { DROPPED };
+            let code = blame.map(|blame| [&blame.line, &blame.site].map(Name::id));
+            let mut key = (event.kind, [event.name, event.cause, thread], code);
+            if groups.len() >= MOST_GROUPS && !groups.contains_key(&key) {
+                key = (event.kind, [DROPPED; 3], None);
+            }
+            let new = || Group { blame: key.2.and(blame.cloned()), ..Group::new(event.kind) };
+            groups.entry(key).or_insert_with(new).add(part);
+        });
+    }
+
+    let ids = groups.keys().flat_map(|(_, ids, _)| *ids).collect();
+    scan.snapshot.load_names(instance.row.service_id, ids, names).await?;
+    let text = |id| names.get(id).map(Name::to_string).unwrap_or_default();
+    let named = groups.into_iter().collect::<BTreeMap<_, _>>().into_iter().map(|(key, group)| {
+        let [name, cause, thread] = key.1.map(text);
+        Group { name, cause, thread, ..group }
+    });
+    Ok(named.collect())
+}
+
+/// Some of an instance's groups.
+#[derive(Clone)]
+pub(super) struct Picked<'a> {
+    pub groups: Vec<&'a Group>,
+    pub kinds: Kinds,
+    pub seconds: Seconds,
+}
+
+impl<'a> Picked<'a> {
+    pub(super) fn only(&self, test: impl Fn(&Group) -> bool) -> Self {
+        Self { groups: self.groups.iter().copied().filter(|group| test(group)).collect(), ..*self }
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.groups.iter().map(|group| group.sums.count).fold(0, u64::saturating_add)
+    }
+
+    pub(super) fn sum_ns(&self) -> f64 {
+        self.groups.iter().fold(0.0, |sum, group| sum + group.sums.sum_ns() as f64)
+    }
+
+    pub(super) fn durations(&self) -> Durations {
+        let mut sums = DurationSums::default();
+        self.groups.iter().for_each(|group| sums.merge(&group.sums));
+        sums.finish(self.kinds, self.seconds)
+    }
+
+    /// The group that has the longest event.
+    pub(super) fn longest(&self) -> Option<&'a Group> {
+        self.groups.iter().copied().max_by_key(|group| group.sums.max_ns)
+    }
+
+    /// The groups of the key that took the most time, or of equal times has the most events.
+    pub(super) fn heaviest_by<Key: Ord>(
+        &self,
+        key: impl Fn(&'a Group) -> Option<Key>,
+    ) -> Option<(Key, Self)> {
+        let mut parts = BTreeMap::<Key, Self>::new();
+        for (key, group) in self.groups.iter().filter_map(|group| Some((key(group)?, *group))) {
+            parts.entry(key).or_insert(Self { groups: Vec::new(), ..*self }).groups.push(group);
+        }
+        parts.into_iter().max_by_key(|(_, part)| (part.sum_ns().to_bits(), part.count()))
+    }
+
+    /// The groups of the origin that is most to blame, and the heaviest of them.
+    pub(super) fn culprit(&self) -> Option<(Self, &'a Group, &'a Blame)> {
+        let blame = |group: &'a Group| group.blame.as_deref();
+        let (_, origin) = self.heaviest_by(|group| Some(blame(group)?.key.as_str()))?;
+        let weight = |group: &&Group| (group.sums.sum_ns(), group.sums.count);
+        let group = origin.groups.iter().copied().max_by_key(weight)?;
+        Some((origin, group, blame(group)?))
+    }
+}

@@ -1,0 +1,122 @@
+//! Finds the line, callee, site and class that make up most of each origin's row.
+
+use foldhash::HashMap;
+use heapgauge_model::Name;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Result;
+use super::blame::Blame;
+use super::grouping::UNKNOWN;
+use super::scan::Instance;
+use crate::store::{Id, Names, Snapshot};
+
+/// How many contenders a row keeps for each title. One that holds this part of the row is never lost.
+const CONTENDERS: usize = 12;
+
+/// Past so many rows, about 20 MiB, the lighter half go without.
+const MOST_ROWS: usize = 20_000;
+
+/// What most of an origin's row is made of.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
+pub struct Mainly {
+    /// Its heaviest line, as `package.Class.method:line`.
+    pub line: Option<String>,
+    /// The method that this line calls. Null if the line does the work itself.
+    pub through: Option<String>,
+    /// Its heaviest site.
+    pub site: Option<String>,
+    /// Its heaviest class of object, or of lock.
+    pub class: Option<String>,
+    /// The part of the row's amount that its heaviest site holds.
+    #[serde(skip)]
+    pub site_share: f64,
+}
+
+/// The contenders of each row, by its key.
+#[derive(Default)]
+pub(super) struct Leaders(HashMap<Name, Contest>);
+
+#[derive(Default)]
+struct Contest {
+    service_id: Id,
+    amount: f64,
+    calls: Contenders<(Name, Option<Name>)>,
+    sites: Contenders<Name>,
+    classes: Contenders<Id>,
+}
+
+/// The heaviest values of a stream, in bounded room: the space-saving algorithm.
+struct Contenders<T>(Vec<(T, [f64; 2])>);
+
+impl Leaders {
+    /// `weights` are a count, and an amount such as bytes.
+    pub(super) fn add(&mut self, instance: &Instance, blame: &Blame, class: Id, weights: [f64; 2]) {
+        if self.0.len() >= MOST_ROWS {
+            let mut rows = Vec::from_iter(self.0.drain());
+            rows.sort_by(|(_, a), (_, b)| b.amount.total_cmp(&a.amount));
+            self.0.extend(rows.into_iter().take(MOST_ROWS / 2));
+        }
+        let row = self.0.entry(blame.key.clone()).or_default();
+        (row.service_id, row.amount) = (instance.row.service_id, row.amount + weights[1]);
+        row.calls.add((blame.line.clone(), blame.through.clone()), weights);
+        row.sites.add(blame.site.clone(), weights);
+        row.classes.add(class, weights);
+    }
+
+    /// The winners of these rows, by one of the two weights.
+    pub(super) async fn finish(
+        self,
+        snapshot: &mut Snapshot,
+        keys: Vec<&str>,
+        weight: usize,
+    ) -> Result<HashMap<String, Mainly>> {
+        let rows = keys.into_iter().filter(|key| *key != UNKNOWN && !self.0.is_empty());
+        let rows: Vec<_> = rows.filter_map(|key| Some((key, self.0.get(&key.into())?))).collect();
+        let (mut classes, mut names) = (HashMap::<Id, Vec<Id>>::default(), Names::default());
+        for (_, row) in &rows {
+            classes.entry(row.service_id).or_default().extend(row.classes.winner(weight));
+        }
+        for (service_id, ids) in classes {
+            snapshot.load_names(service_id, ids, &mut names).await?;
+        }
+        let mainly = |(key, row): (&str, &Contest)| {
+            let (line, through) = row.calls.winner(weight).unzip();
+            let class = row.classes.winner(weight).and_then(|id| names.get(id).ok().cloned());
+            let [line, through, site, class] =
+                [line, through.flatten(), row.sites.winner(weight), class]
+                    .map(|name| Some(name?.to_string()).filter(|name| !name.is_empty()));
+            let most = row.sites.0.iter().map(|(_, weights)| weights[1]).fold(0.0, f64::max);
+            (key.to_owned(), Mainly { line, through, site, class, site_share: most / row.amount })
+        };
+        Ok(rows.into_iter().map(mainly).collect())
+    }
+}
+
+impl<T> Default for Contenders<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T: Clone + PartialEq> Contenders<T> {
+    fn add(&mut self, value: T, [count, amount]: [f64; 2]) {
+        let place = self.0.iter().position(|(known, _)| *known == value).unwrap_or_else(|| {
+            if self.0.len() < CONTENDERS {
+                self.0.push((value.clone(), [0.0; 2]));
+                return self.0.len() - 1;
+            }
+            // A newcomer takes over the weight of the lightest, since that much may have been its own.
+            let weigh =
+                |place: &usize| (64.0 * self.0[*place].1[0] + self.0[*place].1[1]).to_bits();
+            (0..CONTENDERS).min_by_key(weigh).unwrap_or(0)
+        });
+        let (known, weights) = &mut self.0[place];
+        (*known, *weights) = (value, [weights[0] + count, weights[1] + amount]);
+    }
+
+    fn winner(&self, weight: usize) -> Option<T> {
+        let rank = |(_, weights): &&(T, [f64; 2])| [weights[weight], weights[0]].map(f64::to_bits);
+        self.0.iter().max_by_key(rank).map(|(value, _)| value.clone())
+    }
+}
