@@ -7,7 +7,8 @@ use heapgauge_agent::Simulate;
 use heapgauge_runtime::{Options, Scenario};
 
 /// The service, its scenario, its version and its region.
-const MEMBERS: [[&str; 4]; 8] = [
+const MEMBERS: [[&str; 4]; 9] = [
+    ["orders", "orders", "2.3", "eu"],
     ["shop", "mixed", "1.4", "eu"],
     ["shop", "mixed", "1.5", "us"],
     ["status", "quiet", "2.0", "eu"],
@@ -23,7 +24,10 @@ pub fn fleet() -> anyhow::Result<Vec<Simulate>> {
 }
 
 fn simulate([service, name, version, region]: [&str; 4], seed: u64) -> anyhow::Result<Simulate> {
-    let mut scenario = Scenario::built_in(name).context("the scenario is not built in")?;
+    let mut scenario = match name {
+        "orders" => Scenario::parse(include_str!("orders.toml"))?,
+        _ => Scenario::built_in(name).context("the scenario is not built in")?,
+    };
     if (service, version) == ("shop", "1.5") {
         // The regression to find: twice as many price quotes for each product.
         let quotes =
