@@ -68,7 +68,7 @@ async function respond(page, action, argument) {
       const before = location.search;
       const start = performance.now();
       if (action === "zoom") wide[2 + argument * 7].dispatchEvent(new MouseEvent("click"));
-      if (action === "reset") document.querySelector(".flame-status a").click();
+      if (action === "reset") document.querySelector(".flame-status button").click();
       if (action === "search")
         Object.assign(search, { value: argument }).dispatchEvent(new Event("input"));
       await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));

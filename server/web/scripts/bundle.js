@@ -8,3 +8,10 @@ export const bundle = {
   target: ["chrome123", "firefox120", "safari17.5"],
   logLevel: "warning",
 };
+
+/** The script and style that `heapgauge report --html` puts inside its page. */
+export const reportBundle = {
+  ...bundle,
+  entryPoints: { report: "src/report/main.tsx" },
+  format: "iife",
+};

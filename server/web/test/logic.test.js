@@ -1,12 +1,11 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { gapsIn, highest, isolated, levels, rates } from "../src/charts/steps.ts";
-import { findFrame, isRest, visibleCells } from "../src/flame/cells.ts";
-import { buildFrames, search } from "../src/flame/tree.ts";
+import { gapsIn, highest, levels, rates, runsOf, tooHigh } from "../src/charts/steps.ts";
 import { ago, parseTime } from "../src/format/time.ts";
 import { bytes, change, count, duration, named, percent } from "../src/format/units.ts";
 import { health } from "../src/parts/health.tsx";
-import { boundParam, halves, resolve, roundStep, withRangeBefore } from "../src/state/range.ts";
+import { halves, resolve, roundStep, withRangeBefore } from "../src/state/range.ts";
+import { boundParam, boundParams, readableTime } from "../src/state/typed-range.ts";
 
 process.env.TZ = "Europe/Berlin";
 const NOW = Date.parse("2026-07-01T15:00:00Z");
@@ -80,6 +79,30 @@ describe("times", () => {
     assert.equal(parseTime("now-1M", Date.parse("2026-03-31")), Date.parse("2026-02-28"));
   });
 
+  it("read back as they were shown, in the hour that comes twice", () => {
+    for (const text of ["2026-10-25T00:30:00Z", "2026-10-25T01:30:00Z"]) {
+      const time = Date.parse(text);
+      assert.equal(parseTime(readableTime(time, "local"), NOW, "local"), time);
+    }
+    assert.equal(readableTime(NOW, "local"), "2026-07-01 17:00:00");
+  });
+
+  it("cross the nearest midnight, but make no long range of a reversed one", () => {
+    const cases = [
+      ["23:50", "00:10", "07-02T00:30", "07-01T23:50", "07-02T00:10"],
+      ["23:50", "00:10", "07-01T23:55", "07-01T23:50", "07-02T00:10"],
+      ["2026-03-05 23:50", "00:10", "07-01T12:00", "03-05T23:50", "03-06T00:10"],
+      ["23:50", "2026-03-06 00:10", "07-01T12:00", "03-05T23:50", "03-06T00:10"],
+      ["23:50", "", "07-02T00:30", "07-01T23:50", undefined],
+      ["14:00", "13:00", "07-01T15:00", "07-01T14:00", "07-01T13:00"],
+    ];
+    const full = (time) => (time ? `2026-${time}:00Z` : "");
+    for (const [from, to, end, first, last] of cases) {
+      const bounds = boundParams(from, to, "utc", Date.parse(full(end)), NOW);
+      assert.deepEqual(bounds, { from: full(first), to: full(last) });
+    }
+  });
+
   it("are cut for a diff into whole slices, as many on each side", () => {
     const seconds = (from, to) => ({ from: NOW + from * 1000, to: NOW + to * 1000 });
     assert.deepEqual(halves(seconds(3.6, 33.7)), [seconds(10, 20), seconds(20, 30)]);
@@ -106,8 +129,18 @@ describe("charts", () => {
     assert.deepEqual(levels(points), [0, undefined, null]);
   });
 
-  it("find readings that no line would show", () => {
-    assert.deepEqual(isolated([1, null, 2, undefined, 3, null, undefined, 0, undefined]), [0, 7]);
+  it("draw a run for every reading, however alone", () => {
+    const values = [1, null, 2, undefined, 3, null, undefined, 0, undefined];
+    assert.deepEqual(runsOf(values), [[0], [2, 4], [7]]);
+  });
+
+  it("leave off a limit only if it would flatten the rest", () => {
+    const [used, near, far] = [
+      { values: [10] },
+      ...[15, 99].map((value) => ({ values: [value], backdrop: true })),
+    ];
+    assert.deepEqual(tooHigh([used, near, far]), [far]);
+    assert.deepEqual(tooHigh([far]), []);
   });
 
   it("scale to every step and interval", () => {
@@ -146,63 +179,5 @@ describe("an instance's health", () => {
     assert.deepEqual(health(seen(10), NOW), ["Live", "good"]);
     assert.deepEqual(health(seen(60), NOW), ["Silent", "warning"]);
     assert.equal(health({ ...seen(1), end_reason: "oom_killed" }, NOW)[1], "critical");
-  });
-});
-
-describe("flame graphs", () => {
-  const nodes = (...rows) => rows.map(([depth, name, total]) => ({ depth, name, total }));
-  const framesOf = (...rows) => buildFrames(["value", nodes(...rows), 1]);
-
-  it("count a recursive match once", () => {
-    const frames = framesOf(
-      [0, "total", 10],
-      [1, "a.Walk", 6],
-      [2, "a.Walk", 5],
-      [1, "b", 4],
-      [2, "c[]", 1],
-    );
-    assert.equal(search(frames, "walk").share, 0.6);
-    assert.equal(search(frames, "WALK | c[").frames.size, 3);
-  });
-
-  it("keep frames that only one side of a diff has", () => {
-    const frames = buildFrames(
-      ["value", nodes([0, "total", 4], [1, "new", 4]), 1],
-      ["base", nodes([0, "total", 2], [1, "gone", 2]), 10],
-    );
-    assert.deepEqual(
-      frames.map(({ name, value, base }) => [name, value, base]),
-      [
-        ["total", 4, 20],
-        ["new", 4, 0],
-        ["gone", 0, 20],
-      ],
-    );
-  });
-
-  it("account for the frames that they do not draw, and can reach every one", () => {
-    const leaves = Array.from({ length: 5000 }, (_, i) => [1, `leaf${i}`, 1]);
-    const frames = framesOf([0, "total", 5000], ...leaves);
-    const reached = new Set();
-    for (let focus = frames[0]; focus;) {
-      const top = visibleCells(focus, 1 / 400, 100);
-      const { value, children } = top.fade ? top.children[0] : top;
-      assert.ok(children.length <= 151);
-      assert.equal(
-        children.reduce((sum, child) => sum + child.value, 0),
-        value,
-      );
-      const drawn = children.map(({ frame }) => frame);
-      for (const frame of drawn) if (!isRest(frame)) reached.add(frame);
-      const rest = drawn.find(isRest);
-      focus = rest && findFrame(frames, rest.id);
-    }
-    assert.equal(reached.size, 5000);
-  });
-
-  it("take stacks deeper than the call stack", () => {
-    const frames = framesOf(...Array.from({ length: 20_000 }, (_, depth) => [depth, "recurse", 1]));
-    assert.equal(search(frames, "rec").share, 1);
-    assert.equal(visibleCells(frames.at(-1), 0.01, 100).frame, frames[0]);
   });
 });

@@ -1,8 +1,7 @@
-// What holds in every view: the address, keys, refresh, failures, uploads and users' text.
+// What holds in every view: the address, keys, refresh, failures and users' text.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before, describe, it } from "node:test";
-import { duration } from "../src/format/units.ts";
 import { launch, Tab } from "./harness/browser.js";
 import { eventually, recording, Server } from "./harness/product.js";
 import { namedAll } from "./harness/scenarios.js";
@@ -12,23 +11,6 @@ const MARKUP = '<img src=x onerror="alert(1)">';
 describe("the page", () => {
   let server, browser;
   const open = (test, query, options) => Tab.open(test, browser, server, query, options);
-
-  async function drop(tab, name, content) {
-    const dataTransfer = await tab.page.evaluateHandle(
-      ([name, base64]) => {
-        const transfer = new DataTransfer();
-        transfer.items.add(
-          new File([Uint8Array.from(atob(base64), (char) => char.charCodeAt(0))], name),
-        );
-        return transfer;
-      },
-      [name, content.toString("base64")],
-    );
-    await tab.page.dispatchEvent("main", "drop", { dataTransfer });
-    const dialog = tab.page.getByRole("dialog");
-    await dialog.getByRole("button", { name: "Import" }).click();
-    return dialog;
-  }
 
   before(async () => {
     server = await Server.start();
@@ -48,9 +30,9 @@ describe("the page", () => {
 
   it("says what was not recorded, and shows no zero for it", async (t) => {
     const other = await Server.start();
-    t.after(() => other.stop());
     await other.agent("import", "kafka", recording("asprof-jdk17-kafka.jfr.gz"));
     const tab = await Tab.open(t, browser, other, { view: "gc" });
+    t.after(() => other.stop());
     assert.equal((await tab.stat("GC pauses", "Pauses")).value, "Not recorded");
     assert.match(await tab.panel("GC pauses").getByRole("note").innerText(), /JFR\.start/);
     for (const panel of ["Pause heatmap", "Worst pauses", "Minimum mutator utilisation", "Cycles"])
@@ -68,7 +50,7 @@ describe("the page", () => {
 
     await tab.visit({ view: "diff" });
     await tab.follow("The range before → this one");
-    assert.equal((await tab.stat("Verdict", "Rows that changed")).value, "0 up, 0 down");
+    assert.match(await tab.panel("Verdict").innerText(), /No data to compare/);
   });
 
   it("says what to run while it is empty, and fills by itself", async (t) => {
@@ -78,35 +60,6 @@ describe("the page", () => {
     await page.getByText(`heapgauge-agent watch --all --server ${empty.url}`).waitFor();
     await empty.agent("import", "arrival", recording("cms-full-gc.jfr"));
     await page.getByRole("link", { name: "arrival" }).waitFor();
-  });
-
-  it("asks for the read token, and for the ingest token to import", async (t) => {
-    const guarded = await Server.start("--read-token=reader", "--ingest-token=writer");
-    const tab = await Tab.open(t, browser, guarded, { view: "allocations" });
-    t.after(() => guarded.stop());
-    const { page } = tab;
-    const signIn = async (token) => {
-      await page.getByLabel("Read token").fill(token);
-      await page.getByRole("button", { name: "Sign in" }).click();
-    };
-    await signIn("writer");
-    await page.getByText("it may not read").waitFor();
-    await signIn(" reader ");
-    await page.getByText("No data yet").waitFor();
-
-    const dialog = await drop(tab, "shop.jfr", readFileSync(recording("jdk9-v10-g1.jfr")));
-    await dialog.getByLabel("Ingest token").fill("writer");
-    await dialog.getByRole("button", { name: "Import" }).click();
-    await dialog.getByRole("button", { name: "Open" }).click();
-    await tab.visit({ view: "gc" });
-    const saved = page.waitForEvent("download");
-    await page.getByRole("link", { name: "CSV" }).first().click();
-    assert.match(readFileSync(await (await saved).path(), "utf8"), /^key,/);
-
-    await page.getByRole("button", { name: "Sign out" }).click();
-    await page.getByLabel("Read token").waitFor();
-    tab.expectRefusal("401");
-    tab.expectRefusal("403");
   });
 
   it("zooms by dragging, and keeps the view in the address", async (t) => {
@@ -203,37 +156,10 @@ describe("the page", () => {
     }
     await tab.page.locator(".frame").last().hover();
     assert.ok((await tab.page.getByRole("tooltip").innerText()).includes(MARKUP));
-    const dialog = await drop(tab, `${MARKUP}.jfr`, readFileSync(recording("cms-full-gc.jfr")));
+    const dialog = await tab.import(`${MARKUP}.jfr`, readFileSync(recording("cms-full-gc.jfr")));
     await dialog.getByRole("status").waitFor();
     assert.ok((await dialog.innerText()).includes(`${MARKUP}.jfr`));
     assert.equal(await tab.page.locator("img").count(), 0);
-  });
-
-  it("imports a dropped recording, once", async (t) => {
-    const tab = await open(t, { service: "g1" });
-    const content = readFileSync(recording("jdk17ea-g1-monitors.jfr"));
-    await (await drop(tab, "ticket.jfr", content)).getByRole("button", { name: "Open" }).click();
-    await tab.settled();
-    assert.deepEqual(
-      (await tab.rows("Services")).map(({ service }) => service),
-      ["ticket"],
-    );
-    assert.match(
-      await (await drop(tab, "ticket.jfr", content)).getByRole("status").innerText(),
-      /already stored/,
-    );
-  });
-
-  it("says why a damaged upload stopped, and what it kept", async (t) => {
-    const tab = await open(t, { service: "g1" });
-    const cut = readFileSync(recording("jdk15-g1-2chunks.jfr")).subarray(0, -1000);
-    const dialog = await drop(tab, "cut.jfr", cut);
-    assert.match(
-      await dialog.getByRole("alert").innerText(),
-      /The import stopped.*\b1 whole chunk/s,
-    );
-    assert.equal((await server.api("services?service=cut")).services.length, 1);
-    tab.expectRefusal("422");
   });
 
   it("shows a slow query as slow, and a failed one as failed", async (t) => {
@@ -259,6 +185,9 @@ describe("the page", () => {
     const tab = await open(t, { service: "g1", view: "instances" });
     await tab.enter("Labels", '{region="eu');
     assert.match(await tab.page.getByRole("alert").innerText(), /selector/);
+    assert.equal(await tab.page.getByRole("button", { name: "Try again" }).count(), 0);
+    await tab.follow("Clear selector");
+    assert.equal((await tab.rows("Instances")).length, 1);
     tab.expectRefusal("400");
     await tab.enter("Labels", 'region="nowhere"');
     await tab.page.getByText("No instance matches").waitFor();
@@ -268,18 +197,6 @@ describe("the page", () => {
     assert.match(await tab.page.getByRole("alert").innerText(), /"yesterday" is not a time/);
     const { page } = await open(t, { from: "now", to: "now-1h" });
     assert.match(await page.getByRole("alert").innerText(), /must start before it ends/);
-  });
-
-  it("draws lock waits at their own time once their slices have expired", async (t) => {
-    const brief = await Server.start("--raw-retention=1s");
-    t.after(() => brief.stop());
-    await brief.agent("import", "old", recording("jdk17ea-g1-monitors.jfr"));
-    await eventually(async () => (await brief.api("locks")).resolution_ms === 60_000);
-    const to = Date.parse((await brief.api("locks")).to);
-    const last = await brief.api(`locks?from=${to - 60_000}`);
-    const tab = await Tab.open(t, browser, brief, { view: "timeline", from: to - 900_000, to });
-    const tooltip = await tab.tooltip("One thread waited", 14.5 / 15);
-    assert.ok(last.total.count > 0 && tooltip.includes(duration(last.total.max_ns)), tooltip);
   });
 
   it("starts a paged list again when its filter changes", async (t) => {

@@ -27,9 +27,11 @@ export type Summary_AllocationRow = Window & {
   omitted_rows: number;
   rows: (Allocated & {
     key: string;
+    mainly?: Mainly;
   })[];
   total: Allocated & {
     key: string;
+    mainly?: Mainly;
   };
   warnings: Warning[];
 };
@@ -144,11 +146,19 @@ export type Findings = Window & {
   warnings: Warning[];
 };
 export type Code =
+  | "deadlock"
+  | "heap_exhausted"
   | "memory_limit"
+  | "unresponsive"
+  | "explicit_gc"
+  | "humongous_allocations"
+  | "premature_promotion"
   | "allocation_stalls"
   | "long_pauses"
   | "gc_overhead"
   | "cpu_throttled"
+  | "pool_exhausted"
+  | "pinned_threads"
   | "lock_contention"
   | "heap_growth"
   | "native_growth"
@@ -192,9 +202,11 @@ export type Summary_DurationRow = Window & {
   omitted_rows: number;
   rows: (Durations & {
     key: string;
+    mainly?: Mainly;
   })[];
   total: Durations & {
     key: string;
+    mainly?: Mainly;
   };
   warnings: Warning[];
 };
@@ -310,6 +322,27 @@ export interface Amount {
   per_second: number | null;
 }
 /**
+ * What most of an origin's row is made of.
+ */
+export interface Mainly {
+  /**
+   * Its heaviest class of object, or of lock.
+   */
+  class: string | null;
+  /**
+   * Its heaviest line, as `package.Class.method:line`.
+   */
+  line: string | null;
+  /**
+   * Its heaviest site.
+   */
+  site: string | null;
+  /**
+   * The method that this line calls. Null if the line does the work itself.
+   */
+  through: string | null;
+}
+/**
  * A reason to read an answer with care.
  */
 export interface Warning {
@@ -324,6 +357,7 @@ export interface DiffRow {
   base_samples: number;
   current: number;
   key: string;
+  mainly?: Mainly;
   ratio: Ratio;
   samples: number;
   verdict: Verdict;
@@ -442,6 +476,10 @@ export interface Finding {
     [k: string]: number;
   };
   /**
+   * The code that held the lock that others waited for, in the same form.
+   */
+  holder: string | null;
+  /**
    * The instance that the evidence is from: the worst. Null if it is from the whole service.
    */
   instance: string | null;
@@ -453,6 +491,10 @@ export interface Finding {
    * The path of the dashboard's view of it.
    */
   link: string;
+  /**
+   * The code that is to blame, or that waits, as `package.Class.method:line`.
+   */
+  origin: string | null;
   service: string;
   severity: Severity;
   title: string;
@@ -470,6 +512,10 @@ export interface Node {
    * Its own value.
    */
   self: number;
+  /**
+   * Whose code it is: `application`, `library` or `platform`.
+   */
+  tier: string;
   /**
    * Its own value and that of everything it calls.
    */

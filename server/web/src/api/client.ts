@@ -1,9 +1,20 @@
+import { compareClocks } from "../state/clock";
 import { readToken, reportRefusal } from "../state/token";
-import type { Imported } from "./types";
 
 export type Params = Record<string, string | number | undefined>;
 
-const UNREACHABLE = "The server did not answer. Is it running, and can this browser reach it?";
+/** An answer that says what was wrong with the request, or with the server. */
+export class Problem extends Error {
+  constructor(
+    readonly status: number,
+    readonly fields: { detail?: string; parameter?: string; chunks?: number },
+  ) {
+    super(fields.detail ?? `The server answered ${status}.`);
+  }
+}
+
+export const UNREACHABLE =
+  "The server did not answer. Is it running, and can this browser reach it?";
 
 let inFlight = 0;
 
@@ -34,43 +45,44 @@ export async function download(url: string, name: string): Promise<void> {
   URL.revokeObjectURL(href);
 }
 
+/** Why the server would not let this token read, if it would not. */
+export async function refusalOf(token: string): Promise<string | undefined> {
+  const [status] = await send(apiUrl("instances", { limit: 1 }), token);
+  return REFUSALS[status];
+}
+
+const REFUSALS: Record<number, string> = {
+  401: "the server does not know it.",
+  403: "it may not read.",
+};
+
 async function ask(url: string, signal?: AbortSignal): Promise<readonly [number, string]> {
   const token = readToken();
-  const headers = token ? { authorization: `Bearer ${token}` } : undefined;
-  const [status, body] = await fetch(url, { signal, headers })
-    .then(async (response) => [response.status, await response.text()] as const)
-    .catch(() => Promise.reject(new Error(UNREACHABLE)));
-  if (status === 401) reportRefusal("the server does not know it.");
-  if (status === 403 && token) reportRefusal("it may not read.");
+  const [status, body] = await send(url, token, { signal });
+  const refusal = token || status === 401 ? REFUSALS[status] : undefined;
+  if (refusal) reportRefusal(token ? refusal : undefined);
   return [status, body];
 }
 
-/** The browser streams the file from disk. `fetch` would too, but reports no progress. */
-export async function upload(
-  file: File,
-  service: string,
-  token: string,
-  onProgress: (share: number) => void,
-): Promise<Imported> {
-  const request = new XMLHttpRequest();
-  await new Promise((resolve, reject) => {
-    request.open("POST", apiUrl("recordings", { service }));
-    if (token) request.setRequestHeader("authorization", `Bearer ${token}`);
-    request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
-    request.onload = resolve;
-    request.onerror = () => reject(new Error(UNREACHABLE));
-    request.send(file);
-  });
-  return read(request.status, request.responseText) as Imported;
+export async function send(url: string, token: string | null, init?: RequestInit) {
+  const headers = token ? { authorization: `Bearer ${token}` } : undefined;
+  const askedAt = Date.now();
+  try {
+    const response = await fetch(url, { ...init, headers });
+    compareClocks(response.headers.get("date"), askedAt);
+    return [response.status, await response.text()] as const;
+  } catch {
+    throw new Error(UNREACHABLE);
+  }
 }
 
-function read(status: number, body: string): unknown {
-  let answer: { detail?: string } | null;
+export function read(status: number, body: string): unknown {
+  let answer: object | null;
   try {
     answer = JSON.parse(body) as typeof answer;
   } catch {
     throw new Error(`The answer (status ${status}) is not JSON. Is a proxy in the way?`);
   }
-  if (status !== 200) throw new Error(answer?.detail ?? `The server answered ${status}.`);
+  if (status !== 200) throw new Problem(status, answer ?? {});
   return answer;
 }

@@ -6,16 +6,29 @@ import type { Routes, TimeSeries } from "./types";
 /** The most rows that the API gives. */
 export const MOST_ROWS = 10_000;
 
-/** A question to the server. While a new answer is on its way, `data` is still the last one. */
+/**
+ * A question to the server. While a new answer is on its way, `data` is still the last one, if that
+ * differs only in its range or its length. Any other would stand under the wrong heading.
+ */
 export interface Query<T> {
   data?: T;
-  error?: string;
+  error?: Error;
   loading: boolean;
 }
 
-/** Asks about the selection and range in view, which `params` may override. */
+/** The routes that can be narrowed to a class, a thread and so on. */
+const NARROWED = /^(allocations|events|flamegraph|gc\/(?!mmu)|locks|safepoints|series)/;
+
+/** The selection, range and filters in view, as far as a route takes them. */
+export function useScopeParams(route: string): Params {
+  const { filter, focus, app } = useScope();
+  const narrowed = NARROWED.test(route);
+  return { ...filter, ...(narrowed && focus), ...((narrowed || route === "findings") && { app }) };
+}
+
+/** Asks about what is in view, which `params` may override. */
 export function useQuery<R extends keyof Routes>(route: R, params: Params = {}): Query<Routes[R]> {
-  return useUnscoped(route, { ...useScope().filter, ...params });
+  return useUnscoped(route, { ...useScopeParams(route), ...params });
 }
 
 export function useUnscoped<R extends keyof Routes>(route: R, params: Params): Query<Routes[R]> {
@@ -25,9 +38,13 @@ export function useUnscoped<R extends keyof Routes>(route: R, params: Params): Q
 
 /** Several metrics on the same steps. */
 export function useSeries(metrics: string[], params: Params = {}): Query<TimeSeries[]> {
-  const { filter, step } = useScope();
-  const url = (metric: string) => apiUrl("series", { ...filter, step, ...params, metric });
-  return useAnswers(metrics.map(url), getOnSameSteps);
+  return useSeriesOf(metrics.map((metric) => ({ ...params, metric })));
+}
+
+export function useSeriesOf(questions: Params[]): Query<TimeSeries[]> {
+  const common = { ...useScopeParams("series"), step: useScope().step };
+  const url = (params: Params) => apiUrl("series", { ...common, ...params });
+  return useAnswers(questions.map(url), getOnSameSteps);
 }
 
 /** Answered once all are, and failed if any has. */
@@ -55,16 +72,20 @@ const getOnSameSteps: Getter = async (urls, signal) => {
 
 function useAnswers<T>(urls: string[], getter = getAll): Query<T[]> {
   const question = JSON.stringify({ urls, round: useContext(Refresh).round });
-  const [last, setLast] = useState<{ question?: string; data?: T[]; error?: string }>({});
+  const [last, setLast] = useState<{ question?: string; data?: T[]; error?: Error }>({});
   useEffect(() => {
     const control = new AbortController();
     const { urls } = JSON.parse(question) as { urls: string[] };
     const settle = (outcome: typeof last) => control.signal.aborted || setLast(outcome);
     getter(urls, control.signal).then(
       (data) => settle({ question, data: data as T[] }),
-      (error: Error) => settle({ question, error: error.message }),
+      (error: Error) => settle({ question, error }),
     );
     return () => control.abort();
   }, [question, getter]);
-  return { data: last.data, error: last.error, loading: last.question !== question };
+  const { data, error } = subjectOf(last.question) === subjectOf(question) ? last : {};
+  return { data, error, loading: last.question !== question };
 }
+
+const subjectOf = (question = ""): string =>
+  question.replace(/\b(base_)?(from|to|step|limit)=[^&"]*|"round":\d+/g, "");

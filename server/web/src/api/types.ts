@@ -12,6 +12,7 @@ export type {
   Finding,
   FlameGraph as FlameAnswer,
   InstanceItem as Instance,
+  Mainly,
   Measure,
   MmuRow,
   Node as FlameNode,

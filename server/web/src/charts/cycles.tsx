@@ -1,10 +1,11 @@
 import type { Event } from "../api/types";
-import { describeKind, EventFacts, Swatch } from "../parts/events";
+import { EventFacts } from "../parts/events";
+import { describeKind, Swatch } from "../parts/kinds";
 import { around } from "../state/range";
-import { useScope, zoomTo } from "../state/scope";
-import { colour } from "../state/theme";
+import { colour } from "./colour";
+import { useHost } from "./host";
 import { across, Plot } from "./plot";
-import { overTime } from "./time-axis";
+import { noData, overTime } from "./time-axis";
 
 const ROW_PX = 34;
 
@@ -13,7 +14,8 @@ const LAYERS = { cycle: [0.12, 0.4], phase: [0.3, 1], pause: [0.05, 1] } as cons
 
 /** One instance's collections, a row for each kind, so that those that overlap can be seen. */
 export function Cycles({ events }: { events: Event[] }) {
-  const { range } = useScope();
+  const host = useHost();
+  const { range, zoomTo } = host;
   const cycles = events.filter(({ kind }) => kind === "cycle");
   const names = [...new Set(cycles.map(({ name }) => name))].sort();
   const rowOf = new Map(cycles.map(({ cycle_id, name }) => [cycle_id, names.indexOf(name)]));
@@ -25,12 +27,16 @@ export function Cycles({ events }: { events: Event[] }) {
       return { event, row, inset, opacity, from, to: from + event.duration_ns / 1e6 };
     }),
   );
-  // A pause is never thinner than two pixels, so it would hide a cycle that is no wider.
+  // A pause is never thinner than two pixels, so a cycle that is no wider is drawn as one or the other.
   const slack = (range.to - range.from) / 400;
   const wide = new Set(
     cycles.filter((cycle) => cycle.duration_ns / 1e6 > 4 * slack).map((cycle) => cycle.cycle_id),
   );
-  const drawn = bars.filter(({ event }) => event.kind === "cycle" || wide.has(event.cycle_id));
+  const stopping = mostlyPaused(events);
+  const drawn = bars.filter(
+    ({ event: { kind, cycle_id } }) =>
+      wide.has(cycle_id) || kind === (stopping.has(cycle_id) ? "pause" : "cycle"),
+  );
   const at = (time: number, y: number) => {
     const row = drawn.filter((bar) => bar.row === Math.floor(y));
     const within = (margin: number) =>
@@ -38,7 +44,7 @@ export function Cycles({ events }: { events: Event[] }) {
     return (within(slack / 4) ?? within(slack * 2))?.event;
   };
   const options = overTime({
-    range,
+    host,
     y: { range: () => [0, names.length], dir: -1 },
     yAxis: {
       size: Math.min(Math.max(...names.map(({ length }) => length * 6.5 + 12), 72), 150),
@@ -83,10 +89,7 @@ export function Cycles({ events }: { events: Event[] }) {
         label={`Collections over time: ${names.join(", ")}`}
         height={names.length * ROW_PX + 32}
         options={options}
-        data={[
-          [range.from, range.to],
-          [0, 0],
-        ]}
+        data={noData(range)}
         explain={explain}
         onPick={zoom}
       />
@@ -100,6 +103,19 @@ export function Cycles({ events }: { events: Event[] }) {
       </div>
     </>
   );
+}
+
+/** The ids of the cycles that stopped the application for most of their length. */
+function mostlyPaused(events: Event[]): Set<Event["cycle_id"]> {
+  const paused = new Map<Event["cycle_id"], number>();
+  for (const { kind, cycle_id, duration_ns } of events) {
+    if (kind === "pause") paused.set(cycle_id, (paused.get(cycle_id) ?? 0) + duration_ns);
+  }
+  const cycles = events.filter(
+    ({ kind, cycle_id, duration_ns }) =>
+      kind === "cycle" && (paused.get(cycle_id) ?? 0) > duration_ns / 2,
+  );
+  return new Set(cycles.map(({ cycle_id }) => cycle_id));
 }
 
 /** `Date.parse` stops at milliseconds, and many pauses are shorter than one. */

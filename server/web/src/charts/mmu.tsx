@@ -3,7 +3,7 @@ import { exactTime } from "../format/time";
 import { duration, percent } from "../format/units";
 import { Facts } from "../parts/text";
 import { around, rangeParams } from "../state/range";
-import { colour } from "../state/theme";
+import { colour } from "./colour";
 import { go, zone } from "../state/url";
 import { axis, Plot } from "./plot";
 
@@ -23,6 +23,7 @@ export function MmuCurve({ rows }: { rows: MmuRow[] }) {
           facts={[
             ["Left to the application", percent(row.utilisation)],
             ["Began", exactTime(Date.parse(row.start), zone())],
+            ["Service", row.service],
             ["Instance", row.instance],
           ]}
         />

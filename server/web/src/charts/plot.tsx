@@ -2,7 +2,7 @@ import type { ComponentChildren, RefObject } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
 import { hideTooltip, showTooltip } from "../parts/tooltip";
-import { colour } from "../state/theme";
+import { colour } from "./colour";
 
 interface Props {
   label: string;
@@ -21,6 +21,13 @@ export function Plot({ label, height, options, data, explain, onPick, stops = []
   const holder = useRef<HTMLDivElement>(null);
   const width = useWidth(holder);
   const stop = useRef(-1);
+  /** Where the reader points. It outlasts the chart, so that a refresh keeps the tooltip. */
+  const pointed = useRef<{ left: number; top: number }>();
+  const leave = () => {
+    if (pointed.current) hideTooltip();
+    pointed.current = undefined;
+  };
+  useLayoutEffect(() => leave, []);
   useLayoutEffect(() => {
     const element = holder.current;
     if (!element || width === 0) return;
@@ -28,13 +35,20 @@ export function Plot({ label, height, options, data, explain, onPick, stops = []
     const values = (left: number, top: number) =>
       [plot.posToVal(left, "x"), plot.posToVal(top, "y")] as const;
     const explainAt = (left: number, top: number) => {
+      pointed.current = { left, top };
       const [box, content] = [plot.over.getBoundingClientRect(), explain(...values(left, top))];
       if (content) showTooltip(box.left + left, box.top + top, content);
       else hideTooltip();
     };
+    // uPlot lays itself out in a microtask, which comes before this one.
+    queueMicrotask(() => {
+      if (!pointed.current || !plot.root.isConnected) return;
+      plot.setCursor(pointed.current);
+      explainAt(pointed.current.left, pointed.current.top);
+    });
     let pressedAt = 0;
     plot.over.onmousemove = ({ offsetX, offsetY }) => explainAt(offsetX, offsetY);
-    plot.over.onmouseleave = element.onblur = hideTooltip;
+    plot.over.onmouseleave = element.onmouseleave = element.onblur = leave;
     plot.over.onmousedown = ({ clientX }) => (pressedAt = clientX);
     plot.over.onclick = ({ clientX, offsetX, offsetY }) => {
       if (Math.abs(clientX - pressedAt) < DRAG_PX) onPick?.(...values(offsetX, offsetY));
@@ -52,10 +66,7 @@ export function Plot({ label, height, options, data, explain, onPick, stops = []
       explainAt(cursor.left, cursor.top);
       if (!move) onPick?.(...values(cursor.left, cursor.top));
     };
-    return () => {
-      if (element.matches(":hover")) hideTooltip();
-      plot.destroy();
-    };
+    return () => plot.destroy();
   });
   const focus = stops.length ? 0 : undefined;
   return (

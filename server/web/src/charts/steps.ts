@@ -15,6 +15,12 @@ export interface Trace {
   shape: "bars" | "steps" | "line" | "area" | "dashes";
   values: Value[];
   interval?: { low: Value[]; high: Value[] };
+  /** Where the line enters and leaves a step, if not at its value. */
+  turns?: (number[] | undefined)[];
+  /** The kinds of event behind its values. */
+  kinds?: string[];
+  /** It is there to compare the others with, as a limit is, and must not flatten them. */
+  backdrop?: boolean;
 }
 
 /** The steps that answers share. There are none if no series matched. */
@@ -59,17 +65,31 @@ export function knownMeasure(answer: TimeSeries | undefined, wanted: Measure): M
 }
 
 export function highest(traces: Trace[]): number {
-  const values = traces.flatMap(({ values, interval }) => [...values, ...(interval?.high ?? [])]);
+  const values = traces.flatMap(({ values, interval, turns = [] }) => [
+    ...values,
+    ...(interval?.high ?? []),
+    ...turns.flat(),
+  ]);
   return values.reduce<number>((most, value) => Math.max(most, value ?? 0), 0);
 }
 
-/** The indexes of readings that stand alone between gaps, and so have no line to be part of. */
-export function isolated(values: Value[]): number[] {
-  const given = [...values.entries()].filter(([, value]) => value !== undefined);
-  const isReading = (at: number) => typeof given[at]?.[1] === "number";
-  return given.flatMap(([index], at) =>
-    isReading(at) && !isReading(at - 1) && !isReading(at + 1) ? index : [],
-  );
+/** A backdrop that is over this many times the rest is left off the chart. */
+const BACKDROP_REACH = 2;
+
+/** The backdrops that would leave too little height for the other traces. */
+export function tooHigh(traces: Trace[]): Trace[] {
+  const rest = highest(traces.filter(({ backdrop }) => !backdrop));
+  return traces.filter((trace) => rest > 0 && highest([trace]) > rest * BACKDROP_REACH);
+}
+
+/** The stretches between unknown values, each as the indexes of the steps that have a value. */
+export function runsOf(values: Value[]): number[][] {
+  const runs: number[][] = [[]];
+  for (const [index, value] of values.entries()) {
+    if (value === null) runs.push([]);
+    else if (value !== undefined) runs.at(-1)!.push(index);
+  }
+  return runs.filter((run) => run.length > 0);
 }
 
 /** A moment of observation, as at the edge of live data, is too short for no samples to mean idle. */

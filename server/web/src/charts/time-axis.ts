@@ -1,9 +1,8 @@
 import uPlot from "uplot";
 import { tick } from "../format/time";
 import { ROUND_STEPS, type Range } from "../state/range";
-import { zoomTo } from "../state/scope";
-import { colour } from "../state/theme";
-import { zone } from "../state/url";
+import { colour } from "./colour";
+import type { Host } from "./host";
 import { across, axis, DRAG_PX, painter } from "./plot";
 
 /** The same for every chart, so that their times line up. */
@@ -12,26 +11,17 @@ const Y_AXIS_PX = 72;
 const LABEL_STEPS = [...ROUND_STEPS, ...[2, 7, 30, 90, 365, 3650].map((days) => days * 86_400_000)];
 
 interface Parts {
-  range: Range;
+  host: Host;
   /** Stretches that nobody observed. */
   gaps?: Range[];
   y: uPlot.Scale;
   yAxis: uPlot.Axis;
-  series?: uPlot.Series[];
-  bands?: uPlot.Band[];
   paint: Parameters<typeof painter>[0];
 }
 
 /** What all charts over time share: the axis, a common cursor, hatched gaps, and drag to zoom. */
-export function overTime({
-  range,
-  gaps = [],
-  y,
-  yAxis,
-  series = [{ paths: () => null, points: { show: false } }],
-  bands,
-  paint,
-}: Parts) {
+export function overTime({ host, gaps = [], y, yAxis, paint }: Parts) {
+  const { range, zone, zoomTo } = host;
   const zoom = (plot: uPlot) => {
     const { left, width } = plot.select;
     if (width < DRAG_PX) return;
@@ -39,7 +29,7 @@ export function overTime({
   };
   return {
     ms: 1,
-    tzDate: (time) => (zone() === "utc" ? uPlot.tzDate(new Date(time), "Etc/UTC") : new Date(time)),
+    tzDate: (time) => (zone === "utc" ? uPlot.tzDate(new Date(time), "Etc/UTC") : new Date(time)),
     padding: [8, 26, 0, 0],
     scales: { x: { time: true, range: () => [range.from, range.to] }, y },
     axes: [
@@ -48,7 +38,7 @@ export function overTime({
         space: labelRoom(range),
         incrs: LABEL_STEPS,
         values: (_plot, times, _axis, _space, spacing) =>
-          times.map((time) => tick(time, spacing, zone())),
+          times.map((time) => tick(time, spacing, zone)),
       }),
       axis({ size: Y_AXIS_PX, ...yAxis }),
     ],
@@ -61,11 +51,16 @@ export function overTime({
         filters: { pub: (type) => type === "mousemove" || type === "mouseleave" },
       },
     },
-    series: [{}, ...series],
-    bands,
+    series: [{}, { paths: () => null, points: { show: false } }],
     hooks: { setSelect: [zoom], drawClear: [hatch(gaps)], draw: [painter(paint)] },
   } satisfies Partial<uPlot.Options>;
 }
+
+/** uPlot draws only the axes and the cursor, and needs no more data than this for them. */
+export const noData = ({ from, to }: Range): uPlot.AlignedData => [
+  [from, to],
+  [0, 0],
+];
 
 /** Labels are longer where they carry milliseconds or a date. */
 function labelRoom({ from, to }: Range): number {

@@ -1,25 +1,16 @@
 import { useState } from "preact/hooks";
-import uPlot from "uplot";
+import type uPlot from "uplot";
 import { span } from "../format/time";
 import { bytes, known, type Unit } from "../format/units";
-import { Swatch } from "../parts/events";
+import { Swatch } from "../parts/kinds";
 import { Facts } from "../parts/text";
-import { rangeParams, type Range } from "../state/range";
-import { useScope } from "../state/scope";
-import { colour } from "../state/theme";
-import { go, param, zone } from "../state/url";
+import type { Range } from "../state/range";
+import { colour } from "./colour";
+import { useHost, type Host } from "./host";
+import { paintTrace } from "./paint";
 import { across, Plot } from "./plot";
-import {
-  gapsIn,
-  highest,
-  isolated,
-  middles,
-  stepAt,
-  type Step,
-  type Trace,
-  type Value,
-} from "./steps";
-import { overTime } from "./time-axis";
+import { gapsIn, highest, middles, stepAt, tooHigh, type Step, type Trace } from "./steps";
+import { noData, overTime } from "./time-axis";
 
 /** A moment to point out. */
 export interface Mark {
@@ -38,6 +29,8 @@ interface Props {
   marks?: Mark[];
   /** The step that the list of events is about. */
   picked?: Range;
+  /** The kinds of event that a click lists. */
+  kinds?: string[];
   height?: number;
   /** What to say if every value is 0. */
   idle?: string;
@@ -52,18 +45,17 @@ const POWERS_OF_TWO = Array.from({ length: 56 }, (_, power) => 2 ** power);
 
 export function TimeChart(props: Props) {
   const { label, steps, traces, unit, marks = [], picked, height = 170 } = props;
-  const { range } = useScope();
-  const [hidden, setHidden] = useState<string[]>([]);
-  const toggle = (name: string) =>
-    setHidden(hidden.includes(name) ? hidden.filter((other) => other !== name) : [...hidden, name]);
-  const shown = traces.filter((trace) => !hidden.includes(trace.label));
-  const { data, ...drawn } = layers(steps, shown);
+  const host = useHost();
+  const { range } = host;
+  // What the reader has turned on or off, by its label.
+  const [chosen, setChosen] = useState(new Map<string, boolean>());
+  const wanted = traces.filter(({ label }) => chosen.get(label) !== false);
+  const above = tooHigh(wanted).filter(({ label }) => !chosen.get(label));
+  const shown = wanted.filter((trace) => !above.includes(trace));
   const flat = highest(traces) === 0;
   const options = overTime({
-    ...drawn,
-    range,
+    host,
     gaps: gapsIn(range, steps),
-    // uPlot would scale without the first step, which starts before the axis does.
     y: { range: () => [0, highest(shown) * 1.08 || 1] },
     yAxis: {
       space: 26,
@@ -71,11 +63,20 @@ export function TimeChart(props: Props) {
       values: (_plot, values) => values.map((value) => (flat ? "" : unit(value))),
       ...((props.binary ?? unit === bytes) && { incrs: POWERS_OF_TWO }),
     },
-    paint: (plot, context) => annotate(plot, context, marks, picked),
+    paint: (plot, context) => {
+      for (const trace of shown) paintTrace(plot, context, steps, trace);
+      annotate(plot, context, marks, picked);
+    },
   });
   const explain = (time: number) => {
     const i = stepAt(steps, time);
-    return <Reading step={steps[i]} index={i} traces={shown} marks={marks} unit={unit} />;
+    const reading = { step: steps[i], index: i, traces: wanted, marks, unit, zone: host.zone };
+    return <Reading {...reading} />;
+  };
+  const pick = (time: number) => {
+    const i = stepAt(steps, time);
+    const present = shown.flatMap(({ values, kinds = [] }) => (values[i] ? kinds : []));
+    if (steps[i]) host.listEvents?.(steps[i], present.length ? present : props.kinds);
   };
   const markKinds = [...new Map(marks.map((mark) => [mark.label, mark])).values()];
   return (
@@ -84,21 +85,23 @@ export function TimeChart(props: Props) {
         label={label}
         height={flat ? 64 : height}
         options={options}
-        data={data}
+        data={noData(range)}
         explain={explain}
-        onPick={(time) => listEvents(steps[stepAt(steps, time)])}
+        onPick={pick}
         stops={middles(steps)}
       />
       {flat && <p class="idle">{whyFlat(props)}</p>}
       <div class="legend">
         {!flat &&
-          traces.map(({ label, colour }) => (
+          traces.map((trace) => (
             <button
-              key={label}
-              aria-pressed={!hidden.includes(label)}
-              onClick={() => toggle(label)}
+              key={trace.label}
+              class={above.includes(trace) ? "above" : undefined}
+              aria-pressed={shown.includes(trace)}
+              onClick={() => setChosen(new Map(chosen).set(trace.label, !shown.includes(trace)))}
             >
-              <Swatch colour={colour} /> {label}
+              <Swatch colour={trace.colour} /> {trace.label}
+              {above.includes(trace) && ` ${unit(highest([trace]))}, above the chart`}
             </button>
           ))}
         {markKinds.map(({ label, colour }) => (
@@ -115,56 +118,6 @@ function whyFlat({ steps, omissions, idle = "None in this range" }: Props): stri
   const observed = steps.some(({ gap }) => !gap);
   if (omissions) return observed ? "None seen, but not everything was recorded" : "Not recorded";
   return observed ? idle : "No data in this range";
-}
-
-/** Opens the timeline's list of events on one step. */
-export function listEvents(step: Range | undefined): void {
-  if (!step) return;
-  const { from, to } = rangeParams(step);
-  go({
-    ...(param("view") !== "timeline" && { view: "timeline" }),
-    events_from: from,
-    events_to: to,
-  });
-}
-
-function layers(steps: Step[], traces: Trace[]) {
-  // One more x closes the last step.
-  const data: Value[][] = [[...steps.map(({ from }) => from), steps.at(-1)?.to ?? 0]];
-  const series: uPlot.Series[] = [];
-  const bands: uPlot.Band[] = [];
-  const add = (values: Value[], style: uPlot.Series, stepped: boolean) => {
-    data.push([...steps.map((_, i) => values[i]), stepped ? values.at(-1) : undefined]);
-    const paths = stepped && { paths: uPlot.paths.stepped!({ align: 1, alignGaps: 1 }) };
-    series.push({ points: { show: false }, ...paths, ...style });
-  };
-  for (const { shape, values, interval, colour: name } of traces) {
-    const stroke = colour(name);
-    if (interval) {
-      add(interval.high, { stroke, width: 0 }, true);
-      add(interval.low, { stroke, width: 0 }, true);
-      bands.push({ series: [series.length - 1, series.length], fill: `${stroke}38` });
-    }
-    if (shape === "bars") {
-      const paths = uPlot.paths.bars!({ align: 1, size: [0.85, Infinity, 1] });
-      add(values, { paths, fill: `${stroke}cc`, width: 0 }, false);
-    } else {
-      const style = {
-        stroke,
-        width: 1.5,
-        points: {
-          show: false,
-          fill: stroke,
-          filter: () => (shape === "steps" ? null : isolated(values)),
-        },
-        ...(shape === "area" && { fill: `${stroke}22` }),
-        ...(shape === "dashes" && { dash: [6, 5] }),
-      };
-      add(values, style, shape === "steps");
-    }
-  }
-  if (series.length === 0) add([], {}, false);
-  return { data: data as uPlot.AlignedData, series, bands };
 }
 
 function annotate(plot: uPlot, context: CanvasRenderingContext2D, marks: Mark[], picked?: Range) {
@@ -189,6 +142,7 @@ function Reading(props: {
   traces: Trace[];
   marks: Mark[];
   unit: Unit;
+  zone: Host["zone"];
 }) {
   const { step, index, unit } = props;
   if (!step) return <>Not observed</>;
@@ -200,7 +154,7 @@ function Reading(props: {
   const marks = props.marks.filter(({ time }) => step.from <= time && time < step.to);
   return (
     <>
-      <h3>{span(step, zone())}</h3>
+      <h3>{span(step, props.zone)}</h3>
       {step.gap ? (
         "Not observed"
       ) : (

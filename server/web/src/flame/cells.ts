@@ -20,6 +20,12 @@ export interface Rest extends Frame {
 /** A rest's id is its parent's, a dot, and how many wider callees it leaves out. */
 export const isRest = (frame: Frame): frame is Rest => frame.id.includes(".");
 
+/** Frames that stand for what is not known, or not kept. */
+export const STAND_INS = ["total", "other", "truncated", "unknown"];
+
+export const isMethod = (frame: Frame): boolean =>
+  !isRest(frame) && !STAND_INS.includes(frame.name);
+
 export function findFrame(frames: Frame[], id: string): Frame | undefined {
   const [path, skipped] = id.split(".");
   const frame = frames.find((frame) => frame.id === path);

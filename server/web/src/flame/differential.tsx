@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import type { Comparison, FlameAnswer } from "../api/types";
 import { change, type Unit } from "../format/units";
-import { FlameGraph } from "./flame-graph";
+import { FlameGraph, type Viewing } from "./flame-graph";
 import { buildFrames, type Frame } from "./tree";
 
 interface Props {
@@ -9,25 +9,33 @@ interface Props {
   current: FlameAnswer;
   compare: Comparison;
   unit: Unit;
+  viewing: Viewing;
 }
 
 /** Two selections in one graph, coloured by how each frame changed. */
-export function Differential({ base, current, compare, unit }: Props) {
+export function Differential({ base, current, compare, unit, viewing }: Props) {
+  const { fold } = viewing;
   const frames = useMemo(() => {
     const scale = ({ total, observed_ns }: FlameAnswer) =>
       1 / { share: total, rate: observed_ns / 1e9, total: 1 }[compare];
-    return buildFrames(["value", current.nodes, scale(current)], ["base", base.nodes, scale(base)]);
-  }, [base, current, compare]);
+    return buildFrames(
+      [
+        ["value", current.nodes, scale(current)],
+        ["base", base.nodes, scale(base)],
+      ],
+      fold,
+    );
+  }, [base, current, compare, fold]);
   const facts = (frame: Frame): [string, string][] => [
     ["Baseline", unit(frame.base)],
     ["Current", unit(frame.value)],
     ["Change", frame.base ? change(frame.value / frame.base) : "new"],
   ];
   return (
-    <FlameGraph frames={frames} fill={byChange} facts={facts}>
+    <FlameGraph viewing={viewing} frames={frames} fill={byChange} facts={facts}>
       <div class="legend">
         <span>
-          Half or less <i class="ramp change" /> double or more
+          Gone <i class="ramp change" /> new
         </span>
         <span>
           Width is both sides together. Colour is the raw change, noise and warm-up included; the
@@ -38,8 +46,8 @@ export function Differential({ base, current, compare, unit }: Props) {
   );
 }
 
+/** The change over both sides together, which never saturates: double is a third, ten times 82%. */
 function byChange({ value, base }: Frame): string {
-  const doublings = Math.log2(value / base);
-  const strength = Math.round(Math.min(Math.abs(doublings), 1) * 100);
-  return `color-mix(in srgb, var(--frame-${doublings > 0 ? "more" : "fewer"}) ${strength}%, var(--frame))`;
+  const strength = Math.round((Math.abs(value - base) / (value + base || 1)) * 100);
+  return `color-mix(in srgb, var(--frame-${value > base ? "more" : "fewer"}) ${strength}%, var(--frame))`;
 }

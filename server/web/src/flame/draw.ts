@@ -31,7 +31,10 @@ export function draw(focus: Frame, width: number, fill: (frame: Frame) => string
   groups.each(function ({ data }) {
     const [group, pixels] = [select(this), Number(this.getAttribute("width"))];
     group.classed("rest", isRest(data.frame)).select("rect").attr("width", pixels);
-    const label = fit(splitPackage(data.name)[1], Math.floor((pixels - 6) / CHARACTER_PX));
+    const { folded, tier } = data.frame;
+    group.attr("data-tier", tier ?? null);
+    const name = splitPackage(data.name)[1] + (folded ? ` +${folded}` : "");
+    const label = fit(name, Math.floor((pixels - 6) / CHARACTER_PX));
     if (label)
       group
         .append("text")

@@ -3,15 +3,25 @@ import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { useWidth } from "../charts/plot";
 import { percent, plural } from "../format/units";
-import { Link } from "../parts/link";
 import { Facts } from "../parts/text";
 import { hideTooltip, showTooltip } from "../parts/tooltip";
-import { go, param } from "../state/url";
-import { findFrame, isRest, type Cell } from "./cells";
+import { findFrame, isMethod, isRest, type Cell } from "./cells";
 import { draw } from "./draw";
 import { search, widestFirst, widthOf, type Frame, type Matches } from "./tree";
 
+/** How the reader is looking at a graph. The dashboard keeps this in its address. */
+export interface Viewing {
+  /** The id of the frame that is zoomed to. */
+  zoom?: string;
+  onZoom: (zoom: string | undefined) => void;
+  search?: string;
+  fold: boolean;
+  /** What to offer about the method that is zoomed to. */
+  offer?: (method: string) => ComponentChildren;
+}
+
 interface Props {
+  viewing: Viewing;
   frames: Frame[];
   fill: (frame: Frame) => string;
   facts: (frame: Frame) => [string, string][];
@@ -19,11 +29,11 @@ interface Props {
   children?: ComponentChildren;
 }
 
-/** An icicle graph. d3-flame-graph draws it; the zoom and the search live in the address. */
-export function FlameGraph({ frames, fill, facts, children }: Props) {
+/** An icicle graph. d3-flame-graph draws it. */
+export function FlameGraph({ viewing, frames, fill, facts, children }: Props) {
   const holder = useRef<HTMLDivElement>(null);
   const width = useWidth(holder);
-  const [zoom, text] = [param("zoom"), param("search")];
+  const { zoom, onZoom, search: text, offer } = viewing;
   const root = frames[0]!;
   const focus = useMemo(() => (zoom ? findFrame(frames, zoom) : undefined), [frames, zoom]) ?? root;
   const matches = useMemo(() => (text ? search(frames, text) : undefined), [frames, text]);
@@ -39,7 +49,7 @@ export function FlameGraph({ frames, fill, facts, children }: Props) {
   }, [focus, width, fill, matches]);
 
   const zoomTo = (frame: Frame | undefined) => {
-    if (frame && frame !== focus) go({ zoom: frame === root ? undefined : frame.id });
+    if (frame && frame !== focus) onZoom(frame === root ? undefined : frame.id);
   };
   const hover = (event: MouseEvent) => {
     const frame = frameUnder(event);
@@ -50,6 +60,7 @@ export function FlameGraph({ frames, fill, facts, children }: Props) {
       <>
         <h3>{frame.name}</h3>
         <Facts facts={facts(frame)} />
+        {frame.folded && <p>Up to {plural(frame.folded, "more frame")} are folded into it.</p>}
       </>,
     );
   };
@@ -68,8 +79,9 @@ export function FlameGraph({ frames, fill, facts, children }: Props) {
       <p class="flame-status" role="status">
         {focus !== root && (
           <span>
-            <Link to={{ zoom: undefined }}>Reset zoom</Link> · <b>{focus.name}</b>,{" "}
+            <button onClick={() => onZoom(undefined)}>Reset zoom</button> · <b>{focus.name}</b>,{" "}
             {percent(widthOf(focus) / widthOf(root))} of the total
+            {isMethod(focus) && offer?.(focus.name)}
           </span>
         )}
         {matches && (
@@ -97,19 +109,6 @@ export function FlameGraph({ frames, fill, facts, children }: Props) {
       />
       {children}
     </>
-  );
-}
-
-export function FlameSearch() {
-  return (
-    <input
-      type="search"
-      aria-label="Search frames"
-      placeholder="Search frames  /"
-      // Not trimmed, or a space could not be typed.
-      value={new URLSearchParams(location.search).get("search") ?? ""}
-      onInput={({ currentTarget }) => go({ search: currentTarget.value }, "replaceState")}
-    />
   );
 }
 

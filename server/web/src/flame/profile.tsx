@@ -1,20 +1,27 @@
 import { useMemo } from "preact/hooks";
 import type { FlameAnswer } from "../api/types";
 import { MEASURES, percent, perSecond, plural } from "../format/units";
+import { Swatch } from "../parts/kinds";
 import { splitPackage } from "../parts/text";
-import { useScope } from "../state/scope";
-import { FlameGraph } from "./flame-graph";
+import { isMethod } from "./cells";
+import { FlameGraph, type Viewing } from "./flame-graph";
 import { buildFrames, hash, type Frame } from "./tree";
 
-const HUES = [12, 24, 36, 46, 150, 175, 198, 214, 232];
-const NOT_THE_APPLICATION = /^(javax?|jdk|sun)\.|^\+ |^(total|other|truncated|unknown)$/;
+const HUES = [8, 17, 26, 35, 44];
+
+interface Props {
+  answer: FlameAnswer;
+  viewing: Viewing;
+  /** Across several, a frame's rate would be diluted by the services that never run it. */
+  isOneService: boolean;
+}
 
 /** The flame graph of one selection. */
-export function Profile({ answer }: { answer: FlameAnswer }) {
-  const frames = useMemo(() => buildFrames(["value", answer.nodes, 1]), [answer]);
+export function Profile({ answer, viewing, isOneService }: Props) {
+  const { fold } = viewing;
+  const frames = useMemo(() => buildFrames([["value", answer.nodes, 1]], fold), [answer, fold]);
   const unit = MEASURES[answer.metric];
-  // A frame's rate would be diluted by the services that never run it.
-  const hasRate = useScope().services === 1 && answer.observed_ns > 0;
+  const hasRate = isOneService && answer.observed_ns > 0;
   const facts = ({ value, children }: Frame): [string, string][] => {
     const own = Math.max(
       children.reduce((rest, child) => rest - child.value, value),
@@ -26,7 +33,18 @@ export function Profile({ answer }: { answer: FlameAnswer }) {
     return [["With callees", amount(value)], ["Itself", amount(own)], ...(hasRate ? [rate] : [])];
   };
   return (
-    <FlameGraph frames={frames} fill={byClass} facts={facts}>
+    <FlameGraph viewing={viewing} frames={frames} fill={byTier} facts={facts}>
+      <div class="legend">
+        <span>
+          <Swatch colour="frame-own" /> Application
+        </span>
+        <span>
+          <Swatch colour="frame-library" /> Library
+        </span>
+        <span>
+          <Swatch colour="frame" /> Platform
+        </span>
+      </div>
       {answer.omitted_nodes > 0 && (
         <p class="footnote">
           The smallest {plural(answer.omitted_nodes, "frame")} are merged into “other”.
@@ -36,9 +54,10 @@ export function Profile({ answer }: { answer: FlameAnswer }) {
   );
 }
 
-/** One hue for each class, and grey for the platform, so that the application stands out. */
-function byClass({ name }: Frame): string {
-  if (NOT_THE_APPLICATION.test(name)) return "var(--frame)";
-  const owner = splitPackage(name)[1].split(/[.$]/)[0] ?? "";
+/** Only the application is in warm colours, one for each class, so that it stands out. */
+function byTier(frame: Frame): string {
+  if (!isMethod(frame) || frame.tier === "platform") return "var(--frame)";
+  if (frame.tier === "library") return "var(--frame-library)";
+  const owner = splitPackage(frame.name)[1].split(/[.$]/)[0] ?? "";
   return `hsl(${HUES[hash(owner) % HUES.length]} var(--frame-tone))`;
 }

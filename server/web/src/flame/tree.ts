@@ -6,6 +6,9 @@ export interface Frame {
   name: string;
   /** A hash of the path, which names the frame in a link and across refreshes. */
   id: string;
+  tier?: FlameNode["tier"];
+  /** How many frames deep the run of library code is that was folded into it. */
+  folded?: number;
   parent?: Frame;
   children: Frame[];
   /** Its value in the selection, and in the baseline of a diff. */
@@ -19,22 +22,31 @@ export const widthOf = (frame: Frame): number => frame.value + frame.base;
 export const widestFirst = (frames: Frame[]): Frame[] =>
   frames.toSorted((a, b) => widthOf(b) - widthOf(a));
 
-/** Merges the selection's nodes and a baseline's into one tree, scaling each side. */
-export function buildFrames(
-  ...sides: [side: "value" | "base", nodes: FlameNode[], scale: number][]
-): Frame[] {
+export type Side = [side: "value" | "base", nodes: FlameNode[], scale: number];
+
+/**
+ * Merges the selection's nodes and a baseline's into one tree, scaling each side. With `fold`, a
+ * run of frames that are not the application's becomes the first of them.
+ */
+export function buildFrames(sides: Side[], fold = false): Frame[] {
   const frames: Frame[] = [];
   const byName = new Map<Frame | undefined, Map<string, Frame>>();
   for (const [side, nodes, scale] of sides) {
     const path: Frame[] = [];
-    for (const { name, depth, total } of nodes) {
+    for (const { name, depth, total, tier } of nodes) {
       const parent = path[depth - 1];
+      if (fold && parent?.parent && parent.tier !== "application" && tier !== "application") {
+        parent.folded = Math.max(parent.folded ?? 0, depth - path.indexOf(parent));
+        path[depth] = parent;
+        continue;
+      }
       const siblings = byName.get(parent) ?? new Map<string, Frame>();
       let frame = siblings.get(name);
       if (!frame) {
         frame = {
           name,
           id: hash(`${parent?.id} ${name}`).toString(36),
+          tier,
           parent,
           children: [],
           value: 0,

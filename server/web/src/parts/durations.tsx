@@ -2,12 +2,15 @@ import type { Params } from "../api/client";
 import { useQuery } from "../api/query";
 import type { DurationRow, Summary } from "../api/types";
 import { duration, known, percent, whole } from "../format/units";
-import { choice } from "../state/url";
+import { setting } from "../state/evidence";
+import { useScope } from "../state/scope";
 import { IntervalBar } from "./interval";
-import { Link, Tabs } from "./link";
+import { Tabs, titleOf } from "./link";
+import { Nothing } from "./nothing";
 import { Panel } from "./panel";
+import { RowKey, type Grouping } from "./row-key";
 import { CsvLink, MoreRows, rowLimit, Table } from "./table";
-import { CodeName, Empty, Stat } from "./text";
+import { Stat } from "./text";
 import { hasOmissions } from "./warnings";
 
 interface Props {
@@ -25,7 +28,7 @@ interface Props {
 
 /** Counts and percentiles of one kind of event, by a group of the reader's choice. */
 export function DurationPanel({ route, params, name, groups, empty, ...panel }: Props) {
-  const group = choice(`${name}_by`, groups);
+  const group = setting(`${name}_by`, groups);
   const asked = { ...params, group_by: group };
   const query = useQuery(route, { ...asked, limit: rowLimit(`${name}_rows`, 10) });
   const actions = (
@@ -41,7 +44,7 @@ export function DurationPanel({ route, params, name, groups, empty, ...panel }: 
           <Nothing summary={summary}>{empty}</Nothing>
         ) : (
           <>
-            <DurationTable summary={summary} group={group} />
+            <DurationTable summary={summary} by={{ group, groups, name: `${name}_by` }} />
             <MoreRows
               name={`${name}_rows`}
               shown={summary.rows.length}
@@ -54,33 +57,13 @@ export function DurationPanel({ route, params, name, groups, empty, ...panel }: 
   );
 }
 
-/** Tells "nothing happened" from "nobody was looking". */
-export function Nothing({
-  summary,
-  children,
-}: {
-  summary: { observed_ns: number };
-  children: string;
-}) {
-  return <Empty>{summary.observed_ns ? children : whyUnobserved(summary)}</Empty>;
-}
-
-export const whyUnobserved = (answer: unknown): string =>
-  hasOmissions(answer) ? "Not recorded in this range." : "Nothing was observed in this range.";
-
-/** A row's key. A service or an instance leads to the same view of it alone. */
-export function RowKey({ group, name }: { group: string; name: string }) {
-  if (group === "service" || group === "instance")
-    return <Link to={{ [group]: name }}>{name}</Link>;
-  const isCode = ["site", "line", "class"].includes(group);
-  return isCode ? <CodeName name={name} /> : <span title={name}>{name}</span>;
-}
-
 export function DurationStats({ noun, summary }: { noun: string; summary: Summary<DurationRow> }) {
   const { total, observed_ns } = summary;
+  const { behind } = useScope();
   if (!observed_ns && !total.count && hasOmissions(summary)) {
     return <Stat label={noun} value="Not recorded" />;
   }
+  const isSummed = summary.warnings.some(({ code }) => code === "pauses_from_cycles");
   const time = (ns: number) => known(total.count ? ns : null, duration);
   return (
     <>
@@ -97,13 +80,13 @@ export function DurationStats({ noun, summary }: { noun: string; summary: Summar
         within 1%
       </Stat>
       <Stat label="Worst" value={time(total.max_ns)}>
-        exact
+        {behind.length ? "so far; data is still due" : isSummed ? "at most" : "exact"}
       </Stat>
     </>
   );
 }
 
-function DurationTable({ summary, group }: { summary: Summary<DurationRow>; group: string }) {
+function DurationTable({ summary, by }: { summary: Summary<DurationRow>; by: Grouping }) {
   const { rows, total } = summary;
   const bar = ({ sum_ns }: DurationRow) => {
     const share = sum_ns / (total.sum_ns || 1);
@@ -113,10 +96,10 @@ function DurationTable({ summary, group }: { summary: Summary<DurationRow>; grou
     <Table
       rows={rows}
       columns={[
-        { title: group, kind: "name", cell: (row) => <RowKey group={group} name={row.key} /> },
+        { title: titleOf(by.group), kind: "name", cell: (row) => <RowKey by={by} row={row} /> },
         { title: "Count", cell: (row) => whole(row.count) },
         { title: "Total", cell: (row) => <b>{duration(row.sum_ns)}</b> },
-        { title: "Share of total", kind: "figure", cell: bar },
+        { title: "Share of total", kind: "figure", spare: true, cell: bar },
         { title: "Median", cell: (row) => duration(row.p50_ns) },
         { title: "P99", cell: (row) => duration(row.p99_ns) },
         { title: "Worst", cell: (row) => duration(row.max_ns) },
@@ -128,4 +111,11 @@ function DurationTable({ summary, group }: { summary: Summary<DurationRow>; grou
       ]}
     />
   );
+}
+
+/** The same panel, for a kind of event that most programs have none of. */
+export function RareDurationPanel(props: Omit<Props, "empty">) {
+  const { data, error, loading } = useQuery(props.route, { ...props.params, limit: 1 });
+  if (!error && !data?.total.count) return <div hidden aria-busy={loading} />;
+  return <DurationPanel {...props} empty="None in this range." />;
 }

@@ -3,68 +3,58 @@ import { clock, exactTime } from "../format/time";
 import { bytes, duration, signed, whole, type Unit } from "../format/units";
 import { around, rangeParams } from "../state/range";
 import { zone } from "../state/url";
+import { describeKind, Swatch, WAIT_KINDS } from "./kinds";
 import { Link } from "./link";
 import { Facts } from "./text";
 
-/** Each kind of event has one name and one colour, in every view. */
-const KINDS: Record<string, [label: string, colour: string]> = {
-  pause: ["GC pause", "red"],
-  safepoint: ["Safepoint", "purple"],
-  cycle: ["GC cycle", "blue"],
-  phase: ["GC phase", "blue"],
-  stall: ["Allocation stall", "orange"],
-  monitor: ["Lock wait", "teal"],
-  park: ["Lock wait (park)", "teal"],
-  cancellation: ["Reservation cancelled", "pink"],
-  pinned: ["Virtual thread pinned", "teal"],
-  trim: ["Trim", "green"],
-  attach: ["Agent attached", "grey"],
-  loss: ["Data lost", "yellow"],
-};
+/** How long an event held threads up. Stopping them can take far longer than what they stopped for. */
+export const delayOf = ({ duration_ns, time_to_safepoint_ns = 0 }: Event): number =>
+  Math.max(duration_ns, time_to_safepoint_ns);
 
-export function describeKind(kind: string): { label: string; colour: string } {
-  const [label, colour] = KINDS[kind] ?? [kind, "grey"];
-  return { label, colour };
-}
-
-export function Swatch({ colour }: { colour: string }) {
-  return <i class="swatch" style={{ background: `var(--${colour})` }} />;
-}
-
-export function EventList({ events }: { events: Event[] }) {
+export function EventList({ events, open }: { events: Event[]; open?: boolean }) {
   return (
     <ol class="events">
       {events.map((event) => (
         <li key={`${event.instance} ${event.time} ${event.kind} ${event.thread}`}>
-          <EventItem event={event} />
+          <EventItem event={event} open={open} />
         </li>
       ))}
     </ol>
   );
 }
 
-function EventItem({ event }: { event: Event }) {
+function EventItem({ event, open }: { event: Event; open?: boolean }) {
   const { label, colour } = describeKind(event.kind);
   const { service, instance, before_bytes: before, after_bytes: after } = event;
   const moved = before === undefined || after === undefined ? undefined : after - before;
+  const delay = delayOf(event);
   const context = rangeParams(around(event.time, event.duration_ns));
   return (
-    <details>
+    <details open={open}>
       <summary>
         <Swatch colour={colour} />
-        <span class="what">
-          <b>{label}</b> {event.name}
+        <span class="what" title={[event.name, event.cause].filter(Boolean).join(" · ")}>
+          {!event.name.startsWith("Pause") && <b>{label}</b>} {event.name}
           {event.count && ` × ${whole(event.count)}`}
+          {event.cause && event.kind !== "deadlock" && <span class="muted"> · {event.cause}</span>}
         </span>
-        <b>{duration(event.duration_ns)}</b>
+        <b>{delay > 0 && duration(delay)}</b>
         <small>
+          {delay > event.duration_ns && (
+            <b>Time to safepoint; then {duration(event.duration_ns)} stopped · </b>
+          )}
+          {moved !== undefined && <b>{signed(moved, bytes)} · </b>}
           {clock(Date.parse(event.time), zone())} · {service} · {instance}
-          {moved !== undefined && ` · ${signed(moved, bytes)}`}
         </small>
       </summary>
       <EventFacts event={event} />
       {event.stack && <pre>{event.stack.join("\n")}</pre>}
       <Link to={{ view: "timeline", service, instance, ...context }}>Show this moment</Link>
+      {event.site && WAIT_KINDS.includes(event.kind) && (
+        <Link to={{ view: "locks", service, class: event.name, site: event.site }}>
+          Waits like it
+        </Link>
+      )}
     </details>
   );
 }
@@ -75,10 +65,10 @@ export function EventFacts({ event }: { event: Event }) {
     <Facts
       facts={[
         ["Began", exactTime(Date.parse(event.time), zone())],
-        ["Took", duration(event.duration_ns)],
+        ["Took", given(event.duration_ns, duration)],
         ["Longest of", event.count && `${whole(event.count)} like waits`],
         ["All together", given(event.sum_ns, duration)],
-        ["Cause", event.cause],
+        [event.kind === "deadlock" ? "Waits for" : "Cause", event.cause],
         ["Cycle", event.cycle_id],
         ["Time to safepoint", given(event.time_to_safepoint_ns, duration)],
         ["Thread", event.thread],

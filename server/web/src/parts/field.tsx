@@ -49,11 +49,13 @@ interface SelectProps {
   /** What the absent parameter means. */
   none: string;
   options: string[];
+  /** An option in words. */
+  describe?: (option: string) => string;
   /** Other parameters that a choice changes. */
   also?: Changes;
 }
 
-export function SelectField({ name, label, none, options, also }: SelectProps) {
+export function SelectField({ name, label, none, options, describe = String, also }: SelectProps) {
   const value = param(name) ?? "";
   const listed = value && !options.includes(value) ? [value, ...options] : options;
   return (
@@ -67,7 +69,7 @@ export function SelectField({ name, label, none, options, also }: SelectProps) {
         <option value="">{none}</option>
         {listed.map((option) => (
           <option key={option} value={option}>
-            {option}
+            {describe(option)}
           </option>
         ))}
       </select>
@@ -79,3 +81,17 @@ export function ServiceField(props: Omit<SelectProps, "label" | "options">) {
   const services = useUnscoped("services", { limit: MOST_ROWS }).data?.services ?? [];
   return <SelectField {...props} label="Service" options={services.map(({ name }) => name)} />;
 }
+
+/** Says which code is the reader's own, for origins, colours and findings. */
+export function PackagesField() {
+  return (
+    <TextField name="app" label="Your packages" placeholder="com.acme,org.example" read={asList} />
+  );
+}
+
+const asList = (typed: string): string =>
+  typed
+    .split(/[\s,]+/)
+    .map((name) => name.replace(/\.\*?$/, ""))
+    .filter(Boolean)
+    .join();

@@ -2,6 +2,7 @@ import { useContext } from "preact/hooks";
 import type { Instance } from "../api/types";
 import { ago, dateTime } from "../format/time";
 import { bytes, plural } from "../format/units";
+import type { Range } from "../state/range";
 import { Refresh } from "../state/scope";
 import { zone } from "../state/url";
 import { Badge, type Tone } from "./text";
@@ -12,6 +13,7 @@ const SILENT_MS = 60_000;
 const ENDS: Record<string, [string, Tone]> = {
   exited: ["Exited", "neutral"],
   oom_killed: ["Killed: out of memory", "critical"],
+  out_of_memory: ["Ran out of memory", "critical"],
   detached: ["Agent detached", "neutral"],
 };
 
@@ -22,6 +24,24 @@ export function health(instance: Instance, now: number): [string, Tone] {
 }
 
 export const isRecent = (time: string, now: number): boolean => now - Date.parse(time) < SILENT_MS;
+
+/** Agents send every few seconds, so data that is later than this is held up. */
+const DUE_MS = 20_000;
+
+/** An agent that has been silent for longer is taken to be gone, with its spool. */
+const GONE_MS = 24 * 3_600_000;
+
+/** Whether an instance should have sent more of the range than it has. */
+export function isBehind({ source, ended, last_seen }: Instance, range: Range, now: number) {
+  const seen = Date.parse(last_seen);
+  return (
+    source === "live" &&
+    !ended &&
+    seen < range.to - 1 &&
+    seen < now - DUE_MS &&
+    seen > now - GONE_MS
+  );
+}
 
 export function Health({ instance }: { instance: Instance }) {
   const [label, tone] = health(instance, useContext(Refresh).now);

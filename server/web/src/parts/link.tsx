@@ -1,10 +1,11 @@
 import type { ComponentChildren } from "preact";
-import { go, href, type Changes } from "../state/url";
+import { go, href, isOn, type Changes } from "../state/url";
 
 interface Props {
   to: Changes;
   class?: string;
   title?: string;
+  "aria-label"?: string;
   current?: boolean;
   children: ComponentChildren;
 }
@@ -23,6 +24,32 @@ export function Link({ to, current, children, ...rest }: Props) {
   );
 }
 
+const TITLES: Record<string, string> = { utc: "UTC", line: "Site line" };
+
+/** An option of the address or the API, in words. */
+export const titleOf = (option: string): string =>
+  TITLES[option] ?? option[0]?.toUpperCase() + option.slice(1).replaceAll("_", " ");
+
+/** A setting that is on while its parameter is `true`. */
+export function Toggle({
+  name,
+  title,
+  children,
+}: {
+  name: string;
+  title: string;
+  children: string;
+}) {
+  const on = isOn(name);
+  return (
+    <div class="tabs">
+      <Link to={{ [name]: on ? undefined : "true", zoom: undefined }} title={title} current={on}>
+        {children}
+      </Link>
+    </div>
+  );
+}
+
 interface TabsProps<T extends string> {
   /** The parameter that it sets. */
   name: string;
@@ -36,7 +63,7 @@ export function Tabs<T extends string>({ name, label, options, value }: TabsProp
     <div class="tabs" role="group" aria-label={label}>
       {options.map((option) => (
         <Link key={option} to={{ [name]: option }} current={option === value}>
-          {option === "utc" ? "UTC" : option[0]?.toUpperCase() + option.slice(1)}
+          {titleOf(option)}
         </Link>
       ))}
     </div>

@@ -1,7 +1,11 @@
 import type { ComponentChildren } from "preact";
-import { useContext, useEffect, useState } from "preact/hooks";
+import { useContext, useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { Problem } from "../api/client";
 import type { Query } from "../api/query";
 import { Refresh } from "../state/scope";
+import { isEvidence } from "../state/evidence";
+import { param } from "../state/url";
+import { Link } from "./link";
 import { Prose } from "./text";
 import { WarningBadge, Warnings, warningsOf } from "./warnings";
 
@@ -24,7 +28,10 @@ export function Panel<T>({ title, hint, query, actions, brief, children, ...rest
   // Only a flame graph warns of cut stacks, so no other panel explains them.
   const shortened = warnings.filter(({ code }) => brief && code !== "truncated_stacks");
   return (
-    <section class={`panel ${rest.class ?? ""}`} aria-label={title}>
+    <section
+      class={`panel ${rest.class ?? ""} ${isEvidence(title) ? "evidence" : ""}`}
+      aria-label={title}
+    >
       <header>
         <h2>{title}</h2>
         {hint && <span class="hint">{hint}</span>}
@@ -42,26 +49,54 @@ export function Panel<T>({ title, hint, query, actions, brief, children, ...rest
 }
 
 export function Answered<T>({ query, children }: Pick<Props<T>, "query" | "children">) {
-  const { live, again } = useContext(Refresh);
+  const { live } = useContext(Refresh);
   const { data, error, loading } = query;
   const slow = useLasting(loading, SLOW_MS);
+  // While one answer gives way to another, the panels below stay where they are.
+  const [holder, height] = [useRef<HTMLDivElement>(null), useRef<number>()];
+  useLayoutEffect(() => {
+    const element = holder.current!;
+    const observer = new ResizeObserver(() => (height.current = element.offsetHeight));
+    if (data !== undefined) observer.observe(element);
+    return () => observer.disconnect();
+  }, [holder, height, data]);
   return (
-    <div class={`answer ${loading && !live ? "stale" : ""}`} aria-busy={loading}>
+    <div class={`answer ${loading && !live ? "stale" : ""}`} aria-busy={loading} ref={holder}>
       {slow && (
         <p class="slow" role="status">
           Still waiting for the server. A shorter range answers sooner.
         </p>
       )}
       {error ? (
-        <Failure title="This query failed." message={error}>
-          <button onClick={again}>Try again</button>
-        </Failure>
+        <Failed error={error} />
       ) : data === undefined ? (
-        <div class="skeleton" />
+        <div class="skeleton" style={{ height: height.current }} />
       ) : (
         children(data)
       )}
     </div>
+  );
+}
+
+/** A question that the server refused would be refused again, so the way out is to change it. */
+function Failed({ error }: { error: Error }) {
+  const { again } = useContext(Refresh);
+  if (!(error instanceof Problem) || error.status !== 400) {
+    return (
+      <Failure title="This query failed." message={error.message}>
+        <button onClick={again}>Try again</button>
+      </Failure>
+    );
+  }
+  const { parameter = "" } = error.fields;
+  return (
+    <Failure title="The server cannot answer this." message={error.message}>
+      {param(parameter) && (
+        <Link class="button" to={{ [parameter]: undefined }}>
+          Clear {parameter}
+        </Link>
+      )}
+    </Failure>
   );
 }
 

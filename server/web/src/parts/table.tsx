@@ -1,9 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { apiUrl, download, type Params } from "../api/client";
-import { MOST_ROWS } from "../api/query";
+import { MOST_ROWS, useScopeParams } from "../api/query";
 import { plural } from "../format/units";
-import { useScope } from "../state/scope";
 import { param } from "../state/url";
 import { Icon } from "./icon";
 import { Link } from "./link";
@@ -13,6 +12,8 @@ export interface Column<Row> {
   hint?: string;
   /** Numbers are the default. A `name` takes the room that is left. */
   kind?: "name" | "text" | "figure";
+  /** It is left out where the panel is too narrow for every column. */
+  spare?: boolean;
   cell: (row: Row) => ComponentChildren;
 }
 
@@ -23,8 +24,8 @@ export function Table<Row>(props: { rows: Row[]; columns: (Column<Row> | false)[
       <table>
         <thead>
           <tr>
-            {columns.map(({ title, hint, kind }) => (
-              <th key={title} scope="col" class={kind} title={hint}>
+            {columns.map(({ title, hint, kind, spare }) => (
+              <th key={title} scope="col" class={kind} data-spare={spare} title={hint}>
                 {title}
               </th>
             ))}
@@ -33,8 +34,8 @@ export function Table<Row>(props: { rows: Row[]; columns: (Column<Row> | false)[
         <tbody>
           {props.rows.map((row, i) => (
             <tr key={i}>
-              {columns.map(({ title, kind, cell }) => (
-                <td key={title} class={kind}>
+              {columns.map(({ title, kind, spare, cell }) => (
+                <td key={title} class={kind} data-spare={spare}>
                   {cell(row)}
                 </td>
               ))}
@@ -65,7 +66,12 @@ export function MoreRows(props: { name: string; shown: number; omitted: number |
 }
 
 export function CsvLink({ route, params }: { route: string; params: Params }) {
-  const url = apiUrl(route, { ...useScope().filter, ...params, limit: MOST_ROWS, format: "csv" });
+  const url = apiUrl(route, {
+    ...useScopeParams(route),
+    ...params,
+    limit: MOST_ROWS,
+    format: "csv",
+  });
   const [failure, setFailure] = useState<Error>();
   const save = (event: Event) => {
     event.preventDefault();

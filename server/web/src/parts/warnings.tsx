@@ -25,10 +25,6 @@ export function warningsOf(data: unknown): Warning[] {
 export const hasOmissions = (data: unknown): boolean =>
   warningsOf(data).some(({ code }) => code === "not_recorded");
 
-/** What to say in place of an empty list or chart, given what it says if nothing happened. */
-export const ifRecorded = (data: unknown, none: string): string =>
-  hasOmissions(data) ? "Not recorded for some or all of this range." : none;
-
 export function Warnings({ warnings }: { warnings: Warning[] }) {
   return (
     <>

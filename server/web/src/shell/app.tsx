@@ -3,20 +3,20 @@ import { MOST_ROWS, useUnscoped } from "../api/query";
 import { Link } from "../parts/link";
 import { Answered, Failure } from "../parts/panel";
 import { Empty } from "../parts/text";
-import { rangeParams, resolve, roundStep, storedRange, type Range } from "../state/range";
+import { clockSkew } from "../state/clock";
+import { resolve, storedRange, type Range } from "../state/range";
 import { useRefresh } from "../state/refresh";
-import { InScope, Refresh, selection, type Selection } from "../state/scope";
+import { Refresh, selection, type Selection } from "../state/scope";
 import { useTheme } from "../state/theme";
 import { useRefusal } from "../state/token";
 import { param, useAddress } from "../state/url";
+import { ScopedView } from "./scoped-view";
 import { useShortcuts } from "./shortcuts";
 import { Sidebar } from "./sidebar";
 import { SignIn } from "./sign-in";
 import { Toolbar } from "./toolbar";
 import { currentView } from "./views";
 import { Welcome } from "./welcome";
-
-const STEPS = 240;
 
 export function App() {
   useTheme();
@@ -25,8 +25,8 @@ export function App() {
   document.title = [currentView().title, param("service"), "heapgauge"].filter(Boolean).join(" · ");
   return (
     <Refresh.Provider value={refresh}>
-      <Sidebar />
-      {refusal ? <SignIn cause={refusal} /> : <Page />}
+      <Sidebar locked={Boolean(refusal)} />
+      {refusal ? <SignIn refusal={refusal} /> : <Page />}
     </Refresh.Provider>
   );
 }
@@ -42,7 +42,6 @@ function Page() {
   );
   const valid = range instanceof Error ? undefined : range;
   useShortcuts(valid);
-  const { Body, name } = currentView();
   const content = () => {
     if (range instanceof Error) {
       return (
@@ -55,21 +54,10 @@ function Page() {
     }
     if (services.length === 0)
       return Object.values(selected).some(Boolean) ? <NoMatch /> : <Welcome />;
-    const scope = {
-      range,
-      filter: { ...selected, ...rangeParams(range) },
-      step: roundStep(range, STEPS),
-      instances: services.reduce((sum, service) => sum + service.instances, 0),
-      services: services.length,
-    };
     return (
-      <InScope.Provider value={scope}>
-        <Refresh.Provider value={refresh}>
-          <div class={`view ${name}`}>
-            <Body />
-          </div>
-        </Refresh.Provider>
-      </InScope.Provider>
+      <Refresh.Provider value={refresh}>
+        <ScopedView range={range} services={services} />
+      </Refresh.Provider>
     );
   };
   return (
@@ -88,11 +76,12 @@ function Page() {
  */
 function useServices(selected: Selection) {
   const query = useUnscoped("services", { ...selected, limit: MOST_ROWS });
-  const asked = { key: JSON.stringify(selected), refresh: useContext(Refresh) };
+  const asked = useContext(Refresh);
   const answered = useRef(asked);
   if (!query.loading) answered.current = asked;
-  const { key, refresh } = answered.current;
-  return { query: key === asked.key ? query : { loading: true }, refresh };
+  const refresh = answered.current;
+  // By now an answer has told the server's time.
+  return { query, refresh: { ...refresh, now: refresh.now + clockSkew() } };
 }
 
 function NoMatch() {

@@ -1,9 +1,11 @@
 import { useRef, useState } from "preact/hooks";
-import { exactTime, span, zoneName } from "../format/time";
+import { span, zoneName } from "../format/time";
 import { Icon, IconButton } from "../parts/icon";
 import { Tabs } from "../parts/link";
-import { boundParam, resolve, transform, type Range } from "../state/range";
+import { serverNow } from "../state/clock";
+import { resolve, transform, type Range } from "../state/range";
 import { zoomTo } from "../state/scope";
+import { boundParams, readableTime } from "../state/typed-range";
 import { go, param, zone } from "../state/url";
 
 const PRESETS: [label: string, from?: string, to?: string][] = [
@@ -19,13 +21,21 @@ const PRESETS: [label: string, from?: string, to?: string][] = [
 export function RangePicker({ range }: { range?: Range }) {
   const form = useRef<HTMLFormElement>(null);
   const [problem, setProblem] = useState<string>();
-  const today = range?.to ?? Date.now();
+  const today = range?.to ?? serverNow();
   const field = (name: string) => form.current?.elements.namedItem(name) as HTMLInputElement;
+  /** Fills the fields that the reader has not typed in. An open end stays open. */
   const fill = () => {
     for (const name of ["from", "to"] as const) {
-      const relative = /^now/i.test(param(name) ?? "");
-      field(name).value = relative || !range ? (param(name) ?? "") : exactTime(range[name], zone());
+      const [input, given] = [field(name), param(name) ?? ""];
+      if (input.value !== input.defaultValue) continue;
+      const isKept = /^now/i.test(given) || (name === "to" && !given);
+      input.value = input.defaultValue =
+        isKept || !range ? given : readableTime(range[name], zone());
     }
+  };
+  const reset = () => {
+    form.current?.reset();
+    fill();
     setProblem(undefined);
   };
   const apply = (from?: string, to?: string) => {
@@ -35,8 +45,9 @@ export function RangePicker({ range }: { range?: Range }) {
   const submit = (event: Event) => {
     event.preventDefault();
     try {
-      const [from, to] = ["from", "to"].map((name) => boundParam(field(name).value, zone(), today));
-      resolve({ from, to }, range, Date.now());
+      const now = serverNow();
+      const { from, to } = boundParams(field("from").value, field("to").value, zone(), today, now);
+      resolve({ from, to }, range, now);
       apply(from, to);
     } catch (error) {
       setProblem((error as Error).message);
@@ -66,7 +77,7 @@ export function RangePicker({ range }: { range?: Range }) {
         class="sheet"
         popover="auto"
         ref={form}
-        onBeforeToggle={fill}
+        onBeforeToggle={reset}
         onSubmit={submit}
       >
         <div class="typed">
@@ -80,7 +91,7 @@ export function RangePicker({ range }: { range?: Range }) {
             />
           </label>
           <label>
-            To <input name="to" autocomplete="off" />
+            To <input name="to" autocomplete="off" placeholder="the latest data" />
           </label>
           {problem ? (
             <small class="problem" role="alert">
@@ -90,7 +101,7 @@ export function RangePicker({ range }: { range?: Range }) {
             <small>14:03, 2026-01-31 14:03 or now-15m</small>
           )}
           <button class="primary">Apply</button>
-          {/* The fields are in the old zone until they are filled again. */}
+          {/* What was filled in is in the old zone until it is filled again. */}
           <div onClick={fill}>
             <Tabs name="tz" label="Time zone" options={["local", "utc"]} value={zone()} />
           </div>

@@ -44,15 +44,45 @@ export function useShortcuts(range: Range | undefined): void {
       d: toggleTheme,
     };
     const press = (event: KeyboardEvent) => {
-      const typing = (event.target as Element).closest("input, select, dialog");
       const action = actions[event.key];
-      if (!action || typing || event.ctrlKey || event.metaKey) return;
+      if (isTyping(event) || !action || isChord(event)) return;
       event.preventDefault();
       action();
     };
     addEventListener("keydown", press);
-    return () => removeEventListener("keydown", press);
+    addEventListener("change", releaseMenu);
+    return () => {
+      removeEventListener("keydown", press);
+      removeEventListener("change", releaseMenu);
+    };
   });
+}
+
+/** Many layouts need Alt or AltGr for a bracket, but none does for a letter or a digit. */
+function isChord(event: KeyboardEvent): boolean {
+  const control = event.ctrlKey && !event.getModifierState("AltGraph");
+  return event.metaKey || control || (event.altKey && /^\w$/.test(event.key));
+}
+
+/** How long a menu waits for the next letter of an option. */
+const SPELLING_MS = 1000;
+
+/** What was last typed in a menu, and when. */
+let spelt = { text: "", at: -Infinity };
+
+/** A menu keeps only the keys that spell one of its options. */
+function isTyping({ target, key, timeStamp }: KeyboardEvent): boolean {
+  if (!(target instanceof HTMLSelectElement))
+    return Boolean((target as Element).closest("input, dialog"));
+  const text = ((timeStamp - spelt.at < SPELLING_MS ? spelt.text : "") + key).toLowerCase();
+  const spells = [...target.options].some((option) => option.text.toLowerCase().startsWith(text));
+  spelt = { text: spells ? text : "", at: timeStamp };
+  return spells;
+}
+
+/** A choice from an open menu is final. One made by a key may be on the way to another. */
+function releaseMenu({ target, timeStamp }: Event): void {
+  if (target instanceof HTMLSelectElement && timeStamp - spelt.at > SPELLING_MS) target.blur();
 }
 
 export function ShortcutHelp() {

@@ -14,7 +14,7 @@ const EVERYTHING = {
   to: undefined,
 };
 
-export function Sidebar() {
+export function Sidebar({ locked }: { locked: boolean }) {
   return (
     <aside class="sidebar">
       <Link class="brand" to={{ view: undefined, ...EVERYTHING }}>
@@ -28,7 +28,7 @@ export function Sidebar() {
         ))}
       </nav>
       <div class="tools">
-        <Upload />
+        {!locked && <Upload />}
         <button onClick={toggleTheme}>
           <Icon name="theme" /> <span>{theme() === "dark" ? "Light" : "Dark"} theme</span>
         </button>

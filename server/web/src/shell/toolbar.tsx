@@ -2,6 +2,7 @@ import { useContext } from "preact/hooks";
 import { useUnscoped } from "../api/query";
 import { SelectField, ServiceField, TextField } from "../parts/field";
 import { IconButton } from "../parts/icon";
+import { servicesOf } from "../parts/row-key";
 import type { Range } from "../state/range";
 import { INTERVALS, isLive } from "../state/refresh";
 import { Refresh } from "../state/scope";
@@ -16,12 +17,17 @@ export function Toolbar({ range }: { range?: Range }) {
   return (
     <header class="toolbar">
       <h1>{currentView().title}</h1>
-      <ServiceField name="service" none="All" also={{ instance: undefined, zoom: undefined }} />
+      <ServiceField
+        name="service"
+        none="All"
+        also={{ instance: undefined, zoom: undefined, finding: undefined }}
+      />
       <SelectField
         name="instance"
         label="Instance"
         none="All"
-        options={instances.map(({ id }) => id)}
+        options={[...new Set(instances.map(({ id }) => id))]}
+        describe={(id) => (param("service") ? id : `${servicesOf(instances, id)} · ${id}`)}
       />
       <TextField name="selector" label="Labels" placeholder='region="eu"' />
       <div class="time">

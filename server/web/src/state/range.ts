@@ -1,4 +1,4 @@
-import { exactTime, parseTime, type Zone } from "../format/time";
+import { parseTime } from "../format/time";
 
 /** Unix milliseconds. `to` is left out. */
 export interface Range {
@@ -40,6 +40,8 @@ export function storedRange(items: { first_seen: string; last_seen: string }[]):
     to: Math.max(...items.map((item) => Date.parse(item.last_seen))) + 1,
   };
 }
+
+export const overlaps = (a: Range, b: Range): boolean => a.from < b.to && b.from < a.to;
 
 /** The finest round step that cuts the range into at most `steps`, as the API spells it. */
 export function roundStep({ from, to }: Range, steps: number): string {
@@ -87,23 +89,4 @@ export function around(start: string, durationNs: number, leastMs = 5000): Range
   const [from, length] = [Date.parse(start), durationNs / 1e6];
   const margin = Math.max(length / 2, leastMs);
   return { from: from - margin, to: from + length + margin };
-}
-
-/** A typed bound as the address keeps it: relative ones stay so, and the rest no longer need a zone. */
-export function boundParam(typed: string, zone: Zone, today: number): string {
-  const text = typed.trim().toLowerCase();
-  if (text === "" || text === "start") return text;
-  const time = parseTime(typed, Date.now(), zone, today);
-  return text.startsWith("now")
-    ? `now${typed.trim().slice(3).replaceAll(" ", "")}`
-    : rangeParams({ from: time, to: time }).from;
-}
-
-/** The reverse, for a field to show. */
-export function boundText(value: string, zone: Zone): string {
-  try {
-    return /^now/i.test(value) ? value : exactTime(parseTime(value, 0), zone);
-  } catch {
-    return value;
-  }
 }

@@ -6,7 +6,12 @@ const KEY = "heapgauge.token";
 /** What the server takes for a token, with any spaces that were pasted around it. */
 export const TOKEN_PATTERN = String.raw`\s*[!-~]+\s*`;
 
-let onRefusal: ((cause: string) => void) | undefined;
+/** The server wants a token. `cause` is why it refused the one that it was given. */
+export interface Refusal {
+  cause?: string;
+}
+
+let onRefusal: ((cause?: string) => void) | undefined;
 
 export const readToken = (): string | null => localStorage.getItem(KEY);
 
@@ -17,11 +22,20 @@ export function setReadToken(token: string | null): void {
   location.reload();
 }
 
-export const reportRefusal = (cause: string): void => onRefusal?.(cause);
+/** A token that has stopped working is not kept. */
+export function reportRefusal(cause?: string): void {
+  if (cause) localStorage.removeItem(KEY);
+  onRefusal?.(cause);
+}
 
-/** Why the server refused a query, once it has. */
-export function useRefusal(): string | undefined {
-  const [cause, setCause] = useState<string>();
-  useLayoutEffect(() => void (onRefusal = setCause), []);
-  return cause;
+/** Set once the server has refused a query. Signing in or out in another tab holds here too. */
+export function useRefusal(): Refusal | undefined {
+  const [refusal, setRefusal] = useState<Refusal>();
+  useLayoutEffect(() => {
+    onRefusal = (cause) => setRefusal((earlier) => ({ cause: earlier?.cause ?? cause }));
+    const follow = ({ key }: StorageEvent) => (key === KEY || key === null) && location.reload();
+    addEventListener("storage", follow);
+    return () => removeEventListener("storage", follow);
+  }, []);
+  return refusal;
 }

@@ -8,11 +8,19 @@ export type Changes = Record<string, string | undefined>;
 const FILTER = ["service", "instance", "selector", "from", "to"];
 
 /** What carries over from one view to the next. */
-const SHARED = [...FILTER, "tz", "theme", "refresh"];
+const SHARED = [...FILTER, "app", "tz", "theme", "refresh"];
+
+/** These views are about the same records, so what one is narrowed to holds in the other. */
+const OF_ALLOCATIONS = ["allocations", "diff"];
+
+/** The API's filters on what the code did, which rows of allocations and of waits can set. */
+export const CODE_FILTERS = ["class", "thread", "origin", "site", "frame"] as const;
 
 export function param(name: string): string | undefined {
   return new URLSearchParams(location.search).get(name)?.trim() || undefined;
 }
+
+export const isOn = (name: string): boolean => param(name) === "true";
 
 /** The parameter if it is one of `options`, and otherwise the first of them. */
 export function choice<T extends string>(name: string, options: readonly [T, ...T[]]): T {
@@ -21,8 +29,10 @@ export function choice<T extends string>(name: string, options: readonly [T, ...
 
 /** This page's address with changes. Naming a view drops the settings of the one before. */
 export function href(changes: Changes): string {
+  const isAlike = [param("view"), changes.view].every((view) => OF_ALLOCATIONS.includes(view!));
+  const shared = [...SHARED, ...(isAlike ? CODE_FILTERS : [])];
   const kept = [...new URLSearchParams(location.search)]
-    .filter(([name]) => !("view" in changes) || SHARED.includes(name))
+    .filter(([name]) => !("view" in changes) || shared.includes(name))
     // A cursor is a place in one list, and would hide the start of another.
     .filter(([name]) => name !== "cursor" || !FILTER.some((name) => name in changes));
   const merged = Object.entries({ view: undefined, ...Object.fromEntries(kept), ...changes });

@@ -1,7 +1,6 @@
 import { useQuery } from "../api/query";
 import type { AllocationRow, Allocations, Amount, Measure } from "../api/types";
-import { FlameSearch } from "../flame/flame-graph";
-import { Profile } from "../flame/profile";
+import { FlamePanel } from "../flame/panel";
 import {
   bytes,
   count,
@@ -13,37 +12,51 @@ import {
   UNKNOWN,
   whole,
 } from "../format/units";
-import { Nothing, RowKey } from "../parts/durations";
+import { PackagesField } from "../parts/field";
 import { IntervalBar } from "../parts/interval";
-import { Tabs } from "../parts/link";
+import { Tabs, titleOf } from "../parts/link";
+import { Nothing } from "../parts/nothing";
 import { Panel } from "../parts/panel";
+import { RowKey, type Grouping } from "../parts/row-key";
 import { CsvLink, MoreRows, rowLimit, Table } from "../parts/table";
 import { Stat } from "../parts/text";
 import { WarningBadge } from "../parts/warnings";
+import { setting } from "../state/evidence";
+import { useScope } from "../state/scope";
 import { choice } from "../state/url";
 import { AllocationLane } from "./lanes";
+import { MethodPanel } from "./method";
 
-export const GROUPS = ["site", "line", "class", "size", "thread"] as const;
+const GROUPS = [
+  "origin_line",
+  "origin",
+  "class",
+  "site",
+  "line",
+  "size",
+  "thread",
+  "instance",
+] as const;
 export const METRICS = ["objects", "bytes"] as const;
 
 const NONE = "No allocations were sampled in this range.";
 
 export function AllocationsView() {
-  const asked = choice("metric", METRICS);
-  const groups = [...GROUPS, "instance"] as const;
-  const group = choice("group_by", groups);
+  const asked = setting("metric", METRICS);
+  const group = choice("group_by", GROUPS);
   const params = { group_by: group, sort: asked };
   const summary = useQuery("allocations", { ...params, limit: rowLimit("rows", 10) });
-  // Left unsaid, the metric is objects where every size is known, and otherwise bytes.
-  const flame = useQuery("flamegraph", { metric: asked === "bytes" ? asked : undefined });
-  const sized = (summary.data?.total.sized_share ?? 1) === 1;
+  // Asked apart from the table, so that it stays while the grouping changes.
+  const totals = useQuery("allocations", { group_by: "service", limit: 1 });
+  const flameMetric = asked === "bytes" ? asked : undefined;
+  const sized = ((summary.data ?? totals.data)?.total.sized_share ?? 1) === 1;
   const measure = sized ? asked : "bytes";
   const metricTabs = sized && (
     <Tabs name="metric" label="Count" options={METRICS} value={measure} />
   );
   const tableActions = (
     <>
-      <Tabs name="group_by" label="Group by" options={groups} value={group} />
+      <Tabs name="group_by" label="Group by" options={GROUPS} value={group} />
       <CsvLink route="allocations" params={params} />
     </>
   );
@@ -52,8 +65,13 @@ export function AllocationsView() {
       <Panel
         title="Allocated"
         hint="for one instance, with 95% intervals"
-        query={summary}
-        actions={metricTabs}
+        query={totals}
+        actions={
+          <>
+            <PackagesField />
+            {metricTabs}
+          </>
+        }
       >
         {(answer) =>
           isEmpty(answer) ? <Nothing summary={answer}>{NONE}</Nothing> : <Totals answer={answer} />
@@ -71,23 +89,18 @@ export function AllocationsView() {
             <Nothing summary={answer}>{NONE}</Nothing>
           ) : (
             <>
-              <Rows answer={answer} measure={measure} group={group} />
+              <Rows
+                answer={answer}
+                measure={measure}
+                by={{ group, groups: GROUPS, name: "group_by" }}
+              />
               <MoreRows name="rows" shown={answer.rows.length} omitted={answer.omitted_rows} />
             </>
           )
         }
       </Panel>
-      <Panel
-        title="Flame graph"
-        hint={`by ${flame.data?.metric ?? measure}`}
-        query={flame}
-        actions={<FlameSearch />}
-        brief
-      >
-        {(answer) =>
-          answer.total ? <Profile answer={answer} /> : <Nothing summary={answer}>{NONE}</Nothing>
-        }
-      </Panel>
+      <MethodPanel metric={flameMetric} />
+      <FlamePanel title="Flame graph" metric={flameMetric} empty={NONE} />
       <AllocationLane measure={measure} brief />
     </>
   );
@@ -99,6 +112,7 @@ const isEmpty = ({ rows }: Allocations) => rows.length === 0;
 function Totals({ answer }: { answer: Allocations }) {
   const { total, observed_ns, duty_cycle, estimators } = answer;
   const { objects, exact_objects: exact } = total;
+  const { behind } = useScope();
   const rate = (label: string, measure: Measure) => {
     const [amount, unit] = [total[measure], MEASURES[measure]];
     const part =
@@ -127,7 +141,7 @@ function Totals({ answer }: { answer: Allocations }) {
         {estimators.join(", ").replaceAll("_", " ")}, over {known(duty_cycle, percent)} of the time
       </Stat>
       {exact !== null && objects && (
-        <Stat label="Exact count" value={count(exact)}>
+        <Stat label={behind.length ? "Counted so far" : "Exact count"} value={count(exact)}>
           {objects.low <= exact && exact <= objects.high ? "inside" : "outside"}{" "}
           {count(objects.low)} to {count(objects.high)}
         </Stat>
@@ -146,15 +160,7 @@ function bounds(amount: Amount, measure: Measure, seconds?: number): string {
   return `${rate(amount.low)} to ${rate(amount.high)}`;
 }
 
-function Rows({
-  answer,
-  measure,
-  group,
-}: {
-  answer: Allocations;
-  measure: Measure;
-  group: string;
-}) {
+function Rows({ answer, measure, by }: { answer: Allocations; measure: Measure; by: Grouping }) {
   const { rows, total } = answer;
   const seconds = answer.observed_ns / 1e9;
   const [unit, other] = [MEASURES[measure], measure === "objects" ? "bytes" : "objects"] as const;
@@ -182,7 +188,7 @@ function Rows({
   };
   const name = (row: AllocationRow) => (
     <span class="keyed">
-      <RowKey group={group} name={row.key} />
+      <RowKey by={by} row={row} />
       {row.warnings
         .filter((code) => code !== "sizes_unknown")
         .map((code) => (
@@ -196,11 +202,12 @@ function Rows({
     <Table
       rows={rows}
       columns={[
-        { title: group, kind: "name", cell: name },
+        { title: titleOf(by.group), kind: "name", cell: name },
         { title: `${measure}/s`, cell: (row) => <b>{known(amountOf(row).per_second, unit)}</b> },
         { title: "95% interval", kind: "figure", cell: bar },
         {
           title: "Bounds",
+          spare: true,
           cell: (row) => <span class="muted">{bounds(amountOf(row), measure, seconds)}</span>,
         },
         rows.some((row) => exactOf(row) !== undefined) && {
@@ -215,6 +222,7 @@ function Rows({
         },
         {
           title: "Raw share",
+          spare: true,
           hint: "Of the samples, which is what an uncorrected profiler shows",
           cell: (row) => percent(row.samples / (total.samples || 1)),
         },

@@ -1,9 +1,12 @@
+import { useState } from "preact/hooks";
 import { useUnscoped } from "../api/query";
 import type { Instance } from "../api/types";
+import { dateTime } from "../format/time";
 import { ServiceField, TextField } from "../parts/field";
 import { Link } from "../parts/link";
 import { Answered } from "../parts/panel";
-import { boundParam, boundText, halves, rangeParams, withRangeBefore } from "../state/range";
+import { boundParam, boundText } from "../state/typed-range";
+import { halves, storedRange, rangeParams, withRangeBefore } from "../state/range";
 import { selection, useScope, type Selection } from "../state/scope";
 import { param, zone, type Changes } from "../state/url";
 
@@ -25,6 +28,7 @@ export function baseSelection(): Selection | undefined {
 export function Baseline() {
   const { range, filter } = useScope();
   const instances = useUnscoped("instances", { service: filter.service, limit: 500 });
+  const everyInstance = useUnscoped("instances", { limit: 500 });
   const time = {
     write: (value: string) => boundText(value, zone()),
     read: (typed: string) => boundParam(typed, zone(), range.to),
@@ -47,7 +51,14 @@ export function Baseline() {
         </span>
       </header>
       <div class="fields">
-        <ServiceField name="base_service" none="The same" also={{ instance: undefined }} />
+        <ServiceField
+          name="base_service"
+          none="The same"
+          also={{ instance: undefined, base_instance: undefined }}
+        />
+        {param("base_instance") && (
+          <TextField name="base_instance" label="Instance" placeholder="The same" />
+        )}
         <TextField name="base_selector" label="Labels" placeholder='version="1.4"' />
         <TextField name="base_from" label="From" placeholder="now-2h" {...time} />
         <TextField name="base_to" label="To" placeholder="now-1h" {...time} />
@@ -65,7 +76,52 @@ export function Baseline() {
           </div>
         )}
       </Answered>
+      <Answered query={everyInstance}>
+        {({ instances }) => instances.length > 1 && <Pair instances={instances} />}
+      </Answered>
     </section>
+  );
+}
+
+/** Any two recordings or processes, each over the whole of its own time. */
+function Pair({ instances }: { instances: Instance[] }) {
+  const keyOf = ({ service, id }: Instance) => JSON.stringify([service, id]);
+  const [keys, setKeys] = useState<(string | undefined)[]>([]);
+  const [before, after] = [instances[1]!, instances[0]!].map(
+    (usual, i) => instances.find((instance) => keyOf(instance) === keys[i]) ?? usual,
+  ) as [Instance, Instance];
+  const menu = (label: string, chosen: Instance, choose: (key: string) => void) => (
+    <label class="field">
+      <span>{label}</span>
+      <select value={keyOf(chosen)} onChange={({ currentTarget }) => choose(currentTarget.value)}>
+        {instances.map((instance) => (
+          <option key={keyOf(instance)} value={keyOf(instance)}>
+            {instance.service} · {dateTime(Date.parse(instance.first_seen), zone())} · {instance.id}
+          </option>
+        ))}
+      </select>
+    </label>
+  );
+  const base = rangeParams(storedRange([before])!);
+  const compared = {
+    ...CLEARED,
+    ...{
+      base_service: before.service,
+      base_instance: before.id,
+      base_from: base.from,
+      base_to: base.to,
+    },
+    ...{ service: after.service, instance: after.id, selector: undefined },
+    ...rangeParams(storedRange([after])!),
+  };
+  return (
+    <div class="fields">
+      {menu("Before", before, (key) => setKeys([key, keyOf(after)]))}
+      {menu("After", after, (key) => setKeys([keyOf(before), key]))}
+      <Link class="button" to={compared}>
+        Compare these two
+      </Link>
+    </div>
   );
 }
 

@@ -1,33 +1,27 @@
 import { useContext } from "preact/hooks";
 import { MOST_ROWS, all, useQuery, useUnscoped } from "../api/query";
-import type { Diff, DiffRow } from "../api/types";
+import type { Diff } from "../api/types";
+import { FlameControls, flameParams, viewing } from "../flame/controls";
 import { Differential } from "../flame/differential";
-import { FlameSearch } from "../flame/flame-graph";
 import { span } from "../format/time";
-import {
-  change,
-  MEASURES,
-  percent,
-  perSecond,
-  plural,
-  UNKNOWN,
-  whole,
-  type Unit,
-} from "../format/units";
-import { RowKey } from "../parts/durations";
-import { IntervalBar } from "../parts/interval";
-import { Tabs } from "../parts/link";
+import { Link, Tabs } from "../parts/link";
 import { Answered, Failure, Panel } from "../parts/panel";
-import { CsvLink, MoreRows, rowLimit, Table } from "../parts/table";
-import { Badge, Empty, Stat } from "../parts/text";
-import { rangeParams, resolve, storedRange, type Range } from "../state/range";
-import { Refresh, useScope, type Selection } from "../state/scope";
+import { CsvLink, MoreRows, rowLimit } from "../parts/table";
+import { Empty } from "../parts/text";
+import { overlaps, rangeParams, resolve, storedRange, type Range } from "../state/range";
+import { Refresh, selection, useScope, type Selection } from "../state/scope";
 import { choice, param, zone } from "../state/url";
-import { GROUPS, METRICS } from "./allocations";
+import { METRICS } from "./allocations";
 import { Baseline, baseSelection } from "./baseline";
+import { lacking, nameOf, Rows, Totals, unitOf, type Side } from "./verdicts";
 
 const COMPARISONS = ["rate", "share", "total"] as const;
-const TONES = { more: "critical", fewer: "good", inconclusive: "neutral" } as const;
+
+/** Lines move between releases, so methods come first. */
+const GROUPS = ["origin", "origin_line", "class", "site", "line", "size", "thread"] as const;
+
+/** More rows are asked for than shown, so that the count of changes covers them all. */
+const COUNTED_ROWS = 1000;
 
 export function DiffView() {
   const base = baseSelection();
@@ -48,7 +42,14 @@ function WithRange({ base }: { base: Selection }) {
       {({ services }) => {
         if (services.length === 0) return <Empty>No instance matches the baseline.</Empty>;
         try {
-          return <Compared base={base} range={resolve(text, storedRange(services), now)} />;
+          const stored = storedRange(services);
+          return (
+            <Compared
+              base={base}
+              range={resolve(text, stored, now)}
+              latest={resolve({}, stored, now)}
+            />
+          );
         } catch (error) {
           return (
             <Failure title="The baseline has a bad range." message={(error as Error).message} />
@@ -59,7 +60,7 @@ function WithRange({ base }: { base: Selection }) {
   );
 }
 
-function Compared({ base, range }: { base: Selection; range: Range }) {
+function Compared({ base, range, latest }: { base: Selection; range: Range; latest: Range }) {
   const scope = useScope();
   const [compare, metric, group] = [
     choice("compare", COMPARISONS),
@@ -77,7 +78,8 @@ function Compared({ base, range }: { base: Selection; range: Range }) {
     group_by: group,
     warm_up: param("warm_up"),
   };
-  const diff = useQuery("allocations/diff", { ...params, limit: rowLimit("rows", 10) });
+  const shown = rowLimit("rows", 10);
+  const diff = useQuery("allocations/diff", { ...params, limit: Math.max(shown, COUNTED_ROWS) });
   const flameMetric = { metric: diff.data?.metric ?? metric };
   // The server keeps a slice or a roll-up from being on both sides, so its ranges are the ones to draw.
   const ranges: [Range, Range] = [used(diff.data?.base, range), used(diff.data, scope.range)];
@@ -86,8 +88,8 @@ function Compared({ base, range }: { base: Selection; range: Range }) {
     to: new Date(to).toISOString(),
   }));
   const flames = all(
-    useUnscoped("flamegraph", { ...base, ...baseRange, ...flameMetric }),
-    useQuery("flamegraph", { ...currentRange, ...flameMetric }),
+    useQuery("flamegraph", { ...base, ...baseRange, ...flameMetric, ...flameParams() }),
+    useQuery("flamegraph", { ...currentRange, ...flameMetric, ...flameParams() }),
     diff,
   );
   const measures = (
@@ -102,6 +104,17 @@ function Compared({ base, range }: { base: Selection; range: Range }) {
       <CsvLink route="allocations/diff" params={params} />
     </>
   );
+  const sides: [Side, Side] = [
+    { selection: base, range: ranges[0] },
+    { selection: selection(), range: ranges[1] },
+  ];
+  if (diff.data && lacking(diff.data).includes(true)) {
+    return (
+      <Panel title="Verdict" query={diff} brief>
+        {(answer) => <NoVerdict lacks={lacking(answer)} sides={sides} latest={latest} />}
+      </Panel>
+    );
+  }
   return (
     <div class="view">
       <Panel
@@ -110,7 +123,7 @@ function Compared({ base, range }: { base: Selection; range: Range }) {
         query={diff}
         actions={measures}
       >
-        {(answer) => <Totals answer={answer} ranges={ranges} />}
+        {(answer) => <Totals answer={answer} sides={sides} />}
       </Panel>
       <Panel
         title="Changes"
@@ -119,18 +132,18 @@ function Compared({ base, range }: { base: Selection; range: Range }) {
         actions={groups}
         brief
       >
-        {(answer) =>
-          answer.rows.length === 0 ? (
-            <Empty>Neither side has allocation samples.</Empty>
-          ) : (
-            <>
-              <Rows answer={answer} group={group} />
-              <MoreRows name="rows" shown={answer.rows.length} omitted={answer.omitted_rows} />
-            </>
-          )
-        }
+        {(answer) => (
+          <>
+            <Rows answer={answer} shown={shown} by={{ group, groups: GROUPS, name: "group_by" }} />
+            <MoreRows
+              name="rows"
+              shown={shown}
+              omitted={Math.max(answer.rows.length + answer.omitted_rows - shown, 0)}
+            />
+          </>
+        )}
       </Panel>
-      <Panel title="Differential flame graph" query={flames} actions={<FlameSearch />} brief>
+      <Panel title="Differential flame graph" query={flames} actions={<FlameControls />} brief>
         {([base, current, answer]) =>
           base.total && current.total ? (
             <Differential
@@ -138,6 +151,7 @@ function Compared({ base, range }: { base: Selection; range: Range }) {
               current={current}
               compare={answer.compare}
               unit={unitOf(answer)}
+              viewing={viewing()}
             />
           ) : (
             <Empty>
@@ -150,92 +164,34 @@ function Compared({ base, range }: { base: Selection; range: Range }) {
   );
 }
 
-function used(window: Diff["base"] | undefined, asked: Range): Range {
-  return window?.from && window.to
-    ? { from: Date.parse(window.from), to: Date.parse(window.to) }
-    : asked;
-}
-
-function unitOf({ compare, metric }: Pick<Diff, "compare" | "metric">): Unit {
-  return { share: percent, rate: perSecond(MEASURES[metric]), total: MEASURES[metric] }[compare];
-}
-
-const bounds = ({ ratio }: DiffRow) => `${change(ratio.low)} to ${change(ratio.high)}`;
-
-function Totals({ answer, ranges }: { answer: Diff; ranges: [Range, Range] }) {
-  const { total, rows } = answer;
-  const unit = unitOf(answer);
-  const shares = answer.compare === "share";
-  const tally = (verdict: string) => rows.filter((row) => row.verdict === verdict).length;
+/** Says which side has nothing, and offers the baseline's own latest data. */
+function NoVerdict({ lacks, sides, latest }: { lacks: boolean[]; sides: Side[]; latest: Range }) {
+  const isNarrowed = Object.keys(useScope().focus).length > 0;
+  const none = `has no allocation samples${isNarrowed ? " that match the filters" : ""}`;
+  const { from, to } = rangeParams(latest);
   return (
-    <div class="stats">
-      <Stat label="Rows that changed" value={`${tally("more")} up, ${tally("fewer")} down`}>
-        of the {whole(rows.length)} shown
-      </Stat>
-      {shares ? (
-        <Stat label="Overall" value={UNKNOWN}>
-          shares add up to 100%, so when one rises the others fall
-        </Stat>
-      ) : (
-        <Stat label="Overall" value={change(total.ratio.estimate)}>
-          <Badge tone={TONES[total.verdict]}>{total.verdict}</Badge> {bounds(total)}
-          {answer.smallest_rise !== null &&
-            `; a rise of ${percent(answer.smallest_rise)} would show`}
-        </Stat>
+    <div class="empty">
+      <b>No data to compare.</b>
+      {sides.map(
+        ({ selection, range }, i) =>
+          lacks[i] && (
+            <p key={i}>
+              The {i ? "current side" : "baseline"}, {nameOf(selection)}, {none} from{" "}
+              {span(range, zone())}.
+            </p>
+          ),
       )}
-      <Stat
-        label="Baseline"
-        value={shares ? plural(total.base_samples, "sample") : unit(total.base)}
-      >
-        {span(ranges[0], zone())}
-      </Stat>
-      <Stat label="Current" value={shares ? plural(total.samples, "sample") : unit(total.current)}>
-        {span(ranges[1], zone())}
-      </Stat>
+      {lacks[0] && !overlaps(latest, sides[0]!.range) && (
+        <Link class="button" to={{ base_from: from, base_to: to }}>
+          Use the baseline's latest data, {span(latest, zone())}
+        </Link>
+      )}
     </div>
   );
 }
 
-function Rows({ answer, group }: { answer: Diff; group: string }) {
-  const unit = unitOf(answer);
-  // A log scale from a quarter to four times, so that halving and doubling look alike.
-  const at = (ratio: number | null) =>
-    Math.min(Math.max(0.5 + Math.log2(ratio ?? Infinity) / 4, 0), 1);
-  const bar = (row: DiffRow) => (
-    <IntervalBar
-      origin={0.5}
-      low={at(row.ratio.low)}
-      estimate={at(row.ratio.estimate)}
-      high={at(row.ratio.high)}
-      tone={TONES[row.verdict]}
-      label={bounds(row)}
-    />
-  );
-  return (
-    <Table
-      rows={answer.rows}
-      columns={[
-        { title: group, kind: "name", cell: ({ key }) => <RowKey group={group} name={key} /> },
-        {
-          title: "Verdict",
-          kind: "text",
-          cell: ({ verdict }) => <Badge tone={TONES[verdict]}>{verdict}</Badge>,
-        },
-        {
-          title: "Change",
-          cell: ({ ratio, base }) => <b>{base ? change(ratio.estimate) : "new"}</b>,
-        },
-        {
-          title: "Interval",
-          hint: "From a quarter to four times; the line is no change",
-          kind: "figure",
-          cell: bar,
-        },
-        { title: "Bounds", cell: (row) => <span class="muted">{bounds(row)}</span> },
-        { title: "Baseline", cell: (row) => unit(row.base) },
-        { title: "Current", cell: (row) => unit(row.current) },
-        { title: "Samples", cell: (row) => `${whole(row.base_samples)} → ${whole(row.samples)}` },
-      ]}
-    />
-  );
+function used(window: Diff["base"] | undefined, asked: Range): Range {
+  return window?.from && window.to
+    ? { from: Date.parse(window.from), to: Date.parse(window.to) }
+    : asked;
 }

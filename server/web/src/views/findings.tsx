@@ -1,10 +1,13 @@
-import { useQuery } from "../api/query";
+import { useQuery, useUnscoped } from "../api/query";
 import type { Finding } from "../api/types";
 import { named, plural } from "../format/units";
-import { Nothing } from "../parts/durations";
+import { delayOf, EventList } from "../parts/events";
 import { Link } from "../parts/link";
+import { Nothing } from "../parts/nothing";
 import { Panel } from "../parts/panel";
-import { Badge, Facts, Prose } from "../parts/text";
+import { Badge, CodeName, Empty, Facts, Prose } from "../parts/text";
+import { evidenceOf } from "../state/evidence";
+import { useScope } from "../state/scope";
 
 export function Findings() {
   return (
@@ -28,9 +31,61 @@ export function Findings() {
   );
 }
 
-function Card({ finding }: { finding: Finding }) {
+/** The finding whose link led to this view. The panels that show its evidence come next. */
+export function FollowedFinding({ code }: { code: string }) {
+  const { events } = evidenceOf(code);
+  const dismiss = (
+    <Link class="button quiet" to={{ finding: undefined }}>
+      Dismiss
+    </Link>
+  );
+  return (
+    <div class="view">
+      <Panel
+        title="Finding"
+        class={events && "half"}
+        query={useQuery("findings")}
+        actions={dismiss}
+        brief
+      >
+        {({ findings }) => {
+          const finding = findings.find((finding) => finding.code === code);
+          return finding ? (
+            <Card finding={finding} followed />
+          ) : (
+            <Empty>It does not hold for this selection and range.</Empty>
+          );
+        }}
+      </Panel>
+      {events && <LongestEvents kind={events} />}
+    </div>
+  );
+}
+
+function LongestEvents({ kind }: { kind: string }) {
+  // The view's filters are for its own kinds of event.
+  const query = useUnscoped("events", { ...useScope().filter, kind, sort: "duration", limit: 5 });
+  return (
+    <Panel title="Its events" hint="longest first" class="half" query={query} brief>
+      {({ events }) =>
+        events.length ? (
+          <EventList events={events.toSorted((a, b) => delayOf(b) - delayOf(a))} />
+        ) : (
+          <Empty>No single event is stored for it.</Empty>
+        )
+      }
+    </Panel>
+  );
+}
+
+/** The views whose rows have origins that lead on to callers and callees. */
+const TRACING_VIEWS = ["allocations", "locks"];
+
+function Card({ finding, followed }: { finding: Finding; followed?: boolean }) {
   const { severity, title, service, instance, instances, evidence, advice, code, link } = finding;
-  const target = Object.fromEntries(new URLSearchParams(link.slice(link.indexOf("?"))));
+  const { origin, holder } = finding;
+  const linked = Object.fromEntries(new URLSearchParams(link.slice(link.indexOf("?"))));
+  const target = { instance: undefined, ...linked };
   const facts = Object.entries(evidence).map(([name, value]): [string, string] => {
     const { label, unit } = named(name);
     return [label, unit(value)];
@@ -46,10 +101,32 @@ function Card({ finding }: { finding: Finding }) {
         </span>
       </header>
       <h3>
-        <Link to={{ instance: undefined, ...target }}>
+        {followed ? (
           <Prose text={title} />
-        </Link>
+        ) : (
+          <Link to={target}>
+            <Prose text={title} />
+          </Link>
+        )}
       </h3>
+      {origin && (
+        <div class="blamed">
+          <span class="muted">Origin</span>
+          {TRACING_VIEWS.includes(linked.view!) && code !== "deadlock" ? (
+            <Link to={{ ...target, origin }}>
+              <CodeName name={origin} />
+            </Link>
+          ) : (
+            <CodeName name={origin} />
+          )}
+        </div>
+      )}
+      {holder && (
+        <div class="blamed">
+          <span class="muted">Holder</span>
+          <CodeName name={holder} />
+        </div>
+      )}
       <Facts facts={facts} />
       <p>
         <Prose text={advice} />

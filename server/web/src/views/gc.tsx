@@ -5,12 +5,14 @@ import { MmuCurve } from "../charts/mmu";
 import { pointsOf } from "../charts/steps";
 import { exactTime } from "../format/time";
 import { duration, known, whole } from "../format/units";
-import { DurationPanel, DurationStats, Nothing, whyUnobserved } from "../parts/durations";
+import { DurationPanel, DurationStats } from "../parts/durations";
 import { EventList } from "../parts/events";
+import { NoneRecorded, Nothing, whyUnobserved } from "../parts/nothing";
 import { Panel } from "../parts/panel";
+import { servicesOf } from "../parts/row-key";
 import { Table } from "../parts/table";
 import { Empty } from "../parts/text";
-import { hasOmissions, ifRecorded } from "../parts/warnings";
+import { hasOmissions } from "../parts/warnings";
 import { roundStep } from "../state/range";
 import { useScope } from "../state/scope";
 import { zone } from "../state/url";
@@ -19,8 +21,10 @@ const NO_PAUSES = "No GC pauses in this range.";
 const MOST_EVENTS = 5000;
 
 export function GcView() {
-  const { range } = useScope();
+  const { range, focus } = useScope();
   const pauses = useQuery("gc/pauses", { limit: 1 });
+  // A collector that stalls threads can have pauses that look healthy.
+  const stalled = Boolean(useQuery("gc/stalls", { limit: 1 }).data?.total.count);
   const heat = useSeries(["gc_pauses"], { step: roundStep(range, 80) });
   const worst = useQuery("events", { kind: "pause", sort: "duration", limit: 5 });
   return (
@@ -33,12 +37,22 @@ export function GcView() {
         )}
       </Panel>
       {hasOmissions(pauses.data) && <CountedCollections />}
+      <DurationPanel
+        title="Pause percentiles"
+        hint="why the collector stopped every thread"
+        route="gc/pauses"
+        name="pauses"
+        groups={["cause", "name", "origin_line", "service", "instance"]}
+        empty={NO_PAUSES}
+        brief
+      />
+      {stalled && <Stalls />}
       <Panel title="Pause heatmap" class="wide" query={heat} brief>
         {([answer]) =>
           answer && pointsOf(answer).some(({ histogram }) => histogram?.length) ? (
             <Heatmap answer={answer} />
           ) : (
-            <Empty>{ifRecorded(answer, NO_PAUSES)}</Empty>
+            <NoneRecorded answer={answer}>{NO_PAUSES}</NoneRecorded>
           )
         }
       </Panel>
@@ -47,22 +61,14 @@ export function GcView() {
           answer.events.length ? (
             <EventList events={answer.events} />
           ) : (
-            <Empty>{ifRecorded(answer, NO_PAUSES)}</Empty>
+            <NoneRecorded answer={answer}>{NO_PAUSES}</NoneRecorded>
           )
         }
       </Panel>
-      <DurationPanel
-        title="Pause percentiles"
-        class="wide"
-        route="gc/pauses"
-        name="pauses"
-        groups={["name", "cause", "service", "instance"]}
-        empty={NO_PAUSES}
-        brief
-      />
+      <CyclesPanel />
       <Panel
         title="Minimum mutator utilisation"
-        hint="by window length"
+        hint={`by window length${Object.keys(focus).length ? ", whatever the filters" : ""}`}
         class="narrow"
         query={useQuery("gc/mmu")}
         brief
@@ -75,13 +81,12 @@ export function GcView() {
           )
         }
       </Panel>
-      <CyclesPanel />
       <DurationPanel
         title="Cycles"
         hint="whole collections; they contain their pauses"
         route="gc/cycles"
         name="cycles"
-        groups={["name", "cause", "instance"]}
+        groups={["name", "cause", "origin_line", "instance"]}
         empty="No collections in this range."
         brief
       />
@@ -94,15 +99,7 @@ export function GcView() {
         empty="No concurrent phases in this range."
         brief
       />
-      <DurationPanel
-        title="Allocation stalls"
-        hint="one thread waiting for free memory"
-        route="gc/stalls"
-        name="stalls"
-        groups={["name", "thread", "instance"]}
-        empty="No stalls were recorded in this range."
-        brief
-      />
+      {!stalled && <Stalls />}
       <DurationPanel
         title="Other safepoints"
         hint="every thread stopped, but not for GC"
@@ -113,6 +110,20 @@ export function GcView() {
         brief
       />
     </>
+  );
+}
+
+function Stalls() {
+  return (
+    <DurationPanel
+      title="Allocation stalls"
+      hint="one thread waiting for free memory"
+      route="gc/stalls"
+      name="stalls"
+      groups={["name", "thread", "instance"]}
+      empty="No stalls were recorded in this range."
+      brief
+    />
   );
 }
 
@@ -132,13 +143,15 @@ function CountedCollections() {
     >
       {([counts, times]) => {
         const time = (collector?: string) =>
-          times.counters.find(({ attributes }) => attributes.collector === collector)?.increase;
+          times.counters.find(
+            ({ attributes, readings }) => readings && attributes.collector === collector,
+          )?.increase;
         return (
           <Table
             rows={counts.counters}
             columns={[
               { title: "Collector", kind: "name", cell: (row) => row.attributes.collector },
-              { title: "Count", cell: (row) => known(row.increase, whole) },
+              { title: "Count", cell: (row) => known(row.readings ? row.increase : null, whole) },
               { title: "Total", cell: (row) => known(time(row.attributes.collector), duration) },
             ]}
           />
@@ -157,11 +170,13 @@ function CyclesPanel() {
     kind: "cycle,phase,pause",
     limit: instance ? MOST_EVENTS : 1,
   });
-  const hint = busiest.data?.omitted_rows
-    ? `of ${instance}, the busiest instance; click one to zoom`
-    : "click one to zoom";
+  const { roster } = useScope();
+  const hint =
+    instance && busiest.data?.omitted_rows
+      ? `of ${servicesOf(roster, instance)} · ${instance}, the busiest instance; click one to zoom`
+      : "click one to zoom";
   return (
-    <Panel title="Collections" hint={hint} query={all(busiest, listed)} brief>
+    <Panel title="Collections" class="wide" hint={hint} query={all(busiest, listed)} brief>
       {([cycles, { events, next_cursor }]) =>
         events.some(({ kind }) => kind === "cycle") ? (
           <>

@@ -55,7 +55,15 @@ function InstanceTable({ instances }: { instances: Instance[] }) {
     <Table
       rows={instances}
       columns={[
-        { title: "Service", kind: "text", cell: ({ service }) => <b>{service}</b> },
+        {
+          title: "Service",
+          kind: "text",
+          cell: ({ service }) => (
+            <Link class="clipped" to={{ service }} title={service}>
+              <b>{service}</b>
+            </Link>
+          ),
+        },
         {
           title: "Instance",
           kind: "name",
@@ -67,7 +75,11 @@ function InstanceTable({ instances }: { instances: Instance[] }) {
           ),
         },
         { title: "Health", kind: "text", cell: (instance) => <Health instance={instance} /> },
-        { title: "Started", cell: ({ started }) => dateTime(Date.parse(started), zone()) },
+        {
+          title: "Started",
+          spare: true,
+          cell: ({ started }) => dateTime(Date.parse(started), zone()),
+        },
         {
           title: "Ran for",
           cell: (instance) => duration((end(instance) - Date.parse(instance.started)) * 1e6),

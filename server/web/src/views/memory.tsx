@@ -1,54 +1,67 @@
-import { all, useQuery, useSeries } from "../api/query";
-import type { Counter, DurationRow, TimeSeries } from "../api/types";
-import { bytes, duration, known, named, perSecond, plural, signed } from "../format/units";
+import { all, MOST_ROWS, useQuery } from "../api/query";
+import type { Counter, DurationRow } from "../api/types";
+import { GAUGES, type Gauge } from "../charts/traces";
+import { bytes, duration, known, plural, signed } from "../format/units";
 import { EventList } from "../parts/events";
-import { Labels } from "../parts/health";
+import { Link } from "../parts/link";
 import { Panel } from "../parts/panel";
-import { CsvLink, Table } from "../parts/table";
+import { CsvLink } from "../parts/table";
 import { Empty, Stat } from "../parts/text";
 import { useScope } from "../state/scope";
-import { MemoryLane, type Gauge } from "./lanes";
+import { MemoryLane } from "./lanes";
+import { Readings } from "./readings";
 
 const PROCESS: Gauge[] = [
-  ["rss_bytes", "RSS", "purple"],
-  ["heap_committed_bytes", "Heap committed", "blue"],
-  ["native_outstanding_bytes", "Native, in use", "teal"],
-  ["native_retained_bytes", "Native, freed but kept", "orange", "area"],
-  ["container_memory_bytes", "Container", "pink"],
-  ["container_memory_limit_bytes", "Memory limit", "red", "dashes"],
+  GAUGES.rss,
+  { name: "heap_committed_bytes", label: "Heap committed", colour: "blue" },
+  { name: "native_outstanding_bytes", label: "Native, in use", colour: "teal" },
+  {
+    name: "native_retained_bytes",
+    label: "Native, freed but kept",
+    colour: "orange",
+    shape: "area",
+  },
+  GAUGES.container,
+  GAUGES.limit,
 ];
 
 const HEAP: Gauge[] = [
-  ["heap_used_bytes", "Used", "blue", "area"],
-  ["heap_live_bytes", "Live", "teal"],
-  ["heap_max_bytes", "Maximum", "grey", "dashes"],
+  { ...GAUGES.used, label: "Used" },
+  { ...GAUGES.live, label: "Live" },
+  { name: "heap_max_bytes", label: "Maximum", colour: "grey", shape: "dashes", backdrop: true },
 ];
 
 /** Only some sources send these, and the server refuses a name that it has never seen. */
-const OPTIONAL: Gauge[] = [
-  ["metaspace_committed_bytes", "Metaspace", "yellow"],
-  ["direct_buffer_bytes", "Direct buffers", "green"],
-  ["unexplained_bytes", "Unexplained", "grey"],
+const OPTIONAL_PROCESS: Gauge[] = [
+  { name: "metaspace_committed_bytes", label: "Metaspace", colour: "yellow" },
+  { name: "direct_buffer_bytes", label: "Direct buffers", colour: "green" },
+  { name: "unexplained_bytes", label: "Unexplained", colour: "grey" },
 ];
+const OPTIONAL_HEAP: Gauge[] = [{ name: "heap_old_bytes", label: "Old", colour: "orange" }];
 
 export function MemoryView() {
   const { instances } = useScope();
-  const counters = useQuery("counters", { limit: 500 });
-  const levels = all(
-    useSeries([...PROCESS, ...HEAP].map(([name]) => name)),
-    useQuery("trims", { limit: 1 }),
-  );
-  const sent = OPTIONAL.filter(([name]) =>
-    counters.data?.counters.some((row) => row.name === name),
-  );
-  const hint = `at the end of the range${instances > 1 ? ", as the mean of the instances" : ""}`;
+  // A series would reach to the end of its last step, which can be after the range.
+  const counters = useQuery("counters", { limit: MOST_ROWS });
+  const levels = all(counters, useQuery("trims", { limit: 1 }));
+  const sent = ({ name }: Gauge) => counters.data?.counters.some((row) => row.name === name);
+  const step = counters.data?.resolution_ms;
+  const hint = [
+    "as last read in the range",
+    step && `which retention widens to steps of ${duration(step * 1e6)}`,
+    instances > 1 && "and as the mean of the instances",
+  ];
   return (
     <>
-      <Panel title="Where the memory is" hint={hint} query={levels}>
-        {([answers, trims]) => <Levels answers={answers} trims={trims.total} />}
+      <Panel title="Where the memory is" hint={hint.filter(Boolean).join(", ")} query={levels}>
+        {([{ counters }, trims]) => <Levels counters={counters} trims={trims.total} />}
       </Panel>
-      <MemoryLane title="Process" gauges={[...PROCESS, ...sent]} height={240} />
-      <MemoryLane title="Managed heap" gauges={HEAP} />
+      <MemoryLane
+        title="Process"
+        gauges={[...PROCESS, ...OPTIONAL_PROCESS.filter(sent)]}
+        height={240}
+      />
+      <MemoryLane title="Managed heap" gauges={[...HEAP, ...OPTIONAL_HEAP.filter(sent)]} />
       <Panel
         title="Gauges and counters"
         hint="counters that did not rise are left out"
@@ -57,47 +70,51 @@ export function MemoryView() {
         actions={<CsvLink route="counters" params={{}} />}
         brief
       >
-        {({ counters, omitted_rows }) => (
-          <>
-            {counters.length ? (
-              <Readings counters={counters} />
-            ) : (
-              <Empty>No readings in this range.</Empty>
-            )}
-            {omitted_rows > 0 && (
-              <p class="footnote">{plural(omitted_rows, "more row")} are in the CSV.</p>
-            )}
-          </>
-        )}
-      </Panel>
-      <Panel
-        title="Trims"
-        hint="longest first"
-        class="narrow"
-        query={useQuery("events", { kind: "trim", sort: "duration", limit: 10 })}
-      >
-        {({ events }) =>
-          events.length ? (
-            <EventList events={events} />
+        {({ counters }) =>
+          counters.length ? (
+            <Readings counters={counters} />
           ) : (
-            <Empty>
-              No trims in this range. The agent's <code>--trim-interval 30s</code> turns them on.
-            </Empty>
+            <Empty>No readings in this range.</Empty>
           )
         }
       </Panel>
+      <Trims />
     </>
   );
 }
 
-function Levels({ answers, trims }: { answers: TimeSeries[]; trims: DurationRow }) {
+function Trims() {
+  const query = all(
+    useQuery("events", { kind: "trim", sort: "duration", limit: 10 }),
+    useQuery("trims", { from: undefined, to: undefined, limit: 1 }),
+  );
+  return (
+    <Panel title="Trims" hint="longest first" class="narrow" query={query} brief>
+      {([{ events }, { total }]) =>
+        events.length ? (
+          <EventList events={events} />
+        ) : total.count ? (
+          <Empty>
+            No trims in this range, but {plural(total.count, "trim")} at other times.{" "}
+            <Link to={{ from: "start", to: undefined }}>Show all that is stored</Link>
+          </Empty>
+        ) : (
+          <Empty>
+            No trims so far. An agent that has <code>--trim-interval</code> makes the first once
+            that time has passed.
+          </Empty>
+        )
+      }
+    </Panel>
+  );
+}
+
+function Levels({ counters, trims }: { counters: Counter[]; trims: DurationRow }) {
   const level = (label: string, name: string, note?: string) => {
-    const { first = 0, last } = answers.find(({ metric }) => metric === name)?.series[0] ?? {};
+    const row = counters.find((row) => row.name === name);
     return (
-      <Stat label={label} value={known(last, bytes)}>
-        {last === undefined
-          ? "not measured"
-          : (note ?? `${signed(last - first, bytes)} over the range`)}
+      <Stat label={label} value={known(row?.last, bytes)}>
+        {row?.last == null ? "not measured" : (note ?? movement(row))}
       </Stat>
     );
   };
@@ -119,37 +136,8 @@ function Levels({ answers, trims }: { answers: TimeSeries[]; trims: DurationRow 
   );
 }
 
-function Readings({ counters }: { counters: Counter[] }) {
-  const gauge = (field: "last" | "min" | "max") => (row: Counter) =>
-    row.kind === "gauge" && known(row[field], named(row.name).unit);
-  return (
-    <Table
-      rows={counters
-        .filter(({ increase }) => increase !== 0)
-        .toSorted((a, b) => b.kind.localeCompare(a.kind))}
-      columns={[
-        {
-          title: "Name",
-          kind: "name",
-          cell: ({ name, attributes }) => (
-            <span class="keyed">
-              {name} <Labels labels={attributes} />
-            </span>
-          ),
-        },
-        { title: "Last", cell: gauge("last") },
-        { title: "Least", cell: gauge("min") },
-        { title: "Most", cell: gauge("max") },
-        {
-          title: "Increase",
-          cell: (row) => row.kind === "counter" && known(row.increase, named(row.name).unit),
-        },
-        {
-          title: "Rate",
-          cell: (row) =>
-            row.kind === "counter" && known(row.per_second, perSecond(named(row.name).unit)),
-        },
-      ]}
-    />
-  );
+/** It takes two readings to know of a change, or of none. */
+function movement({ readings, first, last }: Counter): string {
+  if (readings < 2) return readings ? "read once in the range" : "last read before the range";
+  return `${signed(last! - first!, bytes)} over the range`;
 }

@@ -1,175 +1,120 @@
-import { useContext } from "preact/hooks";
-import { MOST_ROWS, all, useQuery, useSeries } from "../api/query";
-import type { Point, Service, TimeSeries } from "../api/types";
+import { MOST_ROWS, all, useQuery, useSeries, useSeriesOf, type Query } from "../api/query";
+import type { Point, TimeSeries } from "../api/types";
 import { knownMeasure, longest, rates, stepsOf, type Value, type Trace } from "../charts/steps";
 import { TimeChart } from "../charts/time-chart";
-import {
-  bytes,
-  count,
-  duration,
-  known,
-  MEASURES,
-  percent,
-  perSecond,
-  UNKNOWN,
-  whole,
-  type Unit,
-} from "../format/units";
-import { Ago, isRecent, Lost } from "../parts/health";
-import { Link } from "../parts/link";
+import { COLOURS } from "../charts/traces";
+import { duration, MEASURES, perSecond, whole, type Unit } from "../format/units";
 import { Panel } from "../parts/panel";
-import { MoreRows, rowLimit, Table } from "../parts/table";
-import { Badge } from "../parts/text";
 import { hasOmissions } from "../parts/warnings";
 import { roundStep } from "../state/range";
-import { Refresh, useScope } from "../state/scope";
+import { useScope } from "../state/scope";
 import { Findings } from "./findings";
+import { Services } from "./services";
 
 const HOUR = 3_600_000;
-const COLOURS = ["blue", "orange", "teal", "purple", "green", "pink", "yellow", "red", "grey"];
 
 export function Overview() {
-  const { filter, range } = useScope();
-  const group = filter.service ? "instance" : "service";
-  // Steps of an hour are read from the hour roll-ups, which for a fleet's day is far quicker.
-  const isAboutADay = range.to - range.from > 15 * HOUR && range.to - range.from <= 30 * HOUR;
-  const step = roundStep(range, isAboutADay ? 30 : 60);
-  const params = { group_by: group, limit: COLOURS.length, step };
-  const [allocated, pauses] = [useSeries(["bytes"], params), useSeries(["gc_pauses"], params)];
-  const measure = knownMeasure(allocated.data?.[0], "objects");
-
+  const group = useScope().filter.service ? "instance" : "service";
+  const grouped = { group_by: group, limit: MOST_ROWS };
+  const [allocations, pauses] = [useQuery("allocations", grouped), useQuery("gc/pauses", grouped)];
+  const measure = (allocations.data?.total.sized_share ?? 1) === 1 ? "objects" : "bytes";
+  const allocated = useLargest("bytes", group, allocations, (row) => row[measure]?.per_second ?? 0);
+  const paused = useLargest("gc_pauses", group, pauses, (row) => row.max_ns);
+  const shown = knownMeasure(allocated.data?.[0][0], measure);
   return (
     <>
       <Panel
         title="Allocation rate"
-        hint={`${measure} a second, by ${group}`}
+        hint={`${shown} a second, by ${group}`}
         class="half"
         query={allocated}
         brief
       >
-        {([answer]) => (
+        {(data) => (
           <Trend
-            answer={answer!}
-            values={(points) => rates(points, measure, "estimate")}
-            unit={perSecond(MEASURES[measure])}
-            binary={measure === "bytes"}
+            label="Allocation rate"
+            data={data}
+            values={(points) => rates(points, shown, "estimate")}
+            unit={perSecond(MEASURES[shown])}
+            binary={shown === "bytes"}
           />
         )}
       </Panel>
-      <Panel title="Longest GC pause" hint={`by ${group}`} class="half" query={pauses} brief>
-        {([answer]) => <Trend answer={answer!} values={longest} unit={duration} />}
+      <Panel title="Longest GC pause" hint={`by ${group}`} class="half" query={paused} brief>
+        {(data) => (
+          <Trend
+            label="Longest GC pause"
+            data={data}
+            values={longest}
+            unit={duration}
+            kinds={["pause"]}
+          />
+        )}
       </Panel>
-      <Services />
+      <Services allocations={allocations} pauses={pauses} />
       <Findings />
     </>
   );
 }
 
+/** Some series, and how many there are in all. */
+type Largest = [answers: TimeSeries[], groups: number];
+
+/** A series for each group. Where there are too many, the summary says which are the largest. */
+function useLargest<Row extends { key: string }>(
+  metric: string,
+  group: string,
+  summary: Query<{ rows: Row[] }>,
+  size: (row: Row) => number,
+): Query<Largest> {
+  const { range } = useScope();
+  // Steps of an hour are read from the hour roll-ups, which for a fleet's day is far quicker.
+  const isAboutADay = range.to - range.from > 15 * HOUR && range.to - range.from <= 30 * HOUR;
+  const params = { group_by: group, step: roundStep(range, isAboutADay ? 30 : 60) };
+  const first = useSeries([metric], { ...params, limit: COLOURS.length });
+  const omitted = first.data?.[0]?.omitted_series ?? 0;
+  const ranked = omitted ? (summary.data?.rows.toSorted((a, b) => size(b) - size(a)) ?? []) : [];
+  // In order of name, so that a change of rank changes neither the colours nor the question.
+  const keys = ranked
+    .slice(0, COLOURS.length)
+    .map(({ key }) => key)
+    .sort();
+  const chosen = useSeriesOf(keys.map((key) => ({ ...params, metric, [group]: key })));
+  const query = omitted && !first.error ? all(summary, chosen) : undefined;
+  const answers = keys.length ? chosen.data : query && !summary.data ? undefined : first.data;
+  const groups = omitted + (first.data?.[0]?.series.length ?? 0);
+  return { ...(query ?? first), data: answers && [answers, groups] };
+}
+
 interface TrendProps {
-  answer: TimeSeries;
+  label: string;
+  data: Largest;
   values: (points: Point[]) => Value[];
   unit: Unit;
   binary?: boolean;
+  kinds?: string[];
 }
 
-function Trend({ answer, values, ...scale }: TrendProps) {
-  const traces = answer.series.map(({ key, points }, i): Trace => {
-    return { label: key, colour: COLOURS[i]!, shape: "steps", values: values(points) };
-  });
+function Trend({ data: [answers, groups], values, ...chart }: TrendProps) {
+  const traces = answers
+    .flatMap(({ series }) => series)
+    .map(({ key, points }, i): Trace => {
+      return { label: key, colour: COLOURS[i]!, shape: "steps", values: values(points) };
+    });
   return (
     <>
       <TimeChart
-        label={answer.metric}
-        steps={stepsOf([answer])}
+        steps={stepsOf(answers)}
         traces={traces}
         height={150}
-        omissions={hasOmissions(answer)}
-        {...scale}
+        omissions={hasOmissions(answers)}
+        {...chart}
       />
-      {answer.omitted_series > 0 && (
-        <p class="footnote">The first by name; {whole(answer.omitted_series)} more are left out.</p>
+      {groups > traces.length && (
+        <p class="footnote">
+          The largest {traces.length} of {whole(groups)}.
+        </p>
       )}
     </>
-  );
-}
-
-function Services() {
-  const { now } = useContext(Refresh);
-  const byService = { group_by: "service", limit: MOST_ROWS };
-  const query = all(
-    // Services outside the range are listed too, or an old recording could not be found.
-    useQuery("services", { from: undefined, to: undefined, limit: rowLimit("service_rows", 12) }),
-    useQuery("allocations", byService),
-    useQuery("gc/pauses", byService),
-    useQuery("locks", byService),
-  );
-  return (
-    <Panel title="Services" hint="rates are for one instance" query={query} brief>
-      {([{ services, omitted_rows }, allocations, pauses, locks]) => {
-        const of = <Row extends { key: string }>({ rows }: { rows: Row[] }, { name }: Service) =>
-          rows.find(({ key }) => key === name);
-        const objects = (service: Service) => {
-          const row = of(allocations, service);
-          const { per_second, low, high, estimate } = row?.objects ?? {};
-          if (row && row.sized_share < 1) return <span class="muted">sizes unknown</span>;
-          if (!per_second || !estimate) return UNKNOWN;
-          return (
-            <>
-              <b>{count(per_second)}</b>{" "}
-              <small>±{percent(Number(((high! - low!) / 2 / estimate).toPrecision(2)))}</small>
-            </>
-          );
-        };
-        const status = ({ last_seen }: Service) =>
-          isRecent(last_seen, now) ? (
-            <Badge tone="good">Reporting</Badge>
-          ) : (
-            <Badge tone="neutral">Not reporting</Badge>
-          );
-        return (
-          <>
-            <Table
-              rows={services}
-              columns={[
-                {
-                  title: "Service",
-                  kind: "name",
-                  cell: ({ name }) => <Link to={{ view: "timeline", service: name }}>{name}</Link>,
-                },
-                { title: "Health", kind: "text", cell: status },
-                { title: "Last seen", cell: (service) => <Ago time={service.last_seen} /> },
-                {
-                  title: "Instances",
-                  cell: ({ name, instances }) => (
-                    <Link to={{ view: "instances", service: name }}>{whole(instances)}</Link>
-                  ),
-                },
-                { title: "Objects/s", cell: objects },
-                {
-                  title: "Bytes/s",
-                  cell: (service) => known(of(allocations, service)?.bytes.per_second, bytes),
-                },
-                {
-                  title: "P99 pause",
-                  cell: (service) => known(of(pauses, service)?.p99_ns, duration),
-                },
-                {
-                  title: "Worst pause",
-                  cell: (service) => known(of(pauses, service)?.max_ns, duration),
-                },
-                {
-                  title: "Lock wait",
-                  hint: "Time that threads waited, in each second",
-                  cell: (service) =>
-                    known(of(locks, service)?.time_share, (share) => `${duration(share * 1e9)}/s`),
-                },
-                { title: "Lost data", cell: (service) => <Lost {...service} /> },
-              ]}
-            />
-            <MoreRows name="service_rows" shown={services.length} omitted={omitted_rows} />
-          </>
-        );
-      }}
-    </Panel>
   );
 }

@@ -2,44 +2,26 @@ import { useContext } from "preact/hooks";
 import { all, useQuery } from "../api/query";
 import type { Instance } from "../api/types";
 import type { Mark } from "../charts/time-chart";
-import { dateTime, span } from "../format/time";
-import { describeKind, EventList } from "../parts/events";
-import { SelectField, TextField } from "../parts/field";
+import { GAUGES } from "../charts/traces";
+import { dateTime } from "../format/time";
 import { Health, health, Labels, Lost } from "../parts/health";
-import { Link, Tabs } from "../parts/link";
-import { Answered, Panel } from "../parts/panel";
-import { MoreRows, rowLimit } from "../parts/table";
-import { Empty } from "../parts/text";
-import { ifRecorded } from "../parts/warnings";
-import { rangeParams, type Range } from "../state/range";
+import { describeKind } from "../parts/kinds";
+import { Answered } from "../parts/panel";
+import type { Range } from "../state/range";
 import { Refresh, useScope } from "../state/scope";
-import { choice, param, zone } from "../state/url";
-import { AllocationLane, LongestLane, MEMORY_GAUGES, MemoryLane, ThrottlingLane } from "./lanes";
+import { param, zone } from "../state/url";
+import { EventsPanel } from "./event-panel";
+import { AllocationLane, LongestLane, MemoryLane, ThrottlingLane } from "./lanes";
 
-const KINDS = [
-  "pause",
-  "safepoint",
-  "stall",
-  "monitor",
-  "park",
-  "cancellation",
-  "pinned",
-  "trim",
-  "attach",
-  "loss",
-];
-
-/** These are long but hold nobody up, so they are listed only on request. */
-const CONCURRENT_KINDS = ["cycle", "phase"];
-
-const SORTS = ["duration", "time"] as const;
+/** The kinds of event that are rare enough to point out, each one. */
+const MARKED = "attach,loss,deadlock,exhaustion,unresponsive";
 
 export function Timeline() {
   const { now } = useContext(Refresh);
   const { filter, range } = useScope();
   const context = all(
     useQuery("instances", filter.instance ? { from: undefined, to: undefined } : { limit: 500 }),
-    useQuery("events", { kind: "attach,loss", limit: 500 }),
+    useQuery("events", { kind: MARKED, limit: 500 }),
   );
   const [{ instances = [] } = {}, { events = [] } = {}] = context.data ?? [];
   const marks: Mark[] = [
@@ -47,8 +29,9 @@ export function Timeline() {
     ...instances.flatMap((instance) => {
       const [label, tone] = health(instance, now);
       const time = Date.parse(instance.ended ?? "");
-      // The end is noticed a moment after the last data, where the range may stop.
-      const visible = range.from <= time && time <= range.to + 5000;
+      // The end is noticed a moment after the last data, so a range that holds all of that shows it.
+      const visible =
+        range.from <= time && Math.min(time, Date.parse(instance.last_seen)) <= range.to;
       return visible ? { time, label, colour: tone === "critical" ? "red" : "grey" } : [];
     }),
   ];
@@ -63,23 +46,25 @@ export function Timeline() {
           </Answered>
         )}
         <AllocationLane {...lane} measure="objects" marks={marks} />
-        <LongestLane
-          {...lane}
-          title="Every thread stopped"
-          kinds={{ gc_pauses: "pause", safepoints: "safepoint" }}
-        />
+        <LongestLane {...lane} title="Every thread stopped" metrics={["gc_pauses", "safepoints"]} />
         <LongestLane
           {...lane}
           title="One thread waited"
-          kinds={{ gc_stalls: "stall", lock_wait: "monitor", lock_cancellations: "cancellation" }}
+          metrics={["gc_stalls", "lock_wait", "lock_cancellations"]}
         />
         <ThrottlingLane {...lane} />
-        <MemoryLane {...lane} title="Memory" gauges={MEMORY_GAUGES} marks={marks} height={180} />
+        <MemoryLane
+          {...lane}
+          title="Memory"
+          gauges={Object.values(GAUGES)}
+          marks={marks}
+          height={180}
+        />
         <p class="footnote">
           Drag to zoom, and click to list a step's events. Hatching is time that nobody observed.
         </p>
       </div>
-      <Events picked={picked} />
+      <EventsPanel picked={picked} />
     </>
   );
 }
@@ -92,7 +77,9 @@ function pickedStep(): Range | undefined {
 function About({ instance }: { instance: Instance }) {
   return (
     <section class="panel about" aria-label="Instance">
-      <b>{instance.id}</b>
+      <b>
+        {instance.service} · {instance.id}
+      </b>
       <Health instance={instance} />
       <span>
         {instance.ended ? "at" : "last seen"}{" "}
@@ -103,50 +90,5 @@ function About({ instance }: { instance: Instance }) {
       </span>
       <Labels labels={instance.labels} />
     </section>
-  );
-}
-
-function Events({ picked }: { picked?: Range }) {
-  const sort = choice("sort", SORTS);
-  const query = useQuery("events", {
-    ...(picked && rangeParams(picked)),
-    kind: param("kind") ?? KINDS.join(),
-    min_duration: param("min_duration"),
-    sort,
-    limit: rowLimit("event_rows", 25),
-  });
-  const actions = (
-    <>
-      <Tabs name="sort" label="Sort by" options={SORTS} value={sort} />
-      <div class="filters">
-        <SelectField
-          name="kind"
-          label="Kind"
-          none="Any delay"
-          options={[...KINDS, ...CONCURRENT_KINDS]}
-        />
-        <TextField name="min_duration" label="Over" placeholder="10ms" />
-      </div>
-    </>
-  );
-  return (
-    <Panel title="Events" class="side" query={query} actions={actions} brief>
-      {({ events, next_cursor, warnings }) => (
-        <>
-          {picked && (
-            <p class="picked">
-              {span(picked, zone())}{" "}
-              <Link to={{ events_from: undefined, events_to: undefined }}>Whole range</Link>
-            </p>
-          )}
-          {events.length ? (
-            <EventList events={events} />
-          ) : (
-            <Empty>{ifRecorded({ warnings }, "No such events here.")}</Empty>
-          )}
-          <MoreRows name="event_rows" shown={events.length} omitted={next_cursor !== null} />
-        </>
-      )}
-    </Panel>
   );
 }

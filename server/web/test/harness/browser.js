@@ -16,8 +16,16 @@ export class Tab {
   /** Console errors, exceptions, and requests to any other origin. */
   faults = [];
 
-  /** Fails the test if it ends with faults. Refresh is off unless `query` turns it on. */
+  /** Refresh is off unless `query` turns it on. */
   static async open(test, browser, server, query = {}, { prepare, ...options } = {}) {
+    const tab = await Tab.blank(test, browser, server, options);
+    await prepare?.(tab.page);
+    await tab.visit(query);
+    return tab;
+  }
+
+  /** Fails the test if it ends with faults. */
+  static async blank(test, browser, server, options) {
     const page = await browser.newPage({
       viewport: { width: 1440, height: 900 },
       timezoneId: "UTC",
@@ -35,8 +43,6 @@ export class Tab {
       await page.close();
       assert.deepEqual(tab.faults, []);
     });
-    await prepare?.(page);
-    await tab.visit(query);
     return tab;
   }
 
@@ -105,11 +111,11 @@ export class Tab {
 
   /** A panel's table, as objects keyed by the column titles in lower case. */
   rows(panel) {
-    return this.panel(panel)
+    return (typeof panel === "string" ? this.panel(panel) : panel)
       .locator("table")
       .evaluate((table) => {
         const [head, ...body] = [...table.rows].map((row) =>
-          [...row.cells].map((cell) => cell.textContent),
+          [...row.cells].map((cell) => (cell.querySelector(".row-key > a") ?? cell).textContent),
         );
         return body.map((cells) =>
           Object.fromEntries(cells.map((text, i) => [head[i].toLowerCase(), text])),
@@ -123,6 +129,59 @@ export class Tab {
     await area.scrollIntoViewIfNeeded();
     const { x, y, width, height } = await area.boundingBox();
     return [x + width * share, y + height / 2];
+  }
+
+  async click(panel, share) {
+    await this.page.mouse.click(...(await this.point(panel, share)));
+    await this.settled();
+  }
+
+  /** The heights, from 0 to 1, at which a chart is drawn in a colour, `share` of the way along it. */
+  ink(panel, share, colour) {
+    const read = (plot, [share, colour]) => {
+      const [canvas, area] = ["canvas", ".u-over"].map((part) => plot.querySelector(part));
+      const hex = getComputedStyle(plot).getPropertyValue(`--${colour}`).trim();
+      const wanted = hex.match(/\w\w/g).map((pair) => parseInt(pair, 16));
+      const { offsetLeft: left, offsetTop: top, offsetWidth: width, offsetHeight: height } = area;
+      const { data } = canvas.getContext("2d").getImageData(left + width * share, top, 1, height);
+      const matches = (y) =>
+        data[4 * y + 3] > 150 && wanted.every((part, i) => Math.abs(data[4 * y + i] - part) < 40);
+      return [...Array(height).keys()].filter(matches).map((y) => 1 - y / height);
+    };
+    return this.panel(panel).locator(".uplot").evaluate(read, [share, colour]);
+  }
+
+  /** What the view is narrowed to. */
+  chips() {
+    return this.page.locator(".chip .code-name").allTextContents();
+  }
+
+  /** Whether the top of a panel is on the first screen. */
+  async isInSight(panel) {
+    const { y } = await this.panel(panel).boundingBox();
+    return 0 <= y && y < this.page.viewportSize().height - 150;
+  }
+
+  /** Drops a file on the page, and gives the dialog that opens. */
+  async drop(name, content) {
+    const dataTransfer = await this.page.evaluateHandle(
+      ([name, base64]) => {
+        const transfer = new DataTransfer();
+        const bytes = Uint8Array.from(atob(base64), (char) => char.charCodeAt(0));
+        transfer.items.add(new File([bytes], name));
+        return transfer;
+      },
+      [name, content.toString("base64")],
+    );
+    await this.page.dispatchEvent("main", "drop", { dataTransfer });
+    return this.page.getByRole("dialog");
+  }
+
+  /** The same, with Import pressed. */
+  async import(name, content) {
+    const dialog = await this.drop(name, content);
+    await dialog.getByRole("button", { name: "Import" }).click();
+    return dialog;
   }
 
   async tooltip(panel, share) {

@@ -77,3 +77,34 @@ steps = [
   ] },
 ]
 `;
+
+/** This many sites, which all allocate alike. */
+export function manySites(count) {
+  const names = Array.from({ length: count }, (_, i) => `app.Site.number${i}`);
+  const site = (name) => `
+[functions."${name}"]
+steps = [{ new = "app.Thing", to = "it" }, { store = "it", to = "sink" }]`;
+  return `
+version = 1
+name = "sites"
+
+[runtime]
+heap = "8MiB"
+sample_interval = "256B"
+
+[classes]
+"app.Thing" = { size = "64B" }
+
+[globals]
+sink = { slots = 1 }
+
+[[threads]]
+name = "main"
+run = "app.Main.run"
+rate = 500
+
+[functions."app.Main.run"]
+steps = [${names.map((name) => `{ call = "${name}" }`).join(", ")}]
+${names.map(site).join("\n")}
+`;
+}

@@ -1,0 +1,26 @@
+import { Link } from "../parts/link";
+import { CodeName } from "../parts/text";
+import { refocus } from "../state/focus";
+import { useScope } from "../state/scope";
+
+const LABELS: Record<string, string> = { frame: "through", holder: "held by", event: "name" };
+
+/** What the view is narrowed to. It stays in sight, since it changes every figure below. */
+export function Chips() {
+  const filters = Object.entries(useScope().focus);
+  if (filters.length === 0) return null;
+  return (
+    <div class="chips" role="group" aria-label="Filters">
+      <span class="muted">Only</span>
+      {filters.map(([name, value]) => (
+        <span class="chip" key={name}>
+          <span class="muted">{LABELS[name] ?? name}</span>
+          <CodeName name={value} />
+          <Link to={refocus({ [name]: undefined })} aria-label={`Remove the ${name} filter`}>
+            ×
+          </Link>
+        </span>
+      ))}
+    </div>
+  );
+}

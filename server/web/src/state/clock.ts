@@ -1,0 +1,19 @@
+// The data's times are the server's, and a browser's clock can be minutes off.
+
+let skew = 0;
+
+/** What to add to the browser's clock to get the server's. */
+export const clockSkew = (): number => skew;
+
+export const serverNow = (): number => Date.now() + skew;
+
+/**
+ * Learns from the `Date` header of an answer, which was written in whole seconds at some time since
+ * `askedAt`. The skew moves only when that rules it out, so that ranges stay put.
+ */
+export function compareClocks(header: string | null, askedAt: number): void {
+  const date = Date.parse(header ?? "");
+  const [least, most] = [date - Date.now(), date + 1000 - askedAt];
+  // Some servers and proxies renew the header only once a second.
+  if (skew < least || skew > most + 1000) skew = Math.round((least + most) / 2);
+}
