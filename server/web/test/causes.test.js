@@ -98,9 +98,12 @@ describe("a number's cause", () => {
       [String(line), "java.lang.String.format", "100%"],
     ]);
 
-    await tab.follow("Remove the origin filter");
+    await tab.follow("All stacks through it");
+    assert.deepEqual(await tab.chips(), [LABEL]);
+    await tab.follow("Remove the frame filter");
     await frame(tab, caller).click();
     await tab.follow(/with its callers and callees/);
+    assert.ok(await tab.isInSight("Callers and callees"));
     assert.equal((await calls("Callees")).length, 4);
   });
 
@@ -132,6 +135,9 @@ describe("a number's cause", () => {
     await tab.follow(/./, tab.page.getByRole("article", { name: "allocation_stalls in indexer" }));
     assert.match(await tab.panel("Finding").innerText(), /free memory/);
     assert.ok(await tab.isInSight("Allocation stalls"));
+    await tab.follow(/./, tab.panel("Finding").locator(".blamed"));
+    assert.equal(await tab.param("view"), "allocations");
+    assert.ok((await tab.rows("Top allocators")).length > 0);
 
     const { findings } = await server.api("findings?service=orders");
     await tab.page.goto(server.url + findings.find(({ code }) => code === "lock_contention").link);

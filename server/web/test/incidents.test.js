@@ -44,7 +44,7 @@ describe("an incident", () => {
 
   it("of a monitor shows the code that holds it, and not only its victim", async (t) => {
     const tab = await follow(t, "monitor", "lock_contention", "holder");
-    assert.match(await tab.panel("Finding").innerText(), /Holder\s+Incident.refreshRates:\d+/);
+    assert.match(await tab.panel("Finding").textContent(), /HolderIncident.refreshRates:\d+/);
     assert.match((await tab.rows("Costliest locks"))[0]["origin line"], /^Incident.quote:\d+$/);
     assert.match((await tab.rows("Lock holders"))[0]["origin line"], /^Incident.refreshRates:\d+$/);
     await tab.follow(/refreshRates/, tab.panel("Lock holders"));
@@ -70,6 +70,20 @@ describe("an incident", () => {
     assert.match((await tab.rows("Pause percentiles"))[0]["origin line"], /^Incident.cleanUp:\d+$/);
     await tab.follow(/Incident.cleanUp/, tab.panel("Pause percentiles"));
     assert.equal((await tab.rows("Pause percentiles"))[0].cause, "System.gc()");
+  });
+
+  it("of a full heap shows the heap, and how the instance ended", async (t) => {
+    await server.watch("full", [
+      "-Xmx32m",
+      "-XX:+ExitOnOutOfMemoryError",
+      "Incident",
+      "out-of-memory",
+      "60",
+    ]);
+    const tab = await open(t, { service: "full" });
+    assert.equal((await tab.rows("Services"))[0].health, "Ran out of memory");
+    await tab.follow(/./, tab.page.getByRole("article", { name: "heap_exhausted in full" }));
+    assert.ok(await tab.isInSight("Managed heap"));
   });
 
   it("of a thread that is slow to stop lists that time, and not the short pause", async (t) => {

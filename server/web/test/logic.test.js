@@ -1,6 +1,14 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { gapsIn, highest, levels, rates, runsOf, tooHigh } from "../src/charts/steps.ts";
+import {
+  counterRates,
+  gapsIn,
+  highest,
+  levels,
+  rates,
+  runsOf,
+  tooHigh,
+} from "../src/charts/steps.ts";
 import { ago, parseTime } from "../src/format/time.ts";
 import { bytes, change, count, duration, named, percent } from "../src/format/units.ts";
 import { health } from "../src/parts/health.tsx";
@@ -141,6 +149,13 @@ describe("charts", () => {
     ];
     assert.deepEqual(tooHigh([used, near, far]), [far]);
     assert.deepEqual(tooHigh([far]), []);
+  });
+
+  it("spread a counter's rise over the time since it was last read", () => {
+    const point = (readings, value) => ({ value, observed_ns: 5e9, detail: { readings } });
+    const gap = { value: null, observed_ns: 0, detail: null };
+    const points = [point(1, 4), point(0, 0), point(1, 12), gap, point(1, 3), point(0, 0)];
+    assert.deepEqual(counterRates(points), [4, 6, 6, null, 3, null]);
   });
 
   it("scale to every step and interval", () => {

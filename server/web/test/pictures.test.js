@@ -161,14 +161,17 @@ describe("a picture", () => {
     ];
     await Promise.all([..."abcdefghij"].map((name) => fleet.simulate(name, light, "1s")));
     await fleet.simulate("zebra", heavy, "1s");
-    const panel = (await Tab.open(t, browser, fleet)).panel("Allocation rate");
+    const tab = await Tab.open(t, browser, fleet, { service_rows: 3 });
     t.after(() => fleet.stop());
-    assert.match(await panel.innerText(), /zebra.*The largest 9 of 11/s);
+    assert.match(await tab.panel("Allocation rate").innerText(), /zebra.*The largest 9 of 11/s);
+    assert.equal((await tab.rows("Services"))[0].service, "zebra");
   });
 
   it("goes by the server's clock, and says when an agent's data is still due", async (t) => {
     const agent = server.startAgent("simulate", "running", "--scenario=quiet", "--duration=2m");
-    await eventually(async () => (await server.api("services?service=running")).services.length);
+    await eventually(
+      async () => (await server.api("services?service=running&to=now-2s")).services.length,
+    );
     const fast = (page) => page.clock.setSystemTime(Date.now() + 90_000);
     const query = { service: "running", from: "now-1m", to: "now" };
     const tab = await open(t, { view: "instances", ...query }, { prepare: fast });

@@ -88,7 +88,7 @@ describe("the eight questions", () => {
       ["shop.Pricing.discount"],
     );
     const frame = tab.page.locator('.frame[name="shop.Pricing.discount"] rect');
-    assert.match(await frame.getAttribute("fill"), /--frame-more\) [5-8]\d%/);
+    assert.match(await frame.getAttribute("fill"), /--frame-more\) [5-9]\d%/);
 
     await tab.enter("Labels", 'version="1.9"');
     const verdicts = (await tab.rows("Changes")).map(({ verdict }) => verdict);

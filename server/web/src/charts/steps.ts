@@ -15,7 +15,7 @@ export interface Trace {
   shape: "bars" | "steps" | "line" | "area" | "dashes";
   values: Value[];
   interval?: { low: Value[]; high: Value[] };
-  /** Where the line enters and leaves a step, if not at its value. */
+  /** The levels that the line passes through in a step, if not just its value. */
   turns?: (number[] | undefined)[];
   /** The kinds of event behind its values. */
   kinds?: string[];
@@ -55,6 +55,19 @@ export const pointsOf = (answer: TimeSeries | undefined): Point[] =>
 
 export const levels = (points: Point[]): Value[] =>
   points.map(({ value, detail }) => value ?? (detail ? undefined : null));
+
+/** A counter's rise is known only when it is read, so it is spread back over the steps since the last reading. */
+export function counterRates(points: Point[]): Value[] {
+  const values: Value[] = points.map(() => null);
+  let [since, observed] = [0, 0];
+  for (const [i, { value, detail, observed_ns }] of points.entries()) {
+    observed += observed_ns;
+    if (detail && !detail.readings) continue;
+    if (value !== null && observed > 0) values.fill((value * observed_ns) / observed, since, i + 1);
+    [since, observed] = [i + 1, 0];
+  }
+  return values;
+}
 
 export const longest = (points: Point[]): Value[] =>
   points.map(({ detail }) => detail?.max_ns ?? null);

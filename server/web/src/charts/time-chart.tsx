@@ -146,9 +146,12 @@ function Reading(props: {
 }) {
   const { step, index, unit } = props;
   if (!step) return <>Not observed</>;
-  const value = ({ values, interval }: Trace) => {
-    const [low, high] = [interval?.low[index], interval?.high[index]];
-    const bounds = high ? ` (${known(low, unit)} to ${unit(high)})` : "";
+  const value = ({ values, interval, turns }: Trace) => {
+    const passed = turns?.[index];
+    const [low, high] = passed
+      ? [Math.min(...passed), Math.max(...passed)]
+      : [interval?.low[index], interval?.high[index]];
+    const bounds = high && high !== low ? ` (${known(low, unit)} to ${unit(high)})` : "";
     return known(values[index], unit) + bounds;
   };
   const marks = props.marks.filter(({ time }) => step.from <= time && time < step.to);

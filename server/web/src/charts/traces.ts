@@ -66,23 +66,31 @@ export type Gauge = Pick<Trace, "label" | "colour" | "backdrop"> & {
   restless?: boolean;
 };
 
-/** A trace for each of the gauges that has a reading. */
+/** A trace for each of the gauges that has a reading. Several instances have only their mean. */
 export function gaugeTraces(answers: TimeSeries[], gauges: Gauge[]): Trace[] {
   return gauges.flatMap(({ name, shape = "line", restless, ...look }): Trace[] => {
-    const points = pointsOf(answers.find(({ metric }) => metric === name));
-    const { values, turns } = restless ? asRead(points) : { values: levels(points), turns: [] };
+    const answer = answers.find(({ metric }) => metric === name);
+    const points = pointsOf(answer);
+    const { values, turns } =
+      restless && answer && isOneAtATime(answer)
+        ? asRead(points)
+        : { values: levels(points), turns: [] };
     return values.some((value) => value != null) ? [{ ...look, shape, values, turns }] : [];
   });
 }
 
-/** Only the steps that have readings. A step with one collection has the heap before and after it. */
+/** Only instances that ran side by side are observed for much longer than a step lasts. */
+const isOneAtATime = (answer: TimeSeries): boolean =>
+  pointsOf(answer).every(({ observed_ns }) => observed_ns < answer.resolution_ms * 1.5e6);
+
+/** Only the steps that have readings, each through its extremes, since a mean would hide a sawtooth. */
 function asRead(points: Point[]): Pick<Trace, "values" | "turns"> {
   return {
     values: levels(points).map((level, i) =>
       points[i]!.detail?.readings === 0 ? undefined : level,
     ),
     turns: points.map(({ detail }) =>
-      detail?.readings && detail.readings <= 3 ? [detail.first!, detail.last!] : undefined,
+      detail?.readings ? [detail.first!, detail.max!, detail.min!, detail.last!] : undefined,
     ),
   };
 }

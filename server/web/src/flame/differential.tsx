@@ -40,14 +40,15 @@ export function Differential({ base, current, compare, unit, viewing }: Props) {
         <span>
           Width is both sides together. Colour is the raw change, noise and warm-up included; the
           table has the verdicts.
+          {compare !== "share" && " Share leaves out a change in load."}
         </span>
       </div>
     </FlameGraph>
   );
 }
 
-/** The change over both sides together, which never saturates: double is a third, ten times 82%. */
+/** The change over the larger side, which never saturates: double is 50%, and ten times 90%. */
 function byChange({ value, base }: Frame): string {
-  const strength = Math.round((Math.abs(value - base) / (value + base || 1)) * 100);
+  const strength = Math.round((Math.abs(value - base) / (Math.max(value, base) || 1)) * 100);
   return `color-mix(in srgb, var(--frame-${value > base ? "more" : "fewer"}) ${strength}%, var(--frame))`;
 }

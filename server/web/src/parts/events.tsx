@@ -11,37 +11,46 @@ import { Facts } from "./text";
 export const delayOf = ({ duration_ns, time_to_safepoint_ns = 0 }: Event): number =>
   Math.max(duration_ns, time_to_safepoint_ns);
 
-export function EventList({ events, open }: { events: Event[]; open?: boolean }) {
+interface Look {
+  open?: boolean;
+  /** Each event's figure is its delay, and not its duration. */
+  byDelay?: boolean;
+}
+
+export function EventList({ events, ...look }: Look & { events: Event[] }) {
   return (
     <ol class="events">
       {events.map((event) => (
         <li key={`${event.instance} ${event.time} ${event.kind} ${event.thread}`}>
-          <EventItem event={event} open={open} />
+          <EventItem event={event} {...look} />
         </li>
       ))}
     </ol>
   );
 }
 
-function EventItem({ event, open }: { event: Event; open?: boolean }) {
+function EventItem({ event, open, byDelay }: Look & { event: Event }) {
   const { label, colour } = describeKind(event.kind);
   const { service, instance, before_bytes: before, after_bytes: after } = event;
   const moved = before === undefined || after === undefined ? undefined : after - before;
   const delay = delayOf(event);
+  const figure = byDelay ? delay : event.duration_ns;
   const context = rangeParams(around(event.time, event.duration_ns));
   return (
     <details open={open}>
       <summary>
         <Swatch colour={colour} />
         <span class="what" title={[event.name, event.cause].filter(Boolean).join(" · ")}>
-          {!event.name.startsWith("Pause") && <b>{label}</b>} {event.name}
+          {!event.name.includes("Pause") && <b>{label}</b>} {event.name}
           {event.count && ` × ${whole(event.count)}`}
           {event.cause && event.kind !== "deadlock" && <span class="muted"> · {event.cause}</span>}
         </span>
-        <b>{delay > 0 && duration(delay)}</b>
+        <b>{figure > 0 && duration(figure)}</b>
         <small>
           {delay > event.duration_ns && (
-            <b>Time to safepoint; then {duration(event.duration_ns)} stopped · </b>
+            <b>
+              Time to safepoint {duration(delay)}, then {duration(event.duration_ns)} stopped ·{" "}
+            </b>
           )}
           {moved !== undefined && <b>{signed(moved, bytes)} · </b>}
           {clock(Date.parse(event.time), zone())} · {service} · {instance}

@@ -8,13 +8,15 @@ interface TextProps {
   name: string;
   label: string;
   placeholder: string;
+  class?: string;
   /** Turn the parameter into what is shown, and back. `read` throws to refuse what was typed. */
   write?: (value: string) => string;
   read?: (typed: string) => string;
 }
 
 /** Applies on Enter or on leaving. A refresh does not disturb what is being typed. */
-export function TextField({ name, label, placeholder, write = String, read = String }: TextProps) {
+export function TextField(props: TextProps) {
+  const { name, label, placeholder, write = String, read = String } = props;
   const input = useRef<HTMLInputElement>(null);
   const value = param(name);
   const shown = value ? write(value) : "";
@@ -30,7 +32,7 @@ export function TextField({ name, label, placeholder, write = String, read = Str
     }
   };
   return (
-    <label class="field text">
+    <label class={`field text ${props.class ?? ""}`}>
       <span>{label}</span>
       <input
         ref={input}

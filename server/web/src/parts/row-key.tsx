@@ -1,3 +1,4 @@
+import type { ComponentChildren } from "preact";
 import type { Instance, Mainly } from "../api/types";
 import { filterOf, nextGroup, refocus } from "../state/focus";
 import { useScope } from "../state/scope";
@@ -13,28 +14,40 @@ export interface Grouping {
 
 const OF_CODE = ["origin", "site", "class"];
 
-/** A row's key, which leads to the same view of that row alone. */
-export function RowKey({
-  by,
-  row,
-}: {
+interface Props {
   by: Grouping;
-  row: { key: string; mainly?: Mainly | null };
-}) {
-  const { focus } = useScope();
-  const { key, mainly } = row;
-  if (by.group === "service") return <Link to={{ service: key }}>{key}</Link>;
-  if (by.group === "instance") return <InstanceLink id={key} />;
+  row: { key: string; mainly?: Mainly };
+  /** What else to say about the row. It goes under the key, which needs all the width. */
+  children?: ComponentChildren;
+}
+
+/** A row's key, which leads to the same view of that row alone. */
+export function RowKey({ by, row: { key, mainly }, children }: Props) {
+  const { focus, roster, services } = useScope();
   const filter = filterOf(by.group);
-  // The smallest rows of a full table, which no filter stands for.
-  if (!filter || key === "other") return <span title={key}>{key}</span>;
-  const to = { ...refocus({ [filter]: key }), [by.name]: nextGroup(by.groups, by.group, focus) };
+  // "other" is the smallest rows of a full table, which no filter stands for.
+  const to = ["service", "instance"].includes(by.group)
+    ? { [by.group]: key }
+    : filter &&
+      key !== "other" && {
+        ...refocus({ [filter]: key }),
+        [by.name]: nextGroup(by.groups, by.group, focus),
+      };
+  const name = filter && OF_CODE.includes(filter) ? <CodeName name={key} /> : key;
   return (
     <span class="row-key">
-      <Link to={to} title={key}>
-        {OF_CODE.includes(filter) ? <CodeName name={key} /> : key}
-      </Link>
-      {mainly && <MainlyNote origin={key} mainly={mainly} />}
+      {to ? (
+        <Link to={to} title={key}>
+          {name}
+        </Link>
+      ) : (
+        <span title={key}>{name}</span>
+      )}
+      <span class="notes">
+        {mainly && <MainlyNote origin={key} mainly={mainly} />}
+        {by.group === "instance" && services > 1 && <small>{servicesOf(roster, key)}</small>}
+        {children}
+      </span>
     </span>
   );
 }
@@ -48,18 +61,9 @@ function MainlyNote({ origin, mainly }: { origin: string; mainly: Mainly }) {
     mainly.through && `through ${short(mainly.through)}`,
     mainly.class && `mainly ${short(mainly.class)}`,
   ];
-  const title = mainly.site ? `The innermost frame is mainly ${mainly.site}` : undefined;
-  return <small title={title}>{parts.filter(Boolean).join(", ")}</small>;
-}
-
-function InstanceLink({ id }: { id: string }) {
-  const { roster, services } = useScope();
-  return (
-    <span class="row-key">
-      <Link to={{ instance: id }}>{id}</Link>
-      {services > 1 && <small>{servicesOf(roster, id)}</small>}
-    </span>
-  );
+  const text = parts.filter(Boolean).join(", ");
+  const site = mainly.site ? `\nThe innermost frame is mainly ${mainly.site}` : "";
+  return <small title={text + site}>{text}</small>;
 }
 
 /** One recording can be stored under several services, with the same id in each. */

@@ -18,13 +18,15 @@ export function Prose({ text }: { text: string }) {
   );
 }
 
-/** A class or method, with its package set back. The package is the first to be cut short. */
+/** A class or method, with its package set back. The package is the first to be cut short, and its line never is. */
 export function CodeName({ name }: { name: string }) {
-  const [prefix, rest] = splitPackage(name);
+  const [, method = name, line] = /^(.*)(:\d+)$/.exec(name) ?? [];
+  const [prefix, rest] = splitPackage(method);
   return (
     <span class="code-name" title={name}>
-      <span class="package">{prefix}</span>
+      {prefix && <span class="package">{prefix}</span>}
       <span>{rest}</span>
+      {line && <span class="line">{line}</span>}
     </span>
   );
 }

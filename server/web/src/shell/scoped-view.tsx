@@ -8,7 +8,6 @@ import { rangeParams, roundStep, type Range } from "../state/range";
 import { InScope, listEvents, Refresh, selection, zoomTo, type Scope } from "../state/scope";
 import { param, zone } from "../state/url";
 import { FollowedFinding } from "../views/findings";
-import { Chips } from "./chips";
 import { DataDue, NoData } from "./notices";
 import { currentView } from "./views";
 
@@ -47,7 +46,6 @@ export function ScopedView({ range, services }: { range: Range; services: Servic
           <DataDue />
           {code && <FollowedFinding code={code} />}
         </div>
-        <Chips />
         <div class={`view ${name}`}>
           <Body />
         </div>

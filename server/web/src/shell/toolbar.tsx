@@ -7,6 +7,7 @@ import type { Range } from "../state/range";
 import { INTERVALS, isLive } from "../state/refresh";
 import { Refresh } from "../state/scope";
 import { choice, go, param } from "../state/url";
+import { Chips } from "./chips";
 import { RangePicker } from "./range-picker";
 import { currentView } from "./views";
 
@@ -47,6 +48,7 @@ export function Toolbar({ range }: { range?: Range }) {
           </select>
         </div>
       </div>
+      <Chips />
     </header>
   );
 }

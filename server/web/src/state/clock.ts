@@ -15,5 +15,7 @@ export function compareClocks(header: string | null, askedAt: number): void {
   const date = Date.parse(header ?? "");
   const [least, most] = [date - Date.now(), date + 1000 - askedAt];
   // Some servers and proxies renew the header only once a second.
-  if (skew < least || skew > most + 1000) skew = Math.round((least + most) / 2);
+  const isRuledOut = skew < least || skew > most + 1000;
+  // The end of that second, so that a range up to now misses none of the latest data.
+  if (isRuledOut) skew = least + 1000;
 }

@@ -12,20 +12,17 @@ interface Evidence {
 
 const EVIDENCE: Record<string, Evidence> = {
   allocation_hotspot: { panels: ["Top allocators"] },
-  humongous_allocations: {
-    panels: ["Top allocators", "Pause percentiles"],
-    settings: { metric: "bytes" },
-  },
+  humongous_allocations: { panels: ["Pause percentiles"] },
   untrusted_data: { panels: ["Allocated"] },
   allocation_stalls: { panels: ["Allocation stalls"], events: "stall" },
   long_pauses: { events: "pause,safepoint" },
   gc_overhead: { panels: ["GC pauses", "Pause percentiles"] },
   explicit_gc: { panels: ["Pause percentiles"], settings: { pauses_by: "origin_line" } },
   premature_promotion: {
-    panels: ["Pause percentiles", "Managed heap"],
+    panels: ["Pause percentiles"],
     settings: { pauses_by: "name" },
   },
-  heap_exhausted: { panels: ["Managed heap", "Memory"], events: "exhaustion" },
+  heap_exhausted: { panels: ["Managed heap"], events: "exhaustion" },
   heap_growth: { panels: ["Managed heap"] },
   memory_limit: { panels: ["Process"] },
   native_growth: { panels: ["Process"] },

@@ -50,6 +50,9 @@ export function roundStep({ from, to }: Range, steps: number): string {
   return `${ROUND_STEPS.find((step) => step >= least) ?? Math.ceil(least / day) * day}ms`;
 }
 
+/** A JVM's counters are read once a slice, so in any finer step one would seem to rise in bursts. */
+export const counterStep = (step: string): string => `${Math.max(parseInt(step), SLICE)}ms`;
+
 export function rangeParams({ from, to }: Range): { from: string; to: string } {
   const text = (time: number) => new Date(Math.max(time, 0)).toISOString().replace(".000", "");
   return { from: text(Math.floor(from)), to: text(Math.max(Math.ceil(to), from + 1)) };

@@ -77,6 +77,7 @@ export function AllocationsView() {
           isEmpty(answer) ? <Nothing summary={answer}>{NONE}</Nothing> : <Totals answer={answer} />
         }
       </Panel>
+      <MethodPanel metric={flameMetric} />
       <Panel
         title="Top allocators"
         hint={`by ${measure}`}
@@ -99,7 +100,6 @@ export function AllocationsView() {
           )
         }
       </Panel>
-      <MethodPanel metric={flameMetric} />
       <FlamePanel title="Flame graph" metric={flameMetric} empty={NONE} />
       <AllocationLane measure={measure} brief />
     </>
@@ -187,14 +187,13 @@ function Rows({ answer, measure, by }: { answer: Allocations; measure: Measure; 
     );
   };
   const name = (row: AllocationRow) => (
-    <span class="keyed">
-      <RowKey by={by} row={row} />
+    <RowKey by={by} row={row}>
       {row.warnings
         .filter((code) => code !== "sizes_unknown")
         .map((code) => (
           <WarningBadge key={code} code={code} />
         ))}
-    </span>
+    </RowKey>
   );
   const meanSize = ({ objects, bytes: size, sized_share }: AllocationRow) =>
     objects?.estimate ? bytes((size.estimate * sized_share) / objects.estimate) : UNKNOWN;

@@ -30,6 +30,7 @@ export function Baseline() {
   const instances = useUnscoped("instances", { service: filter.service, limit: 500 });
   const everyInstance = useUnscoped("instances", { limit: 500 });
   const time = {
+    class: "time",
     write: (value: string) => boundText(value, zone()),
     read: (typed: string) => boundParam(typed, zone(), range.to),
   };
@@ -87,11 +88,19 @@ export function Baseline() {
 function Pair({ instances }: { instances: Instance[] }) {
   const keyOf = ({ service, id }: Instance) => JSON.stringify([service, id]);
   const [keys, setKeys] = useState<(string | undefined)[]>([]);
-  const [before, after] = [instances[1]!, instances[0]!].map(
-    (usual, i) => instances.find((instance) => keyOf(instance) === keys[i]) ?? usual,
-  ) as [Instance, Instance];
+  // Until the reader chooses, these are the latest that fit the two sides in the address.
+  const pick = (key: string | undefined, side: Selection | undefined, among: Instance[]) =>
+    instances.find((instance) => keyOf(instance) === key) ??
+    among.find(({ service, id }) => service === side?.service && id === (side.instance ?? id)) ??
+    among[0]!;
+  const after = pick(keys[1], selection(), instances);
+  const before = pick(
+    keys[0],
+    baseSelection() ?? selection(),
+    instances.filter((instance) => instance !== after),
+  );
   const menu = (label: string, chosen: Instance, choose: (key: string) => void) => (
-    <label class="field">
+    <label class="field choice">
       <span>{label}</span>
       <select value={keyOf(chosen)} onChange={({ currentTarget }) => choose(currentTarget.value)}>
         {instances.map((instance) => (

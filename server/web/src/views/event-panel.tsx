@@ -77,7 +77,7 @@ export function EventsPanel({ picked }: { picked?: Range }) {
               <ExpiredWaits range={picked ?? scope.range} />
             )}
             {shown.length ? (
-              <EventList events={shown} />
+              <EventList events={shown} byDelay />
             ) : (
               <NoneRecorded answer={answer}>No such events are stored here.</NoneRecorded>
             )}

@@ -1,13 +1,15 @@
+import { useEffect } from "preact/hooks";
 import { useQuery, useUnscoped } from "../api/query";
 import type { Finding } from "../api/types";
 import { named, plural } from "../format/units";
-import { delayOf, EventList } from "../parts/events";
+import { EventList } from "../parts/events";
 import { Link } from "../parts/link";
 import { Nothing } from "../parts/nothing";
 import { Panel } from "../parts/panel";
 import { Badge, CodeName, Empty, Facts, Prose } from "../parts/text";
 import { evidenceOf } from "../state/evidence";
 import { useScope } from "../state/scope";
+import { go, param, type Changes } from "../state/url";
 
 export function Findings() {
   return (
@@ -34,6 +36,14 @@ export function Findings() {
 /** The finding whose link led to this view. The panels that show its evidence come next. */
 export function FollowedFinding({ code }: { code: string }) {
   const { events } = evidenceOf(code);
+  const query = useQuery("findings");
+  const finding = query.data?.findings.find((finding) => finding.code === code);
+  // A hotspot of bytes can be nowhere near the top by objects.
+  const isOfBytes =
+    code === "allocation_hotspot" && "bytes_per_second" in (finding?.evidence ?? {});
+  useEffect(() => {
+    if (isOfBytes && !param("metric")) go({ metric: "bytes" }, "replaceState");
+  }, [isOfBytes]);
   const dismiss = (
     <Link class="button quiet" to={{ finding: undefined }}>
       Dismiss
@@ -41,21 +51,14 @@ export function FollowedFinding({ code }: { code: string }) {
   );
   return (
     <div class="view">
-      <Panel
-        title="Finding"
-        class={events && "half"}
-        query={useQuery("findings")}
-        actions={dismiss}
-        brief
-      >
-        {({ findings }) => {
-          const finding = findings.find((finding) => finding.code === code);
-          return finding ? (
+      <Panel title="Finding" class={events && "half"} query={query} actions={dismiss} brief>
+        {() =>
+          finding ? (
             <Card finding={finding} followed />
           ) : (
             <Empty>It does not hold for this selection and range.</Empty>
-          );
-        }}
+          )
+        }
       </Panel>
       {events && <LongestEvents kind={events} />}
     </div>
@@ -69,7 +72,7 @@ function LongestEvents({ kind }: { kind: string }) {
     <Panel title="Its events" hint="longest first" class="half" query={query} brief>
       {({ events }) =>
         events.length ? (
-          <EventList events={events.toSorted((a, b) => delayOf(b) - delayOf(a))} />
+          <EventList events={events} />
         ) : (
           <Empty>No single event is stored for it.</Empty>
         )
@@ -78,14 +81,22 @@ function LongestEvents({ kind }: { kind: string }) {
   );
 }
 
-/** The views whose rows have origins that lead on to callers and callees. */
-const TRACING_VIEWS = ["allocations", "locks"];
+/** The view that has the records of a finding's origin. A deadlock's stacks are in the finding's own. */
+function viewOfOrigin({ code, advice }: Finding, own?: string): Changes | undefined {
+  if (code === "deadlock") return undefined;
+  if (own === "locks" || own === "allocations") return { view: own };
+  // Any other blames the code that allocates, unless the collections were asked for.
+  return code === "explicit_gc" || advice.includes("System.gc")
+    ? { view: "gc", finding: undefined }
+    : { view: "allocations", metric: "bytes", finding: undefined };
+}
 
 function Card({ finding, followed }: { finding: Finding; followed?: boolean }) {
   const { severity, title, service, instance, instances, evidence, advice, code, link } = finding;
   const { origin, holder } = finding;
   const linked = Object.fromEntries(new URLSearchParams(link.slice(link.indexOf("?"))));
   const target = { instance: undefined, ...linked };
+  const tracing = viewOfOrigin(finding, linked.view);
   const facts = Object.entries(evidence).map(([name, value]): [string, string] => {
     const { label, unit } = named(name);
     return [label, unit(value)];
@@ -112,8 +123,8 @@ function Card({ finding, followed }: { finding: Finding; followed?: boolean }) {
       {origin && (
         <div class="blamed">
           <span class="muted">Origin</span>
-          {TRACING_VIEWS.includes(linked.view!) && code !== "deadlock" ? (
-            <Link to={{ ...target, origin }}>
+          {tracing ? (
+            <Link to={{ ...target, ...tracing, origin }}>
               <CodeName name={origin} />
             </Link>
           ) : (

@@ -1,7 +1,7 @@
 // The charts over time that several views share.
 import { all, useQuery, useSeries } from "../api/query";
 import type { Measure } from "../api/types";
-import { knownMeasure, levels, pointsOf, stepsOf, type Trace } from "../charts/steps";
+import { counterRates, knownMeasure, pointsOf, stepsOf, type Trace } from "../charts/steps";
 import { TimeChart, type Mark } from "../charts/time-chart";
 import { allocationTrace, gaugeTraces, kindsOf, longestTraces, type Gauge } from "../charts/traces";
 import { bytes, duration, MEASURES, percent, perSecond } from "../format/units";
@@ -9,7 +9,7 @@ import { describeKind } from "../parts/kinds";
 import { useNone } from "../parts/nothing";
 import { Panel } from "../parts/panel";
 import { hasOmissions } from "../parts/warnings";
-import type { Range } from "../state/range";
+import { counterStep, type Range } from "../state/range";
 import { useScope } from "../state/scope";
 
 export interface LaneProps {
@@ -83,8 +83,9 @@ export function LongestLane({
 /** Shown only where the source measures it, since a flat line would claim that there was none. */
 export function ThrottlingLane(lane: LaneProps) {
   const counters = useQuery("counters", { name: THROTTLED });
+  const step = counterStep(useScope().step);
   const measured = Boolean(counters.data?.counters.length);
-  const query = all(counters, useSeries(measured ? [THROTTLED] : []));
+  const query = all(counters, useSeries(measured ? [THROTTLED] : [], { step }));
   if (!measured && !query.error) return null;
   return (
     <Panel
@@ -93,8 +94,8 @@ export function ThrottlingLane(lane: LaneProps) {
       class="lane"
       query={query}
     >
-      {([, answers]) => {
-        const values = levels(pointsOf(answers[0])).map((ns) => ns && ns / 1e9);
+      {([{ counters }, answers]) => {
+        const values = counterRates(pointsOf(answers[0])).map((ns) => ns && ns / 1e9);
         const trace: Trace = { label: "Throttled", colour: "yellow", shape: "bars", values };
         return (
           <TimeChart
@@ -103,6 +104,7 @@ export function ThrottlingLane(lane: LaneProps) {
             steps={stepsOf(answers)}
             traces={[trace]}
             unit={percent}
+            idle={counters.some(({ readings }) => readings) ? undefined : "Not read in this range"}
           />
         );
       }}
@@ -123,7 +125,7 @@ export function MemoryLane({
     <Panel title={title} hint={hint} class="lane" query={query}>
       {([answers, [trims]]) => {
         const trimmed = pointsOf(trims)
-          .filter(({ detail }) => detail?.count)
+          .filter(({ histogram }) => histogram?.length)
           .map(({ time }) => ({ ...describeKind("trim"), time: Date.parse(time) }));
         return (
           <TimeChart

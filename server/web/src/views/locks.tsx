@@ -29,6 +29,7 @@ export function LocksView() {
         )}
       </Panel>
       <Deadlocks />
+      <MethodPanel metric="lock_wait" />
       <DurationPanel
         title="Costliest locks"
         hint="the code that waited"
@@ -57,7 +58,6 @@ export function LocksView() {
         groups={["origin_line", "site", "line", "thread", "instance"]}
         brief
       />
-      <MethodPanel metric="lock_wait" />
       <FlamePanel title="Where threads waited" metric="lock_wait" empty={NO_WAITS} />
       <LongestLane title="Waits over time" metrics={["lock_wait", "lock_cancellations"]} brief />
       <Reservation />

@@ -1,4 +1,4 @@
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
 import { useQuery } from "../api/query";
 import type { FlameAnswer } from "../api/types";
 import { STAND_INS } from "../flame/cells";
@@ -20,10 +20,20 @@ export function MethodPanel({ metric }: { metric?: FlameAnswer["metric"] }) {
 
 function Asked({ method, metric }: { method: string; metric?: string }) {
   const query = useQuery("flamegraph", { metric, lines: "true" });
+  // The row or frame that was clicked can be screens further down.
+  useLayoutEffect(() => void scrollTo(0, 0), [method]);
+  // What a method's callees do for it has their own origin or site.
+  const { origin, site } = useScope().focus;
+  const widen = (origin ?? site) && (
+    <Link class="button quiet" to={refocus({ frame: method, origin: undefined, site: undefined })}>
+      All stacks through it
+    </Link>
+  );
   return (
     <Panel
       title="Callers and callees"
-      hint={`of ${method}, over all its frames`}
+      hint={`of ${method}, over all its frames in the stacks that match the filters`}
+      actions={widen}
       query={query}
       brief
     >

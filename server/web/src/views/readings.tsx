@@ -1,7 +1,7 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { useSeries } from "../api/query";
 import type { Counter } from "../api/types";
-import { levels, stepsOf, type Trace } from "../charts/steps";
+import { counterRates, levels, stepsOf, type Trace } from "../charts/steps";
 import { TimeChart } from "../charts/time-chart";
 import { COLOURS } from "../charts/traces";
 import { bytes, known, named, perSecond } from "../format/units";
@@ -9,20 +9,22 @@ import { Labels } from "../parts/health";
 import { Link } from "../parts/link";
 import { Answered } from "../parts/panel";
 import { MoreRows, rowLimit, Table } from "../parts/table";
+import { counterStep } from "../state/range";
+import { useScope } from "../state/scope";
 import { param } from "../state/url";
 
 /** Every gauge and counter. A name opens its chart. */
 export function Readings({ counters }: { counters: Counter[] }) {
   const gauge = (field: "last" | "min" | "max") => (row: Counter) =>
     row.kind === "gauge" && known(row[field], named(row.name).unit);
-  const charted = param("chart");
+  const charted = counters.find(({ name }) => name === param("chart"));
   const moved = counters
     .filter(({ increase }) => increase !== 0)
     .toSorted((a, b) => b.kind.localeCompare(a.kind));
   const rows = moved.slice(0, rowLimit("counter_rows", 100));
   return (
     <>
-      {charted && <Chart name={charted} />}
+      {charted && <Chart {...charted} />}
       <Table
         rows={rows}
         columns={[
@@ -30,8 +32,8 @@ export function Readings({ counters }: { counters: Counter[] }) {
             title: "Name",
             kind: "name",
             cell: ({ name, attributes }) => (
-              <span class="keyed">
-                <Link to={{ chart: name === charted ? undefined : name }}>{name}</Link>{" "}
+              <span class="reading">
+                <Link to={{ chart: name === charted?.name ? undefined : name }}>{name}</Link>{" "}
                 <Labels labels={attributes} />
               </span>
             ),
@@ -55,19 +57,26 @@ export function Readings({ counters }: { counters: Counter[] }) {
   );
 }
 
-function Chart({ name }: { name: string }) {
+function Chart({ name, kind }: Counter) {
+  const [isCounter, { step }] = [kind === "counter", useScope()];
   const { unit } = named(name);
   const holder = useRef<HTMLDivElement>(null);
   // The row that was clicked can be a screen further down.
   useLayoutEffect(() => void holder.current?.scrollIntoView({ block: "center" }), [name]);
   return (
     <div ref={holder}>
-      <Answered query={useSeries([name], { limit: COLOURS.length })}>
+      <Answered
+        query={useSeries([name], {
+          limit: COLOURS.length,
+          step: isCounter ? counterStep(step) : step,
+        })}
+      >
         {(answers) => {
-          const { series, omitted_series, unit: kind } = answers[0]!;
+          const { series, omitted_series } = answers[0]!;
           const traces = series.map(({ attributes, points }, i): Trace => {
             const label = [name, ...Object.values(attributes)].join(" ");
-            return { label, colour: COLOURS[i]!, shape: "line", values: levels(points) };
+            const values = (isCounter ? counterRates : levels)(points);
+            return { label, colour: COLOURS[i]!, shape: isCounter ? "steps" : "line", values };
           });
           return (
             <>
@@ -75,7 +84,7 @@ function Chart({ name }: { name: string }) {
                 label={name}
                 steps={stepsOf(answers)}
                 traces={traces}
-                unit={kind === "per_second" ? perSecond(unit) : unit}
+                unit={isCounter ? perSecond(unit) : unit}
                 binary={unit === bytes}
                 idle="Zero, or not read, in this range"
               />

@@ -19,20 +19,27 @@ interface Props {
 
 export function Services(summaries: Props) {
   const { range, filter } = useScope();
+  const rows = rowLimit("service_rows", 12);
   const query = all(
     // Services outside the range are listed too, or an old recording could not be found.
-    useQuery("services", { from: undefined, to: undefined, limit: rowLimit("service_rows", 12) }),
+    useQuery("services", { from: undefined, to: undefined, limit: MOST_ROWS }),
     summaries.allocations,
     summaries.pauses,
     useQuery("locks", { group_by: "service", limit: MOST_ROWS }),
   );
+  const order = (query.data?.[0].services.length ?? 0) > rows ? "most bytes first; " : "";
   return (
-    <Panel title="Services" hint="rates are for one instance" query={query} brief>
-      {([{ services, omitted_rows }, allocations, pauses, locks]) => {
+    <Panel title="Services" hint={`${order}rates are for one instance`} query={query} brief>
+      {([{ services }, allocations, pauses, locks]) => {
         const of = <Row extends { key: string }>(
           { rows, total }: Summary<Row>,
           { name }: Service,
         ) => (filter.service && rows.length ? total : rows.find(({ key }) => key === name));
+        const size = (service: Service) => of(allocations, service)?.bytes.fleet_per_second ?? 0;
+        const shown =
+          services.length > rows
+            ? services.toSorted((a, b) => size(b) - size(a)).slice(0, rows)
+            : services;
         const objects = (service: Service) => {
           const row = of(allocations, service);
           const { per_second, low, high, estimate } = row?.objects ?? {};
@@ -60,7 +67,7 @@ export function Services(summaries: Props) {
         return (
           <>
             <Table
-              rows={services}
+              rows={shown}
               columns={[
                 {
                   title: "Service",
@@ -104,7 +111,11 @@ export function Services(summaries: Props) {
                 { title: "Lost data", cell: (service) => <Lost {...service} /> },
               ]}
             />
-            <MoreRows name="service_rows" shown={services.length} omitted={omitted_rows} />
+            <MoreRows
+              name="service_rows"
+              shown={shown.length}
+              omitted={services.length - shown.length}
+            />
           </>
         );
       }}

@@ -115,7 +115,9 @@ export class Tab {
       .locator("table")
       .evaluate((table) => {
         const [head, ...body] = [...table.rows].map((row) =>
-          [...row.cells].map((cell) => (cell.querySelector(".row-key > a") ?? cell).textContent),
+          [...row.cells].map(
+            (cell) => (cell.querySelector(".row-key > :first-child") ?? cell).textContent,
+          ),
         );
         return body.map((cells) =>
           Object.fromEntries(cells.map((text, i) => [head[i].toLowerCase(), text])),
