@@ -78,8 +78,8 @@ pub fn workloads() -> &'static Path {
     static CLASSES: OnceLock<PathBuf> = OnceLock::new();
     CLASSES.get_or_init(|| {
         let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/workloads"));
-        let mut sources: Vec<_> =
-            folder.expect("it exists").flatten().map(|file| file.path()).collect();
+        let paths = folder.expect("it exists").flatten().map(|file| file.path());
+        let mut sources: Vec<_> = paths.filter(|path| path.is_file()).collect();
         sources.sort();
         let mut hasher = DefaultHasher::new();
         sources.iter().for_each(|source| fs::read(source).ok().hash(&mut hasher));

@@ -7,6 +7,7 @@
 
 mod clock;
 mod database;
+pub mod findings;
 pub mod jvm;
 mod process;
 mod server;

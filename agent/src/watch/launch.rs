@@ -122,9 +122,8 @@ impl Launch {
                     scanner.scan(|process| self.has_started(process), |pid| known.contains(&pid))
                 {
                     known.insert(process.pid);
-                    companions.push(
-                        scope.spawn(move || companion::accompany(&process, &self.options, stop)),
-                    );
+                    companions
+                        .push(scope.spawn(move || companion::accompany(&process, self, stop)));
                 }
             }
             let notes = companions.into_iter().filter_map(|companion| companion.join().ok()?);

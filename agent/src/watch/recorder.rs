@@ -160,8 +160,12 @@ impl<'a> Recorder<'a> {
 
 /// The settings of a recording that a JVM starts by itself, and that is read as a file.
 pub(super) fn launch_settings(lock_threshold: Duration) -> String {
-    let identity: Event = ("JVMInformation", &[("period", "beginChunk")]);
-    lease_settings(LeaseSettings { allocations: true, lock_threshold }, &[identity])
+    // These show what a monitor's holder was doing, to a reader who has only the file.
+    let slow = &[STACK, ("threshold", "10ms")][..];
+    let calls = ["ThreadSleep", "SocketRead", "SocketWrite", "FileRead", "FileWrite", "FileForce"];
+    let mut events = Vec::from(calls.map(|name| (name, slow)));
+    events.push(("JVMInformation", &[("period", "beginChunk")]));
+    lease_settings(LeaseSettings { allocations: true, lock_threshold }, &events)
 }
 
 fn lease_settings(settings: LeaseSettings, more: &[Event]) -> String {

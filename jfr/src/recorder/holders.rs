@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use heapgauge_model::{Batcher, LockWait, Name, Stack, TimedEvent, TimedKind};
 
 /// The most waits, and the most blocking calls, that are held back at a time.
@@ -54,8 +54,7 @@ impl Holders {
         }
     }
 
-    /// Gives each wait the owner that held the monitor for most of it. Doing so twice changes nothing
-    /// for the worse.
+    /// Gives each wait the owner that held the monitor for most of it.
     fn find_owners(&mut self) {
         self.waits.sort_by_key(MonitorWait::end_ns);
         // For each thread and class of monitor: when it last got one, and from whom.
@@ -77,12 +76,6 @@ impl Holders {
     pub fn sight(&mut self, mut stack_of: impl FnMut(u64) -> Stack, batcher: &mut Batcher) {
         self.find_owners();
         self.calls.sort_by_key(|call| (call.thread, call.time_ns.start));
-        let takes_monitor: HashSet<_> = self
-            .waits
-            .iter()
-            .filter_map(|each| Some(&each.wait.stack.frames().first()?.function))
-            .collect();
-        let mut stacks = HashMap::<u64, Stack>::default();
         for each in &self.waits {
             let middle_ns = each.wait.start_ns.midpoint(each.end_ns());
             let after = self.calls.partition_point(|call| {
@@ -92,16 +85,9 @@ impl Holders {
                 call.thread == each.owner && call.time_ns.contains(&middle_ns)
             };
             let Some(call) = self.calls[..after].last().filter(is_then) else { continue };
-            // A method that is seen waiting for a monitor elsewhere is the one that took it here.
-            let stack = stacks.entry(call.stack_key).or_insert_with(|| {
-                let whole = stack_of(call.stack_key);
-                let taken =
-                    whole.frames().iter().position(|frame| takes_monitor.contains(&frame.function));
-                Stack::new(whole.frames()[taken.unwrap_or(0)..].into(), whole.is_truncated())
-            });
             batcher.timed(TimedEvent {
                 thread: each.wait.owner.clone(),
-                stack: Some(stack.clone()),
+                stack: Some(stack_of(call.stack_key)),
                 ..TimedEvent::new(TimedKind::Hold, each.wait.class.clone(), middle_ns, 0)
             });
         }

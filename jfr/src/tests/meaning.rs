@@ -86,7 +86,7 @@ fn each_stop_is_recorded_once() {
         stops.collect::<Vec<_>>(),
         [
             (TimedKind::Safepoint, "HeapDumper", 900),
-            (TimedKind::Pause, "GC Pause", 30),
+            (TimedKind::Pause, "Pause Young", 30),
             (TimedKind::Pause, "GC Pause", 100),
             (TimedKind::Cycle, "G1New", 40),
         ]

@@ -160,6 +160,11 @@ pub enum Code {
 }
 
 impl Code {
+    /// As the API spells it.
+    fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().into()
+    }
+
     /// Whether an instance's totals and readings are all that its words need.
     fn is_told_by_totals(self) -> bool {
         use Code::*;
@@ -257,9 +262,7 @@ impl Finding {
             }));
         }
         query.extend_pairs((!filter.app.is_empty()).then(|| ("app", filter.app.to_string())));
-        query.extend_pairs(
-            serde_json::json!(observation.code).as_str().map(|code| ("finding", code)),
-        );
+        query.append_pair("finding", &observation.code.name());
         let link = format!("/?{}", query.finish());
         let Observation { code, severity, title, evidence, advice, origin, holder, .. } =
             observation;

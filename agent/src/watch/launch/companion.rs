@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 use heapgauge_model::{Batcher, End, EndReason, Instance};
 
-use super::RECORDING_NAME;
+use super::{Launch, RECORDING_NAME};
 use crate::Stop;
 use crate::process::now_ns;
 use crate::watch::attach::Attach;
 use crate::watch::cgroup::Cgroup;
 use crate::watch::dumps::Dumps;
+use crate::watch::identity;
 use crate::watch::jvm::Jvm;
 use crate::watch::memory::Memory;
 use crate::watch::process::Process;
-use crate::watch::{Options, identity};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -34,7 +34,8 @@ pub(super) struct Notes {
 }
 
 /// `None` if it ended before it could be looked at.
-pub(super) fn accompany(process: &Process, options: &Options, stop: &Stop) -> Option<Notes> {
+pub(super) fn accompany(process: &Process, launch: &Launch, stop: &Stop) -> Option<Notes> {
+    let options = &launch.options;
     let mut jvm = Jvm::inspect(process).ok()?;
     let instance = identity::instance(&jvm, options);
     let mut notes =
@@ -43,6 +44,8 @@ pub(super) fn accompany(process: &Process, options: &Options, stop: &Stop) -> Op
         // Its counters may not have been there at the first look.
         jvm = Jvm::inspect(process).unwrap_or(jvm);
     }
+    // It has started its recording by now, which was of our making too.
+    notes.commands_ns.push(0..now_ns());
     let (mut attach, cgroup) = (Attach::new(&jvm), Cgroup::of(process));
     let (mut memory, mut dumps) = (Memory::new(&cgroup), Dumps::new());
     let mut readings_due = Instant::now();
@@ -58,9 +61,10 @@ pub(super) fn accompany(process: &Process, options: &Options, stop: &Stop) -> Op
     let reason = if process.has_ended() {
         memory.cause_of_end(&jvm, &cgroup, &mut notes.batcher).unwrap_or(EndReason::Unknown)
     } else {
-        if let Err(refusal) =
-            attach.command(&format!("JFR.stop name={RECORDING_NAME}"), STOP_TIMEOUT)
-        {
+        let file =
+            launch.folder.path().join(format!("ended/hotspot-pid-{}-stopped.jfr", jvm.own_pid));
+        let command = format!("JFR.stop name={RECORDING_NAME} filename=\"{}\"", file.display());
+        if let Err(refusal) = attach.command(&command, STOP_TIMEOUT) {
             tracing::warn!(
                 pid = process.pid,
                 "a JVM outlives the command, and goes on recording: {refusal}"

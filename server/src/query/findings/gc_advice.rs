@@ -56,8 +56,11 @@ pub(super) fn for_pauses(facts: &Facts, pauses: &Group, complaint: Complaint) ->
 
 fn known_cause(facts: &Facts, pauses: &Group) -> Option<Advice> {
     let by_rule = |observation: Option<Observation>| {
-        let Observation { title, advice, origin, .. } = observation?;
-        Some(Advice { text: format!("{title}. {advice}"), origin })
+        let Observation { code, title, origin, .. } = observation?;
+        Some(Advice {
+            text: format!("{title}. The finding {} has the remedy.", code.name()),
+            origin,
+        })
     };
     match &*pauses.cause {
         EXPLICIT => by_rule(gc_causes::explicit_gc(facts)),
@@ -80,7 +83,7 @@ fn known_cause(facts: &Facts, pauses: &Group) -> Option<Advice> {
 fn cramped_heap(facts: &Facts) -> Option<Advice> {
     let (live, max) = (facts.readings.get("heap_live_bytes")?, facts.last("heap_max_bytes")?);
     let is_exhausted = facts.events([Exhaustion]).only(|event| event.name == "heap").count() > 0;
-    let held = if is_exhausted { live.max } else { live.latest_floor() };
+    let held = if is_exhausted { live.max } else { live.floor() };
     // Until an old collection has run, what young ones leave can be mostly garbage.
     let is_known =
         facts.events([Cycle]).only(|cycle| cycle.extent() != Some(Extent::Young)).count() > 0;

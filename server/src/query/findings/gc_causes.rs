@@ -2,7 +2,7 @@
 //! young generation that is too small.
 
 use heapgauge_model::Extent;
-use heapgauge_model::TimedKind::{Cycle, Pause};
+use heapgauge_model::TimedKind::{Cycle, Exhaustion, Pause};
 use heapgauge_model::human::{Bytes, Nanoseconds, Percent};
 
 use super::details::Allocator;
@@ -169,9 +169,9 @@ pub(super) fn premature_promotion(facts: &Facts) -> Option<Observation> {
     let share = promoted / (promoted + young.released_bytes? as f64);
     let live = facts.readings.get("heap_live_bytes")?.floor();
     let is_promotion = young.count >= 10 && for_room.count() >= 2 && kept < promoted / 2.0;
-    // With a nearly full heap everything is promoted, and humongous objects are born old.
-    let is_cramped = facts.last("heap_max_bytes").is_some_and(|max| live > 0.7 * max);
-    if !is_promotion || is_cramped || humongous_allocations(facts).is_some() {
+    // With a full heap everything is promoted, and humongous objects are born old.
+    let is_exhausted = facts.events([Exhaustion]).count() > 0;
+    if !is_promotion || is_exhausted || humongous_allocations(facts).is_some() {
         return None;
     }
     let pauses = facts.share(&facts.events([Pause]))?;
@@ -182,30 +182,30 @@ pub(super) fn premature_promotion(facts: &Facts) -> Option<Observation> {
         young.released_bytes? as f64 / young.count as f64 + promoted / young.count as f64;
     let size = size.unwrap_or(per_collection);
     let size = limit.filter(|limit| size > 0.6 * limit).unwrap_or(size);
-    // Where most of what is allocated survives, more is in flight than one collection can show.
-    let in_flight = if share > 0.3 {
+    // Where much of what is allocated survives, more is in flight than one collection can show.
+    let in_flight = if share > 0.2 {
         4.0 * size
     } else {
         promoted / young.count as f64 + size / SURVIVOR_PARTS
     };
     let wanted = (SURVIVOR_PARTS * in_flight.min(live)).max(2.0 * size);
-    let heap = flag_size(1.25 * wanted + (facts.last("heap_max_bytes")? - size).max(2.0 * live));
+    let heap = flag_size(1.25 * wanted + (facts.last("heap_max_bytes")? - size).max(1.25 * live));
     let per_second = promoted / facts.seconds.of(Cycle);
     Some(Observation {
         title: format!(
-            "The young generation of {} is too small: {} a second are promoted, and then die",
+            "The young generation of {} is too small: at least {} a second are promoted, and then die",
             Bytes(size),
             Bytes(per_second)
         ),
         evidence: [
             ("young_bytes", size),
             ("bytes_per_second", per_second),
-            ("live_bytes", live),
+            ("floor_bytes", live),
             ("old_collections", for_room.count() as f64),
         ]
         .into(),
         advice: format!(
-            "It is no leak: old collections bring the heap back to about {}. These objects outlive \
+            "It is no leak: old collections keep bringing the heap back to about {}. These objects outlive \
              the {} between young collections. Give them time to die with -Xmn{} -Xmx{heap}, or \
              keep fewer in flight at once.",
             Bytes(live),

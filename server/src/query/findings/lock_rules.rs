@@ -15,6 +15,10 @@ const SAVED_NS: f64 = 10.0;
 /// How many of the threads in deadlocks the advice lists.
 const THREADS_LISTED: usize = 8;
 
+/// Parts of the names of the methods that load classes.
+const CLASS_LOADING: [&str; 4] =
+    ["ClassLoader", "jdk.internal.loader.", "java.util.zip.ZipFile", "java.util.jar."];
+
 /// The setting that sizes each well-known pool, by a part of its package.
 const POOL_SIZES: [(&str, &str); 8] = [
     (".dbcp2.", "DBCP's maxTotal"),
@@ -28,7 +32,9 @@ const POOL_SIZES: [(&str, &str); 8] = [
 ];
 
 pub(super) fn lock_contention(facts: &Facts) -> Option<Observation> {
-    let waits = facts.events([Monitor, Park]).only(|wait| !is_the_recorders(wait));
+    let waits = facts
+        .events([Monitor, Park])
+        .only(|wait| !is_the_recorders(wait) && !is_start_up(wait, facts));
     let mut observation = waiting(facts, &waits, Code::LockContention, [0.01, 0.05, 2.0])?;
     let amount = Nanoseconds(observation.size * 1e9);
     let Some((_, wait, blame)) = waits.culprit() else {
@@ -40,12 +46,12 @@ pub(super) fn lock_contention(facts: &Facts) -> Option<Observation> {
     let holds = facts.events([Hold]).only(|hold| hold.name == wait.name && wait.kind == Monitor);
     let holder = holds.culprit().map(|(_, _, holder)| holder);
     let (victim, class) = (place(blame), &wait.name);
-    let held = holder.map_or(String::new(), |holder| format!(", held by {}", holder.line));
+    let held = holder.map_or(String::new(), |holder| format!("; {} holds it", holder.line));
     observation.title =
-        format!("Threads wait {amount} a second for locks, most at {victim} for a {class}{held}");
+        format!("Threads wait {amount} a second for locks, most for a {class} at {victim}{held}");
     observation.advice = match holder {
         Some(holder) => format!(
-            "Move the slow work at {} out of the lock, or split what the lock guards.",
+            "The holder spends that time at {}. Move that work out of the lock, or split what the lock guards.",
             place(holder)
         ),
         None if wait.kind == Monitor && !facts.built_in => {
@@ -67,6 +73,14 @@ pub(super) fn lock_contention(facts: &Facts) -> Option<Observation> {
 fn is_the_recorders(wait: &Group) -> bool {
     let site = wait.blame.as_ref().map_or("", |blame| blame.site.as_str());
     [&*wait.name, site].iter().any(|name| name.starts_with("jdk.jfr."))
+}
+
+/// Threads that need the same class wait while one loads it. That matters only if it goes on.
+fn is_start_up(wait: &Group, facts: &Facts) -> bool {
+    let site = wait.blame.as_ref().map_or("", |blame| blame.site.as_str());
+    // HotSpot's lock for initialising a class is an array of int.
+    let is_loading = wait.name == "int[]" || CLASS_LOADING.iter().any(|part| site.contains(part));
+    is_loading && wait.last_ns < facts.judged.start.midpoint(facts.judged.end)
 }
 
 pub(super) fn pool_exhausted(facts: &Facts) -> Option<Observation> {

@@ -2,13 +2,14 @@
 
 use heapgauge_model::TimedKind::{Cycle, Exhaustion, Trim};
 use heapgauge_model::human::{Bytes, Percent};
-use heapgauge_model::{EndReason, Extent};
+use heapgauge_model::{EndReason, Extent, Name};
 
 use super::details::Allocator;
 use super::facts::Facts;
 use super::trend::Growth;
 use super::wording::{flag_size, place};
 use super::{Code, NEVER, Observation, Severity};
+use crate::query::blame::Blame;
 
 /// Less native memory than this is not worth anyone's time.
 const NOTABLE_BYTES: f64 = (64 << 20) as f64;
@@ -89,13 +90,19 @@ pub(super) fn heap_exhausted(facts: &Facts) -> Option<Observation> {
         }
         None => format!("If the application needs that much, run with {larger}."),
     };
+    let spare = match &*facts.collector {
+        "Parallel" | "Serial" => " This collector keeps part of the heap empty for survivors.",
+        _ => "",
+    };
     let figures = levels.into_iter().flat_map(|(used, max)| {
         [("used_bytes", used), ("heap_max_bytes", max), ("full_share", used / max)]
     });
     Some(Observation {
         title: format!("The heap ran out{and_died}{how_full}"),
         evidence: figures.collect(),
-        advice: format!("{reason} -XX:+HeapDumpOnOutOfMemoryError keeps what fills it, next time."),
+        advice: format!(
+            "{reason}{spare} -XX:+HeapDumpOnOutOfMemoryError keeps what fills it, next time."
+        ),
         ..observation
     })
 }
@@ -176,8 +183,11 @@ const AREAS: [Area; 4] = [
                  that is never closed, and JNI libraries for compression, TLS or storage. \
                  async-profiler's `nativemem` mode names the caller.",
         is_user: |allocator| {
-            let code = [Some(&allocator.blame.site), allocator.blame.through.as_ref()];
-            code.into_iter().flatten().any(|name| name.as_str().starts_with("java.util.zip."))
+            // Loading classes from a jar inflates too, and is seldom to blame.
+            let Blame { through, site, .. } = &*allocator.blame;
+            let is_zip = |name: &Name| name.as_str().starts_with("java.util.zip.");
+            let compresses = ["Deflater", "GZIP"].iter().any(|part| site.as_str().contains(part));
+            through.as_ref().is_some_and(is_zip) || is_zip(site) && compresses
         },
     },
     Area {

@@ -115,7 +115,7 @@ impl ServiceFindings {
         let origins = origins.finish(scan, (&coverage, false), Measure::Bytes, 100).await?.summary;
         let observations = [
             service_rules::allocation_hotspot(&origins, &totals.total.allocated),
-            service_rules::untrusted_data(&totals.warnings),
+            service_rules::untrusted_data(&totals),
         ];
         let finding = |observation| Finding::new(observation, filter, &name, None, instances);
         Ok(findings.into_iter().chain(observations.into_iter().flatten().map(finding)).collect())

@@ -7,7 +7,7 @@ use super::{Code, NEVER, Observation, Severity};
 use crate::query::allocations::AllocationRow;
 use crate::query::amounts::Allocated;
 use crate::query::grouping::UNKNOWN;
-use crate::query::summary::{OTHER, Warning, WarningCode};
+use crate::query::summary::{OTHER, WarningCode};
 use crate::query::{Measure, Summary};
 
 /// An origin is hot when even its lower bound is this share of the total.
@@ -65,7 +65,10 @@ fn hotspot(
         .as_ref()
         .filter(|mainly| !is_in_doubt || mainly.site_share <= ONE_SITE_IN_DOUBT)?;
     let (line, about) = (mainly.line.as_ref()?, if is_in_doubt { "about " } else { "" });
-    let class = mainly.class.as_ref().map_or(String::new(), |class| format!("Most are {class}. "));
+    let class = mainly
+        .class
+        .as_ref()
+        .map_or(String::new(), |class| format!("The class with the most bytes is {class}. "));
     let remedy = match &mainly.through {
         Some(through) if through.ends_with("String.format") => {
             "String.format parses its pattern on every call; `+` or a StringBuilder does not."
@@ -93,7 +96,11 @@ fn hotspot(
     })
 }
 
-pub(super) fn untrusted_data(warnings: &[Warning]) -> Option<Observation> {
+pub(super) fn untrusted_data(all: &Summary<AllocationRow>) -> Option<Observation> {
+    // Doubts about the estimates of a service that hardly allocates belong beside those numbers alone.
+    let is_quiet =
+        all.total.allocated.bytes.per_second < Some(NOTABLE_RATES[Measure::Bytes as usize]);
+    let warnings = &all.warnings;
     let doubts = [
         (
             WarningCode::DataLoss,
@@ -123,8 +130,9 @@ pub(super) fn untrusted_data(warnings: &[Warning]) -> Option<Observation> {
         ),
     ];
     let raised = |code| warnings.iter().find(|warning| warning.code == code);
-    let (code, severity, title, remedy) =
-        doubts.into_iter().find(|(code, ..)| raised(*code).is_some())?;
+    let (code, severity, title, remedy) = doubts.into_iter().find(|(code, severity, ..)| {
+        raised(*code).is_some() && (*severity > Severity::Info || !is_quiet)
+    })?;
     Some(Observation {
         title: title.into(),
         evidence: [("warnings", warnings.len() as f64)].into(),

@@ -249,7 +249,7 @@ fn advice_follows_the_cause_the_collector_and_the_release() {
         ("G1", 21, "Pause Young/G1 Evacuation Pause", "+ZGenerational"),
         ("G1", 11, "Pause Remark/", "move to JDK 17"),
         ("G1", 17, "Pause Full/G1 Compaction Pause", "fell behind"),
-        ("G1", 17, "Pause Full/System.gc()", "Remove the call"),
+        ("G1", 17, "Pause Full/System.gc()", "called System.gc() once"),
         ("G1", 17, "Pause Full/Heap Dump Initiated GC", "A tool asked"),
         ("Parallel", 17, "Pause Full/Ergonomics", "+UseG1GC does that in parts"),
         ("Parallel", 17, "Pause Full/Metadata GC Threshold", "MetaspaceSize"),

@@ -42,13 +42,9 @@ impl Trend {
         Self { first: value, last: value, max: value, ..Self::default() }
     }
 
-    /// Its lowest level after warm-up, or else its last.
+    /// Its lowest level lately: in the second half of the time after warm-up.
     pub(super) fn floor(&self) -> f64 {
-        self.floors.into_iter().flatten().fold(self.last, f64::min)
-    }
-
-    pub(super) fn latest_floor(&self) -> f64 {
-        self.floors.into_iter().flatten().next_back().unwrap_or(self.last)
+        self.floors[2..].iter().flatten().copied().fold(self.last, f64::min)
     }
 
     /// Readings come earliest first.
@@ -58,7 +54,7 @@ impl Trend {
         self.max = self.max.max(reading.most);
         self.increase += reading.increase;
         let length_ns = judged.end - judged.start;
-        if length_ns >= SHORTEST_NS && judged.contains(&time_ns) {
+        if judged.contains(&time_ns) {
             let floor = &mut self.floors[((time_ns - judged.start) / (length_ns / 4 + 1)) as usize];
             *floor = Some(floor.map_or(value, |floor| floor.min(value)));
         }
@@ -74,6 +70,7 @@ impl Trend {
         let is_steady = floors.len() >= 3
             && floors.windows(2).all(|pair| pair[1].1 - pair[0].1 > (to - from) / 10.0);
         let growth = Growth { from, to, per_second: (to - from) / seconds };
-        (to > from && (is_steady || to >= ceiling)).then_some(growth)
+        (judged.end - judged.start >= SHORTEST_NS && to > from && (is_steady || to >= ceiling))
+            .then_some(growth)
     }
 }

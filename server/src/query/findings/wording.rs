@@ -17,7 +17,7 @@ pub(super) fn line_through(line: &str, through: Option<&str>) -> String {
 
 /// A size as a JVM's flags take it, rounded up to one that people would choose.
 pub(super) fn flag_size(bytes: f64) -> String {
-    let mib = (bytes / MIB).ceil().max(1.0) as u64;
+    let mib = (bytes / MIB).round().max(1.0) as u64;
     let mib = mib.next_multiple_of((mib.next_power_of_two() / 8).max(1));
     if mib.is_multiple_of(1024) { format!("{}g", mib / 1024) } else { format!("{mib}m") }
 }
