@@ -24,6 +24,7 @@ mod ingest;
 mod instances;
 mod kept_events;
 mod metrics;
+mod origins;
 mod overload;
 mod rates;
 mod reimport;
