@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Estimate, Name, ProfileKind, Stack};
+use crate::{AgeBucket, Estimate, Name, ProfileKind, Stack};
 
 /// The length of the time slices that allocations are summed over. Slices start at its multiples.
 pub const SLICE_NS: i64 = 5_000_000_000;
@@ -36,7 +36,7 @@ pub struct Sample<'a> {
     pub trust: Trust,
 }
 
-/// The sum of the [`Sample`]s of one slice, stack, class, thread, size bucket and estimator.
+/// The sum of the [`Sample`]s of one slice, stack, class, thread, size, age and estimator.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Allocation {
     /// The profile that it is part of.
@@ -51,6 +51,8 @@ pub struct Allocation {
     pub thread: Name,
     /// See [`Sample::size`].
     pub size: SizeBucket,
+    /// In a profile of what is held: how long ago the objects were allocated.
+    pub age: AgeBucket,
     /// How many samples were summed, whatever their weight.
     pub samples: u64,
     /// The objects that they stand for. It means nothing where the size is unknown.

@@ -9,8 +9,8 @@ use foldhash::HashMap;
 
 use self::waits::Waits;
 use crate::{
-    Allocation, Estimator, ExactCount, Family, LockWait, Loss, ProfileKind, Reading, Records,
-    Sample, SizeBucket, Span, Summed, TimedEvent, limits, slice_start,
+    AgeBucket, Allocation, Estimator, ExactCount, Family, LockWait, Loss, ProfileKind, Reading,
+    Records, Sample, SizeBucket, Span, Summed, TimedEvent, limits, slice_start,
 };
 
 /// Collects a source's events until they are taken as [`Records`].
@@ -24,8 +24,8 @@ pub struct Batcher {
     waits: Waits,
 }
 
-/// Kind, slice, stack, class, thread, size and estimator.
-type AllocationKey = (ProfileKind, i64, u64, u64, u64, SizeBucket, Estimator);
+/// Kind, slice, stack, class, thread, size, age and estimator.
+type AllocationKey = (ProfileKind, i64, u64, u64, u64, SizeBucket, AgeBucket, Estimator);
 
 /// Slice, site, class and size.
 type ExactKey = (i64, u64, u64, SizeBucket);
@@ -46,9 +46,25 @@ impl Batcher {
     /// As [`Self::samples`], for any kind of profile.
     #[inline]
     pub fn profile(&mut self, kind: ProfileKind, count: u64, sum: &Sample<'_>) {
+        self.add_to_profile((kind, slice_start(sum.time_ns), AgeBucket::UNKNOWN), count, sum);
+    }
+
+    /// Adds a sampled object that was still there in a view of the heap at `seen_ns`. Ask a
+    /// [`ViewGate`](crate::ViewGate) before each view.
+    pub fn held(&mut self, kind: ProfileKind, seen_ns: i64, sample: &Sample<'_>) {
+        let age = AgeBucket::of(seen_ns.saturating_sub(sample.time_ns).max(0) as u64);
+        self.add_to_profile((kind, slice_start(seen_ns), age), 1, sample);
+    }
+
+    #[inline]
+    fn add_to_profile(
+        &mut self,
+        (kind, slice_ns, age): (ProfileKind, i64, AgeBucket),
+        count: u64,
+        sum: &Sample<'_>,
+    ) {
         let Sample { stack, class, thread, size, estimator, .. } = *sum;
-        let slice_ns = slice_start(sum.time_ns);
-        let key = (kind, slice_ns, stack.id(), class.id(), thread.id(), size, estimator);
+        let key = (kind, slice_ns, stack.id(), class.id(), thread.id(), size, age, estimator);
         let records = &mut self.records.allocations;
         let index = *self.allocation_index.entry(key).or_insert_with(|| {
             records.push(Allocation {
@@ -58,6 +74,7 @@ impl Batcher {
                 class: class.clone(),
                 thread: thread.clone(),
                 size,
+                age,
                 samples: 0,
                 objects: Default::default(),
                 bytes: Default::default(),

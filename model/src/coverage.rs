@@ -1,5 +1,7 @@
 //! What a source observed and what it lost, so that idle differs from absent.
 
+use crate::{Kind, Recorded};
+
 /// A stretch of time that a source observed, whether or not anything happened in it.
 ///
 /// Rates divide by these. Spans of one instance that overlap both count, unless they recorded
@@ -32,6 +34,15 @@ pub struct Span {
     pub virtual_threads: bool,
     /// Whether short lock waits were sampled, which makes their counts and sums estimates.
     pub waits_sampled: bool,
+}
+
+impl Span {
+    /// Says that a kind was being recorded, if it is one that spans must list.
+    pub fn list(&mut self, kind: impl Into<Kind>) {
+        if let Recorded::IfListed(bit) = kind.into().row().recorded {
+            self.also_recorded |= bit;
+        }
+    }
 }
 
 bitflags::bitflags! {

@@ -15,6 +15,7 @@ mod collection;
 mod coverage;
 mod estimate;
 #[doc(hidden)]
+mod held;
 pub mod human;
 mod instance;
 mod kind;
@@ -37,6 +38,7 @@ pub use batcher::Batcher;
 pub use collection::{Extent, HeapLimits};
 pub use coverage::{Loss, LossReason, Obstacle, Span, Unrecorded};
 pub use estimate::{Estimate, Interval};
+pub use held::{AgeBucket, ViewGate};
 pub use instance::{End, EndReason, Instance, InstanceError};
 pub use kind::{
     Family, Kind, KindRow, MergeRule, ProfileKind, ProfileRow, Recorded, TimedKind, TimedRow,

@@ -5,9 +5,9 @@ mod check;
 use std::sync::Arc;
 
 use heapgauge_model::{
-    Allocation, Batch, BatchName, End, EndReason, Estimate, Estimator, ExactCount, Family, Frame,
-    Instance, Loss, LossReason, MemoryChange, Name, Obstacle, Origin, ProfileKind, Reading,
-    ReadingKind, Records, SizeBucket, Span, Stack, Summed, TimedEvent, TimedKind, Trust,
+    AgeBucket, Allocation, Batch, BatchName, End, EndReason, Estimate, Estimator, ExactCount,
+    Family, Frame, Instance, Loss, LossReason, MemoryChange, Name, Obstacle, Origin, ProfileKind,
+    Reading, ReadingKind, Records, SizeBucket, Span, Stack, Summed, TimedEvent, TimedKind, Trust,
     Unrecorded, limits, slice_start,
 };
 
@@ -299,6 +299,7 @@ impl Tables {
             class: self.name("class", message.class)?,
             thread: self.name("thread", message.thread)?,
             size: SizeBucket::from_max_bytes(message.size_bytes),
+            age: AgeBucket::from_max_ns(message.age_ns),
             samples: count("samples", message.samples)?,
             objects: estimate("objects", message.objects)?,
             bytes: estimate("bytes", message.bytes)?,

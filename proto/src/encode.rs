@@ -136,6 +136,7 @@ impl Tables {
             class: self.name(&record.class),
             thread: self.name(&record.thread),
             size_bytes: record.size.max_bytes().unwrap_or(0),
+            age_ns: record.age.max_ns().unwrap_or(0),
             samples: record.samples,
             objects: Some(estimate(record.objects)),
             bytes: Some(estimate(record.bytes)),

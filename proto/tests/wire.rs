@@ -77,6 +77,7 @@ fn first_release() -> Batch {
             class: "byte[]".into(),
             thread: "main".into(),
             size: SizeBucket::of(24),
+            age: heapgauge_model::AgeBucket::of(SLICE_NS as u64),
             samples: 1,
             objects: Estimate::sampled(3.0),
             bytes: Estimate::sampled(3.0).scaled(24.0),

@@ -11,10 +11,11 @@ pub struct ProfileRow {
     pub number: u8,
     /// How its slices combine over time.
     pub merge: MergeRule,
-    /// The names of its two weights, as the `metric` of a series or a flame graph.
-    pub metrics: [&'static str; 2],
+    /// The names of its two weights, as the `metric` of a series or a flame graph. A kind whose
+    /// samples have no weights has none.
+    pub metrics: Option<[&'static str; 2]>,
     /// The same as Pyroscope's profile types. The second and third parts are pprof's name and unit.
-    pub profile_types: [&'static str; 2],
+    pub profile_types: Option<[&'static str; 2]>,
 }
 
 /// How the slices of one instance combine.
@@ -40,11 +41,59 @@ table_of_kinds! {
         },
         number: 0,
         merge: MergeRule::Sum,
-        metrics: ["objects", "bytes"],
-        profile_types: [
+        metrics: Some(["objects", "bytes"]),
+        profile_types: Some([
             "memory:alloc_objects:count:space:bytes",
             "memory:alloc_space:bytes:space:bytes",
-        ],
+        ]),
+    },
+
+    /// The objects that a collection of the whole heap found alive, by where they were allocated.
+    Live => ProfileRow {
+        kind: KindRow {
+            name: "live",
+            plural: "live objects",
+            recorded: Recorded::IfListed(1),
+            jfr_events: &[],
+        },
+        number: 1,
+        merge: MergeRule::Latest,
+        metrics: Some(["live_objects", "live_bytes"]),
+        profile_types: Some([
+            "memory:inuse_objects:count:space:bytes",
+            "memory:inuse_space:bytes:space:bytes",
+        ]),
+    },
+
+    /// Old objects that the JVM picked out by rules of its own. They are counted, but stand for no others.
+    Suspect => ProfileRow {
+        kind: KindRow {
+            name: "suspect",
+            plural: "leak suspects",
+            recorded: Recorded::IfListed(1 << 1),
+            jfr_events: &["OldObjectSample"],
+        },
+        number: 2,
+        merge: MergeRule::Latest,
+        metrics: None,
+        profile_types: None,
+    },
+
+    /// The blocks that were taken from malloc while recording, and not freed.
+    Native => ProfileRow {
+        kind: KindRow {
+            name: "native",
+            plural: "native allocations",
+            recorded: Recorded::IfListed(1 << 2),
+            jfr_events: &[],
+        },
+        number: 3,
+        merge: MergeRule::Latest,
+        metrics: Some(["native_blocks", "native_bytes"]),
+        profile_types: Some([
+            "native:inuse_objects:count:space:bytes",
+            "native:inuse_space:bytes:space:bytes",
+        ]),
     },
 
     /// A level that exists to show that a row is all that the server needs.
@@ -58,8 +107,11 @@ table_of_kinds! {
         },
         number: 200,
         merge: MergeRule::Latest,
-        metrics: ["hoarded_objects", "hoarded_bytes"],
-        profile_types: ["hoard:held_objects:count:space:bytes", "hoard:held_space:bytes:space:bytes"],
+        metrics: Some(["hoarded_objects", "hoarded_bytes"]),
+        profile_types: Some([
+            "hoard:held_objects:count:space:bytes",
+            "hoard:held_space:bytes:space:bytes",
+        ]),
     },
 }
 

@@ -45,13 +45,12 @@ impl FlameMetric {
             if profile.allocated.sized_share == 1.0 { Weight::Count } else { Weight::Amount };
         let is_known =
             |Self(metric): &Self| metric.weight == Weight::Amount || profile.has_counts();
-        match (asked.filter(is_known), Self::subject(asked)) {
-            (Some(metric), _) => metric,
-            (None, Subject::Profile(kind)) => Self(Metric::of_profile(kind, usual)),
-            (None, Subject::Timed(_)) => {
-                unreachable!("the metric of timed events is always their time")
-            }
-        }
+        let of_profile = || match Self::subject(asked) {
+            Subject::Profile(kind) => Metric::of_profile(kind, usual).map(Self),
+            Subject::Timed(_) => None,
+        };
+        let chosen = asked.filter(is_known).or_else(of_profile);
+        chosen.expect("a profile with one metric has both, and that of timed events is their time")
     }
 }
 

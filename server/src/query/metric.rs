@@ -56,7 +56,7 @@ impl Subject {
     /// Pyroscope's profile type for each weight. Of several kinds, the first that has any gives them.
     pub(crate) fn profile_types(self) -> Option<[&'static str; 2]> {
         match self {
-            Self::Profile(kind) => Some(kind.row().profile_types),
+            Self::Profile(kind) => kind.row().profile_types,
             Self::Timed(kinds) => kinds.iter().find_map(|kind| kind.row().profile_types),
         }
     }
@@ -66,7 +66,8 @@ impl Metric {
     pub(crate) fn all() -> Vec<Self> {
         let profiles = ProfileKind::ALL
             .iter()
-            .flat_map(|&kind| Weight::BOTH.map(|weight| Self::of_profile(kind, weight)));
+            .flat_map(|&kind| Weight::BOTH.map(|weight| Self::of_profile(kind, weight)))
+            .flatten();
         let mut metrics: Vec<_> = profiles.collect();
         for name in TimedKind::ALL.iter().filter_map(|kind| kind.row().metric) {
             let subject = Subject::Timed(Kinds::with(|kind| kind.row().metric == Some(name)));
@@ -80,7 +81,8 @@ impl Metric {
         Self::all().into_iter().find(|metric| metric.name == name)
     }
 
-    pub(crate) fn of_profile(kind: ProfileKind, weight: Weight) -> Self {
-        Self { name: kind.row().metrics[weight as usize], subject: Subject::Profile(kind), weight }
+    pub(crate) fn of_profile(kind: ProfileKind, weight: Weight) -> Option<Self> {
+        let name = kind.row().metrics?[weight as usize];
+        Some(Self { name, subject: Subject::Profile(kind), weight })
     }
 }

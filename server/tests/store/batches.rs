@@ -53,6 +53,7 @@ pub fn allocation(second: i64, calls: &str, class: &str, size: u64, samples: u64
         class: class.into(),
         thread: "worker".into(),
         size: SizeBucket::of(size),
+        age: Default::default(),
         samples,
         objects,
         bytes: objects.scaled(size as f64),

@@ -1,6 +1,6 @@
 //! The block of one profile's records and true counts in one slice, minute or hour.
 
-use heapgauge_model::{Allocation, Estimate, Estimator, ExactCount, SizeBucket, Trust};
+use heapgauge_model::{AgeBucket, Allocation, Estimate, Estimator, ExactCount, SizeBucket, Trust};
 use prost::Message;
 
 use super::rounding::Precision;
@@ -19,7 +19,7 @@ impl Profile {
     /// Puts the records in the order in which they are stored.
     pub(crate) fn sort(&mut self) {
         self.records.sort_unstable_by_key(|record| {
-            (record.stack, record.class, record.size, record.thread)
+            (record.stack, record.class, record.size, record.age, record.thread)
         });
     }
 }
@@ -31,6 +31,7 @@ pub(crate) struct StoredAllocation {
     pub class: Id,
     pub thread: Id,
     pub size: SizeBucket,
+    pub age: AgeBucket,
     pub samples: u64,
     pub objects: Estimate,
     pub bytes: Estimate,
@@ -50,10 +51,10 @@ pub(crate) struct StoredExact {
 
 impl From<&Allocation> for StoredAllocation {
     fn from(record: &Allocation) -> Self {
-        let Allocation { size, samples, objects, bytes, estimator, trust, .. } = *record;
+        let Allocation { size, age, samples, objects, bytes, estimator, trust, .. } = *record;
         let [stack, class, thread] =
             [record.stack.id(), record.class.id(), record.thread.id()].map(|id| id as Id);
-        Self { stack, class, thread, size, samples, objects, bytes, estimator, trust }
+        Self { stack, class, thread, size, age, samples, objects, bytes, estimator, trust }
     }
 }
 
@@ -126,6 +127,9 @@ struct Columns {
     /// In a block of totals, the unrounded bytes, then objects, of every record.
     #[prost(double, repeated, tag = "25")]
     unrounded: Vec<f64>,
+    /// The upper bound of each record's age bucket in milliseconds, or 0. Empty if no age is known.
+    #[prost(uint64, repeated, tag = "26")]
+    age_ms: Vec<u64>,
 }
 
 impl Columns {
@@ -225,6 +229,10 @@ fn columns(Profile { time_ns, records, exact }: &Profile, level: Level) -> Colum
         let certain = estimates.iter().zip(rounded).filter(|(_, rounded)| is_certain(rounded));
         columns.certain.extend(certain.map(|(estimate, _)| estimate.sum));
     }
+    if records.iter().any(|record| record.age != AgeBucket::UNKNOWN) {
+        let age_ms = |record: &StoredAllocation| record.age.max_ns().unwrap_or(0) / 1_000_000;
+        columns.age_ms = records.iter().map(age_ms).collect();
+    }
     for count in exact {
         columns.exact_site.push(count.site);
         columns.exact_class.push(classes.index(count.class));
@@ -262,12 +270,13 @@ fn records(columns: &mut Columns, level: Level) -> Option<Vec<StoredAllocation>>
         if let Some(&[bytes, objects]) = columns.unrounded.as_chunks().0.get(row) {
             (estimates[0].sum, estimates[1].sum) = (bytes, objects);
         }
-        let [bytes, objects] = estimates;
+        let ([bytes, objects], age_ms) = (estimates, columns.age_ms.get(row).unwrap_or(&0));
         records.push(StoredAllocation {
             stack: *stack?,
             class: look_up(&columns.class_ids, &columns.class, row)?,
             thread: look_up(&columns.thread_ids, &columns.thread, row)?,
             size,
+            age: AgeBucket::from_max_ns(age_ms.saturating_mul(1_000_000)),
             samples,
             objects,
             bytes,

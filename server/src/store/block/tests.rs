@@ -14,6 +14,7 @@ fn record(stack: Id, objects: Estimate, size: u64) -> StoredAllocation {
         class: -2,
         thread: 3,
         size: SizeBucket::from_max_bytes(size),
+        age: Default::default(),
         samples: 2,
         objects,
         bytes: objects.scaled(size as f64),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use heapgauge_model::{Estimate, Estimator, MergeRule, ProfileKind, SizeBucket, Trust};
+use heapgauge_model::{AgeBucket, Estimate, Estimator, MergeRule, ProfileKind, SizeBucket, Trust};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::store::block::{
@@ -25,7 +25,7 @@ pub(super) struct ProfileStep {
 
 #[derive(Default)]
 struct Sums {
-    records: HashMap<([Id; 3], SizeBucket, Estimator, Trust), StoredAllocation>,
+    records: HashMap<([Id; 3], SizeBucket, AgeBucket, Estimator, Trust), StoredAllocation>,
     exact: BTreeMap<([Id; 2], SizeBucket), StoredExact>,
 }
 
@@ -114,13 +114,13 @@ fn thinned(whole: &Profile, wanted: f64) -> Profile {
 
 impl Sums {
     fn add(&mut self, record: StoredAllocation) {
-        let StoredAllocation { stack, class, thread, size, estimator, trust, .. } = record;
+        let StoredAllocation { stack, class, thread, size, age, estimator, trust, .. } = record;
         let merge = |sum: &mut StoredAllocation| {
             sum.samples = sum.samples.saturating_add(record.samples);
             sum.objects.merge(&record.objects);
             sum.bytes.merge(&record.bytes);
         };
-        let key = ([stack, class, thread], size, estimator, trust);
+        let key = ([stack, class, thread], size, age, estimator, trust);
         self.records.entry(key).and_modify(merge).or_insert(record);
     }
 
