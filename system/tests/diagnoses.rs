@@ -140,7 +140,11 @@ fn files_with_the_jdks_own_settings_give_the_same_diagnoses() {
             let flag = format!("-XX:StartFlightRecording=settings={settings},filename={file}");
             (Running::start(&mut case.java(&flag, case.file_seconds)), file)
         };
-        let settings = ["default", "profile"].into_iter().filter(|_| case.file_seconds > 0);
+        // `profile` takes its first thread dump only after a minute.
+        let holds_evidence = |settings: &&str| {
+            case.file_seconds > 0 && (case.code, *settings) != ("deadlock", "profile")
+        };
+        let settings = ["default", "profile"].into_iter().filter(holds_evidence);
         for (jvm, file) in Vec::from_iter(settings.map(record)) {
             jvm.finish().exited(0);
             let answer = on_files(&["findings", "--json", &file]).exited(0).json();

@@ -166,7 +166,10 @@ pub(super) fn premature_promotion(facts: &Facts) -> Option<Observation> {
             && ![EXPLICIT, HUMONGOUS, METADATA].contains(&&*cycle.cause)
     });
     let (promoted, kept) = (old.increase, old.last - old.first);
-    let share = promoted / (promoted + young.released_bytes? as f64);
+    // A mixed collection frees old objects too, which hides what it promoted.
+    let mixed = facts.events([Pause]).only(|pause| pause.name.contains("Mixed")).count();
+    let unmixed_share = 1.0 - mixed as f64 / (young.count + 1).max(mixed + 1) as f64;
+    let share = promoted / (promoted + unmixed_share * young.released_bytes? as f64);
     let live = facts.readings.get("heap_live_bytes")?.floor();
     let is_promotion = young.count >= 10 && for_room.count() >= 2 && kept < promoted / 2.0;
     // With a full heap everything is promoted, and humongous objects are born old.
