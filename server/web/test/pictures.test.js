@@ -46,15 +46,19 @@ describe("a picture", () => {
 
   it("draws an instance's last step, even if it is its only one", async (t) => {
     const [first, last] = await lifeOf("chat");
-    const [from, to] = [first - 3_600_000, first + 3_600_000];
+    const [from, to] = [first - 1_900_000, first + 1_900_000];
     const tab = await open(t, { view: "timeline", service: "chat", from, to });
-    // Two hours are cut into steps of 30 s, and a last sliver with no samples is left out.
-    const middle = Math.floor((last - 600) / 30_000) * 30_000 + 15_000;
+    // This is cut into steps of 30 s, and a last sliver with no samples is left out.
+    const start = Math.floor((last - 600) / 30_000) * 30_000;
+    // The mark of the instance's end can hide one of these.
+    const shares = [10_000, 20_000].map((ms) => (start + ms - from) / (to - from));
     for (const [lane, colour] of [
       ["Allocation rate", "blue"],
       ["Memory", "purple"],
-    ])
-      assert.ok((await tab.ink(lane, (middle - from) / (to - from), colour)).length, lane);
+    ]) {
+      const inks = await Promise.all(shares.map((share) => tab.ink(lane, share, colour)));
+      assert.ok(inks.flat().length, lane);
+    }
   });
 
   it("draws a pause as wide as it is long, and a stopping collection as a pause", async (t) => {

@@ -72,7 +72,7 @@ export function Cycles({ events }: { events: Event[] }) {
     return (
       event && (
         <>
-          <h3>{event.name}</h3>
+          <h3>{describeKind(event.kind).label}</h3>
           <EventFacts event={event} />
         </>
       )

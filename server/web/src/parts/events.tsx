@@ -5,7 +5,7 @@ import { around, rangeParams } from "../state/range";
 import { zone } from "../state/url";
 import { describeKind, Swatch, WAIT_KINDS } from "./kinds";
 import { Link } from "./link";
-import { Facts } from "./text";
+import { Facts, splitPackage } from "./text";
 
 /** How long an event held threads up. Stopping them can take far longer than what they stopped for. */
 export const delayOf = ({ duration_ns, time_to_safepoint_ns = 0 }: Event): number =>
@@ -41,7 +41,7 @@ function EventItem({ event, open, byDelay }: Look & { event: Event }) {
       <summary>
         <Swatch colour={colour} />
         <span class="what" title={[event.name, event.cause].filter(Boolean).join(" · ")}>
-          {!event.name.includes("Pause") && <b>{label}</b>} {event.name}
+          {!event.name.includes("Pause") && <b>{label}</b>} {splitPackage(event.name)[1]}
           {event.count && ` × ${whole(event.count)}`}
           {event.cause && event.kind !== "deadlock" && <span class="muted"> · {event.cause}</span>}
         </span>
@@ -73,6 +73,7 @@ export function EventFacts({ event }: { event: Event }) {
   return (
     <Facts
       facts={[
+        ["Name", event.name],
         ["Began", exactTime(Date.parse(event.time), zone())],
         ["Took", given(event.duration_ns, duration)],
         ["Longest of", event.count && `${whole(event.count)} like waits`],

@@ -42,7 +42,7 @@ export function LocksView() {
       <Holders />
       <RareDurationPanel
         title="Pool waits"
-        hint="for a semaphore or a pooled resource; these are among the waits above"
+        hint="for a semaphore or a pooled resource; they count as lock waits too"
         route="locks"
         params={{ kind: "pool" }}
         name="pools"
@@ -51,7 +51,7 @@ export function LocksView() {
       />
       <RareDurationPanel
         title="Pinned virtual threads"
-        hint="blocked while holding a carrier; this can overlap the waits above"
+        hint="blocked while holding a carrier; this can overlap the lock waits"
         route="locks"
         params={{ kind: "pinned" }}
         name="pinned"
