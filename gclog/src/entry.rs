@@ -1,0 +1,126 @@
+//! What a log says, in words that all its formats share.
+
+use heapgauge_model::{MemoryChange, Name, TimedEvent, TimedKind};
+
+/// One thing that a log says. All but a tick are about the time of the latest tick.
+#[derive(Debug)]
+pub(crate) enum Entry {
+    Tick(Stamp),
+    /// What follows is of another JVM, or of an earlier time.
+    Break,
+    /// The log is here from the start of its JVM.
+    Beginning,
+    /// A line that has its collection's number, which shows that no lines are missing up to here.
+    Numbered,
+    /// Lines are missing since the last that had a number.
+    Gap,
+    /// The JVM shut down.
+    Exit,
+    Collector(&'static str),
+    Version(String),
+    /// A size that stays as it is for the life of the JVM, by the name of its gauge.
+    Limit(&'static str, u64),
+    /// This kind of event is being logged, whether or not there has been one.
+    Logs(TimedKind),
+    /// An event that has just ended. The timeline gives it its start.
+    Event(TimedEvent),
+    /// Every thread was stopped, for the pauses just before this or for something else.
+    Stop(Stop),
+    Heap(Heap),
+    Gauge(&'static str, u64),
+    /// The bytes that were allocated since the last such entry, if the log shows them.
+    Allocated(Option<u64>),
+}
+
+/// The times on a line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub date_ns: Option<i64>,
+    pub uptime_ns: Option<i64>,
+    /// When a container runtime received the line, which is a little after it was written.
+    pub received_ns: Option<i64>,
+    /// Whether the date had no time zone, so that this machine's was assumed.
+    pub is_zone_assumed: bool,
+    /// Whether the line had no time at all, so that the uptime only keeps events in order.
+    pub is_made_up: bool,
+}
+
+impl Stamp {
+    /// A time to measure between lines by.
+    pub fn clock_ns(&self) -> Option<i64> {
+        self.uptime_ns.or(self.date_ns).or(self.received_ns)
+    }
+
+    /// When the JVM started, if the line has both a date and an uptime.
+    pub fn started_ns(&self) -> Option<i64> {
+        Some(self.date_ns? - self.uptime_ns?)
+    }
+
+    pub fn later_by(self, ns: u64) -> Self {
+        let later = |time_ns: Option<i64>| time_ns.map(|time_ns| time_ns + ns as i64);
+        Self { date_ns: later(self.date_ns), uptime_ns: later(self.uptime_ns), ..self }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Stop {
+    /// The VM operation. JDK 8 does not name it.
+    pub operation: Option<Name>,
+    pub duration_ns: u64,
+    pub time_to_safepoint_ns: Option<u64>,
+}
+
+/// The bytes in use in some area before and after a collection, and its size after.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Change {
+    pub before: u64,
+    pub after: u64,
+    pub capacity: Option<u64>,
+}
+
+impl From<Change> for MemoryChange {
+    fn from(change: Change) -> Self {
+        Self { before_bytes: change.before, after_bytes: change.after }
+    }
+}
+
+/// What a collection did to the heap.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Heap {
+    pub whole: Change,
+    pub generations: Generations,
+    pub duration_ns: u64,
+    /// Whether it collected everything with every thread stopped.
+    pub is_full: bool,
+    /// Whether it ran for lack of room, and not because something asked.
+    pub is_for_room: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Generations {
+    pub young: Option<Change>,
+    pub old: Option<Change>,
+}
+
+/// A pause, as a format's reader found it.
+#[derive(Debug, Default)]
+pub(crate) struct Pause<'a> {
+    pub name: &'a str,
+    pub cause: Option<&'a str>,
+    pub id: Option<u64>,
+    pub duration_ns: u64,
+    pub heap: Option<Change>,
+    pub generations: Generations,
+}
+
+/// An event that has yet to be given its start.
+pub(crate) fn event(
+    kind: TimedKind,
+    name: &str,
+    cause: Option<&str>,
+    cycle_id: Option<u64>,
+    duration_ns: u64,
+) -> TimedEvent {
+    let plain = TimedEvent::new(kind, name.into(), 0, duration_ns);
+    TimedEvent { cause: cause.map(Name::new), cycle_id, ..plain }
+}

@@ -1,0 +1,30 @@
+//! Reads GC logs into heapgauge's events: HotSpot's unified logging, JDK 8's format, and OpenJ9's XML.
+//!
+//! A log is read twice. [`Survey`] finds out whether a file is a log and what time it covers, which
+//! puts rotated files in order and dates those that have only uptimes. [`Import`] then makes batches.
+//!
+//! Each format's reader writes what its lines say to a journal, in words that they all share, and a
+//! timeline turns those into records. Memory follows one batch, and no input makes any of it panic.
+
+#![forbid(unsafe_code)]
+
+mod entry;
+mod envelope;
+mod heap;
+mod import;
+mod journal;
+mod legacy;
+mod openj9;
+mod parser;
+mod placement;
+mod summary;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod text;
+mod timeline;
+mod unified;
+
+pub use import::{Error, Import, LogFile};
+pub use summary::Summary;
+pub use survey::Survey;

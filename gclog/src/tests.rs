@@ -1,0 +1,97 @@
+//! The files beside this are cuts of logs that `system/workloads/Collect.java` wrote, but for
+//! OpenJ9's, which is made up.
+
+mod formats;
+mod saved;
+
+use heapgauge_model::{Batch, Kind, TimedEvent, TimedKind};
+
+use crate::{Import, LogFile, Summary, Survey};
+
+const SEEDS: [&str; 5] = [
+    include_str!("tests/g1.log"),
+    include_str!("tests/zgc.log"),
+    include_str!("tests/shenandoah.log"),
+    include_str!("tests/cms.log"),
+    include_str!("tests/openj9.log"),
+];
+
+const WRITTEN_NS: i64 = 1_800_000_000_000_000_000;
+
+struct Read {
+    batches: Vec<Batch>,
+    summary: Summary,
+}
+
+fn read(text: &str) -> Read {
+    read_files(&[text], None)
+}
+
+/// Also checks what a server relies on: that batches are valid, and that events end within spans.
+fn read_files(texts: &[impl AsRef<[u8]>], start_ns: Option<i64>) -> Read {
+    let files = texts.iter().map(AsRef::as_ref).filter_map(|text| {
+        let survey = Survey::of(text).unwrap()?;
+        Some(LogFile {
+            name: "gc.log".into(),
+            survey,
+            modified_ns: WRITTEN_NS,
+            has_own_time: true,
+            text,
+        })
+    });
+    let mut import = Import::new(files.collect(), "shop".into(), Default::default(), start_ns);
+    let batches: Vec<_> = import.by_ref().map(Result::unwrap).collect();
+    for batch in &batches {
+        heapgauge_proto::decode(heapgauge_proto::encode(batch)).unwrap();
+        for event in &batch.records.timed {
+            let is_within = |span: &heapgauge_model::Span| {
+                (span.start_ns + 1..=span.end_ns).contains(&end_ns(event))
+            };
+            assert!(
+                batch.records.spans.iter().any(is_within),
+                "{event:?} {:?}",
+                batch.records.spans
+            );
+        }
+    }
+    Read { batches, summary: import.summary().clone() }
+}
+
+fn end_ns(event: &TimedEvent) -> i64 {
+    event.start_ns + event.duration_ns as i64
+}
+
+impl Read {
+    fn events(&self, kind: TimedKind) -> impl Iterator<Item = &TimedEvent> {
+        self.batches
+            .iter()
+            .flat_map(|batch| &batch.records.timed)
+            .filter(move |event| event.kind == kind)
+    }
+
+    /// Each as `name, cause, microseconds`.
+    fn listed(&self, kind: TimedKind) -> Vec<String> {
+        let line = |event: &TimedEvent| {
+            let cause = event.cause.as_ref().map_or("-", |cause| cause.as_str());
+            format!("{}, {cause}, {}", event.name, event.duration_ns / 1000)
+        };
+        self.events(kind).map(line).collect()
+    }
+
+    fn last(&self, gauge: &str) -> Option<f64> {
+        let mut readings = self.batches.iter().flat_map(|batch| &batch.records.readings);
+        Some(readings.rfind(|reading| reading.name.as_str() == gauge)?.value)
+    }
+
+    fn observed_ns(&self, kind: impl Into<Kind> + Copy) -> i64 {
+        let spans = self.batches.iter().flat_map(|batch| &batch.records.spans);
+        spans
+            .filter(|span| kind.into().is_recorded_in(span))
+            .map(|span| span.end_ns - span.start_ns)
+            .sum()
+    }
+
+    fn instances(&self) -> usize {
+        self.batches.chunk_by(|a, b| a.instance.id == b.instance.id).count()
+    }
+}

@@ -1,0 +1,69 @@
+//! Keeps each stop of the world once. A log has a GC pause twice: as a pause, and then as the
+//! safepoint that held it. Only the time that threads took to stop is taken from the second.
+
+use heapgauge_model::{TimedEvent, TimedKind, is_collectors_operation};
+
+use crate::entry::{Stop, event};
+use crate::text::MILLISECOND;
+
+/// A safepoint's line comes within this time of those of its pauses.
+const LAG_NS: i64 = 100 * MILLISECOND as i64;
+
+/// The pauses since the last safepoint.
+#[derive(Debug, Default)]
+pub(super) struct Stops {
+    /// The place of the first among the open batch's events.
+    first: Option<usize>,
+    sum_ns: u64,
+    last_end_ns: Option<i64>,
+    /// Whether the log has safepoints.
+    has_any: bool,
+}
+
+impl Stops {
+    pub fn add_pause(&mut self, place: usize, pause: &TimedEvent) {
+        if self.last_end_ns.is_none_or(|end_ns| pause.start_ns > end_ns + LAG_NS) {
+            (self.first, self.sum_ns) = (Some(place), 0);
+        }
+        self.sum_ns = self.sum_ns.saturating_add(pause.duration_ns);
+        self.last_end_ns = Some(pause.start_ns + pause.duration_ns as i64);
+    }
+
+    /// Whether a pause's safepoint is still to come.
+    pub fn is_waiting(&self, now_ns: i64) -> bool {
+        self.has_any && self.last_end_ns.is_some_and(|end_ns| now_ns < end_ns + LAG_NS)
+    }
+
+    pub fn forget_records(&mut self) {
+        self.first = None;
+    }
+
+    /// Gives the safepoint, unless it was the collector's.
+    pub fn settle(
+        &mut self,
+        stop: Stop,
+        now_ns: i64,
+        events: &mut [TimedEvent],
+    ) -> Option<TimedEvent> {
+        let Self { first, sum_ns, last_end_ns, .. } =
+            std::mem::replace(self, Self { has_any: true, ..Self::default() });
+        let held_pauses =
+            last_end_ns.is_some_and(|end_ns| end_ns > now_ns - stop.duration_ns as i64 - LAG_NS);
+        let mut time_to_safepoint_ns = stop.time_to_safepoint_ns;
+        if let Some(pause) = first.filter(|_| held_pauses).and_then(|place| events.get_mut(place)) {
+            pause.time_to_safepoint_ns = time_to_safepoint_ns.take();
+        }
+        let name = match &stop.operation {
+            Some(name) if is_collectors_operation(name.as_str()) => return None,
+            Some(name) => name.as_str(),
+            None if held_pauses => return None,
+            None => "unknown",
+        };
+        // A heap dump or a histogram begins with a full collection, which is a pause.
+        let duration_ns = stop.duration_ns.saturating_sub(if held_pauses { sum_ns } else { 0 });
+        Some(TimedEvent {
+            time_to_safepoint_ns,
+            ..event(TimedKind::Safepoint, name, None, None, duration_ns)
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! ZGC, with one generation or two.
+
+use std::collections::VecDeque;
+
+use heapgauge_model::{TimedEvent, TimedKind};
+
+use super::timed::Timed;
+use crate::entry::{Change, Entry, Heap, event};
+use crate::journal::Journal;
+use crate::text::{self, MILLISECOND};
+
+#[derive(Default)]
+pub(super) struct Zgc {
+    /// The cycles that are under way: a major one and a minor one at most.
+    started: VecDeque<Started>,
+    /// From the latest rows of the table that ends a cycle.
+    used: Option<Change>,
+    committed: Option<u64>,
+    allocated: Option<u64>,
+}
+
+struct Started {
+    id: u64,
+    start_ns: i64,
+    cause: Option<String>,
+}
+
+impl Zgc {
+    pub fn read(&mut self, id: u64, generation: &str, message: &str, journal: &mut Journal) {
+        let names = [
+            ("Garbage Collection (", "Z"),
+            ("Major Collection (", "ZGC Major"),
+            ("Minor Collection (", "ZGC Minor"),
+        ];
+        if let Some((_, name)) = names.iter().find(|(start, _)| message.starts_with(start)) {
+            journal.collector_is("ZGC");
+            return self.cycle(name, &Timed::read(id, message), journal);
+        }
+        if journal.collector() != Some("ZGC") {
+            return;
+        }
+        read_stall(message, journal);
+        let Some((row, cells)) = message.trim_start().split_once(':') else { return };
+        // The columns are the start and the end of marking, and then of relocation.
+        let column = |index| {
+            let mut cells = cells.split_ascii_whitespace().filter(|cell| !cell.starts_with('('));
+            Some(text::size(cells.nth(index)?)?.0)
+        };
+        match row {
+            "Max Capacity" => column(0)
+                .into_iter()
+                .for_each(|max| journal.push(Entry::Limit("heap_max_bytes", max))),
+            "Capacity" => self.committed = column(3),
+            "Used" => {
+                self.used = column(0).zip(column(3)).map(|(before, after)| Change {
+                    before,
+                    after,
+                    capacity: None,
+                });
+            }
+            "Allocated" if generation.is_empty() => self.count(column(3), 0, journal),
+            "Allocated" => self.allocated = column(3),
+            // With generations, the copies that compacting makes count as allocated. What the old
+            // generation gains was allocated in the young one first.
+            "Compacted" if generation != "O: " => {
+                self.count(self.allocated, column(3).unwrap_or(0), journal)
+            }
+            _ => {}
+        }
+    }
+
+    fn count(&mut self, allocated: Option<u64>, copied: u64, journal: &mut Journal) {
+        if let Some((used, allocated)) = self.used.take().zip(allocated) {
+            journal.heap_changed(used, None, allocated as i64 - copied as i64);
+        }
+    }
+
+    pub fn read_timed(&mut self, timed: &Timed, journal: &mut Journal) {
+        let cycle = self.started.iter().find(|cycle| cycle.id == timed.id);
+        if let Some(pause) = timed.as_pause(cycle.and_then(|cycle| cycle.cause.as_deref())) {
+            journal.pause(&pause);
+        }
+        timed.as_phase().into_iter().for_each(|phase| journal.event(phase));
+    }
+
+    fn cycle(&mut self, name: &str, timed: &Timed, journal: &mut Journal) {
+        let (id, cause) = (timed.id, timed.remarks[0]);
+        if !timed.has_figures {
+            self.started.truncate(3);
+            let started =
+                Started { id, start_ns: journal.clock_ns(), cause: cause.map(str::to_owned) };
+            return self.started.push_front(started);
+        }
+        let place = self.started.iter().position(|cycle| cycle.id == id);
+        let started = place.and_then(|place| self.started.remove(place));
+        // One that was aborted has no figures for the heap, and one that was cut off no duration.
+        let Some(heap) = timed.heap.filter(|_| name == "Z" || timed.duration_ns.is_some()) else {
+            return;
+        };
+        let duration_ns = timed.duration_ns.or(started.map(|cycle| journal.since(cycle.start_ns)));
+        journal.unmeasured_cycles += u64::from(duration_ns.is_none());
+        let duration_ns = duration_ns.unwrap_or(0);
+        let cycle = event(TimedKind::Cycle, name, cause, Some(id), duration_ns);
+        journal.event(TimedEvent { memory: Some(heap.into()), ..cycle });
+        let whole = Change { capacity: self.committed, ..heap };
+        journal.push(Entry::Heap(Heap { whole, duration_ns, ..Heap::default() }));
+    }
+}
+
+/// `Allocation Stall (main) 32.001ms`, and `Out Of Memory (main)` for a stall that ended in an error.
+pub(super) fn read_stall(message: &str, journal: &mut Journal) {
+    if let Some(rest) = message.strip_prefix("Allocation Stall (")
+        && let Some((thread, length)) = rest.rsplit_once(") ")
+        && let Some((duration_ns, "ms")) = text::duration(length.trim_end(), MILLISECOND)
+    {
+        journal.collector_is("ZGC");
+        let stall = event(TimedKind::Stall, "Allocation Stall", None, None, duration_ns);
+        journal.event(TimedEvent { thread: Some(thread.into()), ..stall });
+    } else if message.starts_with("Out Of Memory (") {
+        journal.ran_out("heap");
+    }
+}
+
+/// At the level `debug`, each thread logs its own part of a pause or a phase in the same words.
+pub(super) fn is_step_of_a_worker(message: &str) -> bool {
+    let Some((_, thread)) = message.split_once('(') else { return false };
+    ["ZWorker", "XWorker", "ZDriver", "XDriver", "VM Thread"]
+        .iter()
+        .any(|name| thread.starts_with(name))
+}

@@ -1,0 +1,91 @@
+//! Stops an archive that expands without end.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Logs shrink about twenty times, and zeros a thousand times or more.
+const MOST_EXPANSION: u64 = 200;
+
+/// So much may come out of any file, however small.
+const FREE_BYTES: u64 = 256 << 20;
+
+pub(crate) const MOST_FILES: u64 = 10_000;
+
+/// A log in a gzip in a gzipped tar in a zip has four.
+pub(crate) const MOST_LAYERS: usize = 5;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PastLimit {
+    #[error(
+        "it expands to over {MOST_EXPANSION} times its size, which is the limit; unpack it first"
+    )]
+    Expansion,
+    #[error("its expanded size is past the limit of {0} bytes")]
+    Size(u64),
+    #[error("it holds over {MOST_FILES} files, which is the limit")]
+    Files,
+    #[error("it has over {MOST_LAYERS} layers of archives and compression, which is the limit")]
+    Layers,
+}
+
+impl PastLimit {
+    pub const KIND: io::ErrorKind = io::ErrorKind::FileTooLarge;
+}
+
+impl From<PastLimit> for io::Error {
+    fn from(limit: PastLimit) -> Self {
+        Self::new(PastLimit::KIND, limit)
+    }
+}
+
+/// What one input has cost so far.
+#[derive(Debug, Default)]
+pub(crate) struct Budget {
+    most_bytes: u64,
+    packed: AtomicU64,
+    expanded: AtomicU64,
+    files: AtomicU64,
+}
+
+impl Budget {
+    pub fn new(most_bytes: u64) -> Arc<Self> {
+        Arc::new(Self { most_bytes, ..Self::default() })
+    }
+
+    pub fn count_packed(&self, bytes: u64) {
+        self.packed.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn count_expanded(&self, bytes: u64) -> io::Result<()> {
+        let expanded = self.expanded.fetch_add(bytes, Relaxed) + bytes;
+        if expanded > self.most_bytes {
+            return Err(PastLimit::Size(self.most_bytes).into());
+        }
+        let allowed =
+            self.packed.load(Relaxed).saturating_mul(MOST_EXPANSION).saturating_add(FREE_BYTES);
+        if expanded > allowed { Err(PastLimit::Expansion.into()) } else { Ok(()) }
+    }
+
+    /// Fails if a limit has been passed.
+    pub fn check(&self) -> io::Result<()> {
+        self.count_expanded(0)?;
+        if self.files.load(Relaxed) > MOST_FILES { Err(PastLimit::Files.into()) } else { Ok(()) }
+    }
+
+    pub fn count_file(&self) -> io::Result<()> {
+        self.files.fetch_add(1, Relaxed);
+        self.check()
+    }
+}
+
+/// Tells a function how many bytes each read gave. The function can fail the read.
+pub(crate) struct Metered<R, F>(pub R, pub F);
+
+impl<R: Read, F: FnMut(u64) -> io::Result<()>> Read for Metered<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        (self.1)(length as u64).map(|()| length)
+    }
+}

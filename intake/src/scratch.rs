@@ -1,0 +1,68 @@
+//! Keeps what must be read twice and cannot be opened again, such as a log in an archive or on a pipe.
+
+use std::cell::RefCell;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::rc::Rc;
+
+use tempfile::SpooledTempFile;
+
+/// Past this size it moves to a file with no name, which goes when the process does.
+const MEMORY_BYTES: usize = 8 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Scratch(Rc<RefCell<SpooledTempFile>>);
+
+/// A part of a [`Scratch`] that has been written.
+#[derive(Clone)]
+pub(crate) struct Kept {
+    scratch: Scratch,
+    start: u64,
+    end: u64,
+}
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(Rc::new(RefCell::new(SpooledTempFile::new(MEMORY_BYTES))))
+    }
+
+    /// Keeps a compressed copy of as much as can be read. Also gives the error that ended that early.
+    pub fn keep(&self, text: &mut dyn Read) -> io::Result<(Kept, Option<io::Error>)> {
+        let mut file = self.0.borrow_mut();
+        let start = file.seek(SeekFrom::End(0))?;
+        let mut packer = zstd::Encoder::new(&mut *file, 1)?;
+        let mut buffer = vec![0; 64 << 10];
+        let damage = loop {
+            match text.read(&mut buffer) {
+                Ok(0) => break None,
+                Ok(length) => packer.write_all(&buffer[..length]).map_err(explain)?,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => break Some(error),
+            }
+        };
+        let end = packer.finish().map_err(explain)?.stream_position()?;
+        Ok((Kept { scratch: self.clone(), start, end }, damage))
+    }
+}
+
+/// A zip file's index is at its end, so one that arrives as a stream has to be kept whole.
+pub(crate) fn seekable(stream: &mut dyn Read) -> io::Result<SpooledTempFile> {
+    let mut file = SpooledTempFile::new(MEMORY_BYTES);
+    io::copy(stream, &mut file)?;
+    Ok(file)
+}
+
+fn explain(error: io::Error) -> io::Error {
+    io::Error::other(format!(
+        "its copy cannot be written to the temporary folder, which TMPDIR names: {error}"
+    ))
+}
+
+impl Read for Kept {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = self.scratch.0.borrow_mut();
+        file.seek(SeekFrom::Start(self.start))?;
+        let length = Read::by_ref(&mut *file).take(self.end - self.start).read(buffer)?;
+        self.start += length as u64;
+        Ok(length)
+    }
+}

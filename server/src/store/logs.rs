@@ -1,0 +1,169 @@
+//! Finds what is new in a batch from a GC log, which may be a longer or a shorter copy of one that
+//! is stored. The instance's spans say which time has been seen, and they expire with its data.
+
+mod allocation;
+
+use std::ops::Range;
+
+use heapgauge_model::{Batch, LogOrigin, Records, Span, limits};
+use rangemap::RangeSet;
+use serde::{Deserialize, Serialize};
+
+use super::instances::instance_id;
+use super::services::Service;
+use super::transaction::{Transaction, values};
+use super::{Id, Level, Result, StoreError};
+
+/// What the receipt of a log holds in place of sequence numbers.
+#[derive(Deserialize, Serialize)]
+struct KnownAs {
+    instance: String,
+    started_ns: i64,
+}
+
+/// The part of a batch that is not stored yet, under the name and the clock of what is.
+///
+/// This locks the service's logs, so a copy that another server is storing waits for the outcome.
+pub(super) async fn unseen_part(
+    tx: &mut Transaction,
+    service: Service,
+    origin: LogOrigin,
+    batch: &Batch,
+) -> Result<Option<Batch>> {
+    keep_receipt(tx, service, "logs", "[]").await?;
+    let known = identify(tx, service, origin, batch).await?;
+    let mut batch = batch.clone();
+    if !origin.is_dated {
+        shift(&mut batch, known.started_ns)?;
+    }
+    batch.instance.id = known.instance;
+    let key = [service.id, instance_id(&batch.instance.id)];
+    let seen = match batch.records.time_range() {
+        Some((first_ns, last_ns)) => seen(tx, key, first_ns - 1..last_ns).await?,
+        None => RangeSet::new(),
+    };
+
+    // A span holds what ends after its start, up to and at its own end.
+    let is_new = |end_ns: i64| !seen.contains(&(end_ns - 1));
+    let Records { spans, timed, readings, .. } = batch.records;
+    let mut records = Records { readings, timed, ..Records::default() };
+    let rises = allocation::take_rises(&mut records.readings, is_new);
+    records.timed.retain(|event| is_new(event.start_ns + event.duration_ns as i64));
+    records.readings.retain(|reading| is_new(reading.time_ns));
+    for span in spans.into_iter().filter(|span| span.start_ns < span.end_ns) {
+        let whole = span.start_ns..span.end_ns;
+        let part = |gap: Range<i64>| Span { start_ns: gap.start, end_ns: gap.end, ..span };
+        records.spans.extend(seen.gaps(&whole).map(part));
+    }
+    if records.spans.is_empty() && !adds_end(tx, key, batch.instance.end.is_some()).await? {
+        return Ok(None);
+    }
+    if let Some(first) = rises.first() {
+        allocation::mark_recorded(tx, key, first).await?;
+    }
+    records.allocations = allocation::spread(&rises);
+    Ok(Some(Batch { records, ..batch }))
+}
+
+/// The instance that the log was first stored as.
+async fn identify(
+    tx: &mut Transaction,
+    service: Service,
+    origin: LogOrigin,
+    batch: &Batch,
+) -> Result<KnownAs> {
+    let LogOrigin { started_ms, fingerprint, .. } = origin;
+    let own = receipt_name(started_ms, fingerprint);
+    let (from, to) = match started_ms {
+        0 => (own.clone(), own.clone()),
+        _ => (receipt_name(started_ms - 1, 0), receipt_name(started_ms + 1, u64::MAX)),
+    };
+    let select = "SELECT origin, sequences FROM receipts
+                  WHERE service_id = $1 AND origin >= $2 AND origin <= $3 ORDER BY origin";
+    let near: Vec<(String, String)> =
+        tx.fetch_all(select, &values![service.id, &*from, &*to]).await?;
+    let with = |fingerprint: u64| {
+        near.iter().find(|(name, _)| name.ends_with(&format!("{fingerprint:020}")))
+    };
+    // Two JVMs can start together. A part that has no fingerprint is taken to be of the first.
+    let found = with(fingerprint).or(with(0)).or(near.first().filter(|_| fingerprint == 0));
+    let known = match found {
+        Some((_, json)) => serde_json::from_str(json).map_err(StoreError::unreadable)?,
+        None => {
+            // The next file of a rotation has an origin of its own, and the clock of its instance.
+            let select =
+                "SELECT started_ns FROM instances WHERE service_id = $1 AND instance_id = $2";
+            let stored = tx
+                .fetch_optional(select, &values![service.id, instance_id(&batch.instance.id)])
+                .await?;
+            let (started_ns,) = stored.unwrap_or((batch.instance.started_ns,));
+            KnownAs { instance: batch.instance.id.clone(), started_ns }
+        }
+    };
+    let name = found.map_or(&own, |(name, _)| name);
+    keep_receipt(tx, service, name, &serde_json::json!(known).to_string()).await?;
+    Ok(known)
+}
+
+/// Digits of a fixed width sort as numbers do, under any collation.
+pub(super) fn receipt_name(started_ms: u64, fingerprint: u64) -> String {
+    format!("log{started_ms:020}{fingerprint:020}")
+}
+
+async fn keep_receipt(
+    tx: &mut Transaction,
+    service: Service,
+    name: &str,
+    json: &str,
+) -> Result<()> {
+    let upsert =
+        "INSERT INTO receipts (service_id, origin, sequences, epoch) VALUES ($1, $2, $3, $4)
+                  ON CONFLICT (service_id, origin) DO UPDATE SET epoch = excluded.epoch";
+    tx.execute(upsert, &values![service.id, name, json, service.epoch]).await
+}
+
+fn shift(batch: &mut Batch, started_ns: i64) -> Result<()> {
+    let Batch { instance, records, .. } = batch;
+    let by_ns = started_ns - instance.started_ns;
+    let mut times =
+        (records.spans.iter_mut().flat_map(|span| [&mut span.start_ns, &mut span.end_ns]))
+            .chain(records.timed.iter_mut().map(|event| &mut event.start_ns))
+            .chain(records.readings.iter_mut().map(|reading| &mut reading.time_ns))
+            .chain(instance.end.iter_mut().map(|end| &mut end.time_ns))
+            .chain([&mut instance.started_ns]);
+    let all_fit = times.all(|time_ns| {
+        *time_ns = time_ns.saturating_add(by_ns);
+        (0..=limits::TIME_NS).contains(time_ns)
+    });
+    let reason = "its times do not fit the start that this log was first stored with";
+    if all_fit { Ok(()) } else { Err(StoreError::Refused(reason.into())) }
+}
+
+/// The stored spans that touch a range. None is longer than an hour.
+async fn seen(
+    tx: &mut Transaction,
+    [service_id, instance_id]: [Id; 2],
+    range: Range<i64>,
+) -> Result<RangeSet<i64>> {
+    let select = "SELECT start_ns, end_ns FROM spans WHERE service_id = $1 AND instance_id = $2
+                  AND end_ns > $3 AND end_ns <= $4 ORDER BY end_ns";
+    let bounds = values![service_id, instance_id, range.start, range.end + Level::Hour.ns()];
+    let rows: Vec<(i64, i64)> = tx.fetch_all(select, &bounds).await?;
+    Ok(rows
+        .into_iter()
+        .map(|(start_ns, end_ns)| start_ns..end_ns)
+        .filter(|span| !span.is_empty())
+        .collect())
+}
+
+/// Whether a batch that has an end is the first to say so.
+async fn adds_end(
+    tx: &mut Transaction,
+    [service_id, instance_id]: [Id; 2],
+    has_end: bool,
+) -> Result<bool> {
+    let select = "SELECT ended_ns FROM instances WHERE service_id = $1 AND instance_id = $2";
+    Ok(has_end
+        && tx.fetch_optional(select, &values![service_id, instance_id]).await?
+            == Some((None::<i64>,)))
+}
