@@ -27,7 +27,7 @@ pub struct DiffFlags {
     compare: Option<String>,
 
     /// What to count. Without object sizes, objects give way to bytes
-    #[arg(long, default_value = "objects", value_parser = ["objects", "bytes"])]
+    #[arg(long, default_value = "objects", value_parser = ["objects", "bytes", "cpu"])]
     metric: String,
 
     /// origin, origin_line, site, line, class, size, thread, service, instance or label:NAME
@@ -134,6 +134,7 @@ impl DiffFlags {
         }
         let BaseFlags { base_service, base_instance, base_selector, base_from, base_to } =
             &self.base;
+        let [base_from, base_to] = &crate::flags::time_range(["--base-from", "--base-to"], [base_from, base_to]);
         let base = [
             ("base_service", base_service),
             ("base_instance", base_instance),

@@ -36,7 +36,7 @@ pub struct ExportFlags {
     format: Format,
 
     /// For stacks: what to weigh them by [default: objects, or bytes where sizes are unknown]
-    #[arg(long, value_parser = ["objects", "bytes", "lock_wait"])]
+    #[arg(long, value_parser = ["objects", "bytes", "lock_wait", "cpu", "live_objects", "live_bytes", "native_bytes"])]
     metric: Option<String>,
 
     /// For folded stacks: put the innermost frame first

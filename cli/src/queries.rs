@@ -1,7 +1,7 @@
 //! `heapgauge top`, `pauses`, `locks` and `findings`.
 
 use clap::Args;
-use heapgauge_server::answers::{Allocations, DurationRow, Summary, WarningCode};
+use heapgauge_server::answers::{Allocations, DurationRow, Live, Summary, WarningCode};
 
 use crate::api::{Api, Query};
 use crate::flags::{Files, FocusFlags, QueryFlags};
@@ -10,15 +10,30 @@ use crate::views;
 
 type Durations = Summary<DurationRow>;
 
+/// The kinds of `/live`, and what a title calls them.
+const HELD: [(&str, &str); 2] = [("live", "Live objects"), ("native", "Native blocks")];
+
 #[derive(Args)]
 pub struct TopFlags {
     /// origin_line, origin, site, line, class, size, thread, service, instance or label:NAME
     #[arg(long, visible_alias = "by", value_name = "KEY", default_value = "origin_line")]
     group_by: String,
 
-    /// What to rank by
-    #[arg(long, default_value = "objects", value_parser = ["objects", "bytes"])]
-    sort: String,
+    /// What to rank by. `growth` needs --live or --native [default: objects, or bytes with those]
+    #[arg(long, value_parser = ["objects", "bytes", "growth"], requires_if("growth", "held"))]
+    sort: Option<String>,
+
+    /// Show the objects that are still alive, and leak suspects
+    #[arg(long, group = "held")]
+    live: bool,
+
+    /// Show the blocks from malloc that are not freed
+    #[arg(long, group = "held")]
+    native: bool,
+
+    /// Show CPU time
+    #[arg(long, conflicts_with_all = ["held", "sort"])]
+    cpu: bool,
 
     #[command(flatten)]
     files: Files,
@@ -81,11 +96,37 @@ pub fn top(flags: &TopFlags) -> anyhow::Result<()> {
         .focus
         .add_to(&flags.query.query())
         .and("group_by", &flags.group_by)
-        .and("sort", &flags.sort);
+        .with("sort", flags.sort.as_ref());
+    if flags.cpu {
+        return flags.query.show(&flags.files, ("cpu", &query), |api| {
+            Ok(vec![views::cpu::section(&api.answer("cpu", &query)?, &flags.group_by)])
+        });
+    }
+    if flags.live || flags.native {
+        let (kind, what) = HELD[usize::from(flags.native)];
+        let query = query.and("kind", kind);
+        return flags.query.show(&flags.files, ("live", &query), |api| {
+            Ok(views::live::sections(what, &api.answer("live", &query)?, &flags.group_by))
+        });
+    }
     flags.query.show(&flags.files, ("allocations", &query), |api| {
         let answer: Allocations = api.answer("allocations", &query)?;
         Ok(vec![views::allocations::section(&answer.summary, &flags.group_by)])
     })
+}
+
+/// What is still held, of each kind that was recorded, and else the leak suspects.
+pub fn held(api: &Api, query: &Query) -> anyhow::Result<Vec<Section>> {
+    let mut sections = Vec::new();
+    for (kind, what) in HELD {
+        let live: Live =
+            api.answer("live", &query.and("kind", kind).and("group_by", "origin_line"))?;
+        sections.extend(match live.summary.observed_ns {
+            0 => views::live::suspects(&live),
+            _ => views::live::sections(what, &live, "origin_line").into_iter().next(),
+        });
+    }
+    Ok(sections)
 }
 
 pub fn pauses(flags: &PausesFlags) -> anyhow::Result<()> {

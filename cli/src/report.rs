@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 use clap::Args;
+use heapgauge_agent::moment;
 use heapgauge_server::answers::{Allocations, ServiceItem, Services, Time};
 use serde_json::{Map, Value, json};
 
@@ -17,7 +18,8 @@ use crate::recordings::{Imported, Recordings, ensure_whole, is_recording};
 use crate::{queries, views};
 
 /// What the page's flame graph and timeline can show.
-const FLAME_METRICS: [&str; 3] = ["objects", "bytes", "lock_wait"];
+const FLAME_METRICS: [&str; 6] =
+    ["objects", "bytes", "lock_wait", "cpu", "live_bytes", "native_bytes"];
 const SERIES_METRICS: [&str; 7] = [
     "bytes",
     "gc_pauses",
@@ -33,9 +35,13 @@ const FLAME_NODES: usize = 8_000;
 
 #[derive(Args)]
 pub struct ReportFlags {
-    /// JFR recordings, plain or gzipped. Each gets a report of its own
+    /// JFR recordings and GC logs, or folders and archives of them; - is standard input. Each gets a report of its own
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+
+    /// When the JVM started, for a GC log with no dates [default: from the time that the file was last written]
+    #[arg(long, value_name = "TIME", value_parser = moment::start_time)]
+    start_time: Option<i64>,
 
     #[command(flatten)]
     output: OutputFlags,
@@ -73,7 +79,7 @@ impl OutputFlags {
 pub fn run(flags: &ReportFlags) -> anyhow::Result<()> {
     flags.output.check()?;
     let recordings = Recordings::new()?;
-    let imported = recordings.import_all(&flags.files);
+    let imported = recordings.import_all(&flags.files, flags.start_time);
     show(recordings, &imported, &flags.output)?;
     ensure_whole(&imported)
 }
@@ -85,14 +91,18 @@ pub fn show(
     flags: &OutputFlags,
 ) -> anyhow::Result<()> {
     let (api, mut parts, mut first) = (Api::Local(recordings.into()), Vec::new(), None);
-    for Imported { service, error } in services {
+    for Imported { service, error, notes } in
+        services.iter().filter(|file| !file.service.is_empty())
+    {
         let query = Query::default().and("service", service).with("app", flags.app.as_ref());
         let Some(item) = api.answer::<Services>("services", &query)?.services.pop() else {
+            notes.iter().for_each(|note| eprintln!("{service}: {note}"));
             continue;
         };
         let mut sections = sections(&api, &query, flags.limit)?;
         let (from, to) = (views::time(item.first_seen), views::time(item.last_seen));
         sections[0].notes.push(format!("From {from} to {to}."));
+        sections[0].notes.extend(notes.iter().cloned());
         let partial =
             error.iter().map(|error| format!("This report is partial: {}", error.root_cause()));
         sections[0].warnings.extend(partial);
@@ -130,6 +140,12 @@ fn sections(api: &Api, query: &Query, limit: usize) -> anyhow::Result<Vec<Sectio
     if sections[1].table.is_some() {
         sections.push(Section { warnings: Vec::new(), ..allocations("class")? });
     }
+    sections.extend(queries::held(api, &query)?);
+    let cpu = views::cpu::section(
+        &api.answer("cpu", &query.and("group_by", "origin_line"))?,
+        "origin_line",
+    );
+    sections.extend(Some(cpu).filter(|section| section.table.is_some()));
     sections.extend(queries::stops(api, &query, "name")?.0);
     sections.extend(queries::lock_waits(api, &query, None)?);
     sections.extend(queries::holders_and_pins(api, &query, None)?);

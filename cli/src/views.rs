@@ -1,9 +1,11 @@
 //! Turns answers into sections. Commands and reports share these.
 
 pub mod allocations;
+pub mod cpu;
 pub mod diff;
 pub mod durations;
 pub mod findings;
+pub mod live;
 
 use heapgauge_model::human::last_names;
 use heapgauge_server::answers::{Mainly, Summary, Time, Warning, WarningCode};

@@ -18,6 +18,11 @@ pub(crate) enum Kind {
     PromotedObject,
     OldObject,
     ObjectCount,
+    LiveObject,
+    ExecutionSample,
+    CpuTimeSample,
+    Malloc,
+    Free,
     Pause,
     Cycle,
     Phase,
@@ -53,14 +58,20 @@ pub(crate) enum Kind {
 #[rustfmt::skip]
 fn wanted(name: &str) -> Option<(Kind, &'static [&'static str])> {
     use Kind::*;
-    Some(match name.strip_prefix("jdk.")? {
+    Some(match name.strip_prefix("jdk.").or(name.starts_with("profiler.").then_some(name))? {
         "ObjectAllocationInNewTLAB" => (InNewTlab, &["startTime", "eventThread", "stackTrace", "objectClass", "allocationSize", "tlabSize"]),
         "ObjectAllocationOutsideTLAB" => (OutsideTlab, &["startTime", "eventThread", "stackTrace", "objectClass", "allocationSize"]),
         "ObjectAllocationSample" => (AllocationSample, &["startTime", "eventThread", "stackTrace", "objectClass", "weight"]),
         "ThreadAllocationStatistics" => (ThreadTotal, &["startTime", "thread", "allocated"]),
         "PromoteObjectInNewPLAB" | "PromoteObjectOutsidePLAB" => (PromotedObject, &["objectClass", "objectSize"]),
-        "OldObjectSample" => (OldObject, &["object", "objectSize"]),
+        "OldObjectSample" => (OldObject, &["object", "objectSize", "startTime", "allocationTime", "eventThread", "stackTrace"]),
         "ObjectCount" | "ObjectCountAfterGC" => (ObjectCount, &["objectClass", "totalSize", "count"]),
+        "profiler.LiveObject" => (LiveObject, &["objectClass", "allocationSize", "startTime", "allocationTime", "eventThread", "stackTrace"]),
+        "profiler.Malloc" => (Malloc, &["startTime", "address", "size", "eventThread", "stackTrace"]),
+        "profiler.Free" => (Free, &["startTime", "address"]),
+
+        "ExecutionSample" => (ExecutionSample, &["startTime", "sampledThread", "stackTrace", "state"]),
+        "CPUTimeSample" => (CpuTimeSample, &["startTime", "eventThread", "stackTrace", "samplingPeriod"]),
 
         "GCPhasePause" => (Pause, &["startTime", "duration", "gcId", "name"]),
         "GarbageCollection" => (Cycle, &["startTime", "duration", "gcId", "name", "cause", "sumOfPauses"]),

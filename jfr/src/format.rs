@@ -9,6 +9,7 @@ mod header;
 mod input;
 mod layout;
 mod metadata;
+mod old_objects;
 mod pools;
 
 pub(crate) use header::Header;

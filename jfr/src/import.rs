@@ -42,7 +42,7 @@ struct Previous {
     earlier: Earlier,
 }
 
-impl<R: Read + Send> Import<R> {
+impl<R: Read> Import<R> {
     /// Prepares to read `source`. `labels` are added to those that the recording gives, and win.
     pub fn new(source: R, service: String, labels: BTreeMap<String, String>) -> Self {
         let (source, inventory) = (Some(Source::new(source)), Inventory::default());
@@ -160,7 +160,7 @@ impl<R: Read + Send> Import<R> {
     }
 }
 
-impl<R: Read + Send> Iterator for Import<R> {
+impl<R: Read> Iterator for Import<R> {
     type Item = Result<Vec<Batch>, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -20,6 +20,8 @@ mod thread_dump;
 
 pub use error::Error;
 pub use import::{Import, Inventory};
+pub use names::{VIRTUAL_THREADS, class as class_name};
+pub use recorder::Detail;
 pub use tail::{Position, Tail, Volume, is_finished_chunk};
 pub use thread_dump::read_thread_dump;
 

@@ -1,6 +1,7 @@
 //! Spells classes as Java source does, and the same way in every process.
 
-pub(crate) const VIRTUAL_THREADS: &str = "(virtual threads)";
+/// The name of every virtual thread, since they are too many to tell apart.
+pub const VIRTUAL_THREADS: &str = "(virtual threads)";
 
 /// What follows one of these in a generated class's name differs from run to run.
 const GENERATED: [&str; 11] = [
@@ -18,7 +19,7 @@ const GENERATED: [&str; 11] = [
 ];
 
 /// Turns the JVM's name for a class, such as `[Ljava/lang/String;`, into `java.lang.String[]`.
-pub(crate) fn class(internal: &str) -> String {
+pub fn class(internal: &str) -> String {
     let element = internal.trim_start_matches('[');
     let dimensions = internal.len() - element.len();
     let element = match element {

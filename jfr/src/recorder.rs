@@ -9,30 +9,36 @@ mod async_profiler;
 mod borrowers;
 mod carriers;
 mod collections;
+mod cpu;
 mod detail;
 mod explanations;
 mod generations;
 mod holders;
 mod jvm;
+mod mallocs;
 mod object_samples;
 mod parks;
 mod settings;
 mod sites;
+mod survivors;
 mod waits;
 
 use std::ops::Range;
 
 use foldhash::HashSet;
 use heapgauge_model::tlab::Window;
-use heapgauge_model::{Batcher, Loss, LossReason, Reading, Span, Unrecorded};
+use heapgauge_model::{Batcher, Loss, LossReason, ProfileKind, Reading, Span, Unrecorded};
 
 use self::allocations::Allocations;
 use self::collections::Collections;
-use self::detail::Detail;
+use self::cpu::CpuSamples;
+pub use self::detail::Detail;
 use self::generations::{Exhaustion, Generations};
 pub(crate) use self::jvm::Jvm;
+use self::mallocs::Mallocs;
 use self::settings::Settings;
 use self::sites::Sites;
+use self::survivors::Survivors;
 use self::waits::Waits;
 use crate::chunk::Event;
 use crate::error::Result;
@@ -53,6 +59,9 @@ pub(crate) struct Recorder {
     collections: Collections,
     generations: Generations,
     waits: Waits,
+    cpu: CpuSamples,
+    survivors: Survivors,
+    mallocs: Mallocs,
     /// The kinds of which there has been an event in this window, and in any.
     seen_in_window: HashSet<Kind>,
     seen: HashSet<Kind>,
@@ -67,6 +76,8 @@ pub(crate) struct Earlier {
     settings: Settings,
     seen: HashSet<Kind>,
     exhaustion: Exhaustion,
+    survivors: Survivors,
+    mallocs: Mallocs,
 }
 
 impl Recorder {
@@ -82,6 +93,7 @@ impl Recorder {
         // With `jfrsync`, one file holds the JDK's recording and then async-profiler's.
         if earlier.by_async_profiler == by_async_profiler {
             (recorder.seen, recorder.jvm.exhaustion) = (earlier.seen, earlier.exhaustion);
+            (recorder.survivors, recorder.mallocs) = (earlier.survivors, earlier.mallocs);
             // The JDK states its settings in every chunk, and async-profiler only in the first.
             if by_async_profiler {
                 recorder.settings = earlier.settings;
@@ -92,7 +104,7 @@ impl Recorder {
 
     fn new(live: bool, detail: Detail) -> Self {
         let (batcher, allocations, collections, generations) = Default::default();
-        let (seen_in_window, seen, settings, jvm) = Default::default();
+        let (survivors, mallocs, seen_in_window, seen, settings, jvm) = Default::default();
         let sites = Sites::new(detail);
         Self {
             live,
@@ -102,6 +114,9 @@ impl Recorder {
             collections,
             generations,
             waits: Waits::new(live),
+            cpu: CpuSamples::default(),
+            survivors,
+            mallocs,
             seen_in_window,
             seen,
             settings,
@@ -117,8 +132,13 @@ impl Recorder {
     ) -> (Batcher, Jvm, Earlier) {
         let settings = self.settings.continued(times_ns.end, times_ns.end);
         let batcher = self.close(times_ns.start, times_ns.end, true);
-        let exhaustion = self.jvm.exhaustion;
-        (batcher, self.jvm, Earlier { by_async_profiler, settings, seen: self.seen, exhaustion })
+        let Self { jvm, seen, survivors, mallocs, .. } = self;
+        let exhaustion = jvm.exhaustion;
+        (
+            batcher,
+            jvm,
+            Earlier { by_async_profiler, settings, seen, exhaustion, survivors, mallocs },
+        )
     }
 
     /// Closes a live window, and opens the next at `resume_ns`, which has no bearing on its times.
@@ -177,11 +197,19 @@ impl Recorder {
             InNewTlab | OutsideTlab => {}
             ThreadTotal => self.allocations.thread_total(&mut event, &mut self.sites)?,
             // We record a live JVM's TLAB events; these would be someone else's, and count twice.
-            AllocationSample | PromotedObject | OldObject | ObjectCount if self.live => {}
+            AllocationSample | PromotedObject | ObjectCount if self.live => {}
             // The agent takes its own thread dumps, which say more.
             BlockingCall if self.live => {}
             AllocationSample => self.allocations.samples.sample(&mut event, &mut self.sites)?,
-            PromotedObject | OldObject | ObjectCount => self.allocations.samples.size(&mut event),
+            PromotedObject | ObjectCount => self.allocations.samples.size(&mut event),
+            OldObject | LiveObject => {
+                if event.kind == OldObject && !self.live {
+                    self.allocations.samples.size(&mut event);
+                }
+                self.survivors.record(&mut event, &mut self.sites)?;
+            }
+            ExecutionSample | CpuTimeSample => self.cpu.record(&mut event, &mut self.sites)?,
+            Malloc | Free => self.mallocs.record(&mut event, &mut self.sites)?,
             HeapSummary => {
                 for (name, value) in self.collections.heap_summary(&event) {
                     self.jvm.gauges.insert(name, value);
@@ -288,6 +316,7 @@ impl Recorder {
         let Jvm { collector, gauges, exhaustion, .. } = &mut self.jvm;
         self.generations.close(&outcomes, (*collector, gauges), exhaustion, &mut batcher);
         self.waits.close(&mut batcher);
+        let listed = self.close_profiles(start_ns.max(end_ns - 1), &mut batcher);
         self.sites.next_window(any);
         let duty_cycle = match self.live {
             true => self.settings.recent_share(),
@@ -299,7 +328,7 @@ impl Recorder {
             batcher.loss(Loss { reason, start_ns, end_ns, events: 0, bytes: 0 });
         }
         if end_ns > observed_from_ns {
-            batcher.span(Span {
+            let mut span = Span {
                 start_ns: observed_from_ns,
                 end_ns,
                 duty_cycle,
@@ -312,11 +341,28 @@ impl Recorder {
                 obstacle: None,
                 virtual_threads: self.jvm.has_virtual_threads,
                 waits_sampled: profiler.lock_interval_ns().is_some(),
-            });
+            };
+            listed.into_iter().flatten().for_each(|kind| span.list(kind));
+            batcher.span(span);
         }
         self.seen.extend(self.seen_in_window.drain());
         self.settings.next_window(end_ns, last);
         batcher
+    }
+
+    /// Records the profiles beside that of allocations, and gives the kinds that the window has.
+    fn close_profiles(&mut self, last_ns: i64, batcher: &mut Batcher) -> [Option<ProfileKind>; 3] {
+        let (options, cpu) = (&self.settings.profiler, &self.settings.cpu);
+        let has_mallocs = self.mallocs.close(last_ns, options.malloc_bytes, batcher);
+        let was_on = |kind| self.settings.was_enabled(kind) == Some(true);
+        let has_cpu = self.cpu.close(cpu, batcher)
+            || was_on(Kind::ExecutionSample) && cpu.measures_cpu()
+            || was_on(Kind::CpuTimeSample);
+        [
+            self.survivors.close(last_ns, options, batcher),
+            has_mallocs.then_some(ProfileKind::Native),
+            has_cpu.then_some(ProfileKind::Cpu),
+        ]
     }
 
     fn unrecorded(&self) -> Unrecorded {

@@ -1,7 +1,9 @@
 //! Tests through the public API, on chunks from a small writer. `system/` tests real JVMs' files.
 
 mod async_profiler;
+mod cpu;
 mod damage;
+mod held;
 mod meaning;
 mod tailing;
 mod writer;

@@ -139,13 +139,19 @@ pub enum Estimator {
     /// The part of a [`Self::Tlab`] weight that rests on a guess, such as how much of its last TLAB
     /// a thread used. Guesses err together, however many there are.
     TlabGuess = 6,
+    /// The heap's growth between the collections in a GC log. It gives bytes alone.
+    GcLog = 7,
+    /// A sample each time that a thread has used so much CPU time.
+    CpuTimer = 8,
+    /// JFR's `ExecutionSample`: at each tick of a clock, a few of the threads that are in Java code.
+    JavaThreads = 9,
 }
 
 impl Estimator {
     /// The estimator with this number.
     pub fn from_id(id: u64) -> Self {
         use Estimator::*;
-        [Poisson, Exact, Tlab, ObjectSample, AsyncProfiler, TlabGuess]
+        [Poisson, Exact, Tlab, ObjectSample, AsyncProfiler, TlabGuess, GcLog, CpuTimer, JavaThreads]
             .into_iter()
             .find(|estimator| *estimator as u64 == id)
             .unwrap_or(Self::Other)
@@ -157,8 +163,9 @@ impl Estimator {
     /// every record and so cannot be carried in their variances.
     pub fn systematic_error(self) -> f64 {
         match self {
-            Self::Tlab | Self::ObjectSample | Self::AsyncProfiler => 0.02,
+            Self::Tlab | Self::ObjectSample | Self::AsyncProfiler | Self::GcLog => 0.02,
             Self::TlabGuess => 3.0,
+            Self::CpuTimer | Self::JavaThreads => 0.0,
             Self::Other | Self::Poisson | Self::Exact => 0.0,
         }
     }
@@ -172,6 +179,9 @@ impl Estimator {
             Self::Tlab | Self::TlabGuess => "tlab",
             Self::ObjectSample => "object_sample",
             Self::AsyncProfiler => "async_profiler",
+            Self::GcLog => "gc_log",
+            Self::CpuTimer => "cpu_timer",
+            Self::JavaThreads => "java_threads",
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The unit of delivery: stored whole, exactly once, or not at all.
 
-use crate::{Allocation, ExactCount, Instance, Loss, Reading, SLICE_NS, Span, TimedEvent};
+use crate::{Allocation, ExactCount, Instance, LogOrigin, Loss, Reading, SLICE_NS, Span, TimedEvent};
 
 /// Records with everything that a server needs to store them. It refers to no other batch.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +35,8 @@ pub enum Origin {
     Run(u64),
     /// One chunk of a recording, by the hash of its bytes.
     Chunk(u128),
+    /// One JVM's GC log.
+    Log(LogOrigin),
 }
 
 impl BatchName {

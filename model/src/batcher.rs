@@ -30,6 +30,13 @@ type AllocationKey = (ProfileKind, i64, u64, u64, u64, SizeBucket, AgeBucket, Es
 /// Slice, site, class and size.
 type ExactKey = (i64, u64, u64, SizeBucket);
 
+/// Goes on from records that were taken. What is added is not summed with them.
+impl From<Records> for Batcher {
+    fn from(records: Records) -> Self {
+        Self { records, ..Self::default() }
+    }
+}
+
 impl Batcher {
     /// Adds a sample to the record of its slice, stack, class, thread and size.
     #[inline]

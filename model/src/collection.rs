@@ -23,7 +23,7 @@ impl Extent {
             "G1New" | "ParallelScavenge" | "DefNew" | "ParNew" | "ZGC Minor" | "Young" => {
                 Self::Young
             }
-            "G1Full" | "ParallelOld" | "SerialOld" | "PSMarkSweep" | "Pause Full" => Self::Full,
+            "G1Full" | "ParallelOld" | "SerialOld" | "PSMarkSweep" | "Pause Full" | "Full" => Self::Full,
             "G1Old" | "ConcurrentMarkSweep" | "Z" | "ZGC Major" | "Shenandoah" | "Old" => {
                 Self::Concurrent
             }
@@ -32,6 +32,16 @@ impl Extent {
             _ => return None,
         })
     }
+}
+
+/// Whether a VM operation is the collector's own, so that its time is that of a GC pause.
+pub fn is_collectors_operation(operation: &str) -> bool {
+    // JDK 21 has both generations of ZGC, and spells the older one with an X.
+    const PREFIXES: [&str; 14] = [
+        "G1", "Parallel", "Serial", "GenCollect", "CollectFor", "Epsilon", "Shenandoah", "CGC_Operation",
+        "CMS_", "ZMark", "ZRelocate", "ZOperation", "XMark", "XRelocate",
+    ];
+    PREFIXES.iter().any(|prefix| operation.starts_with(prefix))
 }
 
 /// The sizes that decide whether a JVM's heap has run out.

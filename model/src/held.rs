@@ -1,4 +1,5 @@
-//! What profiles of held memory need beside those of allocations: ages, and one view to a slice.
+//! What profiles of held memory need beside those of allocations: ages, holders, and one view to
+//! a slice.
 
 use crate::slice_start;
 
@@ -45,6 +46,21 @@ impl ViewGate {
         let is_free = slice_ns > self.last_slice_ns;
         self.last_slice_ns = self.last_slice_ns.max(slice_ns);
         is_free
+    }
+}
+
+/// A suspect's stack can end in a frame that is no call, and says what holds the object.
+pub mod held_by {
+    use crate::{Name, Stack};
+
+    /// The name of that frame.
+    pub fn frame_name(holder: &str) -> Name {
+        format!("(held by {holder})").into()
+    }
+
+    /// The holder that a stack names, such as "the static field CACHE".
+    pub fn of(stack: &Stack) -> Option<&str> {
+        stack.frames().last()?.function.as_str().strip_prefix("(held by ")?.strip_suffix(')')
     }
 }
 

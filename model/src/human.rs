@@ -5,6 +5,9 @@ use std::fmt::{self, Display, Formatter};
 /// A duration, such as `1.25 ms`.
 pub struct Nanoseconds(pub f64);
 
+/// A duration in nanoseconds that can be long, such as `12.5 min` or `3.00 days`.
+pub struct Lapse(pub f64);
+
 /// A size, such as `256 MiB`.
 pub struct Bytes(pub f64);
 
@@ -16,12 +19,23 @@ pub struct Percent(pub f64);
 
 /// The last parts of a name with dots, which leaves out its package: with 2, `String.format`.
 pub fn last_names(name: &str, parts: usize) -> &str {
+    let parts = if crate::tier::is_machine_code(name) { 1 } else { parts };
     &name[name.rmatch_indices('.').nth(parts - 1).map_or(0, |(dot, _)| dot + 1)..]
 }
 
 impl Display for Nanoseconds {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         scaled(f, self.0, 1000.0, &[" ns", " µs", " ms", " s"])
+    }
+}
+
+impl Display for Lapse {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let units = [(86_400e9, " days"), (3_600e9, " h"), (60e9, " min")];
+        match units.into_iter().find(|(unit_ns, _)| self.0 >= 2.0 * unit_ns) {
+            Some((unit_ns, name)) => scaled(f, self.0 / unit_ns, 1.0, &[name]),
+            None => Nanoseconds(self.0).fmt(f),
+        }
     }
 }
 
@@ -69,6 +83,10 @@ mod tests {
         assert_eq!(
             [0.0, 999.0, 999_600.0, 12.34e6, 250e9].map(|ns| Nanoseconds(ns).to_string()),
             ["0 ns", "999 ns", "1.00 ms", "12.3 ms", "250 s"]
+        );
+        assert_eq!(
+            [65.5e9, 750e9, 3e14].map(|ns| Lapse(ns).to_string()),
+            ["65.5 s", "12.5 min", "3.47 days"]
         );
         assert_eq!(
             [24.0, 1000.0, 268_435_456.0].map(|bytes| Bytes(bytes).to_string()),

@@ -21,6 +21,7 @@ mod instance;
 mod kind;
 pub mod limits;
 mod lock;
+mod log;
 mod name;
 mod ratio;
 mod reading;
@@ -35,15 +36,16 @@ pub use allocation::{
 };
 pub use batch::{Batch, BatchName, Origin, Records};
 pub use batcher::Batcher;
-pub use collection::{Extent, HeapLimits};
+pub use collection::{Extent, HeapLimits, is_collectors_operation};
 pub use coverage::{Loss, LossReason, Obstacle, Span, Unrecorded};
 pub use estimate::{Estimate, Interval};
-pub use held::{AgeBucket, ViewGate};
+pub use held::{AgeBucket, ViewGate, held_by};
 pub use instance::{End, EndReason, Instance, InstanceError};
 pub use kind::{
     Family, Kind, KindRow, MergeRule, ProfileKind, ProfileRow, Recorded, TimedKind, TimedRow,
 };
 pub use lock::{LockKind, LockWait};
+pub use log::{ALLOCATED_BYTES, LogOrigin};
 pub use name::Name;
 pub use ratio::Measured;
 pub use reading::{Reading, ReadingKind};

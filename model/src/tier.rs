@@ -47,7 +47,7 @@ static PACKAGES: LazyLock<HashMap<&str, Tier>> = LazyLock::new(|| {
 /// Whose code a frame is. A higher tier is nearer to the reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tier {
-    /// The JDK, a language's runtime, or generated code.
+    /// The JDK, a language's runtime, generated code, or a native library.
     Platform,
     /// Someone else's library.
     Library,
@@ -88,7 +88,7 @@ impl AppPackages {
         let is_stand_in = function.starts_with('(') || function == "unknown";
         let is_generated =
             function.contains('$') && GENERATED.iter().any(|mark| function.contains(mark));
-        if is_stand_in || is_generated {
+        if is_stand_in || is_generated || is_machine_code(function) {
             return Tier::Platform;
         }
         let holds = |package: &String| {
@@ -105,7 +105,13 @@ impl AppPackages {
     /// The index of a stack's origin: its innermost frame of the application, or else of a library.
     pub fn origin(&self, frames: &[Frame]) -> Option<usize> {
         let mut library = None;
+        // Among methods, a frame with no class is one of the JVM's stubs, or the kernel's.
+        let has_class = |frame: &Frame| frame.function.as_str().contains('.');
+        let has_methods = frames.iter().any(has_class);
         for (index, frame) in frames.iter().enumerate() {
+            if has_methods && !has_class(frame) {
+                continue;
+            }
             match self.tier(frame.function.as_str()) {
                 Tier::Application => return Some(index),
                 Tier::Library => library = library.or(Some(index)),
@@ -114,6 +120,12 @@ impl AppPackages {
         }
         library
     }
+}
+
+/// async-profiler names a native frame after its library, as in `libz.so.1.deflateInit2_`.
+pub(crate) fn is_machine_code(function: &str) -> bool {
+    let is_library = ["lib", "ld-", "/"].iter().any(|start| function.starts_with(start));
+    is_library && (function.contains(".so.") || function.contains(".dylib."))
 }
 
 impl fmt::Display for AppPackages {
@@ -138,6 +150,9 @@ mod tests {
                 "java.lang.Long.valueOf shop.A$$Lambda.apply jdk.proxy.$Proxy.f shop.A.f",
                 Some(3),
             ),
+            ("", "libz.so.1.deflateInit2_ java.util.zip.Deflater.init library.A.f", Some(2)),
+            ("", "jbyte_arraycopy java.util.Arrays.copyOf shop.A.f", Some(2)),
+            ("", "inner outer", Some(0)),
             ("", "javafoo.A.f shop.A.f", Some(0)),
             ("shop", "vendor.A.f shopping.B.f shop.C.f", Some(2)),
             (" org/apache/kafka/*; x ", "java.util.A.f vendor.A.f org.apache.kafka.B.f", Some(2)),

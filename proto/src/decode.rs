@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use heapgauge_model::{
     AgeBucket, Allocation, Batch, BatchName, End, EndReason, Estimate, Estimator, ExactCount,
-    Family, Frame, Instance, Loss, LossReason, MemoryChange, Name, Obstacle, Origin, ProfileKind,
+    Family, Frame, Instance, LogOrigin, Loss, LossReason, MemoryChange, Name, Obstacle, Origin, ProfileKind,
     Reading, ReadingKind, Records, SizeBucket, Span, Stack, Summed, TimedEvent, TimedKind, Trust,
     Unrecorded, limits, slice_start,
 };
@@ -73,6 +73,11 @@ fn batch(message: v1::Batch) -> Checked<Batch> {
         bytes,
         limits::BATCH_BYTES,
     )?;
+    let has_more_than_a_log =
+        !(records.losses.is_empty() && records.exact.is_empty() && records.allocations.is_empty());
+    if matches!(name.origin, Origin::Log(_)) && has_more_than_a_log {
+        return Err("name.log: a log holds spans, timed events and readings alone".into());
+    }
     if name.lost > 0 {
         check_notice(name, &records)?;
     }
@@ -84,7 +89,7 @@ fn check_notice(name: BatchName, records: &Records) -> Checked<()> {
     if !only_losses || records.losses.len() != name.lost as usize {
         return Err(format!("name.lost: a notice holds its {} losses and nothing else", name.lost));
     }
-    if matches!(name.origin, Origin::Chunk(_)) {
+    if !matches!(name.origin, Origin::Run(_)) {
         return Err("name.lost: only the batches of a run can be lost".into());
     }
     at_most("name.lost", name.lost - 1, u32::MAX - name.sequence).map(drop)
@@ -97,6 +102,11 @@ fn batch_name(v1::BatchName { origin, sequence, last, lost }: v1::BatchName) -> 
             let hash = hash.try_into().map_err(|_| "name.chunk is not 16 bytes")?;
             Origin::Chunk(u128::from_be_bytes(hash))
         }
+        v1::batch_name::Origin::Log(log) => Origin::Log(LogOrigin {
+            started_ms: count("name.log.started_ms", log.started_ms)?,
+            fingerprint: log.fingerprint,
+            is_dated: log.dated,
+        }),
     };
     Ok(BatchName { origin, sequence, last, lost })
 }

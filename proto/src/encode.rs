@@ -156,6 +156,11 @@ fn batch_name(BatchName { origin, sequence, last, lost }: BatchName) -> v1::Batc
     let origin = match origin {
         Origin::Run(run) => v1::batch_name::Origin::Run(run),
         Origin::Chunk(hash) => v1::batch_name::Origin::Chunk(hash.to_be_bytes().into()),
+        Origin::Log(log) => v1::batch_name::Origin::Log(v1::LogOrigin {
+            started_ms: log.started_ms,
+            fingerprint: log.fingerprint,
+            dated: log.is_dated,
+        }),
     };
     v1::BatchName { origin: Some(origin), sequence, last, lost }
 }

@@ -77,7 +77,7 @@ fn first_release() -> Batch {
             class: "byte[]".into(),
             thread: "main".into(),
             size: SizeBucket::of(24),
-            age: heapgauge_model::AgeBucket::of(SLICE_NS as u64),
+            age: AgeBucket::UNKNOWN,
             samples: 1,
             objects: Estimate::sampled(3.0),
             bytes: Estimate::sampled(3.0).scaled(24.0),
@@ -89,7 +89,9 @@ fn first_release() -> Batch {
 
 fn one_of_everything() -> Batch {
     let mut batch = first_release();
-    let Records { spans, timed, .. } = &mut batch.records;
+    let Records { spans, timed, allocations, .. } = &mut batch.records;
+    (allocations[0].kind, allocations[0].age) = (ProfileKind::Live, AgeBucket::of(1 << 32));
+    spans[0].list(ProfileKind::Live);
     spans[0].unrecorded = Unrecorded::PHASES | Unrecorded::PARKS;
     spans[0].obstacle = Some(Obstacle::LowDisk);
     (spans[0].virtual_threads, spans[0].waits_sampled) = (true, true);

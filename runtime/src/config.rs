@@ -81,6 +81,11 @@ impl Default for Config {
 }
 
 impl Config {
+    /// Whether sampled objects are followed until they die, to estimate what is alive.
+    pub(crate) fn follows_samples(&self) -> bool {
+        self.collection && self.sampler == Some(Sampler::Poisson)
+    }
+
     pub(crate) fn validate(&self) -> Result<(), Error> {
         for (setting, value, range) in [
             ("the heap size", self.heap_bytes, HEAP_BYTES),

@@ -11,7 +11,7 @@ use crate::gc::{self, Collector};
 use crate::heap::{CallSite, Generation, Heap, Layout, Site};
 use crate::lock::Monitors;
 use crate::mutator::{Mutator, Thread};
-use crate::observe::{self, Events, Observer, Totals};
+use crate::observe::{self, Events, Followed, Observer, Totals};
 use crate::sync::{Mutex, StopSignal};
 use crate::threads::{Context, Registry, Role, spawn_vital};
 use crate::trimmer::Trimmer;
@@ -36,6 +36,7 @@ pub(crate) struct Shared {
     pub monitors: Monitors,
     /// Held by the one thread that is cancelling a lock reservation.
     pub cancellation: Mutex<()>,
+    pub followed: Followed,
     pub trimmer: Trimmer,
     pub events: Events,
     stop: StopSignal,
@@ -56,6 +57,7 @@ impl Runtime {
             threads: Registry::default(),
             monitors: Monitors::default(),
             cancellation: Mutex::default(),
+            followed: Followed::default(),
             trimmer: Trimmer::default(),
             stop: StopSignal::default(),
             config,

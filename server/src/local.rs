@@ -1,19 +1,17 @@
 //! A store without a port, for commands that need no server. This is not part of the library's API.
 
-use std::io::Read;
 use std::path::Path;
 
 use heapgauge_model::{Batch, TimedKind};
 
 use crate::http::params::{Nothing, Params, TableParams};
 use crate::http::questions::{
-    AllocationParams, CounterParams, DiffParams, EventParams, FlameParams, Flames, InstanceParams,
-    LockParams, SeriesParams, TimedParams,
+    AllocationParams, CounterParams, CpuParams, DiffParams, EventParams, FlameParams, Flames, InstanceParams,
+    LiveParams, LockParams, SeriesParams, TimedParams,
 };
 use crate::http::reply::Table;
 use crate::query::{QueryError, findings, instances, mmu};
 use crate::store::{Arrival, Store};
-use crate::upload::{Destination, upload};
 use crate::{DatabaseUrl, Retention};
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -70,22 +68,6 @@ impl Local {
         Ok(self.store.back_up(path).await?)
     }
 
-    /// Stores a recording, or its whole chunks before any damage.
-    pub async fn import(
-        &self,
-        recording: impl Read + Send + 'static,
-        service: String,
-    ) -> Result<(), Error> {
-        Ok(upload(
-            &self.store,
-            recording,
-            Destination { service, ..Destination::default() },
-            u64::MAX,
-        )
-        .await
-        .map(drop)?)
-    }
-
     /// Stores one batch.
     pub async fn store(&self, batch: &Batch) -> Result<(), Error> {
         let checked = heapgauge_proto::decode(heapgauge_proto::encode(batch))?;
@@ -115,6 +97,8 @@ impl Local {
             "counters" => table!(TableParams<CounterParams>),
             "allocations" => table!(TableParams<AllocationParams, true>),
             "allocations/diff" => table!(TableParams<DiffParams, true>),
+            "cpu" => table!(TableParams<CpuParams, true>),
+            "live" => table!(TableParams<LiveParams, true>),
             "locks" => table!(TableParams<LockParams, true>),
             "series" => table!(TableParams<SeriesParams, true>),
             "events" => table!(TableParams<EventParams, true>),

@@ -1,7 +1,7 @@
 //! What changed.
 
-use heapgauge_model::human::{Bytes, Percent, Quantity};
-use heapgauge_server::answers::{Compare, Diff, DiffRow, Measure};
+use heapgauge_model::human::{Bytes, Nanoseconds, Percent, Quantity};
+use heapgauge_server::answers::{Compare, Diff, DiffMetric, DiffRow};
 
 use super::{NOTHING_OBSERVED, key_cells, key_header, name, or_dash, rows_or, strings, warnings};
 use crate::page::{Section, Table};
@@ -9,7 +9,8 @@ use crate::page::{Section, Table};
 pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
     let value = |value: f64| match (diff.compare, diff.metric) {
         (Compare::Share, _) => Percent(value).to_string(),
-        (_, Measure::Bytes) => Bytes(value).to_string(),
+        (_, DiffMetric::Bytes) => Bytes(value).to_string(),
+        (_, DiffMetric::Cpu) => Nanoseconds(value).to_string(),
         _ => Quantity(value).to_string(),
     };
     let cells = |row: &DiffRow| {
@@ -26,7 +27,7 @@ pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
         ]);
         [figures, key_cells(group_by, &row.key, row.mainly.as_ref())].concat()
     };
-    let metric = name(diff.metric);
+    let metric = if diff.metric == DiffMetric::Cpu { "CPU time".into() } else { name(diff.metric) };
     let title = match diff.compare {
         Compare::Share => format!("Change in the share of all {metric}, by {group_by}"),
         Compare::Rate => format!("Change in {metric} a second, by {group_by}"),

@@ -6,10 +6,11 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use heapgauge_model::{Frame, Name, Stack, limits};
+use heapgauge_model::{AppPackages, Frame, Name, Stack, Tier, limits};
 
 use super::input::RawString;
 use super::layout::Source;
+use super::old_objects::OldObjects;
 use super::{Input, Layout, Metadata, Values};
 use crate::error::{Result, check_limit, damaged};
 use crate::names;
@@ -34,7 +35,7 @@ pub(crate) struct Pools {
     stacks: HashMap<u64, (bool, Box<[u8]>)>,
     threads: HashMap<u64, ThreadEntry>,
     thread_groups: HashMap<u64, Text>,
-    old_object_classes: HashMap<u64, u64>,
+    old_objects: OldObjects<Text>,
     class_names: HashMap<u64, Name>,
     function_names: HashMap<u64, Name>,
     any_virtual_thread: bool,
@@ -49,6 +50,8 @@ enum Pool {
     Thread,
     ThreadGroup,
     OldObject,
+    Reference,
+    Field,
     Unwanted,
 }
 
@@ -77,7 +80,7 @@ impl Pools {
             let (pool, wanted): (_, &[_]) = match short_name.unwrap_or(name) {
                 "java.lang.String" => (Pool::Text, &[]),
                 "Symbol" => (Pool::Text, &["string"]),
-                "GCName" => (Pool::Text, &["name"]),
+                "GCName" | "ThreadState" => (Pool::Text, &["name"]),
                 "GCCause" => (Pool::Text, &["cause"]),
                 "GCWhen" => (Pool::Text, &["when"]),
                 "VMOperationType" | "G1YCType" | "ZPageTypeType" | "NMTType" => {
@@ -88,7 +91,9 @@ impl Pools {
                 "StackTrace" => (Pool::Stack, &["truncated", "frames"]),
                 "java.lang.Thread" => (Pool::Thread, &["group", "virtual", "javaName", "osName"]),
                 "ThreadGroup" => (Pool::ThreadGroup, &["name"]),
-                "OldObject" => (Pool::OldObject, &["type"]),
+                "OldObject" => (Pool::OldObject, &["type", "referrer"]),
+                "Reference" => (Pool::Reference, &["field", "object"]),
+                "OldObjectField" => (Pool::Field, &["name", "modifiers"]),
                 _ => (Pool::Unwanted, &[]),
             };
             let layout = Layout::new(metadata, id, wanted)?;
@@ -145,7 +150,9 @@ impl Pools {
                         self.any_virtual_thread |= is_virtual;
                     }
                     Pool::ThreadGroup => drop(self.thread_groups.insert(key, text(0))),
-                    Pool::OldObject => drop(self.old_object_classes.insert(key, first)),
+                    Pool::OldObject => _ = self.old_objects.objects.insert(key, [first, second]),
+                    Pool::Reference => _ = self.old_objects.references.insert(key, [first, second]),
+                    Pool::Field => drop(self.old_objects.fields.insert(key, (text(0), second))),
                     Pool::Stack | Pool::Unwanted => {}
                 }
             }
@@ -200,7 +207,26 @@ impl Pools {
     }
 
     pub fn old_object_class(&self, key: u64) -> u64 {
-        self.old_object_classes.get(&key).copied().unwrap_or(0)
+        self.old_objects.class(key)
+    }
+
+    /// The static field that holds an old object, or else the application's outermost field on the
+    /// way to it. A static field's class is only in a description, so it is left out.
+    pub fn old_object_holder(&self, key: u64) -> Option<String> {
+        let mut holder = None;
+        for link in self.old_objects.links(key) {
+            let Some(field) = self.resolve(link.field) else { continue };
+            if link.is_static {
+                let by_way_of = holder.map_or(String::new(), |inner| format!(", through {inner}"));
+                return Some(format!("the static field {field}{by_way_of}"));
+            }
+            let class = self.classes.get(&link.class).and_then(|text| self.resolve(text));
+            let field = format!("{}.{field}", names::class(class.unwrap_or("java.lang.Object")));
+            if AppPackages::default().tier(&field) == Tier::Application {
+                holder = Some(format!("the field {field}"));
+            }
+        }
+        holder
     }
 
     /// A stack; empty if there is none. This decodes it, so callers keep the result.

@@ -21,8 +21,9 @@ struct Tally {
 }
 
 /// The lines of an inventory: a name, and the kinds that are counted under it.
-const LINES: [(&str, &[Kind]); 5] = [
+const LINES: [(&str, &[Kind]); 6] = [
     ("allocation samples", &[Kind::Profile(ProfileKind::Allocation)]),
+    ("CPU samples", &[Kind::Profile(ProfileKind::Cpu)]),
     ("GC pauses", &[Kind::Timed(TimedKind::Pause)]),
     ("safepoints", &[Kind::Timed(TimedKind::Safepoint)]),
     ("monitor waits", &[Kind::Timed(TimedKind::Monitor)]),

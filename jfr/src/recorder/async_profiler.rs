@@ -14,6 +14,8 @@ const LARGE_OBJECT_BYTES: u64 = 32 << 10;
 /// The share of the bytes up to which large objects skew that sampler by less than its interval.
 const HARMLESS_LARGE_SHARE: f64 = 0.05;
 
+const DEFAULT_ALLOC_BYTES: u64 = 524_287;
+
 /// Before this release of async-profiler, `lock` was a threshold.
 const FIRST_TO_SAMPLE_LOCKS: u32 = 4;
 
@@ -22,6 +24,7 @@ const FIRST_TO_SAMPLE_LOCKS: u32 = 4;
 pub(super) struct Options {
     release: u32,
     alloc_bytes: u64,
+    pub malloc_bytes: u64,
     lock_ns: Option<u64>,
     /// The events a second past which async-profiler drops them.
     alloc_limit: usize,
@@ -36,6 +39,7 @@ impl Options {
         match (name, kind) {
             ("version", Kind::Recording) => self.release = leading_number(value),
             ("alloc", _) => self.alloc_bytes = value.parse().unwrap_or(0),
+            ("nativemem", _) => self.malloc_bytes = value.parse().unwrap_or(0),
             ("lock", _) => {
                 self.lock_ns = value.parse().ok().filter(|&ns| ns <= limits::DURATION_NS)
             }
@@ -43,6 +47,12 @@ impl Options {
             ("ratelimit", Kind::MonitorEnter) => self.lock_limit = value.parse().unwrap_or(0),
             _ => {}
         }
+    }
+
+    /// The objects that one sample of JVMTI's stands for.
+    pub fn objects_per_sample(&self, bytes: u64) -> f64 {
+        let interval = if self.alloc_bytes > 0 { self.alloc_bytes } else { DEFAULT_ALLOC_BYTES };
+        random_weight(bytes, interval as f64)
     }
 
     /// One wait is recorded each time that the waiting of all threads adds up to this much.
@@ -53,6 +63,10 @@ impl Options {
     pub fn lock_threshold_ns(&self) -> Option<u64> {
         if self.lock_interval_ns().is_some() { Some(0) } else { self.lock_ns }
     }
+}
+
+fn random_weight(bytes: u64, interval: f64) -> f64 {
+    -(-(bytes.max(1) as f64) / interval).exp_m1().recip()
 }
 
 /// 17 for `17.0.15`.
@@ -131,7 +145,7 @@ impl Mode {
     fn weight(self, overflow: &Overflow) -> Option<f64> {
         let size = overflow.size.max(1) as f64;
         match self {
-            Self::Random { interval } => Some(-(-size / interval).exp_m1().recip()),
+            Self::Random { interval } => Some(random_weight(overflow.size, interval)),
             Self::EveryOverflow => None,
             // With neighbours missing, all that is left is to give each TLAB to what opened it.
             Self::Thinned { interval } => {

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use heapgauge_model::{
-    Batcher, Extent, MemoryChange, Name, OWN_CAUSE, TimedEvent, TimedKind, limits,
+    Batcher, Extent, MemoryChange, Name, OWN_CAUSE, TimedEvent, TimedKind, is_collectors_operation,
+    limits,
 };
 
 use super::explanations::Explanations;
@@ -66,7 +67,7 @@ impl Collections {
                 let thread = event.pools.thread(caller);
                 let stop = TimedEvent { thread, ..timed(TimedKind::Safepoint, &operation) };
                 self.operations.push((stop, safepoint_id));
-                return Ok(is_collection(&operation).then_some(start_ns));
+                return Ok(is_collectors_operation(&operation).then_some(start_ns));
             }
             _ => {}
         }
@@ -161,7 +162,7 @@ impl Collections {
                 first.time_to_safepoint_ns = operation.time_to_safepoint_ns.take();
             }
             let name = operation.name.as_str();
-            if !is_collection(name) {
+            if !is_collectors_operation(name) {
                 // A heap dump or a histogram begins with a full collection, which is a pause.
                 let paused = held.iter().map(|pause| pause.duration_ns);
                 operation.duration_ns = paused.fold(operation.duration_ns, u64::saturating_sub);
@@ -195,12 +196,6 @@ pub(super) fn cycle_id(gc_id: u64) -> u64 {
 
 fn name(text: &str) -> Option<Name> {
     (!text.is_empty()).then(|| text.into())
-}
-
-/// Whether a VM operation is the collector's own.
-fn is_collection(operation: &str) -> bool {
-    let prefixes = ["G1", "Parallel", "Serial", "GenCollect", "CollectFor", "Epsilon"];
-    is_part_of_a_cycle(operation) || prefixes.iter().any(|prefix| operation.starts_with(prefix))
 }
 
 /// Whether our commands cause this operation: to start a chunk, to instrument the recorder's classes,

@@ -22,8 +22,9 @@ const STACK_OVERHEAD: u64 = 8;
 /// An allowance remembers between one and two times this many of the values that it has admitted.
 const REMEMBERED: usize = 50_000;
 
+/// One source's budget for distinct stacks and names.
 #[derive(Debug)]
-pub(super) struct Detail {
+pub struct Detail {
     whole_stacks: Allowance,
     folded_stacks: Allowance,
     cut_stacks: [Allowance; CUT_DEPTHS.len()],
@@ -120,6 +121,7 @@ impl Detail {
         if self.names_without_numbers.admits(family.id(), 1) { family } else { last_resort.into() }
     }
 
+    /// Starts the next window, with what the last has left unspent.
     pub fn next_window(&mut self) {
         self.stacks = HashMap::default();
         let stacks = [&mut self.whole_stacks, &mut self.folded_stacks];

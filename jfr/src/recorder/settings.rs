@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use heapgauge_model::limits;
 
-use super::async_profiler;
+use super::{async_profiler, cpu};
 use crate::chunk::Event;
 use crate::error::Result;
 use crate::events::Kind;
@@ -17,6 +17,7 @@ pub(crate) struct Settings {
     turned_off: HashSet<Kind>,
     thresholds: HashMap<Kind, Threshold>,
     pub(super) profiler: async_profiler::Options,
+    pub(super) cpu: cpu::Options,
     /// The times at which the TLAB events were turned on and off, in turn.
     edges_ns: Vec<i64>,
     /// The end of the last window, and for how long they were on until then.
@@ -50,7 +51,10 @@ impl Settings {
                 }
             }
             ("threshold", _) => self.set_threshold(kind, &event.text(3)),
-            (name, _) => self.profiler.set(kind, name, &event.text(3)),
+            (name, _) => {
+                self.profiler.set(kind, name, &event.text(3));
+                self.cpu.set(kind, name, &event.text(3));
+            }
         }
         Ok(None)
     }
@@ -154,7 +158,7 @@ impl Settings {
 }
 
 /// Reads a time span as JFR writes it: `20 ms`, `1ms` or `0`.
-fn nanoseconds(text: &str) -> Option<u64> {
+pub(super) fn nanoseconds(text: &str) -> Option<u64> {
     let (number, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let unit_ns: u64 = match unit.trim() {

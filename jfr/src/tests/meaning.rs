@@ -217,6 +217,6 @@ fn the_inventory_names_what_was_found_off_and_unused() {
         inventory.found().collect::<Vec<_>>(),
         [("allocation samples", 19), ("GC pauses", 1), ("safepoints", 1), ("monitor waits", 1)]
     );
-    assert_eq!(inventory.not_recorded().collect::<Vec<_>>(), ["parks"]);
+    assert_eq!(inventory.not_recorded().collect::<Vec<_>>(), ["CPU samples", "parks"]);
     assert_eq!(inventory.unused(), [("jdk.InitialEnvironmentVariable", 1)]);
 }

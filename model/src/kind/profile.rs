@@ -11,6 +11,8 @@ pub struct ProfileRow {
     pub number: u8,
     /// How its slices combine over time.
     pub merge: MergeRule,
+    /// Whether its amount, and the size of each thing counted, are nanoseconds and not bytes.
+    pub amount_is_time: bool,
     /// The names of its two weights, as the `metric` of a series or a flame graph. A kind whose
     /// samples have no weights has none.
     pub metrics: Option<[&'static str; 2]>,
@@ -41,6 +43,7 @@ table_of_kinds! {
         },
         number: 0,
         merge: MergeRule::Sum,
+        amount_is_time: false,
         metrics: Some(["objects", "bytes"]),
         profile_types: Some([
             "memory:alloc_objects:count:space:bytes",
@@ -58,6 +61,7 @@ table_of_kinds! {
         },
         number: 1,
         merge: MergeRule::Latest,
+        amount_is_time: false,
         metrics: Some(["live_objects", "live_bytes"]),
         profile_types: Some([
             "memory:inuse_objects:count:space:bytes",
@@ -75,6 +79,7 @@ table_of_kinds! {
         },
         number: 2,
         merge: MergeRule::Latest,
+        amount_is_time: false,
         metrics: None,
         profile_types: None,
     },
@@ -89,10 +94,29 @@ table_of_kinds! {
         },
         number: 3,
         merge: MergeRule::Latest,
+        amount_is_time: false,
         metrics: Some(["native_blocks", "native_bytes"]),
         profile_types: Some([
             "native:inuse_objects:count:space:bytes",
             "native:inuse_space:bytes:space:bytes",
+        ]),
+    },
+
+    /// The time that threads spent running.
+    Cpu => ProfileRow {
+        kind: KindRow {
+            name: "cpu",
+            plural: "CPU samples",
+            recorded: Recorded::IfListed(1 << 3),
+            jfr_events: &[],
+        },
+        number: 4,
+        merge: MergeRule::Sum,
+        amount_is_time: true,
+        metrics: Some(["cpu_samples", "cpu"]),
+        profile_types: Some([
+            "process_cpu:samples:count:cpu:nanoseconds",
+            "process_cpu:cpu:nanoseconds:cpu:nanoseconds",
         ]),
     },
 
@@ -107,6 +131,7 @@ table_of_kinds! {
         },
         number: 200,
         merge: MergeRule::Latest,
+        amount_is_time: false,
         metrics: Some(["hoarded_objects", "hoarded_bytes"]),
         profile_types: Some([
             "hoard:held_objects:count:space:bytes",

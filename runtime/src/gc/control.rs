@@ -17,6 +17,7 @@ const OLD_CYCLES_BEFORE_FAILURE: u64 = 3;
 pub(crate) enum Cause {
     AllocationRate,
     OldGrowth,
+    Proactive,
     AllocationStall,
     Requested,
     Stress,
@@ -27,6 +28,7 @@ impl Cause {
         match self {
             Self::AllocationRate => "Allocation Rate",
             Self::OldGrowth => "Old Growth",
+            Self::Proactive => "Proactive",
             Self::AllocationStall => "Allocation Stall",
             Self::Requested => "Requested",
             Self::Stress => "Stress",
@@ -222,6 +224,8 @@ impl Control {
             state.requests[Old].get_or_insert(Cause::Stress);
         } else if !state.is_running(Old) && state.director.is_old_due() {
             state.requests[Old].get_or_insert(Cause::OldGrowth);
+        } else if !state.is_running(Old) && state.director.is_old_cheap(self.epoch.elapsed()) {
+            state.requests[Old].get_or_insert(Cause::Proactive);
         }
         state.progress += 1;
         self.changed.notify_all();

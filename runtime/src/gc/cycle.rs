@@ -82,6 +82,14 @@ impl Cycle<'_> {
 
     fn clear_weak(&mut self) {
         weak::clear_dead(self.context, self.shared, self.generation);
+        let marked_bytes = self.marker.live_words.iter().sum::<usize>() as u64 * 8;
+        let Shared { followed, events, .. } = self.shared;
+        let old_mark = self.order.with_old.map(|_| (self.context.view.started_ns, marked_bytes));
+        let generation = self.generation;
+        self.context.blocking(|| match generation {
+            Young => followed.young_swept(old_mark),
+            Old => followed.old_swept(events.now_ns(), marked_bytes),
+        });
         if self.order.with_old.is_some() {
             self.shared.gc.control.hand_over_old_roots();
         }

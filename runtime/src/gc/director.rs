@@ -13,6 +13,9 @@ const SOON_SECONDS: f64 = 10.0;
 /// Allowance for the rate to jump, beyond what its variance suggests.
 const SPIKE_FACTOR: f64 = 1.5;
 
+/// An old cycle that is not needed for room comes no sooner than this after the last.
+const SOONEST_LOOK_SECONDS: f64 = 8.0;
+
 /// Sizes are in pages, and times are since the runtime started.
 pub(super) struct Director {
     capacity: f64,
@@ -21,6 +24,7 @@ pub(super) struct Director {
     old_growth: Rate,
     old_used: f64,
     old_after_collection: f64,
+    old_finished: Duration,
     cycle_seconds: PerGeneration<Average>,
 }
 
@@ -33,6 +37,7 @@ impl Director {
             old_growth: Rate::default(),
             old_used: 0.0,
             old_after_collection: 0.0,
+            old_finished: Duration::ZERO,
             cycle_seconds: PerGeneration::default(),
         }
     }
@@ -63,7 +68,7 @@ impl Director {
         self.cycle_seconds[generation].add(took.as_secs_f64());
         match generation {
             Generation::Young => self.old_growth.add(now, (old_used - self.old_used).max(0.0)),
-            Generation::Old => self.old_after_collection = old_used,
+            Generation::Old => (self.old_after_collection, self.old_finished) = (old_used, now),
         }
         self.old_used = old_used;
     }
@@ -87,6 +92,15 @@ impl Director {
         let grown = self.old_used - self.old_after_collection;
         let predicted = grown + self.old_growth.per_second.mean * seconds;
         grown > 0.0 && predicted >= (self.capacity - self.old_after_collection) / 4.0
+    }
+
+    /// Whether the old generation has grown a little, and a look at what is alive would cost under
+    /// 1% of the time since the last. Only an old cycle tells a leak from garbage.
+    pub fn is_old_cheap(&self, now: Duration) -> bool {
+        let seconds = self.cycle_seconds[Generation::Old].high().unwrap_or(0.0);
+        let waited = now.saturating_sub(self.old_finished).as_secs_f64();
+        self.old_used - self.old_after_collection >= self.capacity / 32.0
+            && waited >= SOONEST_LOOK_SECONDS.max(100.0 * seconds)
     }
 }
 

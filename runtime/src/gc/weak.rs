@@ -6,9 +6,16 @@ use crate::runtime::Shared;
 use crate::threads::Context;
 
 pub(super) fn clear_dead(context: &mut Context, shared: &Shared, generation: Generation) {
-    sweep(context, &shared.heap.weaks, generation, |_| ());
+    let Shared { heap, followed, .. } = shared;
+    let mut cleared = 0;
+    sweep(context, &heap.weaks, generation, |_| cleared += 1);
     // A tracked object has no handle, so its slot is free as soon as it is cleared.
-    sweep(context, &shared.heap.tracked, generation, |index| shared.heap.tracked.free([index]));
+    sweep(context, &heap.tracked, generation, |index| {
+        heap.tracked.free([index]);
+        cleared += 1;
+    });
+    context.count(Counter::WeakCleared, cleared);
+    sweep(context, &followed.slots, generation, |_| ());
     // A thread may have loaded a weak reference before it was cleared, and not yet have asked
     // whether the object is marked. If the page were reused first, the answer would be yes.
     context.blocking(|| shared.threads.checkpoint());
@@ -18,7 +25,7 @@ fn sweep(
     context: &mut Context,
     table: &SlotTable,
     generation: Generation,
-    cleared: impl Fn(usize),
+    mut cleared: impl FnMut(usize),
 ) {
     table.for_each(|index, slot| {
         if let Some(stored) = slot.load()
@@ -30,7 +37,6 @@ fn sweep(
                 context.tell_marker(object);
                 slot.heal(stored, Some(object));
             } else if slot.heal(stored, None) {
-                context.count(Counter::WeakCleared, 1);
                 cleared(index);
             }
         }

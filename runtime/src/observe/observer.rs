@@ -2,7 +2,9 @@
 
 use foldhash::HashMap;
 use heapgauge_model::tlab::Window;
-use heapgauge_model::{Batcher, ExactCount, Loss, LossReason, Name, Reading, SizeBucket, Span};
+use heapgauge_model::{
+    Batcher, ExactCount, Loss, LossReason, Name, ProfileKind, Reading, SizeBucket, Span,
+};
 
 use super::counters::Counts;
 use super::events::Inbox;
@@ -55,7 +57,7 @@ impl Observer {
                 bytes: 0,
             });
         }
-        batcher.span(Span {
+        let mut span = Span {
             start_ns,
             end_ns,
             duty_cycle: 1.0,
@@ -63,7 +65,11 @@ impl Observer {
             monitor_threshold_ns: Some(0),
             park_threshold_ns: Some(0),
             ..Span::default()
-        });
+        };
+        if shared.config.follows_samples() {
+            span.list(ProfileKind::Live);
+        }
+        batcher.span(span);
     }
 
     fn record_exact(&self, shared: &Shared, counts: &Counts, time_ns: i64, batcher: &mut Batcher) {

@@ -35,6 +35,13 @@ pub(crate) struct Tally {
     pub samples: AtomicU64,
 }
 
+impl Tally {
+    /// Only its own thread counts, so no atomic addition is needed.
+    fn count(&self) {
+        self.samples.store(self.samples.load(Relaxed) + 1, Relaxed);
+    }
+}
+
 /// What a profiler tells the observer.
 pub(crate) enum Sampled {
     /// A tally to watch from now on.
@@ -97,7 +104,7 @@ impl Profiler {
             (None, _) | (Some(Sampler::Tlab), Placement::InTlab) => {}
             (Some(Sampler::Poisson), _) if words <= self.words_until_sample => self.passed(words),
             (Some(Sampler::Poisson), _) => {
-                self.count_sample(context, site);
+                self.count_and_follow(context, object, site);
                 self.choose_next_sample();
             }
             (Some(Sampler::Exact), _) => {
@@ -147,8 +154,16 @@ impl Profiler {
     }
 
     fn count_sample(&mut self, context: &Context, site: Site) {
+        self.with_tally(context, site, |tally| tally.count());
+    }
+
+    fn count_and_follow(&mut self, context: &Context, object: Object, site: Site) {
+        let (shared, random) = (&context.shared, self.random.random());
         self.with_tally(context, site, |tally| {
-            tally.samples.store(tally.samples.load(Relaxed) + 1, Relaxed)
+            tally.count();
+            if shared.config.follows_samples() {
+                shared.followed.follow(object, tally, shared.events.now_ns(), random);
+            }
         });
     }
 

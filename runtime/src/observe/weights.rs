@@ -5,9 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use heapgauge_model::tlab::{Overflow, Weighed, Weigher, Window};
-use heapgauge_model::{Batcher, Estimate, Estimator, Name, Sample, SizeBucket, Stack, Trust};
+use heapgauge_model::{
+    Batcher, Estimate, Estimator, Name, ProfileKind, Reading, Sample, SizeBucket, Stack, Trust,
+    ViewGate,
+};
 
 use super::events::Outlet;
+use super::followed::{LiveSample, LiveView};
 use super::profiler::{Sampled, Tally};
 use crate::Sampler;
 use crate::runtime::Shared;
@@ -21,6 +25,7 @@ pub(super) struct Weights {
     origins: Vec<(Stack, usize)>,
     origin_numbers: HashMap<(u64, usize), u32>,
     threads: HashMap<u64, Name>,
+    gate: ViewGate,
 }
 
 impl Weights {
@@ -54,6 +59,35 @@ impl Weights {
         }
         self.record_overflows(shared, window, batcher);
         self.record_tallies(shared, time_ns, batcher);
+        if let Some(view) = shared.followed.take_view() {
+            self.record_view(shared, view, batcher);
+        }
+    }
+
+    fn record_view(&mut self, shared: &Shared, view: LiveView, batcher: &mut Batcher) {
+        let LiveView { time_ns, samples, marked_bytes } = view;
+        batcher.reading(Reading::gauge("heap_marked_bytes", time_ns, marked_bytes as f64));
+        if !self.gate.admit(time_ns) {
+            return;
+        }
+        for LiveSample { source, allocated_ns, halvings } in samples {
+            let Some(site) = shared.heap.sites.get(source.site) else { continue };
+            let bytes = site.layout.bytes();
+            let weight = poisson(1, bytes, shared.config.sample_interval_bytes).sum;
+            let objects = Estimate::sampled(weight * f64::from(halvings).exp2());
+            let sample = Sample {
+                time_ns: allocated_ns,
+                stack: &source.stack,
+                class: &site.class,
+                thread: &source.thread,
+                size: SizeBucket::of(bytes),
+                objects,
+                bytes: objects.scaled(bytes as f64),
+                estimator: Estimator::Poisson,
+                trust: Trust::empty(),
+            };
+            batcher.held(ProfileKind::Live, time_ns, &sample);
+        }
     }
 
     fn read_byte_counters(&mut self, shared: &Shared, time_ns: i64) {

@@ -6,6 +6,7 @@ mod allocation;
 mod collection;
 mod counters;
 mod escape;
+mod live;
 mod locks;
 mod sampling;
 mod scenario_files;

@@ -14,8 +14,10 @@ pub(crate) use self::flames::{FlameParams, Flames};
 pub(crate) use self::lists::{CounterParams, EventParams, InstanceParams, SeriesParams};
 use super::params::{self, Selection, TableParams, parse};
 use crate::query::allocations::Allocations;
-use crate::query::diff::{Compare, Comparison, Diff};
+use crate::query::cpu::CpuRow;
+use crate::query::diff::{Compare, Comparison, Diff, DiffMetric};
 use crate::query::durations::{self, DurationRow};
+use crate::query::live::{Live, LiveOrder};
 use crate::query::{self, Length, Measure, QueryError, Subject, Summary};
 use crate::store::Store;
 
@@ -35,6 +37,53 @@ impl TableParams<AllocationParams, true> {
         let (rows, sort) =
             ((ProfileKind::Allocation, &group_by), self.own.sort.unwrap_or_default());
         query::allocations::summarize(store, &self.filter, rows, sort, self.limit).await
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct LiveParams {
+    #[param(inline)]
+    kind: Option<HeldChoice>,
+    /// As for `/allocations`.
+    group_by: Option<String>,
+    #[param(inline)]
+    sort: Option<LiveOrder>,
+}
+
+/// `live` is the heap's objects, and `native` is blocks from malloc.
+#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum HeldChoice {
+    #[default]
+    Live,
+    Native,
+}
+
+impl TableParams<LiveParams, true> {
+    pub(crate) async fn answer(&self, store: &Store) -> Result<Live, QueryError> {
+        let group_by = params::group_by(self.own.group_by.clone(), query::allocations::GROUPS)?;
+        let kind = match self.own.kind.unwrap_or_default() {
+            HeldChoice::Live => ProfileKind::Live,
+            HeldChoice::Native => ProfileKind::Native,
+        };
+        let order = self.own.sort.unwrap_or_default();
+        query::live::query(store, &self.filter, (kind, &group_by), order, self.limit).await
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct CpuParams {
+    /// `site` (the default), `line`, `origin`, `origin_line`, `thread`, `service`, `instance` or
+    /// `label:NAME`.
+    group_by: Option<String>,
+}
+
+impl TableParams<CpuParams, true> {
+    pub(crate) async fn answer(&self, store: &Store) -> Result<Summary<CpuRow>, QueryError> {
+        let group_by = params::group_by(self.own.group_by.clone(), query::cpu::GROUPS)?;
+        query::cpu::summarize(store, &self.filter, &group_by, self.limit).await
     }
 }
 
@@ -123,7 +172,7 @@ pub(crate) struct DiffParams {
     #[param(inline)]
     compare: Option<Compare>,
     #[param(inline)]
-    metric: Option<Measure>,
+    metric: Option<DiffMetric>,
     /// As for `/allocations`.
     group_by: Option<String>,
     /// How much of the start of each instance's life to leave out, such as `30s`.
@@ -137,7 +186,9 @@ pub(crate) struct DiffParams {
 impl TableParams<DiffParams, true> {
     pub(crate) async fn answer(&self, store: &Store) -> Result<Diff, QueryError> {
         let (Self { filter, now, limit, .. }, own) = (self, self.own.clone());
-        let compare = own.compare.unwrap_or_default();
+        let (compare, metric) = (own.compare.unwrap_or_default(), own.metric.unwrap_or_default());
+        let groups =
+            if metric == DiffMetric::Cpu { query::cpu::GROUPS } else { query::allocations::GROUPS };
         let base = Selection {
             service: own.base_service,
             instance: own.base_instance,
@@ -149,8 +200,8 @@ impl TableParams<DiffParams, true> {
         let comparison = Comparison {
             filters: [base.over(filter, "base_", *now)?, filter.clone()],
             operations: operations(compare, own.base_operations, own.operations)?,
-            group_by: params::group_by(own.group_by, query::allocations::GROUPS)?,
-            measure: own.metric.unwrap_or_default(),
+            group_by: params::group_by(own.group_by, groups)?,
+            metric,
             compare,
             warm_up_ns: parse("warm_up", own.warm_up)?.map_or(0, |Length(ns)| ns),
         };

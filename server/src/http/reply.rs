@@ -12,11 +12,13 @@ use crate::query::Summary;
 use crate::query::allocations::Allocations;
 use crate::query::answers::Mainly;
 use crate::query::counters::Counters;
+use crate::query::cpu::CpuRow;
 use crate::query::diff::Diff;
 use crate::query::durations::DurationRow;
 use crate::query::events::Events;
 use crate::query::findings::Findings;
 use crate::query::instances::{Instances, Services};
+use crate::query::live::Live;
 use crate::query::mmu::Mmu;
 use crate::query::series::{Detail, TimeSeries};
 
@@ -62,6 +64,9 @@ const ALLOCATED: &str = "samples exact_objects \
     bytes.estimate bytes.low bytes.high bytes.per_second bytes.fleet_per_second \
     exact_bytes sized_share warnings";
 
+const CPU_TIME: &str = "samples cpu_ns.estimate cpu_ns.low cpu_ns.high cpu_ns.per_second \
+    cpu_ns.fleet_per_second warnings";
+
 const DURATIONS: &str = "count sum_ns max_ns p50_ns p90_ns p99_ns per_second time_share \
     released_bytes max_time_to_safepoint_ns";
 
@@ -100,6 +105,31 @@ impl Table for Allocations {
 
     fn rows(&self) -> Vec<Value> {
         to_values(&self.summary.rows)
+    }
+}
+
+impl Table for Live {
+    fn columns(&self) -> String {
+        let mainly = mainly(self.summary.rows.iter().map(|row| &row.held.mainly));
+        format!(
+            "key samples objects.estimate objects.low objects.high bytes.estimate bytes.low bytes.high \
+             age.median_ns age.oldest_ns change.estimate change.low change.high change.per_second \
+             change.leaking warnings{mainly}"
+        )
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        to_values(&self.summary.rows)
+    }
+}
+
+impl Table for Summary<CpuRow> {
+    fn columns(&self) -> String {
+        format!("key {CPU_TIME}{}", mainly(self.rows.iter().map(|row| &row.mainly)))
+    }
+
+    fn rows(&self) -> Vec<Value> {
+        to_values(&self.rows)
     }
 }
 
@@ -144,6 +174,7 @@ impl Table for TimeSeries {
         let mut points = self.series.iter().flat_map(|series| &series.points);
         let detail = match points.find_map(|point| point.figures.detail.as_ref()) {
             Some(Detail::Allocated(_)) => ALLOCATED,
+            Some(Detail::Cpu(_)) => CPU_TIME,
             Some(Detail::Durations(_)) => DURATIONS,
             Some(Detail::Values(_)) => VALUES,
             None => "",

@@ -12,17 +12,19 @@ use utoipa_axum::routes;
 use super::params::{Focusing, Nothing, Params, Selection, Table as Paging, TableParams};
 use super::problem::{Failures, Problem};
 use super::questions::{
-    AllocationParams, CounterParams, EventParams, FlameParams, Flames, InstanceParams, LockParams,
-    SeriesParams, TimedParams,
+    AllocationParams, CounterParams, CpuParams, EventParams, FlameParams, Flames, InstanceParams,
+    LiveParams, LockParams, SeriesParams, TimedParams,
 };
 use super::reply::Table;
 use super::{analysis, recordings};
 use crate::query::allocations::Allocations;
 use crate::query::counters::Counters;
+use crate::query::cpu::CpuRow;
 use crate::query::durations::DurationRow;
 use crate::query::events::Events;
 use crate::query::flamegraph::FlameGraph;
 use crate::query::instances::{Instances, Services};
+use crate::query::live::Live;
 use crate::query::series::TimeSeries;
 use crate::query::{self, Summary};
 use crate::store::Store;
@@ -35,6 +37,8 @@ pub(super) fn api() -> OpenApiRouter<Arc<Store>> {
         .routes(routes!(services))
         .routes(routes!(instances))
         .routes(routes!(allocations))
+        .routes(routes!(live))
+        .routes(routes!(cpu))
         .routes(routes!(gc_pauses))
         .routes(routes!(gc_cycles))
         .routes(routes!(gc_phases))
@@ -67,6 +71,22 @@ async fn services(State(store): Shared, params: TableParams<Nothing>) -> Reply {
 async fn instances(State(store): Shared, params: TableParams<InstanceParams>) -> Reply {
     let format = params.format;
     Ok(params.answer(&store).await?.reply(format))
+}
+
+/// CPU time, with intervals.
+#[utoipa::path(get, path = "/cpu", params(Selection, Focusing, Paging, CpuParams), responses(
+    (status = OK, description = "The summary.", content((Summary<CpuRow>), (String = "text/csv"))), Failures,
+))]
+async fn cpu(State(store): Shared, params: TableParams<CpuParams, true>) -> Reply {
+    Ok(params.answer(&store).await?.reply(params.format))
+}
+
+/// Objects and bytes that are still held, with intervals, ages and growth; and leak suspects.
+#[utoipa::path(get, path = "/live", params(Selection, Focusing, Paging, LiveParams), responses(
+    (status = OK, description = "The summary.", content((Live), (String = "text/csv"))), Failures,
+))]
+async fn live(State(store): Shared, params: TableParams<LiveParams, true>) -> Reply {
+    Ok(params.answer(&store).await?.reply(params.format))
 }
 
 /// Objects and bytes allocated, with intervals.

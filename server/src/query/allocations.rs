@@ -1,13 +1,14 @@
 //! What was allocated, or what another profile holds, by origin, site, class, size or thread.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use heapgauge_model::{Estimator, MergeRule, ProfileKind, SLICE_NS, Tier};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::amounts::{Allocated, AllocationSums, Measure};
-use super::blame::{Blames, allocation_site};
+use super::blame::{Blame, Blames, allocation_site};
 use super::coverage::Coverage;
 use super::grouping::{Filing, Groups, Key, Merge, Row, filing};
 use super::mainly::{Leaders, Mainly};
@@ -219,16 +220,31 @@ impl<'a> Filer<'a> {
         instance: &Instance,
         profile: &Profile,
     ) -> Result<()> {
-        if !self.group_by.is_by_stack() {
-            return Ok(());
-        }
-        let stacks = profile.records.iter().map(|record| record.stack).collect();
-        self.blames.learn(snapshot, instance, stacks).await?;
+        self.learn_stacks(snapshot, instance, profile).await?;
         for record in profile.records.iter().filter(|_| self.group_by.is_by_origin()) {
             let weights = [record.objects.sum, record.bytes.sum];
             self.leaders.add(instance, self.blames.of(record.stack), record.class, weights);
         }
         Ok(())
+    }
+
+    /// As [`Self::learn`], for an answer that does not say what its rows are mainly made of.
+    pub(super) async fn learn_stacks(
+        &mut self,
+        snapshot: &mut Snapshot,
+        instance: &Instance,
+        profile: &Profile,
+    ) -> Result<()> {
+        if !self.group_by.is_by_stack() {
+            return Ok(());
+        }
+        let stacks = profile.records.iter().map(|record| record.stack).collect();
+        self.blames.learn(snapshot, instance, stacks).await
+    }
+
+    /// `None` unless rows are code.
+    pub(super) fn blame(&self, record: &StoredAllocation) -> Option<&Arc<Blame>> {
+        self.group_by.is_by_stack().then(|| self.blames.of(record.stack))
     }
 
     fn share_a_row(&self, a: &StoredAllocation, b: &StoredAllocation) -> bool {

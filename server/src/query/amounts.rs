@@ -1,6 +1,6 @@
 //! Sums allocation records, and judges how far the sums can be trusted.
 
-use heapgauge_model::{Estimate, Estimator, Interval, SizeBucket, Total, Trust};
+use heapgauge_model::{AgeBucket, Estimate, Estimator, Interval, SizeBucket, Total, Trust};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -89,6 +89,18 @@ pub struct Allocated {
     /// Whether guesses are most of the error, so that more samples would not help.
     #[serde(skip)]
     is_guessed: bool,
+    #[serde(skip)]
+    sampled: Sampled,
+}
+
+/// What the samples are of, as far as the words of a warning depend on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Sampled {
+    #[default]
+    Allocations,
+    HeldMemory,
+    CpuTime,
+    JavaThreads,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -97,6 +109,7 @@ pub(super) struct AllocationSums {
     sized_samples: u64,
     has_sized: bool,
     has_unsized: bool,
+    sampled: Sampled,
     objects: Total,
     bytes: Total,
     unsized_bytes: f64,
@@ -116,6 +129,12 @@ impl AllocationSums {
         self.samples = self.samples.saturating_add(record.samples);
         self.bytes.add(&record.bytes, record.estimator);
         lower(&mut self.lightest_sample_bytes, Some(record.bytes.next_weight));
+        self.sampled = self.sampled.max(match record.estimator {
+            Estimator::JavaThreads => Sampled::JavaThreads,
+            Estimator::CpuTimer => Sampled::CpuTime,
+            _ if record.age != AgeBucket::UNKNOWN => Sampled::HeldMemory,
+            _ => Sampled::Allocations,
+        });
         let sized = record.size != SizeBucket::UNKNOWN;
         if sized {
             self.has_sized = true;
@@ -210,13 +229,14 @@ impl AllocationSums {
                 .zip(totals)
                 .any(|(part, whole)| *part > 0.0 && *part >= whole * DOUBTFUL_SHARE)
         });
-        let main = objects.unwrap_or(bytes);
+        let main = objects.filter(|_| self.sampled != Sampled::HeldMemory).unwrap_or(bytes);
         let warnings = [
             (WarningCode::FewSamples, few_samples || main.half_width() > main.estimate * WIDE),
             (WarningCode::Aliasing, aliasing),
             (WarningCode::BiasedSampler, biased),
             (WarningCode::LargeObjects, large_objects),
             (WarningCode::SizesUnknown, sizes_unknown),
+            (WarningCode::JavaOnly, self.sampled == Sampled::JavaThreads),
         ];
         Allocated {
             samples: self.samples,
@@ -232,6 +252,7 @@ impl AllocationSums {
                 .collect(),
             samples_are_sized: !self.has_unsized,
             is_guessed: self.is_guessed(),
+            sampled: self.sampled,
         }
     }
 }
@@ -249,6 +270,7 @@ impl Merge for AllocationSums {
         self.sized_samples = self.sized_samples.saturating_add(other.sized_samples);
         self.has_sized |= other.has_sized;
         self.has_unsized |= other.has_unsized;
+        self.sampled = self.sampled.max(other.sampled);
         self.objects.merge(&other.objects);
         self.bytes.merge(&other.bytes);
         self.unsized_bytes += other.unsized_bytes;
@@ -284,6 +306,28 @@ impl Allocated {
 
     fn explain(&self, code: WarningCode) -> String {
         match code {
+            WarningCode::BiasedSampler if self.sampled == Sampled::HeldMemory => {
+                "These figures can be far outside their intervals. Before JDK 25 the JVM samples large \
+                 objects too seldom. async-profiler's `live` mode counts garbage that no collection has \
+                 reached and follows at most 1,024 objects, and with `nofree` every block looks held."
+                    .into()
+            }
+            WarningCode::BiasedSampler if self.sampled != Sampled::Allocations => {
+                "The recording does not say how often it sampled, so the JDK's usual 20 ms is assumed. \
+                 Shares are right, but times may not be."
+                    .into()
+            }
+            WarningCode::JavaOnly => {
+                "The JDK's sampler sees only threads that are in Java code, and at most five at each \
+                 tick. It misses the collector, the compiler, native code and the kernel, and counts a \
+                 thread that waits for a core as running. So read shares, not totals. async-profiler \
+                 measures true CPU time, as does jdk.CPUTimeSample from JDK 25."
+                    .into()
+            }
+            WarningCode::FewSamples if self.sampled != Sampled::Allocations => format!(
+                "These estimates rest on few samples ({} in all), so they are rough.",
+                self.samples
+            ),
             WarningCode::Aliasing => {
                 "The sampler fell into step with a periodic loop, so the split \
                 between sites and the object counts can be far outside their intervals."

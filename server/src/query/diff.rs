@@ -11,7 +11,7 @@ mod variation;
 
 use std::collections::BTreeSet;
 
-use heapgauge_model::{Estimate, Measured};
+use heapgauge_model::{Estimate, Measured, ProfileKind};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -49,6 +49,26 @@ pub enum Compare {
     Total,
 }
 
+/// `objects` and `bytes` are allocated, and `cpu` is nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DiffMetric {
+    #[default]
+    Objects,
+    Bytes,
+    Cpu,
+}
+
+impl DiffMetric {
+    fn kind(self) -> ProfileKind {
+        if self == Self::Cpu { ProfileKind::Cpu } else { ProfileKind::Allocation }
+    }
+
+    fn measure(self) -> Measure {
+        if self == Self::Objects { Measure::Objects } else { Measure::Bytes }
+    }
+}
+
 /// What to compare, and how.
 pub(crate) struct Comparison {
     /// The base, then the current side.
@@ -56,7 +76,7 @@ pub(crate) struct Comparison {
     /// What each side's totals are divided by.
     pub operations: [f64; 2],
     pub group_by: GroupBy,
-    pub measure: Measure,
+    pub metric: DiffMetric,
     pub compare: Compare,
     /// How much of the start of each instance's life to leave out.
     pub warm_up_ns: i64,
@@ -67,7 +87,7 @@ pub struct Diff {
     #[serde(flatten)]
     pub window: Window,
     pub base: Window,
-    pub metric: Measure,
+    pub metric: DiffMetric,
     pub compare: Compare,
     pub total: DiffRow,
     /// The smallest rise of the total that data this noisy could show: 0.1 is 10%. Null if they
@@ -123,7 +143,7 @@ pub(crate) async fn query(store: &Store, comparison: &Comparison, limit: usize) 
         Side::read(store, [current, base], comparison).await?,
     ];
     let totals = sides.each_ref().map(|side| allocated(&side.whole));
-    let measure = totals.iter().fold(comparison.measure, Measure::known_in);
+    let measure = totals.iter().fold(comparison.metric.measure(), Measure::known_in);
 
     let keys: BTreeSet<&String> = sides.iter().flat_map(|side| side.rows.keys()).collect();
     let divisors = sides.each_ref().map(|side| side.coverage.divisors());
@@ -143,13 +163,17 @@ pub(crate) async fn query(store: &Store, comparison: &Comparison, limit: usize) 
     Ok(Diff {
         window: sides[1].window,
         base: sides[0].window,
-        metric: measure,
+        metric: if measure == comparison.metric.measure() {
+            comparison.metric
+        } else {
+            DiffMetric::Bytes
+        },
         compare: comparison.compare,
         smallest_rise: total.ratio.smallest_rise().filter(|_| comparison.compare != Compare::Share),
         total,
         omitted_rows: keep_first(&mut rows, limit),
         rows,
-        warnings: warnings(&sides, &totals),
+        warnings: warnings(&sides, &totals, comparison.metric.kind()),
     })
 }
 
@@ -275,7 +299,7 @@ fn share(part: Estimate, whole: Estimate) -> Option<Estimate> {
     })
 }
 
-fn warnings(sides: &[Side; 2], totals: &[Allocated; 2]) -> Vec<Warning> {
+fn warnings(sides: &[Side; 2], totals: &[Allocated; 2], kind: ProfileKind) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if sides.iter().all(|side| side.coverage.omissions.watched_ns == 0) {
         return warnings;
@@ -285,7 +309,7 @@ fn warnings(sides: &[Side; 2], totals: &[Allocated; 2]) -> Vec<Warning> {
         let too_little = match slices {
             0 => Some(
                 WarningCode::FewSamples
-                    .saying(format!("No allocations were observed for the {name}.")),
+                    .saying(format!("No {} were observed for the {name}.", kind.row().kind.plural)),
             ),
             FEWEST_SLICES.. => None,
             _ => Some(WarningCode::FewSlices.saying(

@@ -9,6 +9,7 @@ mod gc_advice;
 mod gc_causes;
 mod gc_rules;
 mod groups;
+mod leak_rules;
 mod lock_rules;
 mod memory_rules;
 mod open;
@@ -52,7 +53,7 @@ const NEVER: f64 = f64::INFINITY;
 type Rule = fn(&Facts) -> Option<Observation>;
 
 /// The rules that judge one instance at a time.
-const INSTANCE_RULES: [Rule; 18] = [
+const INSTANCE_RULES: [Rule; 19] = [
     gc_rules::long_pauses,
     gc_rules::gc_overhead,
     gc_rules::allocation_stalls,
@@ -66,6 +67,7 @@ const INSTANCE_RULES: [Rule; 18] = [
     lock_rules::reservation_churn,
     process_rules::cpu_throttled,
     process_rules::unresponsive,
+    leak_rules::heap_leak,
     memory_rules::heap_growth,
     memory_rules::heap_exhausted,
     memory_rules::native_retention,
@@ -135,6 +137,7 @@ impl Observation {
 pub enum Code {
     // Of findings with one severity, a cause comes before its symptoms.
     Deadlock,
+    HeapLeak,
     HeapExhausted,
     MemoryLimit,
     Unresponsive,
@@ -168,10 +171,7 @@ impl Code {
     /// Whether an instance's totals and readings are all that its words need.
     fn is_told_by_totals(self) -> bool {
         use Code::*;
-        matches!(
-            self,
-            MemoryLimit | HeapGrowth | NativeRetention | CpuThrottled | PrematurePromotion
-        )
+        matches!(self, MemoryLimit | HeapLeak | NativeRetention | CpuThrottled | PrematurePromotion)
     }
 
     /// Whether it can name the code that allocates.
@@ -191,6 +191,7 @@ impl Code {
             | PrematurePromotion => "gc",
             LockContention | ReservationChurn | PoolExhausted | PinnedThreads | Deadlock => "locks",
             MemoryLimit | HeapGrowth | HeapExhausted | NativeGrowth | NativeRetention => "memory",
+            HeapLeak => "live",
             CpuThrottled | Unresponsive | Unknown => "timeline",
         }
     }

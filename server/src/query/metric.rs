@@ -1,6 +1,6 @@
 //! The names by which a series or a flame graph asks for a kind. They come from the table of kinds.
 
-use heapgauge_model::{Kind, ProfileKind, TimedKind};
+use heapgauge_model::{Kind, MergeRule, ProfileKind, TimedKind};
 
 use crate::store::Kinds;
 
@@ -44,6 +44,11 @@ impl Subject {
             Self::Profile(kind) => vec![kind.into()],
             Self::Timed(kinds) => kinds.iter().map(Kind::from).collect(),
         }
+    }
+
+    /// Whether it says what was there at a moment, and not what happened.
+    pub(crate) fn is_level(self) -> bool {
+        matches!(self, Self::Profile(kind) if kind.row().merge == MergeRule::Latest)
     }
 
     pub(crate) fn has_stacks(self) -> bool {

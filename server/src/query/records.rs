@@ -23,19 +23,37 @@ impl<'a> ProfileReader<'a> {
         instance: &'a Instance,
         kind: ProfileKind,
     ) -> Result<Self> {
-        let (snapshot, Instance { row, range, .. }) = (&mut scan.snapshot, instance);
-        let mut latest_ns = (kind.row().merge == MergeRule::Latest).then(HashMap::default);
-        if let Some(latest_ns) = &mut latest_ns {
-            let totals = Needs { cut: Cut::Totals, ..scan.needs };
-            let mut blocks = snapshot.profile_blocks(row, kind, range, totals).await?;
-            while let Some(block) = blocks.next(snapshot).await? {
-                let time_ns = block.profile()?.time_ns;
-                let latest = latest_ns.entry(time_ns / scan.step_ns).or_insert(time_ns);
-                *latest = time_ns.max(*latest);
-            }
-        }
-        let blocks = snapshot.profile_blocks(row, kind, range, scan.needs).await?;
+        let latest_ns = match kind.row().merge {
+            MergeRule::Sum => None,
+            MergeRule::Latest => Some(Self::view_times(scan, instance, kind).await?),
+        };
+        let Instance { row, range, .. } = instance;
+        let blocks = scan.snapshot.profile_blocks(row, kind, range, scan.needs).await?;
         Ok(Self { instance, blocks, latest_ns })
+    }
+
+    /// Of a level: the latest slice in each of the scan's steps, by step.
+    pub(super) async fn view_times(
+        scan: &mut Scan<'_>,
+        Instance { row, range, .. }: &Instance,
+        kind: ProfileKind,
+    ) -> Result<HashMap<i64, i64>> {
+        let (mut latest_ns, totals) =
+            (HashMap::default(), Needs { cut: Cut::Totals, ..scan.needs });
+        let mut blocks = scan.snapshot.profile_blocks(row, kind, range, totals).await?;
+        while let Some(block) = blocks.next(&mut scan.snapshot).await? {
+            let time_ns = block.profile()?.time_ns;
+            let latest = latest_ns.entry(time_ns / scan.step_ns).or_insert(time_ns);
+            *latest = time_ns.max(*latest);
+        }
+        Ok(latest_ns)
+    }
+
+    /// Of a level: the slices that will be read, earliest first.
+    pub(super) fn times_ns(&self) -> Vec<i64> {
+        let mut times_ns = Vec::from_iter(self.latest_ns.iter().flat_map(HashMap::values).copied());
+        times_ns.sort_unstable();
+        times_ns
     }
 
     /// The next block's matching records, and the time that they are from.

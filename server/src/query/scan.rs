@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use heapgauge_model::{AppPackages, limits};
+use foldhash::HashMap;
+use heapgauge_model::{AppPackages, SLICE_NS, limits};
 
 use super::focus::{Focus, Sieve};
 use super::metric::Subject;
@@ -13,6 +14,16 @@ use super::{Result, Selector, Time};
 use crate::store::{Cut, Id, InstanceRow, Level, Needs, Snapshot, Store};
 
 const MILLISECOND: i64 = 1_000_000;
+
+/// An instance that was last heard of this long before another of its service has been replaced.
+const REPLACED_NS: i64 = 60_000 * MILLISECOND;
+
+/// Instances that were last seen before this have been replaced, given when any of their service
+/// was last seen, and when the newest was first seen.
+pub(super) fn replaced_before(last_ns: i64, newest_ns: i64) -> i64 {
+    // Agents send every five seconds, so a running instance can be that far behind.
+    (last_ns - REPLACED_NS).max(newest_ns.min(last_ns - 2 * SLICE_NS))
+}
 
 /// The part of the store that a query is about. What is left out matches everything.
 #[derive(Clone, Debug, Default)]
@@ -84,6 +95,8 @@ pub(super) struct Scan<'a> {
     page_end: Option<InstanceRow>,
     /// From the first to the last sign of life of the instances so far.
     extent: Option<(i64, i64)>,
+    /// By service: instances that were last seen before this are passed over.
+    seen_from_ns: HashMap<Id, i64>,
 }
 
 impl<'a> Scan<'a> {
@@ -110,6 +123,7 @@ impl<'a> Scan<'a> {
             page,
             page_end,
             extent,
+            seen_from_ns: HashMap::default(),
         };
         scan.restart(resolution_ns);
         Ok(scan)
@@ -142,6 +156,22 @@ impl<'a> Scan<'a> {
         }
     }
 
+    /// Passes over instances that others of their service have outlived. What those held is gone, and
+    /// must not be added to what is held now.
+    pub(super) async fn leave_out_replaced(&mut self) -> Result<()> {
+        // By service: when its instances were last seen, and when the newest was first seen.
+        let mut latest_ns = HashMap::<Id, (i64, i64)>::default();
+        while let Some(Instance { row, .. }) = self.next().await? {
+            let (last_ns, first_ns) = latest_ns.entry(row.service_id).or_default();
+            *last_ns = row.last_seen_ns.min(self.range.end).max(*last_ns);
+            *first_ns = row.first_seen_ns.max(*first_ns);
+        }
+        let seen_from = |(id, (last_ns, first_ns))| (id, replaced_before(last_ns, first_ns));
+        self.seen_from_ns = latest_ns.into_iter().map(seen_from).collect();
+        self.restart(self.resolution_ns);
+        Ok(())
+    }
+
     /// Says what the answer needs to tell apart. The filter's focus may add to that.
     pub(super) fn need(&mut self, subject: Subject, needs: Needs) -> Result<()> {
         (self.needs, self.coarsest) = self.filter.focus.widen(subject, needs)?;
@@ -172,6 +202,9 @@ impl<'a> Scan<'a> {
     pub(super) async fn next(&mut self) -> Result<Option<Instance>> {
         while let Some((service_id, service)) = self.services.get(self.service) {
             while let Some(row) = self.page.pop_front() {
+                if self.seen_from_ns.get(service_id).is_some_and(|ns| row.last_seen_ns < *ns) {
+                    continue;
+                }
                 let start_ns =
                     self.range.start.max(row.keeps_from(self.coarsest).min(self.range.end));
                 let app = match row.labels.0.get(AppPackages::LABEL) {

@@ -120,6 +120,7 @@ impl Plot<'_> {
         groups.values().flat_map(Steps::values).for_each(|(sums, _)| total.merge(sums));
         let exact = may_be_exact && self.coverage.has_exact_counts();
         let is_level = kind.row().merge == MergeRule::Latest;
+        let is_time = kind.row().amount_is_time && weight == Weight::Amount;
         let measure = if weight == Weight::Count { Measure::Objects } else { Measure::Bytes };
         let point = |(sums, instances): &(AllocationSums, u32), seconds| {
             let row = sums.finish(if is_level { Seconds::default() } else { seconds }, exact);
@@ -129,15 +130,18 @@ impl Plot<'_> {
             let level = amount
                 .filter(|_| is_level && *instances > 0)
                 .map(|amount| amount.estimate / f64::from(*instances));
-            Figures::new(
-                level.or(amount.and_then(|amount| amount.per_second)),
-                Detail::Allocated(row),
-            )
+            let value = level.or(amount.and_then(|amount| amount.per_second));
+            let value = value.map(|value| if is_time { value / 1e9 } else { value });
+            match kind.row().amount_is_time {
+                true => Figures::new(value, Detail::Cpu(row.into())),
+                false => Figures::new(value, Detail::Allocated(row)),
+            }
         };
         let series = groups.iter().map(|(group, steps)| self.series(group, steps, point)).collect();
         let total = total.finish(Seconds::default(), false);
         let warnings = total.explain_warnings().chain(self.coverage.doubts()).collect();
-        Ok((if is_level { Unit::Mean } else { Unit::PerSecond }, series, warnings))
+        let rate = if is_time { Unit::TimeShare } else { Unit::PerSecond };
+        Ok((if is_level { Unit::Mean } else { rate }, series, warnings))
     }
 
     async fn durations(&mut self, kinds: Kinds) -> Result<Plotted> {

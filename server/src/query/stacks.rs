@@ -165,9 +165,20 @@ struct Scales {
 
 impl Profile {
     pub(crate) async fn read(store: &Store, filter: &Filter, subject: Subject) -> Result<Self> {
-        let turn = store.turn_with_stacks().await;
+        Self::read_in_turn(store, filter, subject, store.turn_with_stacks().await).await
+    }
+
+    pub(crate) async fn read_in_turn(
+        store: &Store,
+        filter: &Filter,
+        subject: Subject,
+        turn: OwnedSemaphorePermit,
+    ) -> Result<Self> {
         let mut scan = Scan::of_blocks(store, filter, subject.resolution_ns()).await?;
         scan.need(subject, scan.needs)?;
+        if subject.is_level() {
+            scan.leave_out_replaced().await?;
+        }
         let mut coverage = Coverage::new(subject.kinds());
         let (mut scales, mut allocated, mut shared_out) =
             (Scales::default(), AllocationSums::default(), false);

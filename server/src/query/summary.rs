@@ -64,6 +64,8 @@ pub enum WarningCode {
     SummedWaits,
     DetailExpired,
     OverBudget,
+    NoFullView,
+    JavaOnly,
     /// What a client makes of a newer server's code.
     #[serde(other, skip_serializing)]
     Unknown,

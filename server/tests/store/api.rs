@@ -88,7 +88,7 @@ fn a_route_names_a_bad_parameter_of_its_own() {
             "above 0",
         ),
         ("flamegraph?format=pprof&limit=5", "limit", "whole stacks"),
-        ("flamegraph?metric=cpu", "metric", "lock_wait"),
+        ("flamegraph?metric=gpu", "metric", "lock_wait"),
     ] {
         assert_refused(&server, route, parameter, cause);
     }
@@ -123,6 +123,10 @@ fn users_text_stays_text_in_every_table() {
     let text = "=cmd(\"a\"),'; DROP TABLE names; --<b>é😀";
     let mut batch = batch(text, 0..5, |records| {
         records.allocations.push(allocation(0, text.split(';').next().unwrap(), text, 16, 1));
+        for kind in [ProfileKind::Live, ProfileKind::Cpu] {
+            records.spans[0].list(kind);
+            records.allocations.push(Allocation { kind, ..records.allocations[0].clone() });
+        }
         records.timed.push(wait(LockKind::Monitor, text, "main", 1, MS));
         records.readings.push(Reading::gauge(text, at(1), -1.0));
         use TimedKind::*;

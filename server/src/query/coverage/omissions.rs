@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use heapgauge_model::human::Nanoseconds;
-use heapgauge_model::{Kind, Obstacle, Span, TimedKind};
+use heapgauge_model::{Kind, Obstacle, ProfileKind, Span, TimedKind};
 
 use crate::query::observed::ByKind;
 use crate::query::summary::{Warning, WarningCode};
@@ -97,6 +97,7 @@ impl Omissions {
                 settings.join(" ")
             ));
         }
+        sentences.extend(missing.iter().filter_map(|kind| other_source(*kind)).map(str::to_owned));
         (!missing.is_empty()).then(|| WarningCode::NotRecorded.saying(sentences.join(" ")))
     }
 
@@ -135,6 +136,23 @@ fn subject(kinds: &[Kind]) -> String {
     }
     text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
     text
+}
+
+/// How to record a kind that the JDK's recorder does not have.
+fn other_source(kind: Kind) -> Option<&'static str> {
+    match kind {
+        Kind::Profile(ProfileKind::Live) => Some(
+            "The probe measures them: use `heapgauge run --probe`, or write it with \
+             `heapgauge-agent probe FILE` and start the JVM with -agentpath:FILE.",
+        ),
+        Kind::Profile(ProfileKind::Native) => {
+            Some("async-profiler's `nativemem` mode records them.")
+        }
+        Kind::Profile(ProfileKind::Cpu) => {
+            Some("`heapgauge run` records them, as does `heapgauge-agent watch --cpu`.")
+        }
+        _ => None,
+    }
 }
 
 fn explain(obstacle: Obstacle) -> &'static str {

@@ -57,21 +57,22 @@ impl Side {
     pub(super) async fn read(
         store: &Store,
         [filter, other]: [&Filter; 2],
-        &Comparison { ref group_by, measure, warm_up_ns, .. }: &Comparison,
+        &Comparison { ref group_by, metric, warm_up_ns, .. }: &Comparison,
     ) -> Result<Self> {
         let mut scan = Scan::of_blocks(store, filter, SLICE_NS).await?;
         keep_apart(&mut scan, filter, other).await?;
         let (rows, whole, services, mainly) = Default::default();
+        let subject = Subject::Profile(metric.kind());
         let mut side = Self {
             rows,
             whole,
             services,
             mainly,
-            coverage: Coverage::new(Subject::ALLOCATIONS.kinds()),
+            coverage: Coverage::new(subject.kinds()),
             window: scan.window(),
         };
         let (mut filer, mut names) = (Filer::new(group_by), Names::default());
-        scan.need(Subject::ALLOCATIONS, group_by.needs(Subject::ALLOCATIONS))?;
+        scan.need(subject, group_by.needs(subject))?;
         let needs = scan.needs;
         while let Some(mut instance) = scan.next().await? {
             if warm_up_ns > 0 {
@@ -80,8 +81,14 @@ impl Side {
                     instance.range.start.max(round_up(warm_ns, scan.resolution_ns));
             }
             scan.needs = needs;
-            let slices =
-                side.read_slices(&mut scan, &instance, (group_by, &mut filer), &mut names).await?;
+            let slices = side
+                .read_slices(
+                    &mut scan,
+                    &instance,
+                    (metric.kind(), group_by, &mut filer),
+                    &mut names,
+                )
+                .await?;
 
             let keys: BTreeSet<Key> =
                 slices.iter().flat_map(|slice| slice.rows.keys().flatten()).copied().collect();
@@ -98,7 +105,7 @@ impl Side {
                 key.map_or(group, |key| &texts[&key])
             });
         }
-        let measure = measure.known_in(&side.whole.sums.finish(Seconds::default(), false));
+        let measure = metric.measure().known_in(&side.whole.sums.finish(Seconds::default(), false));
         let keys = side.rows.keys().map(String::as_str).collect();
         let mainly = filer.leaders.finish(&mut scan.snapshot, keys, measure as usize).await?;
         Ok(Self { window: scan.window(), mainly, ..side })
@@ -108,7 +115,7 @@ impl Side {
         &mut self,
         scan: &mut Scan<'_>,
         instance: &Instance,
-        (group_by, filer): (&GroupBy, &mut Filer<'_>),
+        (kind, group_by, filer): (ProfileKind, &GroupBy, &mut Filer<'_>),
         names: &mut Names,
     ) -> Result<Vec<Unit<Option<Key>>>> {
         let first_ns = round_down(instance.row.first_seen_ns.max(instance.range.start), SLICE_NS);
@@ -130,7 +137,7 @@ impl Side {
             }
         };
         self.coverage.add(scan, instance, group_by.group_of(instance), span).await?;
-        let mut reader = ProfileReader::open(scan, instance, ProfileKind::Allocation).await?;
+        let mut reader = ProfileReader::open(scan, instance, kind).await?;
         while let Some((time, profile)) = reader.next(scan).await? {
             filer.learn(&mut scan.snapshot, instance, &profile).await?;
             let slice = slices.entry(index(time.start)).or_default();

@@ -7,7 +7,8 @@ use heapgauge_model::{Family, ProfileKind, SizeBucket, TimedKind};
 
 use super::facts::Facts;
 use crate::query::blame::{Blame, Blames, allocation_site};
-use crate::query::grouping::Key;
+use crate::query::grouping::{Key, UNKNOWN};
+use crate::query::live::{Suspect, Suspects};
 use crate::query::records::{ProfileReader, SingleReader};
 use crate::query::scan::{Instance, Scan};
 use crate::query::{GroupBy, Result};
@@ -15,6 +16,9 @@ use crate::store::{Cut, DROPPED, Id, Kinds, Level, Names, Needs, StoredEvent};
 
 /// Past so many allocators, new ones are left out. The heavy ones come in every block.
 const MOST_ALLOCATORS: usize = 100_000;
+
+/// How many leak suspects a finding names.
+const NAMED_SUSPECTS: usize = 3;
 
 /// How many collections are shown from before a silence, and how far back they are looked for.
 const LAST_COLLECTIONS: usize = 3;
@@ -24,6 +28,7 @@ const LOOK_BACK_NS: i64 = 600_000_000_000;
 pub(super) struct Details {
     pub allocators: Vec<Allocator>,
     pub silence: Option<FirstSilence>,
+    pub suspects: Vec<Suspect>,
 }
 
 /// What one line allocated of one class and size.
@@ -95,6 +100,17 @@ pub(super) async fn read_allocators(
         Ok(Allocator { class: Key::Name(class).text(names)?, ..allocator })
     };
     allocators.into_iter().map(named).collect()
+}
+
+pub(super) async fn read_suspects(
+    scan: &mut Scan<'_>,
+    instance: &Instance,
+) -> Result<Vec<Suspect>> {
+    let mut suspects = Suspects::default();
+    suspects.add(scan, instance).await?;
+    let mut suspects = suspects.finish(scan, NAMED_SUSPECTS).await?;
+    suspects.retain(|suspect| suspect.key != UNKNOWN);
+    Ok(suspects)
 }
 
 pub(super) async fn read_silence(

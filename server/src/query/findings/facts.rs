@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use heapgauge_model::{EndReason, TimedKind};
+use heapgauge_model::{EndReason, ProfileKind, TimedKind};
 
 use super::details::Details;
 use super::groups::{self, Group, Picked};
+use super::leak_rules::HeldByOrigin;
 use super::trend::{Trend, after_warm_up};
 use crate::query::Result;
 use crate::query::coverage::Coverage;
@@ -35,6 +36,8 @@ pub(super) struct Facts {
     pub groups: Vec<Group>,
     /// By name, and for a series with attributes by `name:value`.
     pub readings: BTreeMap<String, Trend>,
+    /// Empty unless live objects were recorded.
+    pub held: HeldByOrigin,
     /// The time in which growth is judged.
     pub judged: Range<i64>,
     /// Empty until the instance has turned out to be a service's worst.
@@ -65,6 +68,9 @@ impl Facts {
             ..Self::default()
         };
         facts.read_trends(scan, instance).await?;
+        if facts.seconds.of(ProfileKind::Live) > 0.0 {
+            facts.held = HeldByOrigin::read(scan, instance, facts.judged.start, names).await?;
+        }
         Ok(facts)
     }
 

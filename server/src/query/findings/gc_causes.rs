@@ -193,7 +193,12 @@ pub(super) fn premature_promotion(facts: &Facts) -> Option<Observation> {
     };
     let wanted = (SURVIVOR_PARTS * in_flight.min(live)).max(2.0 * size);
     let heap = flag_size(1.25 * wanted + (facts.last("heap_max_bytes")? - size).max(1.25 * live));
-    let per_second = promoted / facts.seconds.of(Cycle);
+    let (per_second, between_ns) = (promoted / facts.seconds.of(Cycle), 1e9 / young.per_second?);
+    let dying = facts.held.dying_old(between_ns);
+    let whose = dying.map_or(String::new(), |held| {
+        let (place, oldest) = (place(&held.blame), Nanoseconds(held.oldest_ns as f64));
+        format!(" Most are {} from {place}, which live for up to {oldest}.", held.class)
+    });
     Some(Observation {
         title: format!(
             "The young generation of {} is too small: at least {} a second are promoted, and then die",
@@ -210,11 +215,12 @@ pub(super) fn premature_promotion(facts: &Facts) -> Option<Observation> {
         advice: format!(
             "It is no leak: old collections keep bringing the heap back to about {}. These objects outlive \
              the {} between young collections. Give them time to die with -Xmn{} -Xmx{heap}, or \
-             keep fewer in flight at once.",
+             keep fewer in flight at once.{whose}",
             Bytes(live),
-            Nanoseconds(1e9 / young.per_second?),
+            Nanoseconds(between_ns),
             flag_size(wanted)
         ),
+        origin: dying.map(|held| held.blame.line.to_string()),
         ..Observation::new(Code::PrematurePromotion, severity, share)
     })
 }

@@ -6,6 +6,7 @@ use heapgauge_model::{EndReason, Extent, Name};
 
 use super::details::Allocator;
 use super::facts::Facts;
+use super::leak_rules::what_fills_the_heap;
 use super::trend::Growth;
 use super::wording::{flag_size, place};
 use super::{Code, NEVER, Observation, Severity};
@@ -30,15 +31,19 @@ pub(super) fn heap_growth(facts: &Facts) -> Option<Observation> {
     if young.count() > 0 && old.count() == 0 && full < BRIM {
         return None;
     }
+    let (culprit, origin) = what_fills_the_heap(facts);
     Some(Observation {
-        title: format!("The heap after collections {}, and is {} full", describe(growth), Percent(full)),
-        evidence: figures(growth).into_iter().chain([("heap_max_bytes", limit)]).collect(),
-        advice: facts.advice(
-            "Old collections do not bring it down, so something holds on to objects. Unless that is a \
-             cache that is still filling, take a heap dump with `jcmd PID GC.heap_dump FILE` where a pause will do no harm.",
-            "Old collections do not bring it down, so something holds on to objects. Look for a global \
-             that only grows, or raise --heap.",
+        title: format!(
+            "The heap after collections {}, and is {} full",
+            describe(growth),
+            Percent(full)
         ),
+        evidence: figures(growth).into_iter().chain([("heap_max_bytes", limit)]).collect(),
+        advice: format!(
+            "Old collections do not bring it down, so something holds on to objects, unless a cache is \
+             still filling. {culprit}"
+        ),
+        origin,
         ..Observation::new(Code::HeapGrowth, Severity::of(full, [0.0, 0.5, 0.85])?, full)
     })
 }
@@ -90,6 +95,7 @@ pub(super) fn heap_exhausted(facts: &Facts) -> Option<Observation> {
         }
         None => format!("If the application needs that much, run with {larger}."),
     };
+    let (culprit, origin) = what_fills_the_heap(facts);
     let spare = match &*facts.collector {
         "Parallel" | "Serial" => " This collector keeps part of the heap empty for survivors.",
         _ => "",
@@ -100,9 +106,8 @@ pub(super) fn heap_exhausted(facts: &Facts) -> Option<Observation> {
     Some(Observation {
         title: format!("The heap ran out{and_died}{how_full}"),
         evidence: figures.collect(),
-        advice: format!(
-            "{reason}{spare} -XX:+HeapDumpOnOutOfMemoryError keeps what fills it, next time."
-        ),
+        advice: format!("{reason}{spare} {culprit}"),
+        origin,
         ..observation
     })
 }

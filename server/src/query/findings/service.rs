@@ -24,20 +24,20 @@ const THINNED_FROM_NS: i64 = 120_000_000_000;
 
 /// A full reading can clear an instance, as when its waits turn out to be the recorder's own. So
 /// many are kept for each rule, to take its place.
-const SUSPECTS: usize = 3;
+const CANDIDATES: usize = 3;
 
 pub(super) struct ServiceFindings {
     pub name: String,
     instances: u64,
     /// For each rule that fired, how many instances it applies to, and the worst of them.
-    suspects: BTreeMap<Code, (u64, Vec<Suspect>)>,
+    candidates: BTreeMap<Code, (u64, Vec<Candidate>)>,
     coverage: Coverage,
     totals: Table<'static>,
     origins: Table<'static>,
     names: Names,
 }
 
-struct Suspect {
+struct Candidate {
     observation: Observation,
     rule: Rule,
     instance: Instance,
@@ -50,7 +50,7 @@ impl ServiceFindings {
         Self {
             name,
             instances: 0,
-            suspects: BTreeMap::new(),
+            candidates: BTreeMap::new(),
             coverage: Coverage::new(Subject::ALLOCATIONS.kinds()),
             totals: Table::new(ProfileKind::Allocation, &GroupBy::Service),
             origins: Table::new(ProfileKind::Allocation, &GroupBy::Origin),
@@ -80,25 +80,25 @@ impl ServiceFindings {
         for (observation, rule) in
             INSTANCE_RULES.into_iter().filter_map(|rule| Some((rule(&facts)?, rule)))
         {
-            let (count, worst) = self.suspects.entry(observation.code).or_default();
+            let (count, worst) = self.candidates.entry(observation.code).or_default();
             *count += 1;
-            worst.push(Suspect { observation, rule, instance: instance.clone(), cut });
-            worst.sort_by_key(|Suspect { observation, .. }| {
+            worst.push(Candidate { observation, rule, instance: instance.clone(), cut });
+            worst.sort_by_key(|Candidate { observation, .. }| {
                 Reverse((observation.severity, observation.size.to_bits()))
             });
-            worst.truncate(SUSPECTS);
+            worst.truncate(CANDIDATES);
         }
         Ok(own)
     }
 
     pub(super) async fn finish(self, scan: &mut Scan<'_>, filter: &Filter) -> Result<Vec<Finding>> {
-        let Self { name, instances, suspects, coverage, totals, origins, names } = self;
+        let Self { name, instances, candidates, coverage, totals, origins, names } = self;
         let (mut findings, mut inquiry) =
             (Vec::new(), Inquiry { facts: HashMap::default(), names });
-        for (count, worst) in suspects.into_values() {
-            for (suspect, cleared) in worst.into_iter().zip(0..) {
-                let id = suspect.instance.row.name.clone();
-                if let Some(observation) = inquiry.judge_again(scan, suspect).await? {
+        for (count, worst) in candidates.into_values() {
+            for (candidate, cleared) in worst.into_iter().zip(0..) {
+                let id = candidate.instance.row.name.clone();
+                if let Some(observation) = inquiry.judge_again(scan, candidate).await? {
                     findings.push(Finding::new(
                         observation,
                         filter,
@@ -132,9 +132,9 @@ impl Inquiry {
     async fn judge_again(
         &mut self,
         scan: &mut Scan<'_>,
-        suspect: Suspect,
+        candidate: Candidate,
     ) -> Result<Option<Observation>> {
-        let Suspect { observation, rule, instance, cut } = suspect;
+        let Candidate { observation, rule, instance, cut } = candidate;
         if observation.code.is_told_by_totals() {
             return Ok(Some(observation));
         }
@@ -155,6 +155,9 @@ impl Inquiry {
         let mut facts = Facts::read(scan, (instance, &own), Cut::Whole, &mut self.names).await?;
         facts.details.silence =
             details::read_silence(scan, instance, &facts, &mut self.names).await?;
+        if facts.seconds.of(ProfileKind::Suspect) > 0.0 {
+            facts.details.suspects = details::read_suspects(scan, instance).await?;
+        }
         Ok(facts)
     }
 }

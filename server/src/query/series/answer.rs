@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use crate::query::Time;
 use crate::query::amounts::Allocated;
 use crate::query::counters::Values;
+use crate::query::cpu::CpuTime;
 use crate::query::durations::{Bucket, Durations};
 use crate::query::summary::{Warning, Window};
 
@@ -31,7 +32,7 @@ pub(crate) struct TimeSeries {
 pub(crate) enum Unit {
     /// The rate of one instance: of objects, of bytes, or of a counter.
     PerSecond,
-    /// The time that events took, over the time observed.
+    /// The time that events took, or CPU time, over the time observed.
     TimeShare,
     /// The mean of the instances' levels.
     Mean,
@@ -85,6 +86,7 @@ impl Figures {
 #[serde(untagged)]
 pub(crate) enum Detail {
     Allocated(Allocated),
+    Cpu(CpuTime),
     Durations(Durations),
     Values(Values),
 }
