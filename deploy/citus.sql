@@ -8,9 +8,10 @@
 
 CREATE EXTENSION IF NOT EXISTS citus;
 
--- Every node gets a copy of the list of services, and of the servers' last known time.
+-- Every node gets a copy of the list of services, the servers' last known time, and Grafana's settings.
 SELECT create_reference_table('services');
 SELECT create_reference_table('clock');
+SELECT create_reference_table('settings');
 
 -- All of a service's rows go to one node, so a batch's transaction stays on it.
 SELECT create_distributed_table('epochs', 'service_id');

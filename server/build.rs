@@ -7,10 +7,10 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let descriptors = protox::compile(["querier.proto", "pprof.proto"], ["proto"])?;
+    let descriptors = protox::compile(["querier.proto", "settings.proto"], ["proto"])?;
     pbjson_build::Builder::new()
         .register_descriptors(&descriptors.encode_to_vec())?
         .ignore_unknown_fields()
-        .build(&[".querier"])?;
+        .build(&[".querier", ".settings", ".pprof"])?;
     Ok(prost_build::Config::new().compile_fds(descriptors)?)
 }

@@ -88,7 +88,7 @@ impl Right {
             {
                 None
             }
-            "/ingest" | "/api/v1/recordings" => Some(Self::Ingest),
+            "/ingest" | "/api/v1/recordings" | grafana::PUSH => Some(Self::Ingest),
             _ => Some(Self::Read),
         }
     }
@@ -114,7 +114,7 @@ pub(crate) async fn guard(
     if http::is_grpc(&request) {
         return Status::new(code, cause).into_http();
     }
-    let mut response = match path.starts_with(grafana::PREFIX) {
+    let mut response = match grafana::speaks_connect(path) {
         true => grafana::refusal(status, cause),
         false => Problem::new(status, cause).into_response(),
     };

@@ -87,7 +87,7 @@ pub(crate) fn is_grpc(request: &Request) -> bool {
 
 async fn keep_queries_apart(request: Request, next: Next) -> Response {
     let path = request.uri().path();
-    let is_query = path.starts_with(grafana::PREFIX)
+    let is_query = grafana::is_query(path)
         || request.method() != Method::POST && (path.starts_with("/api/") || path == "/metrics");
     if is_query { apart(next.run(request)).await } else { next.run(request).await }
 }

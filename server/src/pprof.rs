@@ -11,12 +11,14 @@ use prost::Message;
 use crate::query::stacks::{Profile, Rounder, frames_to_show};
 use crate::query::{Metric, OTHER, Subject, Weight};
 
-mod wire {
+#[allow(clippy::all, reason = "generated")]
+pub(crate) mod wire {
     include!(concat!(env!("OUT_DIR"), "/pprof.rs"));
+    include!(concat!(env!("OUT_DIR"), "/pprof.serde.rs"));
 }
 
 /// Holds both weights where both are known, under the names that Go's own profiles use, and opens
-/// on `metric`. Warnings become comments.
+/// on `metric`.
 pub(crate) fn encode(profile: &Profile, metric: Metric) -> Vec<u8> {
     let types = metric
         .subject
@@ -26,17 +28,28 @@ pub(crate) fn encode(profile: &Profile, metric: Metric) -> Vec<u8> {
         let mut parts = id.split(':').skip(1);
         (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
     });
+    let types = [(Weight::Count, count), (Weight::Amount, amount)];
+    let message = message(profile, &types[usize::from(!profile.has_counts())..], metric.weight);
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+    let written = gzip.write_all(&message.encode_to_vec()).and_then(|()| gzip.finish());
+    written.expect("writing to memory does not fail")
+}
+
+/// Holds these weights, each with its name and unit, and opens on `shown`. Warnings become comments.
+pub(crate) fn message(
+    profile: &Profile,
+    types: &[(Weight, (&str, &str))],
+    shown: Weight,
+) -> wire::Profile {
     let mut file = File::default();
     file.text("");
     let mut columns = Vec::new();
-    for (weight, (name, unit)) in [(Weight::Count, count), (Weight::Amount, amount)] {
-        if weight == Weight::Amount || profile.has_counts() {
-            let sample_type = wire::ValueType { r#type: file.text(name), unit: file.text(unit) };
-            file.profile.sample_type.push(sample_type);
-            columns.push((weight, Rounder::default()));
-            if weight == metric.weight {
-                file.profile.default_sample_type = sample_type.r#type;
-            }
+    for &(weight, (name, unit)) in types {
+        let sample_type = wire::ValueType { r#type: file.text(name), unit: file.text(unit) };
+        file.profile.sample_type.push(sample_type);
+        columns.push((weight, Rounder::default()));
+        if weight == shown {
+            file.profile.default_sample_type = sample_type.r#type;
         }
     }
     let other =
@@ -56,10 +69,7 @@ pub(crate) fn encode(profile: &Profile, metric: Metric) -> Vec<u8> {
     if let Some((from, to)) = profile.window.from.zip(profile.window.to) {
         (file.profile.time_nanos, file.profile.duration_nanos) = (from.0, to.0 - from.0);
     }
-
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-    let written = gzip.write_all(&file.profile.encode_to_vec()).and_then(|()| gzip.finish());
-    written.expect("writing to memory does not fail")
+    file.profile
 }
 
 #[derive(Default)]

@@ -49,6 +49,7 @@ fn a_retried_upload_counts_once_and_an_old_one_is_no_spike() {
         total(&server, "allocations?selector=otel.scope.name=%22a+b%22", "/samples"),
         10_210.0
     );
+    assert_eq!(server.instance("kafka")["labels"]["pyroscope_spy"], "javaspy");
     let (status, metrics) = http_get(&format!("{}/metrics", server.url()));
     assert!(status == 200 && !metrics.contains("kafka"), "{metrics}");
 }
@@ -82,9 +83,9 @@ fn grpcurl_lists_the_services_and_sends_a_batch() {
 /// `buf curl` is built on the client library that Grafana uses. It speaks only protobuf, so the JSON
 /// codec is checked by sending the same request as JSON, and having buf read the answer by the schema.
 #[test]
-fn buf_calls_every_method_and_reads_both_codecs_alike() {
+fn buf_calls_the_data_sources_methods_and_reads_both_codecs_alike() {
     let server = with_kafka();
-    let schema = source("server/proto/querier.proto");
+    let schema = source("server/proto");
     let url = |method| format!("{}/querier.v1.QuerierService/{method}", server.url());
     let buf = |method, request: &Value| {
         run(tool("buf")

@@ -11,6 +11,7 @@ use prost::Message;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
+use tokio_stream::StreamExt;
 
 use super::Result;
 use crate::query::{QUERY_TIME, QueryError};
@@ -78,6 +79,12 @@ impl Call {
                 .into_response(),
         })
     }
+}
+
+/// Reads a body that is not wanted. A client that is cut off while it sends never sees the answer.
+pub(super) async fn discard(request: Request) {
+    let mut body = request.into_body().into_data_stream();
+    let _ = timeout(QUERY_TIME, async { while let Some(Ok(_)) = body.next().await {} }).await;
 }
 
 fn overdue(limit: Duration) -> Failure {

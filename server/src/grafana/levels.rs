@@ -11,39 +11,67 @@ use crate::query::stacks::Rounder;
 
 /// `None` for a graph with nothing in it.
 pub(super) fn encode(nodes: &[Node]) -> Option<wire::FlameGraph> {
+    let (graph, _) = lay_out(nodes, [nodes.iter().map(|node| node.own).collect()]);
+    (graph.total > 0).then_some(graph)
+}
+
+/// One tree, with each node's own value on the left and on the right. One of the two totals may be 0.
+pub(super) fn encode_both(nodes: &[Node], own: [Vec<f64>; 2]) -> wire::FlameGraphDiff {
+    let (graph, [left_ticks, right_ticks]) = lay_out(nodes, own);
+    let wire::FlameGraph { mut names, mut levels, total, max_self } = graph;
+    // Drilldown expects a root even then.
+    if total == 0 {
+        (names, levels) = (vec!["total".into()], vec![wire::Level { values: vec![0; 7] }]);
+    }
+    wire::FlameGraphDiff { names, levels, total, max_self, left_ticks, right_ticks }
+}
+
+/// A node is its gap, total and own value on each side, and then its name. Also gives each side's total.
+fn lay_out<const SIDES: usize>(
+    nodes: &[Node],
+    own: [Vec<f64>; SIDES],
+) -> (wire::FlameGraph, [i64; SIDES]) {
     // Depth first, a node starts where the own values before it end, and ends with its last descendant.
-    let mut rounder = Rounder::default();
-    let mut edges = vec![0];
     let mut ends = vec![nodes.len(); nodes.len()];
     let mut open: Vec<usize> = Vec::new();
     for (index, node) in nodes.iter().enumerate() {
         open.drain(node.depth..).for_each(|closed| ends[closed] = index);
         open.push(index);
-        edges.push(edges[index] + rounder.next(node.own));
     }
+    let sides = own.map(|own| {
+        let (mut rounder, mut edges) = (Rounder::default(), vec![0]);
+        for (index, value) in own.into_iter().enumerate() {
+            edges.push(edges[index] + rounder.next(value));
+        }
+        edges
+    });
 
-    let mut graph = wire::FlameGraph { total: edges[nodes.len()], ..Default::default() };
+    let totals = sides.each_ref().map(|edges| edges[nodes.len()]);
+    let total = totals.into_iter().fold(0, i64::saturating_add);
+    let mut graph = wire::FlameGraph { total, ..Default::default() };
     let mut names = HashMap::default();
-    let mut right_edges: Vec<i64> = Vec::new();
+    let mut right_edges: Vec<[i64; SIDES]> = Vec::new();
     for (index, node) in nodes.iter().enumerate() {
-        let (left, right, own) =
-            (edges[index], edges[ends[index]], edges[index + 1] - edges[index]);
-        if left == right {
+        if sides.iter().all(|edges| edges[index] == edges[ends[index]]) {
             continue;
         }
         if node.depth == graph.levels.len() {
             graph.levels.push(wire::Level::default());
-            right_edges.push(0);
+            right_edges.push([0; SIDES]);
         }
-        let name = *names.entry(&node.name).or_insert_with(|| {
+        let values = &mut graph.levels[node.depth].values;
+        for (edges, right_edge) in sides.iter().zip(&mut right_edges[node.depth]) {
+            let (left, right) = (edges[index], edges[ends[index]]);
+            let own = edges[index + 1] - left;
+            values.extend([left - std::mem::replace(right_edge, right), right - left, own]);
+            graph.max_self = graph.max_self.max(own);
+        }
+        values.push(*names.entry(&node.name).or_insert_with(|| {
             graph.names.push(node.name.clone());
             graph.names.len() as i64 - 1
-        });
-        let gap = left - std::mem::replace(&mut right_edges[node.depth], right);
-        graph.levels[node.depth].values.extend([gap, right - left, own, name]);
-        graph.max_self = graph.max_self.max(own);
+        }));
     }
-    (graph.total > 0).then_some(graph)
+    (graph, totals)
 }
 
 #[cfg(test)]

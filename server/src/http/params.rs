@@ -191,7 +191,17 @@ impl QueryString {
     fn filter(&self, now: Time) -> Result<Filter> {
         let Focusing { class, thread, frame, origin, site, event, cause, holder } = self.read()?;
         let focused = Filter {
-            focus: Focus { class, thread, frame, origin, site, event, cause, holder },
+            focus: Focus {
+                class,
+                thread,
+                frame,
+                origin,
+                site,
+                event,
+                cause,
+                holder,
+                call_site: Vec::new(),
+            },
             ..Filter::default()
         };
         self.read::<Selection>()?.over(&focused, "", now)

@@ -18,10 +18,11 @@ use super::problem::Problem;
 use super::receive::{SILENCE, UPLOAD_BYTES, check_length, receive};
 use super::routes::Shared;
 use crate::query::QueryError;
+use crate::store::UPLOADER_LABEL;
 use crate::upload::Destination;
 
 /// Parameters that only describe CPU samples, or that the recording itself gives.
-const IGNORED: [&str; 6] = ["from", "until", "spyName", "units", "aggregationType", "sampleRate"];
+const IGNORED: [&str; 5] = ["from", "until", "units", "aggregationType", "sampleRate"];
 
 pub(super) async fn ingest(
     State(store): Shared,
@@ -69,10 +70,17 @@ fn destination(uri: &Uri) -> Result<Destination, QueryError> {
         return Err(QueryError::parameter("format", "only jfr is taken; set PYROSCOPE_FORMAT=jfr"));
     }
     let name = parameters.remove("name").unwrap_or_default();
+    let uploader = parameters.remove("spyName").filter(|name| !name.is_empty());
+    let uploader = uploader.unwrap_or_else(|| "unknown".into());
     if let Some(unknown) = parameters.keys().find(|name| !IGNORED.contains(&name.as_str())) {
         return Err(QueryError::parameter(unknown, "unknown parameter"));
     }
-    parse_name(&name).map_err(|cause| QueryError::parameter("name", cause))
+    let mut destination =
+        parse_name(&name).map_err(|cause| QueryError::parameter("name", cause))?;
+    Instance::validate_label(UPLOADER_LABEL, &uploader)
+        .map_err(|cause| QueryError::parameter("spyName", cause))?;
+    destination.labels.insert(UPLOADER_LABEL.into(), uploader);
+    Ok(destination)
 }
 
 /// Parses `app` or `app{k=v,k2=v2}`, whose values are not quoted and have no escapes.
@@ -100,7 +108,7 @@ fn parse_name(name: &str) -> Result<Destination, String> {
     }
     let service = labels.remove("service_name").unwrap_or_else(|| app.trim().to_owned());
     Instance::validate_service(&service).map_err(|cause| cause.to_string())?;
-    Ok(Destination { service, labels, live: true })
+    Ok(Destination { service, labels, live: true, ..Destination::default() })
 }
 
 #[cfg(test)]

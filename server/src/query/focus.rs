@@ -7,6 +7,7 @@ use super::grouping::UNKNOWN;
 use super::metric::Subject;
 use super::scan::Instance;
 use super::stack_memo::StackMemo;
+use super::stacks::frames_to_show;
 use super::{QueryError, Result};
 use crate::store::{Cut, DROPPED, Id, Level, Needs, Profile, Snapshot, StoredEvent};
 
@@ -20,6 +21,8 @@ pub(crate) struct Focus {
     /// The same, as the stack's origin.
     pub origin: Option<String>,
     pub site: Option<String>,
+    /// The functions that the stack must begin with, from the root, as a flame graph shows them.
+    pub call_site: Vec<String>,
     /// The name of a timed event, its cause, and the thread that held the lock.
     pub event: Option<String>,
     pub cause: Option<String>,
@@ -36,6 +39,7 @@ impl Focus {
             filters.iter().find_map(|(name, given)| given.as_ref().map(|_| *name))
         };
         let by_code = first_given(&[("class", &self.class), ("frame", &self.frame)]);
+        let by_code = by_code.or((!self.call_site.is_empty()).then_some("call_site"));
         let of_events = first_given(&[
             ("event", &self.event),
             ("cause", &self.cause),
@@ -78,6 +82,7 @@ impl Focus {
     /// True counts know their class, but not their thread or their callers.
     pub(super) fn keeps_exact_counts(&self) -> bool {
         [&self.thread, &self.frame, &self.origin, &self.site].iter().all(|given| given.is_none())
+            && self.call_site.is_empty()
     }
 }
 
@@ -90,6 +95,7 @@ pub(super) struct Sieve {
     of_events: [Wanted; 3],
     /// For `frame`, `origin` and `site`.
     code: [Option<WantedCode>; 3],
+    call_site: Vec<Name>,
     passes: StackMemo<bool>,
 }
 
@@ -134,12 +140,17 @@ impl Wanted {
 
 impl Sieve {
     pub(super) fn new(
-        Focus { class, thread, frame, origin, site, event, cause, holder }: &Focus,
+        Focus { class, thread, frame, origin, site, call_site, event, cause, holder }: &Focus,
     ) -> Self {
         let of_events = [event, cause, holder].map(|name| Wanted::new(name.as_deref()));
         let code = [frame, origin, site].map(|text| text.as_deref().map(WantedCode::new));
         let [class, thread] = [class, thread].map(|name| Wanted::new(name.as_deref()));
-        Self { class, thread, of_events, code, passes: StackMemo::default() }
+        let call_site = call_site.iter().map(|function| Name::new(function)).collect();
+        Self { class, thread, of_events, code, call_site, passes: StackMemo::default() }
+    }
+
+    fn passes_every_stack(&self) -> bool {
+        self.code.iter().all(Option::is_none) && self.call_site.is_empty()
     }
 
     pub(super) async fn sift_profile(
@@ -154,7 +165,7 @@ impl Sieve {
                 .records
                 .retain(|record| class.matches(record.class) && thread.matches(record.thread));
         }
-        let is_exact = thread.0.is_none() && self.code.iter().all(Option::is_none);
+        let is_exact = thread.0.is_none() && self.passes_every_stack();
         profile.exact.retain(|count| is_exact && class.matches(count.class));
         self.sift_stacks(
             snapshot,
@@ -191,7 +202,7 @@ impl Sieve {
         stack_of: fn(&Record) -> Id,
         choose_site: ChooseSite,
     ) -> Result<()> {
-        if self.code.iter().all(Option::is_none) {
+        if self.passes_every_stack() {
             return Ok(());
         }
         let [anywhere, as_origin, as_site] = self.code.each_ref().map(Option::as_ref);
@@ -201,7 +212,9 @@ impl Sieve {
             let holds = |code: &WantedCode| {
                 frames.iter().any(|frame| code.matches(Some(frame))) || code.matches(frames.first())
             };
+            let mut calls = frames_to_show(stack).rev().map(|frame| frame.function);
             anywhere.is_none_or(holds)
+                && self.call_site.iter().all(|wanted| calls.next().as_ref() == Some(wanted))
                 && as_origin.is_none_or(|code| code.matches(origin()))
                 && as_site.is_none_or(|code| code.matches(frames.get(choose_site(frames))))
         };

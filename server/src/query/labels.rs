@@ -1,16 +1,15 @@
-//! The labels of the matching instances, and a profile's sums over time for each combination of them.
+//! The labels of the matching instances, and a profile over time for each combination of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod levels;
 
-use heapgauge_model::MergeRule;
+use std::collections::BTreeMap;
 
-use super::scan::Scan;
+use heapgauge_model::{Kind, Span};
+
+use super::scan::{Instance, Scan};
 use super::stacks::Weighed;
-use super::{Filter, QueryError, Result, Subject, Weight};
+use super::{Filter, QueryError, Result, Subject, Time, Weight};
 use crate::store::{Cut, Level, Needs, Store};
-
-/// The most distinct names or values in an answer.
-const MOST_NAMES: usize = 10_000;
 
 /// The most points in all the series of an answer.
 const MOST_POINTS: usize = 1_000_000;
@@ -18,29 +17,45 @@ const MOST_POINTS: usize = 1_000_000;
 /// A roll-up is used only where a step holds this many, since its edges blur with its neighbours.
 const BLOCKS_A_STEP: i64 = 4;
 
-/// Every label name, or every value of the label `name`. `None` if no instance matches.
-pub(crate) async fn distinct(
+/// A value for each step that has one.
+type Points = BTreeMap<i64, f64>;
+
+/// An instance, as far as its labels and spans tell.
+pub(crate) struct Labelled<'a> {
+    instance: &'a Instance,
+    recorded: [bool; Kind::COUNT],
+}
+
+impl Labelled<'_> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.instance.label_names()
+    }
+
+    pub(crate) fn label(&self, name: &str) -> &str {
+        self.instance.label(name)
+    }
+
+    /// Whether any of the subject was being recorded, at some time in the range.
+    pub(crate) fn recorded(&self, subject: Subject) -> bool {
+        subject.kinds().iter().any(|kind| self.recorded[kind.index()])
+    }
+}
+
+pub(crate) async fn for_each(
     store: &Store,
     filter: &Filter,
-    name: Option<&str>,
-) -> Result<Option<BTreeSet<String>>> {
+    mut visit: impl FnMut(Labelled<'_>) -> Result<()>,
+) -> Result<()> {
     let mut scan = Scan::open(store, filter, 1).await?;
-    let mut found = None::<BTreeSet<String>>;
     while let Some(instance) = scan.next().await? {
-        let found = found.get_or_insert_default();
-        match name {
-            None => found.extend(instance.label_names().map(str::to_owned)),
-            Some(name) => found
-                .extend(Some(instance.label(name).to_owned()).filter(|value| !value.is_empty())),
-        }
-        if found.len() > MOST_NAMES {
-            return Err(QueryError::parameter(
-                "matchers",
-                format!("they match over {MOST_NAMES} values, which is the limit"),
-            ));
-        }
+        let mut recorded = [false; Kind::COUNT];
+        let add = |span: Span, _| {
+            Kind::all().for_each(|kind| recorded[kind.index()] |= kind.is_recorded_in(&span));
+        };
+        scan.snapshot.for_each_span(&instance.row, &instance.range, add).await?;
+        visit(Labelled { instance: &instance, recorded })?;
     }
-    Ok(found)
+    Ok(())
 }
 
 /// Steps that each end at `first_end_ns` plus a multiple of their length, and include that moment.
@@ -61,7 +76,7 @@ impl Steps {
     }
 
     /// Shares `value` out among the steps that the time from `start_ns` to `end_ns` overlaps.
-    fn spread(self, start_ns: i64, end_ns: i64, value: f64, sums: &mut BTreeMap<i64, f64>) {
+    fn spread(self, start_ns: i64, end_ns: i64, value: f64, sums: &mut Points) {
         let first = self.holding(if start_ns < end_ns { start_ns + 1 } else { end_ns });
         for step in first.max(0)..=self.holding(end_ns).min(self.count - 1) {
             let overlap_ns = end_ns.min(self.end_of(step)) - start_ns.max(self.end_of(step - 1));
@@ -75,64 +90,67 @@ impl Steps {
     }
 }
 
-/// For each combination of the values of `labels`, the sum in each step that has any.
-///
-/// A block is shared out among the steps that it overlaps, or steps that are no multiple of it
-/// would ripple.
-pub(crate) async fn sums(
+/// For each combination of the values of `labels`: the sum in each step, or the level at its end.
+/// The steps give the range, not the filter.
+pub(crate) async fn series(
     store: &Store,
-    filter: &Filter,
+    filter: Filter,
     (subject, weight): (Subject, Weight),
     labels: &[String],
     steps: Steps,
-) -> Result<BTreeMap<Vec<String>, BTreeMap<i64, f64>>> {
-    let mut scan = Scan::of_blocks(store, filter, subject.resolution_ns()).await?;
+) -> Result<BTreeMap<Vec<String>, Points>> {
+    let look_back_ns = if subject.is_level() { levels::LOOK_BACK_NS } else { 0 };
+    let (from, to) = (steps.end_of(-1) - look_back_ns, steps.end_of(steps.count - 1) + 1);
+    let filter = Filter { from: Some(Time(from.max(0))), to: Some(Time(to)), ..filter };
+    let mut scan = Scan::of_blocks(store, &filter, subject.resolution_ns()).await?;
     let level = Level::coarsest(|ns| ns <= steps.length_ns / BLOCKS_A_STEP);
     let is_timed = matches!(subject, Subject::Timed(_));
-    scan.needs = Needs {
-        level,
-        cut: if is_timed && level == Level::Slice { Cut::Whole } else { Cut::Totals },
-    };
-    scan.step_ns = steps.length_ns;
-    let is_level =
-        matches!(subject, Subject::Profile(kind) if kind.row().merge == MergeRule::Latest);
-    let mut series = BTreeMap::<_, BTreeMap<i64, f64>>::new();
+    let cut = if is_timed && level == Level::Slice { Cut::Whole } else { Cut::Totals };
+    scan.need(subject, Needs { level, cut })?;
+
+    let mut series = BTreeMap::<_, (Points, levels::Lives)>::new();
     while let Some(instance) = scan.next().await? {
         if (series.len() + 1) * steps.count as usize > MOST_POINTS {
-            return Err(QueryError::parameter(
-                "group_by",
-                format!("it gives over {MOST_POINTS} points, which is the limit"),
-            ));
+            let message = format!("it gives over {MOST_POINTS} points, which is the limit");
+            return Err(QueryError::parameter("group_by", message));
         }
-        let sums = series
-            .entry(labels.iter().map(|name| instance.label(name).to_owned()).collect())
-            .or_default();
-        let mut blocks = BTreeMap::<(i64, i64), f64>::new();
-        let add = |Weighed { time, is_block, weights, .. }: Weighed<'_>| match (is_block, weight) {
-            (true, _) => *blocks.entry((time.start, time.end)).or_default() += weights.get(weight),
-            // A wait counts once, where it began, and its time goes to the steps that it ran in.
-            (false, Weight::Count) => {
-                steps.spread(time.start, time.start, weights.get(weight), sums)
+        let values = labels.iter().map(|name| instance.label(name).to_owned()).collect();
+        let (points, lives) = series.entry(values).or_default();
+        match subject {
+            Subject::Profile(kind) if subject.is_level() => {
+                lives.add(&mut scan, &instance, (kind, weight), steps, points).await?;
             }
-            (false, Weight::Amount) => {
-                steps.spread(time.start, time.end, weights.get(weight), sums)
-            }
-        };
-        subject.for_each_weighed(&mut scan, &instance, add).await?;
-        let seen =
-            |time_ns: i64| time_ns.min(instance.row.last_seen_ns).max(instance.row.first_seen_ns);
-        if is_level {
-            let latest = BTreeMap::from_iter(
-                blocks.into_iter().map(|((time_ns, _), value)| (steps.holding(time_ns), value)),
-            );
-            let within = latest.into_iter().filter(|(step, _)| (0..steps.count).contains(step));
-            within.for_each(|(step, value)| *sums.entry(step).or_default() += value);
-            continue;
-        }
-        for ((start_ns, end_ns), value) in blocks.into_iter().filter(|(_, value)| *value > 0.0) {
-            steps.spread(seen(start_ns), seen(end_ns), value, sums);
+            _ => add_sums(&mut scan, &instance, (subject, weight), steps, points).await?,
         }
     }
-    series.retain(|_, sums| !sums.is_empty());
-    Ok(series)
+    let finished = series.into_iter().map(|(values, (mut points, lives))| {
+        lives.finish(steps, &mut points);
+        (values, points)
+    });
+    Ok(finished.filter(|(_, points)| !points.is_empty()).collect())
+}
+
+/// A block is shared out among the steps that it overlaps, or steps that are no multiple of it
+/// would ripple.
+async fn add_sums(
+    scan: &mut Scan<'_>,
+    instance: &Instance,
+    (subject, weight): (Subject, Weight),
+    steps: Steps,
+    sums: &mut Points,
+) -> Result<()> {
+    let mut blocks = BTreeMap::<(i64, i64), f64>::new();
+    let add = |Weighed { time, is_block, weights, .. }: Weighed<'_>| match (is_block, weight) {
+        (true, _) => *blocks.entry((time.start, time.end)).or_default() += weights.get(weight),
+        // A wait counts once, where it began, and its time goes to the steps that it ran in.
+        (false, Weight::Count) => steps.spread(time.start, time.start, weights.get(weight), sums),
+        (false, Weight::Amount) => steps.spread(time.start, time.end, weights.get(weight), sums),
+    };
+    subject.for_each_weighed(scan, instance, add).await?;
+    let seen =
+        |time_ns: i64| time_ns.min(instance.row.last_seen_ns).max(instance.row.first_seen_ns);
+    for ((start_ns, end_ns), value) in blocks.into_iter().filter(|(_, value)| *value > 0.0) {
+        steps.spread(seen(start_ns), seen(end_ns), value, sums);
+    }
+    Ok(())
 }

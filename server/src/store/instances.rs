@@ -7,10 +7,16 @@ use heapgauge_model::{Batch, EndReason, Name, limits};
 
 use super::longest::Longest;
 use super::transaction::{Transaction, values};
-use super::{Id, Level, LossRow, Result, Snapshot, StoreError};
+use super::{Id, Level, LossRow, Result, Snapshot, StoreError, now_ns};
 
 /// How many instances a scan holds in memory.
 const PAGE: i64 = 256;
+
+/// Pyroscope's label for the profiler that uploads an instance's recordings.
+pub(crate) const UPLOADER_LABEL: &str = "pyroscope_spy";
+
+/// Such a profiler uploads every ten seconds, unless it is told otherwise.
+const UPLOADER_GONE_NS: i64 = 60_000_000_000;
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub(crate) struct InstanceRow {
@@ -37,6 +43,16 @@ pub(crate) struct InstanceRow {
 }
 
 impl InstanceRow {
+    /// Pyroscope's clients never say that they are stopping, so their silence is no sign of a fault.
+    fn detach_if_uploads_stopped(&mut self, now_ns: i64) {
+        let is_uploading = self.source == "live" && self.labels.0.contains_key(UPLOADER_LABEL);
+        if is_uploading && self.ended_ns.is_none() && self.last_seen_ns < now_ns - UPLOADER_GONE_NS
+        {
+            self.ended_ns = Some(self.last_seen_ns);
+            self.end_reason = Some(EndReason::Detached.as_str().into());
+        }
+    }
+
     /// The time from which retention has left this level of all its hours.
     pub(crate) fn keeps_from(&self, level: Level) -> i64 {
         [self.no_slices_ns.max(self.no_minutes_ns), self.no_minutes_ns, 0][level as usize]
@@ -181,6 +197,10 @@ impl Snapshot {
                 PAGE,
             ),
         };
-        self.tx.fetch_all(select, &values![service_id, last_seen_ns, id, range.end, fifth]).await
+        let values = values![service_id, last_seen_ns, id, range.end, fifth];
+        let (mut rows, now_ns) =
+            (self.tx.fetch_all::<InstanceRow>(select, &values).await?, now_ns());
+        rows.iter_mut().for_each(|row| row.detach_if_uploads_stopped(now_ns));
+        Ok(rows)
     }
 }

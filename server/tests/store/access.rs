@@ -11,7 +11,9 @@ use crate::batches::batch;
 use crate::harness::Harness;
 
 const OPEN: [&str; 5] = ["/", "/app.js", "/app.css", "/healthz", "/readyz"];
-const UPLOADS: [&str; 2] = ["/ingest", "/api/v1/recordings"];
+const PUSH: &str = "/push.v1.PusherService/Push";
+const UPLOADS: [&str; 3] = ["/ingest", "/api/v1/recordings", PUSH];
+const SAVE_SETTINGS: &str = "/settings.v1.SettingsService/Set";
 const PROFILE_TYPES: &str = "/querier.v1.QuerierService/ProfileTypes";
 
 fn guarded() -> Harness {
@@ -31,9 +33,18 @@ fn routes(server: &Harness) -> Vec<(String, String)> {
             .extend(methods.as_object().unwrap().keys().map(|m| (m.to_uppercase(), path.clone())));
     }
     assert!(routes.len() >= 20, "{routes:?}");
-    let odd = ["/openapi.json", "/later", "//metrics", "/healthz/../metrics", "/healthz/x"];
+    let odd = [
+        "/openapi.json",
+        "/later",
+        "/pyroscope/render",
+        "//metrics",
+        "/healthz/../metrics",
+        "/healthz/x",
+    ];
     routes.extend(OPEN.iter().chain(&odd).map(|&path| ("GET".into(), path.into())));
-    routes.extend(["/ingest", PROFILE_TYPES].map(|path| ("POST".into(), path.into())));
+    routes.extend(
+        ["/ingest", PUSH, PROFILE_TYPES, SAVE_SETTINGS].map(|path| ("POST".into(), path.into())),
+    );
     routes
 }
 
@@ -48,7 +59,10 @@ fn every_route_is_open_or_takes_one_kind_of_token() {
             path if OPEN.contains(&path) => [0; 6],
             path if UPLOADS.contains(&path) => [401, 401, 401, 0, 403, 403],
             path => {
-                assert!(method == "GET" || path == PROFILE_TYPES, "a reader may {method} {path}");
+                assert!(
+                    method == "GET" || [PROFILE_TYPES, SAVE_SETTINGS].contains(&path),
+                    "a reader may {method} {path}"
+                );
                 [401, 401, 401, 403, 0, 0]
             }
         };
@@ -89,6 +103,16 @@ fn a_refusal_names_the_flag_in_the_callers_protocol() {
     assert_eq!(rest.headers["content-type"], "application/problem+json");
     assert!(rest.headers.contains_key("www-authenticate") && rest.body.contains("--read-token"));
     assert!(server.call("POST", PROFILE_TYPES, &[]).body.contains(r#""code":"unauthenticated""#));
+}
+
+#[test]
+fn alloy_is_told_what_to_use_in_its_place() {
+    let reply = guarded().call("POST", PUSH, &[("authorization", "Bearer write")]);
+    let error: Value = serde_json::from_str(&reply.body).unwrap();
+    assert_eq!((reply.status, error["code"].as_str()), (501, Some("unimplemented")));
+    assert!(reply.body.contains("heapgauge-agent watch") && reply.body.contains("pyroscope-java"));
+    // The answer arrives however much was being sent.
+    assert_eq!(Harness::start().post(PUSH, "application/proto", &vec![0; 8 << 20]).0, 501);
 }
 
 #[test]

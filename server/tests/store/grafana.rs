@@ -1,15 +1,16 @@
 //! What Grafana's Pyroscope data source asks, and what pyroscope-java is told when it goes wrong.
 
+use heapgauge_model::ProfileKind::{Cpu, Live, Native};
 use heapgauge_model::*;
 use serde_json::{Value, json};
 
 use crate::batches::*;
 use crate::harness::{Harness, pick};
 
-const BYTES: &str = "memory:alloc_space:bytes:space:bytes";
-const OBJECTS: &str = "memory:alloc_objects:count:space:bytes";
+pub const BYTES: &str = "memory:alloc_space:bytes:space:bytes";
+pub const OBJECTS: &str = "memory:alloc_objects:count:space:bytes";
 
-fn call(server: &Harness, method: &str, request: Value) -> (u16, Value) {
+pub fn call(server: &Harness, method: &str, request: Value) -> (u16, Value) {
     let path = format!("/querier.v1.QuerierService/{method}");
     let (status, content_type, body) =
         server.post(&path, "application/json", request.to_string().as_bytes());
@@ -29,7 +30,7 @@ fn call_hex(server: &Harness, method: &str, request: &str) -> String {
     body.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn bytes(second: i64, calls: &str, bytes: f64) -> Allocation {
+pub fn bytes(second: i64, calls: &str, bytes: f64) -> Allocation {
     Allocation { bytes: Estimate::certain(bytes), ..allocation(second, calls, "C", 16, 1) }
 }
 
@@ -39,6 +40,12 @@ fn fleet() -> Harness {
             records.allocations.extend(
                 [0, 5, 10, 15].map(|second| allocation(second, "main;f", "C", 16, samples)),
             );
+            for (kind, size) in [(Live, 24), (Native, 32), (Cpu, 40)] {
+                records.spans[0].list(kind);
+                let sample =
+                    |second| Allocation { kind, ..allocation(second, "main;g", "C", size, size) };
+                records.allocations.extend([0, 10].map(sample));
+            }
             records.timed.push(wait(LockKind::Monitor, "Cart", "main;add", 10, 70));
             records.timed.push(wait(LockKind::Park, "Sync", "main;get", 11, 500));
         })
@@ -88,18 +95,27 @@ fn every_profile_type_gives_the_rest_apis_total() {
     let rest = [
         ("allocations", "/total/objects/estimate"),
         ("allocations", "/total/bytes/estimate"),
+        ("flamegraph?metric=live_objects", "/total"),
+        ("flamegraph?metric=live_bytes", "/total"),
+        ("flamegraph?metric=native_blocks", "/total"),
+        ("flamegraph?metric=native_bytes", "/total"),
+        ("flamegraph?metric=cpu_samples", "/total"),
+        ("flamegraph?metric=cpu", "/total"),
         ("locks?kind=monitor", "/total/count"),
         ("locks?kind=monitor", "/total/sum_ns"),
         ("locks?kind=park", "/total/count"),
         ("locks?kind=park", "/total/sum_ns"),
     ];
-    for (index, (route, field)) in rest.into_iter().enumerate() {
-        let graph = call(
-            &server,
-            "SelectMergeStacktraces",
-            json!({"profile_typeID": types[index]["ID"], "maxNodes": "2"}),
-        )
-        .1;
+    // The kinds that exist only for another test have no data here.
+    let is_real =
+        |id: &&Value| !id.to_string().contains("hoard") && !id.to_string().contains("hiccup");
+    let ids = pick(&types, "ID");
+    let ids = Vec::from_iter(ids.as_array().unwrap().iter().filter(is_real));
+    assert_eq!(ids.len(), rest.len());
+    for (id, (route, field)) in ids.into_iter().zip(rest) {
+        let graph =
+            call(&server, "SelectMergeStacktraces", json!({"profile_typeID": id, "maxNodes": "2"}))
+                .1;
         let expected = server.get(route).pointer(field).unwrap().as_f64().unwrap();
         assert_eq!(graph["flamegraph"]["total"], expected.to_string(), "{route}");
     }
@@ -120,7 +136,7 @@ fn selectors_choose_labels_and_profile_types() {
             json!([format!(r#"{{__profile_type__="{OBJECTS}", }}"#), r#"{instance_id=~"us.*"}"#]),
             json!(["us"]),
         ),
-        (json!([r#"{__name__="process_cpu"}"#]), json!(null)),
+        (json!([r#"{__name__="wall"}"#]), json!(null)),
         (json!([r#"{service_name="other"}"#]), json!(null)),
     ] {
         assert_eq!(
@@ -131,7 +147,7 @@ fn selectors_choose_labels_and_profile_types() {
     }
     assert_eq!(
         names("LabelValues", json!({"name": "__name__"})),
-        json!(["block", "memory", "mutex"])
+        json!(["block", "memory", "mutex", "native", "process_cpu"])
     );
     let other_type = json!({"profileTypeID": BYTES, "labelSelector": r#"{__type__="delay"}"#});
     assert_eq!(call(&server, "SelectMergeStacktraces", other_type), (200, json!({})));
@@ -169,24 +185,85 @@ fn series_are_sums_over_the_step_before_each_point_at_any_step() {
 }
 
 #[test]
+fn the_ids_of_pyroscopes_java_panels_are_answered_and_count_nothing_twice() {
+    let server = fleet();
+    let total = |id: &str| {
+        let (status, graph) = call(&server, "SelectMergeStacktraces", json!({"profileTypeID": id}));
+        assert_eq!(status, 200, "{graph}");
+        graph["flamegraph"]["total"].as_str().map_or(0, |total| total.parse::<u64>().unwrap())
+    };
+    let objects = 4 * 13 * 1024;
+    for (id, expected) in [
+        ("memory:alloc_in_new_tlab_objects:count:space:bytes", objects),
+        ("memory:alloc_in_new_tlab_bytes:bytes:space:bytes", objects * 16),
+        ("memory:alloc_in_new_tlab_bytes:bytes::", objects * 16),
+        ("memory:alloc_sample_bytes:bytes:space:bytes", objects * 16),
+        ("memory:alloc_outside_tlab_bytes:bytes:space:bytes", 0),
+        ("memory:live:count:objects:count", 3 * 24 * 1024),
+        ("mutex:contentions:count:mutex:count", 3),
+        ("mutex:delay:nanoseconds:mutex:count", 210),
+        ("block:contentions:count:block:count", 3),
+        ("block:delay:nanoseconds:block:count:delta", 1500),
+        ("process_cpu:cpu:nanoseconds:cpu:nanoseconds", 3 * 2 * 40 * 40 * 1024),
+    ] {
+        assert_eq!(total(id), expected, "{id}");
+    }
+    // A panel's variables name the type too.
+    let matchers = ["mutex:delay:nanoseconds:mutex:count{}"];
+    let regions = call(&server, "LabelValues", json!({"name": "region", "matchers": matchers})).1;
+    assert_eq!(regions["names"], json!(["eu", "us"]));
+}
+
+#[test]
+fn a_level_stands_until_the_next_view_and_is_the_same_at_any_step() {
+    for (kind, id) in [
+        (Live, "memory:inuse_space:bytes:space:bytes"),
+        (Native, "native:inuse_space:decbytes:space:bytes"),
+    ] {
+        let held = |instance, seconds, views: &[(i64, &str, f64)]| {
+            batch(instance, seconds, |records| {
+                records.spans[0].list(kind);
+                let view =
+                    |&(second, calls, value)| Allocation { kind, ..bytes(second, calls, value) };
+                records.allocations.extend(views.iter().map(view));
+            })
+        };
+        // "b" is replaced by "c" after 100 seconds.
+        let server = Harness::with([
+            held("a", 0..300, &[(5, "main;f", 100.0), (125, "main;g", 200.0)]),
+            held("b", 0..100, &[(25, "main;f", 10.0)]),
+            held("c", 105..300, &[(110, "main;f", 1.0)]),
+        ]);
+        assert!(call(&server, "ProfileTypes", json!({})).1.to_string().contains(id));
+        let levels = |start: i64, step: i64, calls: Value| {
+            let request = json!({
+                "profileTypeID": id, "start": at(start) / 1_000_000, "end": at(400) / 1_000_000,
+                "step": step, "stackTraceSelector": {"callSite": calls},
+            });
+            pick(&call(&server, "SelectSeries", request).1["series"][0]["points"], "value")
+        };
+        assert_eq!(levels(0, 60, json!([])), json!([110.0, 101.0, 201.0, 201.0, 201.0]));
+        assert_eq!(levels(0, 400, json!([])), json!([201.0]));
+        assert_eq!(levels(260, 20, json!([])), json!([201.0, 201.0, 201.0]));
+        let only_f = json!([{"name": "main"}, {"name": "f"}]);
+        assert_eq!(levels(0, 60, only_f), json!([110.0, 101.0, 1.0, 1.0, 1.0]));
+    }
+}
+
+#[test]
 fn what_cannot_be_answered_as_asked_gets_a_connect_error() {
     let server = Harness::start();
     let (graph, series) = ("SelectMergeStacktraces", "SelectSeries");
     for (method, mut request, status, code, cause) in [
-        ("Diff", json!({}), 501, "unimplemented", "Diff"),
+        ("SelectHeatmap", json!({}), 501, "unimplemented", "SelectHeatmap"),
+        ("Diff", json!({}), 400, "invalid_argument", "both are needed"),
         (graph, json!({"profileTypeID": "cpu"}), 400, "invalid_argument", OBJECTS),
         (graph, json!({"labelSelector": "{a=b}"}), 400, "invalid_argument", "quotes"),
         (graph, json!({"start": 9, "end": 1}), 400, "invalid_argument", "later than end"),
         (graph, json!({"start": "soon"}), 400, "invalid_argument", "cannot be read"),
         (graph, json!({"spanSelector": ["1"]}), 501, "unimplemented", "span_selector"),
-        (graph, json!({"format": "PROFILE_FORMAT_DOT"}), 501, "unimplemented", "format"),
-        (
-            graph,
-            json!({"stackTraceSelector": {"callSite": [{"name": "a"}]}}),
-            501,
-            "unimplemented",
-            "stack_trace",
-        ),
+        (graph, json!({"format": "PROFILE_FORMAT_TREE"}), 501, "unimplemented", "format"),
+        (graph, json!({"stackTraceSelector": {"goPgo": {}}}), 501, "unimplemented", "go_pgo"),
         (series, json!({"step": 0.0001}), 400, "invalid_argument", "step"),
         (series, json!({"step": 1}), 400, "invalid_argument", "the limit is 100000"),
         (

@@ -106,7 +106,7 @@ impl Harness {
             false => "SELECT name FROM sqlite_schema WHERE type = 'table'",
         });
         tables.retain(|name| !name.starts_with("_sqlx") && !name.starts_with("sqlite_"));
-        tables.retain(|name| name != "clock");
+        tables.retain(|name| name != "clock" && name != "settings");
         tables.sort();
         tables
     }

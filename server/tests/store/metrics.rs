@@ -91,6 +91,26 @@ fn levels_come_from_running_instances_alone() {
 }
 
 #[test]
+fn a_process_that_stops_uploading_is_detached_and_not_silent() {
+    let uploaded = |instance, seconds| {
+        let mut batch = ago(instance, seconds);
+        batch.instance.labels.insert("pyroscope_spy".into(), "javaspy".into());
+        batch
+    };
+    let server = Harness::with([uploaded("running", 10), uploaded("stopped", 300)]);
+    let count = |state| {
+        value(
+            &server.fetch("/metrics").body,
+            &format!(r#"instances{{service="shop",state="{state}"}}"#),
+        )
+    };
+    assert_eq!([count("running"), count("silent")], [Some(1.0), Some(0.0)]);
+    assert_eq!(server.get("instances?instance=stopped")["instances"][0]["end_reason"], "detached");
+    server.send(&uploaded("stopped", 0));
+    assert_eq!(count("running"), Some(2.0));
+}
+
+#[test]
 fn a_services_name_stays_text() {
     let mut batch = ago("a", 0);
     batch.instance.service = r#"a"} 1\n"#.into();

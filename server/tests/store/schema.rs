@@ -27,7 +27,9 @@ fn distributed(harness: &Harness) -> Vec<String> {
 fn every_key_begins_with_the_service() {
     let harness = Harness::start();
     let mut keys = harness.sql(if harness.is_postgres() { POSTGRES_KEYS } else { SQLITE_KEYS });
-    keys.retain(|key| !["services ", "clock ", "_sqlx"].iter().any(|table| key.starts_with(table)));
+    keys.retain(|key| {
+        !["services ", "clock ", "settings ", "_sqlx"].iter().any(|table| key.starts_with(table))
+    });
     keys.sort();
     keys.dedup();
     let expected: Vec<_> =

@@ -1,0 +1,41 @@
+//! Drilldown's settings page.
+//!
+//! Grafana holds only a read token, so this is the one thing that a reader may change. It is one
+//! short text, which the server never acts on.
+
+use serde::de::IgnoredAny;
+
+use super::connect::Code;
+use super::{Result, wire};
+use crate::query::QueryError;
+use crate::store::Store;
+
+const NAME: &str = "pluginSettings";
+const MOST_BYTES: usize = 16 << 10;
+
+pub(super) async fn get(
+    store: &Store,
+    _: wire::GetSettingsRequest,
+) -> Result<wire::GetSettingsResponse> {
+    let saved = store.setting(NAME).await.map_err(QueryError::from)?;
+    let settings = Vec::from_iter(saved.map(|value| wire::Setting { name: NAME.into(), value }));
+    Ok(wire::GetSettingsResponse { settings })
+}
+
+pub(super) async fn set(
+    store: &Store,
+    request: wire::SetSettingsRequest,
+) -> Result<wire::SetSettingsResponse> {
+    let Some(setting) = request.setting.filter(|setting| setting.name == NAME) else {
+        return Err(Code::InvalidArgument.because(format!("name: only {NAME} is kept")));
+    };
+    // Drilldown parses what it gets back, on every page.
+    if setting.value.len() > MOST_BYTES
+        || serde_json::from_str::<IgnoredAny>(&setting.value).is_err()
+    {
+        return Err(Code::InvalidArgument
+            .because(format!("value: expected JSON of at most {MOST_BYTES} bytes")));
+    }
+    store.save_setting(NAME, &setting.value).await.map_err(QueryError::from)?;
+    Ok(wire::SetSettingsResponse { setting: Some(setting) })
+}
