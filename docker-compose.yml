@@ -103,7 +103,8 @@ services:
       interval: 5s
 
   grafana:
-    image: grafana/grafana:12.1.0
+    # Before 12.2, Grafana draws the sum over each step where the panels say "a second".
+    image: grafana/grafana:12.2.1
     restart: unless-stopped
     environment:
       HEAPGAUGE_URL: http://server:4780

@@ -49,3 +49,65 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.service }} lost data, so its totals are too low"
+
+  # A finding looks back five minutes, so one short incident holds it open for that long.
+  - name: heapgauge-findings
+    rules:
+      - alert: HeapgaugeDeadlock
+        expr: |-
+          max by (service) (heapgauge_findings{code="deadlock"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "Threads of {{ $labels.service }} are deadlocked"
+
+      - alert: HeapgaugeHeapExhausted
+        expr: |-
+          max by (service) (heapgauge_findings{code="heap_exhausted"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.service }} has run out of heap or metaspace"
+
+      - alert: HeapgaugeUnresponsive
+        expr: |-
+          max by (service) (heapgauge_findings{code="unresponsive",severity="critical"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "A JVM of {{ $labels.service }} was stopped, or did not answer, for ten seconds or more"
+
+      - alert: HeapgaugeHeapLeak
+        expr: |-
+          max by (service) (heapgauge_findings{code="heap_leak",severity!="info"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.service }} leaks, and heapgauge's findings name the line"
+
+      - alert: HeapgaugePoolExhausted
+        expr: |-
+          max by (service) (heapgauge_findings{code="pool_exhausted",severity!="info"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Threads of {{ $labels.service }} wait for a pool or a semaphore"
+
+      - alert: HeapgaugePinnedThreads
+        expr: |-
+          max by (service) (heapgauge_findings{code="pinned_threads",severity!="info"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Virtual threads of {{ $labels.service }} block their carriers"
+
+      - alert: HeapgaugeAvoidableCollections
+        expr: |-
+          max by (service, code) (heapgauge_findings{code=~"explicit_gc|humongous_allocations|premature_promotion",severity!="info"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.service }} collects more than it needs to: {{ $labels.code }}"

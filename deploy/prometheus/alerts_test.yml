@@ -100,3 +100,90 @@ tests:
           - exp_labels: { service: bad, severity: warning }
             exp_annotations:
               summary: bad lost data, so its totals are too low
+
+  - name: findings
+    interval: 1m
+    input_series:
+      - series: heapgauge_findings{service="bad",code="deadlock",severity="critical"}
+        values: 1x15
+      - series: heapgauge_findings{service="bad",code="heap_exhausted",severity="critical"}
+        values: 1x15
+      - series: heapgauge_findings{service="bad",code="unresponsive",severity="critical"}
+        values: 1x15
+      - series: heapgauge_findings{service="bad",code="heap_leak",severity="warning"}
+        values: 1x15
+      - series: heapgauge_findings{service="bad",code="pool_exhausted",severity="warning"}
+        values: 1x15
+      - series: heapgauge_findings{service="bad",code="pinned_threads",severity="warning"}
+        values: 1x15
+      - series: heapgauge_findings{service="bad",code="explicit_gc",severity="warning"}
+        values: 1x15
+      - series: heapgauge_findings{service="bad",code="humongous_allocations",severity="warning"}
+        values: 1x15
+      - series: heapgauge_findings{service="bad",code="premature_promotion",severity="warning"}
+        values: 1x15
+      - series: heapgauge_findings{service="mild",code="unresponsive",severity="warning"}
+        values: 1x15
+      - series: heapgauge_findings{service="mild",code="heap_leak",severity="info"}
+        values: 1x15
+      - series: heapgauge_findings{service="mild",code="pool_exhausted",severity="info"}
+        values: 1x15
+      - series: heapgauge_findings{service="mild",code="pinned_threads",severity="info"}
+        values: 1x15
+      - series: heapgauge_findings{service="mild",code="explicit_gc",severity="info"}
+        values: 1x15
+      - series: heapgauge_findings{service="brief",code="pool_exhausted",severity="critical"}
+        values: _x10 1x5
+      - series: heapgauge_findings{service="brief",code="pinned_threads",severity="critical"}
+        values: _x10 1x5
+      - series: heapgauge_findings{service="brief",code="explicit_gc",severity="critical"}
+        values: _x10 1x5
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: HeapgaugeDeadlock
+        exp_alerts:
+          - exp_labels: { service: bad, severity: critical }
+            exp_annotations:
+              summary: "Threads of bad are deadlocked"
+      - eval_time: 15m
+        alertname: HeapgaugeHeapExhausted
+        exp_alerts:
+          - exp_labels: { service: bad, severity: critical }
+            exp_annotations:
+              summary: "bad has run out of heap or metaspace"
+      - eval_time: 15m
+        alertname: HeapgaugeUnresponsive
+        exp_alerts:
+          - exp_labels: { service: bad, severity: critical }
+            exp_annotations:
+              summary: "A JVM of bad was stopped, or did not answer, for ten seconds or more"
+      - eval_time: 15m
+        alertname: HeapgaugeHeapLeak
+        exp_alerts:
+          - exp_labels: { service: bad, severity: warning }
+            exp_annotations:
+              summary: "bad leaks, and heapgauge's findings name the line"
+      - eval_time: 15m
+        alertname: HeapgaugePoolExhausted
+        exp_alerts:
+          - exp_labels: { service: bad, severity: warning }
+            exp_annotations:
+              summary: "Threads of bad wait for a pool or a semaphore"
+      - eval_time: 15m
+        alertname: HeapgaugePinnedThreads
+        exp_alerts:
+          - exp_labels: { service: bad, severity: warning }
+            exp_annotations:
+              summary: "Virtual threads of bad block their carriers"
+      - eval_time: 15m
+        alertname: HeapgaugeAvoidableCollections
+        exp_alerts:
+          - exp_labels: { service: bad, code: explicit_gc, severity: warning }
+            exp_annotations:
+              summary: "bad collects more than it needs to: explicit_gc"
+          - exp_labels: { service: bad, code: humongous_allocations, severity: warning }
+            exp_annotations:
+              summary: "bad collects more than it needs to: humongous_allocations"
+          - exp_labels: { service: bad, code: premature_promotion, severity: warning }
+            exp_annotations:
+              summary: "bad collects more than it needs to: premature_promotion"

@@ -2,13 +2,15 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as its body does")]
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use heapgauge_system::jvm::Jdk;
 use heapgauge_system::{
-    Running, binary, eventually, http_get, http_post, isolated, public_recording, run, source, tool,
+    Running, Server, binary, eventually, http_get, http_post, isolated, public_recording, run,
+    source, tool,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -81,12 +83,16 @@ fn prometheus_scrapes_the_demo_and_every_query_of_every_dashboard_gets_data() {
     let address = demo.logged("address=");
     let server = format!("http://{address}");
     let (_prometheus, prometheus) = start_prometheus(folder.path(), &address);
-    // The built-in runtime has no java.util.concurrent locks.
-    let kafka = fs::read(public_recording("asprof-jdk17-kafka.jfr.gz")).unwrap();
-    assert_eq!(
-        http_post(&format!("{server}/ingest?format=jfr&name=kafka"), ("accept", "*/*"), &kafka).0,
-        200
-    );
+    // The built-in runtime has no java.util.concurrent locks, and samples neither CPU nor malloc.
+    for (service, file) in [
+        ("kafka", "asprof-jdk17-kafka.jfr.gz"),
+        ("cpu", "async-profiler/cpu-alloc-lock-jdk25.jfr"),
+        ("malloc", "async-profiler/nativemem-jdk25.jfr"),
+    ] {
+        let (url, file) =
+            (format!("{server}/ingest?format=jfr&name={service}"), public_recording(file));
+        assert_eq!(http_post(&url, ("accept", "*/*"), &fs::read(file).unwrap()).0, 200);
+    }
 
     let data_sources =
         fs::read_to_string(source("deploy/grafana/provisioning/datasources/heapgauge.yaml"))
@@ -102,7 +108,9 @@ fn prometheus_scrapes_the_demo_and_every_query_of_every_dashboard_gets_data() {
             for target in panel["targets"].as_array().unwrap() {
                 let has_data = |service: &&str| has_data(target, service, &server, &prometheus);
                 eventually(&format!("{target} gets data"), || {
-                    ["shop", "images", "kafka"].into_iter().find(has_data)
+                    ["shop", "images", "kafka", "cpu", "malloc", "bank", "chat", "indexer"]
+                        .into_iter()
+                        .find(has_data)
                 });
                 queries += 1;
             }
@@ -120,7 +128,7 @@ fn prometheus_scrapes_the_demo_and_every_query_of_every_dashboard_gets_data() {
             });
         }
     }
-    assert!(queries >= 30, "{queries}");
+    assert!(queries >= 44, "{queries}");
     let stalls = json!({"expr": r#"heapgauge_findings{code="allocation_stalls"}"#});
     eventually("the overload shows", || has_data(&stalls, "", &server, &prometheus).then_some(()));
 
@@ -133,6 +141,23 @@ fn prometheus_scrapes_the_demo_and_every_query_of_every_dashboard_gets_data() {
         .exited(0);
         assert_eq!(checked.stdout + &checked.stderr, "");
     }
+}
+
+#[test]
+fn every_finding_has_a_panel_and_every_alert_names_findings_that_exist() {
+    let server = Server::start();
+    let description = http_get(&format!("{}/openapi.json", server.url())).1;
+    let description: Value = serde_json::from_str(&description).unwrap();
+    let known = description["components"]["schemas"]["Code"]["enum"].as_array().unwrap();
+    let known = BTreeSet::from_iter(known.iter().map(|code| code.as_str().unwrap().to_owned()));
+    let named_in = |file: PathBuf| {
+        let text = fs::read_to_string(file).unwrap().replace('\\', "").replace("=~", "=");
+        let lists = text.split("code=\"").skip(1).map(|rest| rest.split('"').next().unwrap());
+        Vec::from_iter(lists.flat_map(|list| list.split('|')).map(str::to_owned))
+    };
+    assert_eq!(BTreeSet::from_iter(files("deploy/grafana/dashboards").flat_map(named_in)), known);
+    let alerts = named_in(source("deploy/prometheus/alerts.yml"));
+    assert!(!alerts.is_empty() && alerts.iter().all(|code| known.contains(code)), "{alerts:?}");
 }
 
 #[test]
