@@ -4,6 +4,8 @@ pub mod compare;
 pub mod delivery;
 pub mod identity;
 pub mod import;
+#[cfg(target_os = "linux")]
+pub mod probe;
 pub mod scenarios;
 pub mod simulate;
 pub mod table;

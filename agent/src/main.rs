@@ -35,6 +35,9 @@ enum Command {
     /// List the running JVMs, and whether each can be watched
     #[cfg(target_os = "linux")]
     Jvms(cli::watch::JvmsFlags),
+    /// Write the probe: a library for -agentpath, with which `watch` also sees what stays on the heap
+    #[cfg(target_os = "linux")]
+    Probe(cli::probe::ProbeFlags),
     /// Import JFR recordings
     Import(cli::import::ImportFlags),
     /// Send what earlier runs left in the spool
@@ -59,6 +62,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Watch(flags) => cli::watch::run(&flags, &stop),
         #[cfg(target_os = "linux")]
         Command::Jvms(flags) => cli::watch::list(&flags),
+        #[cfg(target_os = "linux")]
+        Command::Probe(flags) => cli::probe::run(&flags),
         Command::Import(flags) => cli::import::run(&flags, &stop),
         Command::Flush(flags) => flags.flush_whole(&flags.start()?),
     }

@@ -4,6 +4,7 @@
 //! has started (`approach`), and then sends a batch for each time slice (`session`). While it is
 //! safe (`starter`), a Flight Recorder recording runs and is read as it is flushed (`recording`).
 //! At all other times the batches hold only what can be read without touching the JVM.
+//! A JVM that its user has started with our library also says what stays on its heap (`probe`).
 //!
 //! - A process is signalled only when it is proven that HotSpot will handle the signal (`jvm`).
 //! - Whatever we start in a JVM ends by itself, and leaves no file.
@@ -26,6 +27,7 @@ mod launch;
 mod lease;
 mod memory;
 mod perf_data;
+mod probe;
 mod process;
 mod recorder;
 mod recording;
@@ -51,6 +53,7 @@ use rustix::fs::OFlags;
 use self::discovery::Scanner;
 pub use self::discovery::{Listed, list};
 pub use self::launch::{Launch, Launched};
+pub use self::probe::write_probe;
 use self::process::Process;
 use self::turnstile::Turnstile;
 use crate::{Agent, Stop};
@@ -73,6 +76,8 @@ pub struct Options {
     pub labels_from_environment: BTreeMap<String, String>,
     /// The most allocation events a second for each JVM, on average. 0 samples none.
     pub max_events: u64,
+    /// Whether to sample the threads that are running Java code.
+    pub cpu: bool,
     /// Shorter lock waits and parks are not recorded.
     pub lock_threshold: Duration,
     /// How often to trim each JVM's native heap; `None` for never.
@@ -90,6 +95,7 @@ impl Default for Options {
             labels: BTreeMap::new(),
             labels_from_environment: BTreeMap::new(),
             max_events: 10_000,
+            cpu: false,
             lock_threshold: Duration::from_millis(1),
             trim_interval: None,
             lease: Duration::from_secs(90),

@@ -36,6 +36,10 @@ pub struct RunFlags {
     #[arg(long, value_name = "FILE")]
     keep: Option<PathBuf>,
 
+    /// Load the probe into each JVM, to see how many bytes each line still holds
+    #[arg(long)]
+    probe: bool,
+
     /// Take no thread dumps. Deadlocks, and the code that holds a monitor, then go unseen
     #[arg(long)]
     no_thread_dumps: bool,
@@ -56,6 +60,9 @@ pub fn run(flags: &RunFlags) -> anyhow::Result<ExitCode> {
     let mut options = Options::default();
     options.thread_dumps = !flags.no_thread_dumps;
     let (launch, stop) = (Launch::new(options)?, Stop::default());
+    if flags.probe {
+        launch.add_probe()?;
+    }
 
     let (status, jvms) = thread::scope(|scope| {
         let follower = scope.spawn(|| launch.follow(&stop));
@@ -136,7 +143,7 @@ fn report_on(jvms: Vec<Launched>, launch: Launch, flags: &RunFlags) -> anyhow::R
         let error = jvm.read(|batch| recordings.store(&batch)).err().or(cut);
         match services.iter_mut().find(|other| other.service == service) {
             Some(other) => other.error = other.error.take().or(error),
-            None => services.push(Imported { service, error }),
+            None => services.push(Imported { service, error, notes: Vec::new() }),
         }
     }
     drop(launch);

@@ -9,6 +9,7 @@ mod clock;
 mod database;
 pub mod findings;
 pub mod jvm;
+pub mod probe;
 mod process;
 mod server;
 

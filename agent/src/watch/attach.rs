@@ -111,7 +111,7 @@ impl<'a> Attach<'a> {
     fn open(&mut self) -> Result<UnixStream, Refusal> {
         let deadline = Instant::now() + SOCKET_WAIT;
         loop {
-            if let Some(stream) = self.connect()? {
+            if let Some(stream) = connect(self.jvm, &self.jvm.socket_name())? {
                 self.trigger = None;
                 return Ok(stream);
             }
@@ -119,7 +119,7 @@ impl<'a> Attach<'a> {
                 self.jvm.check_signal()?;
                 let name = format!(".attach_pid{}", self.jvm.own_pid);
                 let trigger = self.create(&name, "")?;
-                self.jvm.process.send_sigquit().map_err(|_| self.no_access())?;
+                self.jvm.process.send_sigquit().map_err(|_| no_access(self.jvm))?;
                 self.trigger = Some(trigger);
             }
             if self.jvm.process.wait(Duration::from_millis(10)) {
@@ -129,35 +129,6 @@ impl<'a> Attach<'a> {
                 return Err(Refusal::NoSocket);
             }
         }
-    }
-
-    /// `None` if nothing listens. A JVM that was killed leaves its socket for the next with its pid.
-    fn connect(&self) -> Result<Option<UnixStream>, Refusal> {
-        let tmp = self.jvm.tmp()?;
-        let path = within(&tmp, &self.jvm.socket_name());
-        if path.is_symlink() {
-            return Err(Refusal::ForeignSocket);
-        }
-        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        let connect = || {
-            let socket =
-                rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-            rustix::net::connect(&socket, &SocketAddrUnix::new(&path)?)?;
-            let peer = rustix::net::sockopt::socket_peercred(&socket)?;
-            Ok((socket, peer.pid.as_raw_nonzero().get()))
-        };
-        match as_user(self.jvm.owner, connect)? {
-            Ok((socket, peer)) if peer as u32 == self.jvm.process.pid => Ok(Some(socket.into())),
-            Ok(_) => Err(Refusal::ForeignSocket),
-            Err(Errno::NOENT | Errno::CONNREFUSED) => Ok(None),
-            Err(Errno::AGAIN) => Err(Refusal::NoAnswer),
-            Err(Errno::ACCESS) => Err(self.no_access()),
-            Err(error) => Err(Refusal::Io(error.into())),
-        }
-    }
-
-    fn no_access(&self) -> Refusal {
-        Refusal::NoAccess { uid: self.jvm.owner.0 }
     }
 
     /// Makes a file in the JVM's `/tmp`, owned by the JVM's user as HotSpot requires.
@@ -180,6 +151,36 @@ impl Drop for OwnFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
+}
+
+/// Connects to a socket of the JVM's own in its `/tmp`, without blocking. `None` if nothing listens:
+/// a JVM that was killed leaves its sockets for the next with its pid.
+pub(super) fn connect(jvm: &Jvm, name: &str) -> Result<Option<UnixStream>, Refusal> {
+    let tmp = jvm.tmp()?;
+    let path = within(&tmp, name);
+    if path.is_symlink() {
+        return Err(Refusal::ForeignSocket);
+    }
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let connect = || {
+        let socket =
+            rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+        rustix::net::connect(&socket, &SocketAddrUnix::new(&path)?)?;
+        let peer = rustix::net::sockopt::socket_peercred(&socket)?;
+        Ok((socket, peer.pid.as_raw_nonzero().get()))
+    };
+    match as_user(jvm.owner, connect)? {
+        Ok((socket, peer)) if peer as u32 == jvm.process.pid => Ok(Some(socket.into())),
+        Ok(_) => Err(Refusal::ForeignSocket),
+        Err(Errno::NOENT | Errno::CONNREFUSED) => Ok(None),
+        Err(Errno::AGAIN) => Err(Refusal::NoAnswer),
+        Err(Errno::ACCESS) => Err(no_access(jvm)),
+        Err(error) => Err(Refusal::Io(error.into())),
+    }
+}
+
+fn no_access(jvm: &Jvm) -> Refusal {
+    Refusal::NoAccess { uid: jvm.owner.0 }
 }
 
 /// Runs `action` as another user, if we may, on a thread that ends with it.

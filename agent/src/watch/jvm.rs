@@ -155,7 +155,7 @@ impl<'a> Jvm<'a> {
     }
 
     /// The rest of the last option that starts so.
-    fn option(&self, start: &str) -> Option<String> {
+    pub fn option(&self, start: &str) -> Option<String> {
         let variable = |name| self.process.variable(name).unwrap_or_default().replace(' ', "\0");
         let arguments = self.process.read("cmdline").unwrap_or_default();
         let sources = [

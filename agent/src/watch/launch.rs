@@ -4,11 +4,12 @@
 //! and so records into our folder by itself. A `companion` adds what no recording holds.
 
 mod companion;
+mod suspects;
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, thread};
@@ -16,11 +17,13 @@ use std::{env, thread};
 use anyhow::{Context, ensure};
 use heapgauge_jfr::Import;
 use heapgauge_model::{Batch, BatchName, Instance, Origin};
+use rustix::fs::StatVfsMountFlags;
 use tempfile::TempDir;
 
 use self::companion::Notes;
 use super::Options;
 use super::discovery::Scanner;
+use super::probe::write_probe;
 use super::process::Process;
 use super::recorder::{self, STACK_DEPTH};
 use crate::Stop;
@@ -90,6 +93,21 @@ impl Launch {
             ),
         )?;
         Ok(Self { folder, options, most_bytes })
+    }
+
+    /// Has each JVM load the probe.
+    pub fn add_probe(&self) -> anyhow::Result<()> {
+        let library = self.folder.path().join("probe.so");
+        let is_noexec =
+            rustix::fs::statvfs(self.folder.path())?.f_flag.contains(StatVfsMountFlags::NOEXEC);
+        ensure!(
+            !is_noexec && !library.to_string_lossy().contains('='),
+            "a JVM cannot load the probe from the temporary folder; set TMPDIR to one that is not \
+             mounted noexec and has no = in its path"
+        );
+        write_probe(&library)?;
+        let mut options = File::options().append(true).open(self.folder.path().join("options"))?;
+        Ok(writeln!(options, "\"-agentpath:{}\"", library.display())?)
     }
 
     /// The variable to give the command, which keeps any options that the user has put in it.
@@ -202,30 +220,33 @@ impl Launched {
     /// Gives all that is known of it to `store`. After an error in its recording, the rest is still given.
     pub fn read(self, mut store: impl FnMut(Batch) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let recording = self.recording()?;
-        let Self { name, notes, .. } = self;
+        let Self { name, mut notes, .. } = self;
         let commands_ns = notes.as_ref().map(|notes| notes.commands_ns.clone()).unwrap_or_default();
         let mut import =
             Import::new(recording, name, BTreeMap::new()).with_own_commands(commands_ns);
         let (mut last, mut result) = (None::<Instance>, Ok(()));
         for batches in import.by_ref() {
-            for batch in batches.unwrap_or_else(|error| {
+            for mut batch in batches.unwrap_or_else(|error| {
                 result = Err(error);
                 Vec::new()
             }) {
                 last = Some(batch.instance.clone());
+                if let Some(tap) = notes.as_mut().and_then(|notes| notes.tap.as_mut()) {
+                    tap.amend(&mut batch.records);
+                }
                 store(batch)?;
             }
         }
         if let Some(mut notes) = notes {
             let instance = notes.complete(last);
-            let origin = Origin::Run(rand::random());
-            for (records, sequence) in notes.batcher.take().into_iter().zip(0..) {
-                store(Batch {
-                    name: BatchName::new(origin, sequence),
-                    instance: instance.clone(),
-                    records,
-                })?;
-            }
+            let mut name = BatchName::new(Origin::Run(rand::random()), 0);
+            let mut store_own = |records| {
+                store(Batch { name, instance: instance.clone(), records })?;
+                name.sequence += 1;
+                Ok(())
+            };
+            notes.batcher.take().into_iter().try_for_each(&mut store_own)?;
+            notes.tap.map_or(Ok(()), |tap| tap.replay(store_own))?;
         }
         Ok(result?)
     }

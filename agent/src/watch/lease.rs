@@ -21,6 +21,11 @@ const SECOND_NS: i64 = 1_000_000_000;
 /// restarted needs them until their events have been sent.
 const OVERLAP: Duration = Duration::from_secs(8);
 
+/// The JVM writes its leak suspects when a lease stops. They are also asked for this soon after the
+/// first starts, and whenever no lease has stopped for this long.
+const FIRST_SUSPECTS: Duration = Duration::from_secs(20);
+const LATER_SUSPECTS: Duration = Duration::from_secs(70);
+
 /// Our recordings in one JVM.
 pub(super) struct Lease {
     length: Duration,
@@ -29,6 +34,7 @@ pub(super) struct Lease {
     /// The lease before, and when to stop it.
     replaced: Option<(RecordingId, Instant)>,
     burst: Option<Running>,
+    suspects_due: Instant,
     /// Whether there may be recordings of ours that we do not know by id.
     untidy: bool,
 }
@@ -62,7 +68,8 @@ impl Lease {
         length: Duration,
     ) -> Self {
         let current = Running { id, ends: started + length };
-        Self { length, current, settings, replaced: None, burst: None, untidy: true }
+        let suspects_due = Instant::now() + FIRST_SUSPECTS;
+        Self { length, current, settings, replaced: None, burst: None, suspects_due, untidy: true }
     }
 
     /// When recording ends, or ended, unless the lease is replaced.
@@ -100,13 +107,15 @@ impl Lease {
             Sampling::For(_) => self.settings.allocations,
             _ => sampling == Sampling::Continuous,
         };
-        let settings = LeaseSettings { allocations, lock_threshold };
+        let settings = LeaseSettings { allocations, lock_threshold, ..self.settings };
         if settings != self.settings || self.current.ends - Instant::now() <= self.length / 3 {
             self.replace(controls, settings)?;
         }
         if let Some((id, _)) = self.replaced.take_if(|(_, due)| *due <= Instant::now()) {
+            self.suspects_due = Instant::now() + LATER_SUSPECTS;
             self.rotating(controls, |recorder| recorder.stop(id))?;
         }
+        self.ask_for_suspects_if_due(controls)?;
         let burst = match sampling {
             Sampling::For(time) if !allocations => Some(self.burst_for(controls, time)?),
             _ => None,
@@ -131,6 +140,17 @@ impl Lease {
         let older = self.replaced.replace((self.current.id, due));
         (self.current, self.settings) = (Running { id, ends: started + length }, settings);
         older.map_or(Ok(()), |(id, _)| self.rotating(controls, |recorder| recorder.stop(id)))
+    }
+
+    fn ask_for_suspects_if_due(&mut self, controls: &mut Controls) -> Result<(), Refusal> {
+        if Instant::now() >= self.suspects_due {
+            self.suspects_due = Instant::now() + LATER_SUSPECTS;
+            if self.settings.allocations && controls.recorder.can_keep_suspects() {
+                let id = self.rotating(controls, |recorder| recorder.start_suspects(OVERLAP))?;
+                self.rotating(controls, |recorder| recorder.stop(id))?;
+            }
+        }
+        Ok(())
     }
 
     /// A burst that lasts this long, and would end soon after even without us.

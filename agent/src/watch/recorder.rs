@@ -35,6 +35,14 @@ const STACK: (&str, &str) = ("stackTrace", "true");
 const ALLOCATION_EVENTS: [Event; 2] =
     [("ObjectAllocationInNewTLAB", &[STACK]), ("ObjectAllocationOutsideTLAB", &[STACK])];
 
+const CPU_EVENT: Event = ("ExecutionSample", &[("period", "20ms")]);
+
+/// With any other cutoff, the JVM stops for as long as it takes to find paths to the roots.
+const SUSPECT_EVENT: Event = ("OldObjectSample", &[STACK, ("cutoff", "0ns")]);
+
+/// Before this version, keeping suspects slows the application down.
+const FIRST_TO_KEEP_SUSPECTS: [u32; 3] = [17, 0, 3];
+
 /// From this release on, starting a chunk waits until the Flight Recorder's time has moved on. After
 /// a step back of the clock that time stands still, so the first new chunk is the last for as long.
 const FIRST_TO_WAIT_FOR_THE_CLOCK: u32 = 22;
@@ -49,6 +57,7 @@ pub(super) struct Recorder<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct LeaseSettings {
     pub allocations: bool,
+    pub cpu: bool,
     pub lock_threshold: Duration,
 }
 
@@ -89,6 +98,12 @@ impl<'a> Recorder<'a> {
         self.release() >= Some(FIRST_TO_WAIT_FOR_THE_CLOCK)
     }
 
+    /// Whether it is safe to ask for leak suspects.
+    pub fn can_keep_suspects(&self) -> bool {
+        let collector = self.attach.jvm().counters().collector();
+        can_keep_suspects(self.version.as_deref().unwrap_or_default(), collector)
+    }
+
     /// Makes stacks whole. It works only before a JVM's first recording, and a depth that the user
     /// has chosen is left as it is.
     pub fn deepen_stacks(&mut self) -> Result<(), Refusal> {
@@ -105,8 +120,10 @@ impl<'a> Recorder<'a> {
         duration: Duration,
         first: bool,
     ) -> Result<RecordingId, Refusal> {
+        // Suspects cost a stack at each new TLAB, which is what part-time sampling is there to save.
+        let suspects = (settings.allocations && self.can_keep_suspects()).then_some(SUSPECT_EVENT);
         self.start(
-            &lease_settings(settings, &[]),
+            &lease_settings(settings, suspects.as_slice()),
             duration,
             if first { FIRST_TIMEOUT } else { TIMEOUT },
         )
@@ -114,6 +131,11 @@ impl<'a> Recorder<'a> {
 
     pub fn start_burst(&mut self, duration: Duration) -> Result<RecordingId, Refusal> {
         self.start(&configuration(&ALLOCATION_EVENTS), duration, TIMEOUT)
+    }
+
+    /// Starts a recording at whose stop the JVM writes its leak suspects.
+    pub fn start_suspects(&mut self, duration: Duration) -> Result<RecordingId, Refusal> {
+        self.start(&configuration(&[SUSPECT_EVENT]), duration, TIMEOUT)
     }
 
     /// Ends the current chunk, by starting a recording of nothing.
@@ -158,6 +180,13 @@ impl<'a> Recorder<'a> {
     }
 }
 
+/// Keeping them can crash Shenandoah, and makes generational ZGC stall.
+fn can_keep_suspects(version: &str, collector: Option<&str>) -> bool {
+    let numbers = version.split(['-', '+']).next().unwrap_or_default().split('.');
+    let numbers = numbers.map_while(|number| number.parse::<u32>().ok());
+    matches!(collector, Some("G1" | "Parallel" | "Serial")) && numbers.ge(FIRST_TO_KEEP_SUSPECTS)
+}
+
 /// The settings of a recording that a JVM starts by itself, and that is read as a file.
 pub(super) fn launch_settings(lock_threshold: Duration) -> String {
     // These show what a monitor's holder was doing, to a reader who has only the file.
@@ -165,7 +194,7 @@ pub(super) fn launch_settings(lock_threshold: Duration) -> String {
     let calls = ["ThreadSleep", "SocketRead", "SocketWrite", "FileRead", "FileWrite", "FileForce"];
     let mut events = Vec::from(calls.map(|name| (name, slow)));
     events.push(("JVMInformation", &[("period", "beginChunk")]));
-    lease_settings(LeaseSettings { allocations: true, lock_threshold }, &events)
+    lease_settings(LeaseSettings { allocations: true, cpu: true, lock_threshold }, &events)
 }
 
 fn lease_settings(settings: LeaseSettings, more: &[Event]) -> String {
@@ -202,6 +231,7 @@ fn lease_settings(settings: LeaseSettings, more: &[Event]) -> String {
         ("MetaspaceSummary", &[]),
     ];
     events.extend(ALLOCATION_EVENTS.into_iter().filter(|_| settings.allocations));
+    events.extend(settings.cpu.then_some(CPU_EVENT));
     configuration(&[&events, more].concat())
 }
 
@@ -248,6 +278,23 @@ mod tests {
                      Recording 3: name=heapgauge-watch-1f duration=90s (running)\n\
                      Recording 4: name=heapgauge-watch-2e duration=90s (stopped)\n";
         assert_eq!(reply.lines().filter_map(ours).collect::<Vec<_>>(), [RecordingId(3)]);
+    }
+
+    #[test]
+    fn suspects_are_kept_only_where_that_is_safe() {
+        for (version, collector, expected) in [
+            ("17.0.3", Some("G1"), true),
+            ("17.0.15", Some("Parallel"), true),
+            ("25-internal", Some("Serial"), true),
+            ("17.0.2", Some("G1"), false),
+            ("17", Some("G1"), false),
+            ("11.0.25", Some("G1"), false),
+            ("25.0.2", Some("ZGC"), false),
+            ("25.0.2", Some("Shenandoah"), false),
+            ("25.0.2", None, false),
+        ] {
+            assert_eq!(can_keep_suspects(version, collector), expected, "{version} {collector:?}");
+        }
     }
 
     #[test]

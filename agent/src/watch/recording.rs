@@ -39,12 +39,12 @@ const CLOCK_DOUBT: Duration = Duration::from_secs(3);
 /// The JVM starts a chunk by itself at 12 MiB. While its clock is behind, we must stop before that.
 const LAST_CHUNK_BYTES: u64 = 9 << 20;
 
-pub(super) struct Recording<'a> {
+pub(super) struct Recording {
     pub tail: Tail,
     /// The command that started it.
     pub attach_event: TimedEvent,
     pub began: Instant,
-    options: &'a Options,
+    max_events: u64,
     lease: Lease,
     /// The tail reaches the repository through this.
     repository: File,
@@ -65,14 +65,16 @@ pub(super) struct Started {
     pub lease: Lease,
     pub repository: File,
     pub limits: Limits,
+    /// The budget of allocation events a second.
+    pub max_events: u64,
     pub start_ns: i64,
     pub took: Duration,
 }
 
-impl<'a> Recording<'a> {
+impl Recording {
     /// `resume` is where an earlier agent had come to, and when its recording ended.
-    pub fn new(started: Started, resume: Option<(Position, i64)>, options: &'a Options) -> Self {
-        let Started { lease, repository, limits, start_ns, took } = started;
+    pub fn new(started: Started, resume: Option<(Position, i64)>, options: &Options) -> Self {
+        let Started { lease, repository, limits, max_events, start_ns, took } = started;
         let (folder, started_ns) = (within(&repository, ""), start_ns..now_ns());
         let mut tail = match resume {
             Some((position, until_ns)) => Tail::resume(folder, position, until_ns, started_ns),
@@ -84,10 +86,10 @@ impl<'a> Recording<'a> {
             tail,
             attach_event: TimedEvent::new(TimedKind::Attach, "JFR.start".into(), start_ns, took_ns),
             began: now,
-            options,
+            max_events,
             lease,
             repository,
-            budget: Budget::new(options.max_events, rand::random(), now_ns()),
+            budget: Budget::new(max_events, rand::random(), now_ns()),
             wait_budget: WaitBudget::new(options.lock_threshold, now),
             limits,
             headroom_due: now,
@@ -115,7 +117,7 @@ impl<'a> Recording<'a> {
 
     pub fn follow_clock_step(&mut self) {
         self.tail.follow_clock_step(now_ns);
-        self.budget = Budget::new(self.options.max_events, rand::random(), now_ns());
+        self.budget = Budget::new(self.max_events, rand::random(), now_ns());
         self.lease.replace_soon();
         self.clock_stepped = Some(Instant::now());
     }

@@ -82,6 +82,8 @@ pub(super) enum Refusal {
     ClockBehind,
     #[error("our recording was stopped, or its folder was removed or moved")]
     RecordingGone,
+    #[error("the probe that was counting allocations for our recording has gone")]
+    ProbeGone,
     #[error(
         "the JVM is near its limit of {limit} open files, and a recording that cannot open one \
          aborts the JVM; raise the limit"
@@ -97,7 +99,7 @@ impl Refusal {
         use Refusal::*;
         Some(match self {
             Ended | EndedWhileAttaching | NotJvm | OpenJ9 | Starting | NotItsTurn
-            | AlreadyWatched | RecordingGone => return None,
+            | AlreadyWatched | RecordingGone | ProbeGone => return None,
             AttachDisabled
             | NoSignalHandler
             | Embedded

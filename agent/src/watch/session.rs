@@ -17,6 +17,7 @@ use super::dumps::Dumps;
 use super::journal::Journal;
 use super::jvm::Jvm;
 use super::memory::Memory;
+use super::probe::Probe;
 use super::recorder::{NAME_PREFIX, Recorder};
 use super::recording::Recording;
 use super::refusal::Refusal;
@@ -42,7 +43,8 @@ pub(super) struct Session<'a> {
     context: &'a Context<'a>,
     recorder: Recorder<'a>,
     starter: Starter,
-    recording: Option<Recording<'a>>,
+    recording: Option<Recording>,
+    probe: Probe<'a>,
     /// Where an earlier agent had come to, and when its recording ended, until we have gone on.
     resume: Option<(Position, i64)>,
     obstacle: Option<Obstacle>,
@@ -69,15 +71,17 @@ impl<'a> Session<'a> {
         let instance = identity::instance(jvm, context.options);
         let (journal, resume) = Journal::open(context.agent, instance, jvm.process)?;
         let cgroup = Cgroup::of(jvm.process);
+        let accounted_ns = resume.map(|(position, _)| position.window_end_ns).filter(|&ns| ns > 0);
         Ok(Self {
             jvm,
             context,
             recorder: Recorder::new(jvm),
             starter: Starter::default(),
             recording: None,
+            probe: Probe::new(jvm, context.options, accounted_ns),
             resume: resume.filter(|(position, _)| position.offset > 0),
             obstacle: None,
-            accounted_ns: resume.map(|(position, _)| position.window_end_ns).filter(|&ns| ns > 0),
+            accounted_ns,
             journal,
             own: Batcher::default(),
             window_end_ns: i64::MAX,
@@ -98,6 +102,7 @@ impl<'a> Session<'a> {
         loop {
             self.follow_clock();
             self.recording.iter_mut().for_each(Recording::read);
+            self.probe.read();
             if self.context.stop.is_requested() {
                 return self.detach();
             }
@@ -140,9 +145,9 @@ impl<'a> Session<'a> {
         if self.recording.is_some() {
             return Ok(());
         }
-        let began_ns = now_ns();
-        let attempt =
-            self.starter.attempt(&mut self.recorder, &self.cgroup, self.context, self.resume);
+        let (began_ns, max_events) = (now_ns(), self.probe.leave_to_recorder());
+        let Self { starter, recorder, cgroup, .. } = self;
+        let attempt = starter.attempt(recorder, cgroup, self.context, max_events, self.resume);
         let Some(attempt) = attempt else {
             self.attaching &= self.recorder.attach.is_waiting();
             return Ok(());
@@ -158,7 +163,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn begin(&mut self, recording: Recording<'a>) {
+    fn begin(&mut self, recording: Recording) {
         let instance = self.journal.instance();
         tracing::info!(service = instance.service, instance = instance.id, "watching");
         // A tail that resumes accounts for the time between by itself.
@@ -214,6 +219,7 @@ impl<'a> Session<'a> {
         let may_command = self.retry_at.is_none_or(|at| Instant::now() >= at);
         let steered = match recording.check(&self.recorder, &self.cgroup) {
             Ok(safe_for) if !may_command => return safe_for,
+            Ok(_) if self.probe.is_missed() => self.stop_recording(&Refusal::ProbeGone),
             Ok(safe_for) => match recording.steer(&mut self.recorder, self.window_end_ns) {
                 Err(gone @ Refusal::RecordingGone) => self.stop_recording(&gone),
                 steered => steered.map(|until_next| until_next.min(safe_for)),
@@ -307,6 +313,9 @@ impl<'a> Session<'a> {
 
     fn send(&mut self, mut windows: Vec<Batcher>) {
         let mut last = windows.pop().unwrap_or_default();
+        windows.iter_mut().for_each(|window| self.probe.amend(window, false));
+        self.probe
+            .amend(&mut last, self.recording.is_none() || self.journal.instance().end.is_some());
         let Records { spans, losses, timed, readings, .. } = self.own.take_uncut();
         spans.into_iter().for_each(|span| last.span(span));
         losses.into_iter().for_each(|loss| last.loss(loss));
@@ -361,6 +370,7 @@ impl<'a> Session<'a> {
         };
         // A JVM that is killed leaves its chunks, and a crash loop would fill its disk with ours.
         tail.inspect(|tail| tail.delete_chunks_if_all_from(NAME_PREFIX));
+        self.probe.tidy();
         self.finish(reason);
         self.journal.remove();
         match reason {

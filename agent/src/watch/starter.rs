@@ -53,20 +53,21 @@ pub(super) fn check_from_outside(jvm: &Jvm, cgroup: &Cgroup) -> Result<(), Refus
 
 impl Starter {
     /// `None` if it is not time to try. `resume` is where an earlier agent had come to.
-    pub fn attempt<'a>(
+    pub fn attempt(
         &mut self,
         recorder: &mut Recorder,
         cgroup: &Cgroup,
-        context: &'a Context,
+        context: &Context,
+        max_events: u64,
         resume: Option<(Position, i64)>,
-    ) -> Option<Result<Recording<'a>, Refusal>> {
+    ) -> Option<Result<Recording, Refusal>> {
         if self.given_up || self.next_attempt.is_some_and(|at| Instant::now() < at) {
             return None;
         }
         self.has_asked = false;
         let started = match self.check(recorder, cgroup) {
             Ok(()) if self.troubled.is_some_and(|at| at.elapsed() < self.calm) => return None,
-            Ok(()) => self.start(recorder, context),
+            Ok(()) => self.start(recorder, context, max_events),
             Err(refusal) => {
                 self.troubled = Some(Instant::now());
                 Err(refusal)
@@ -109,7 +110,12 @@ impl Starter {
         check_from_outside(recorder.attach.jvm(), cgroup)
     }
 
-    fn start(&mut self, recorder: &mut Recorder, context: &Context) -> Result<Started, Refusal> {
+    fn start(
+        &mut self,
+        recorder: &mut Recorder,
+        context: &Context,
+        max_events: u64,
+    ) -> Result<Started, Refusal> {
         let _turn = context.turnstile.enter().ok_or(Refusal::NotItsTurn)?;
         let (jvm, options) = (recorder.attach.jvm(), context.options);
         let (folder, mut disk) = (jvm.temporary_folder()?, Disk::default());
@@ -121,8 +127,9 @@ impl Starter {
         jvm.process.wait(room::SHORTEST_LOOK);
         disk.check(&folder, true)?;
 
-        let allocations = Budget::starts_continuous(options.max_events);
-        let settings = LeaseSettings { allocations, lock_threshold: options.lock_threshold };
+        let allocations = Budget::starts_continuous(max_events);
+        let settings =
+            LeaseSettings { allocations, cpu: options.cpu, lock_threshold: options.lock_threshold };
         let (began, start_ns) = (Instant::now(), now_ns());
         if !jvm.has_recorded() {
             recorder.deepen_stacks().inspect_err(|_| self.back_off())?;
@@ -131,7 +138,7 @@ impl Starter {
             recorder.start_lease(settings, options.lease, true).inspect_err(|_| self.back_off())?;
         let (took, lease) = (began.elapsed(), Lease::new(id, settings, began, options.lease));
         match self.open_repository(recorder) {
-            Ok(repository) => Ok(Started { lease, repository, limits, start_ns, took }),
+            Ok(repository) => Ok(Started { lease, repository, limits, max_events, start_ns, took }),
             Err(refusal) => {
                 // If this fails too, the lease ends by itself.
                 let _ = recorder.stop(id);

@@ -1,21 +1,23 @@
 //! Stays beside one launched JVM, and notes what its recording cannot hold: its native memory, its
-//! thread dumps, and how it ended.
+//! thread dumps, its probe's samples, and how it ended.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use heapgauge_model::{Batcher, End, EndReason, Instance};
 
+use super::suspects::Suspects;
 use super::{Launch, RECORDING_NAME};
 use crate::Stop;
 use crate::process::now_ns;
-use crate::watch::attach::Attach;
 use crate::watch::cgroup::Cgroup;
 use crate::watch::dumps::Dumps;
 use crate::watch::identity;
 use crate::watch::jvm::Jvm;
 use crate::watch::memory::Memory;
+use crate::watch::probe::Tap;
 use crate::watch::process::Process;
+use crate::watch::recorder::Recorder;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -31,6 +33,7 @@ pub(super) struct Notes {
     pub batcher: Batcher,
     /// When our commands were under way.
     pub commands_ns: Vec<Range<i64>>,
+    pub tap: Option<Tap>,
 }
 
 /// `None` if it ended before it could be looked at.
@@ -38,33 +41,45 @@ pub(super) fn accompany(process: &Process, launch: &Launch, stop: &Stop) -> Opti
     let options = &launch.options;
     let mut jvm = Jvm::inspect(process).ok()?;
     let instance = identity::instance(&jvm, options);
-    let mut notes =
-        Notes { pid: process.pid, instance, batcher: Batcher::default(), commands_ns: Vec::new() };
+    let mut notes = Notes {
+        pid: process.pid,
+        instance,
+        batcher: Batcher::default(),
+        commands_ns: Vec::new(),
+        tap: None,
+    };
     while jvm.check_started().is_err() && !process.wait(POLL) {
         // Its counters may not have been there at the first look.
         jvm = Jvm::inspect(process).unwrap_or(jvm);
     }
     // It has started its recording by now, which was of our making too.
     notes.commands_ns.push(0..now_ns());
-    let (mut attach, cgroup) = (Attach::new(&jvm), Cgroup::of(process));
+    let (mut recorder, cgroup) = (Recorder::new(&jvm), Cgroup::of(process));
+    notes.tap = Tap::open(&jvm, launch.folder.path(), launch.most_bytes, options.lock_threshold);
     let (mut memory, mut dumps) = (Memory::new(&cgroup), Dumps::new());
-    let mut readings_due = Instant::now();
+    let (mut readings_due, mut suspects) = (Instant::now(), Suspects::new());
     while !process.wait(POLL) && !stop.is_requested() {
         if Instant::now() >= readings_due {
-            memory.record(&mut attach, true, None, &cgroup, &mut notes.batcher);
+            memory.record(&mut recorder.attach, true, None, &cgroup, &mut notes.batcher);
             readings_due = Instant::now() + READING_INTERVAL;
         }
-        if options.thread_dumps && attach.answers() {
-            notes.commands_ns.extend(dumps.take_if_due(&mut attach, &mut notes.batcher));
+        if options.thread_dumps && recorder.attach.answers() {
+            notes.commands_ns.extend(dumps.take_if_due(&mut recorder.attach, &mut notes.batcher));
+        }
+        match &mut notes.tap {
+            Some(tap) => tap.read(&jvm),
+            None => notes.commands_ns.extend(suspects.ask_if_due(&mut recorder, &cgroup)),
         }
     }
+    notes.tap.iter_mut().for_each(|tap| tap.read(&jvm));
     let reason = if process.has_ended() {
         memory.cause_of_end(&jvm, &cgroup, &mut notes.batcher).unwrap_or(EndReason::Unknown)
     } else {
+        suspects.stop(&mut recorder);
         let file =
             launch.folder.path().join(format!("ended/hotspot-pid-{}-stopped.jfr", jvm.own_pid));
         let command = format!("JFR.stop name={RECORDING_NAME} filename=\"{}\"", file.display());
-        if let Err(refusal) = attach.command(&command, STOP_TIMEOUT) {
+        if let Err(refusal) = recorder.attach.command(&command, STOP_TIMEOUT) {
             tracing::warn!(
                 pid = process.pid,
                 "a JVM outlives the command, and goes on recording: {refusal}"

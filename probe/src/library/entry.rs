@@ -1,0 +1,173 @@
+//! Where the JVM calls the probe. No panic gets past these functions.
+
+use std::ffi::{c_char, c_void};
+use std::fs;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Mutex, OnceLock};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use super::jvm::{Callbacks, Capability, EventKind, Jni, Jvmti, Object, Vm};
+use super::keeper::Keeper;
+use super::outlet::Outlet;
+use super::sampler::{INTERVAL_BYTES, Queued, Sampler};
+use crate::wire::Hello;
+
+/// From this release on, a virtual thread that waits for a monitor leaves no Flight Recorder event.
+const FIRST_TO_UNMOUNT: u16 = 24;
+
+/// The longest that an exit waits for the last samples to be written. No write waits for a reader.
+const LAST_TICK: Duration = Duration::from_millis(100);
+
+/// The JVM's callbacks carry no context.
+static PROBE: OnceLock<Probe> = OnceLock::new();
+
+struct Probe {
+    vm: Vm,
+    jvmti: Jvmti,
+    sampler: Sampler,
+    sends_waits: bool,
+    /// The keeper takes this when it starts.
+    queue: Mutex<Option<Receiver<Queued>>>,
+    /// The keeper's thread, and a channel that closes when it has written its last.
+    keeper: Mutex<Option<(Thread, Receiver<()>)>>,
+    /// Relaxed throughout: it guards no data, and a thread that sees it late takes one more sample.
+    is_off: AtomicBool,
+    is_exiting: AtomicBool,
+}
+
+/// `Agent_OnLoad`. It always reports success, since anything else would stop the JVM.
+#[cfg_attr(shared_library, unsafe(export_name = "Agent_OnLoad"))]
+pub extern "C" fn on_load(vm: Vm, _options: *const c_char, _reserved: *mut c_void) -> i32 {
+    let _ = panic::catch_unwind(AssertUnwindSafe(|| load(vm)));
+    0
+}
+
+fn load(vm: Vm) -> Option<()> {
+    use Capability::*;
+    // The library has its own copy of the standard library, so this silences nobody else.
+    panic::set_hook(Box::new(|_| {}));
+    let jvmti = vm.jvmti()?;
+    // Only one agent can sample, so a second copy of the probe ends here.
+    jvmti.add(&[SampledAllocations, LineNumbers, CollectionEvents])?;
+    let sends_waits = jvmti.release() >= FIRST_TO_UNMOUNT
+        && jvmti.add(&[MonitorEvents, VirtualThreads]).is_some();
+    let (sampler, queue) = Sampler::new(jvmti);
+    let (queue, (keeper, is_off, is_exiting)) = (Mutex::new(Some(queue)), Default::default());
+    PROBE.set(Probe { vm, jvmti, sampler, sends_waits, queue, keeper, is_off, is_exiting }).ok()?;
+    jvmti.set_callbacks(&Callbacks {
+        vm_init,
+        vm_death,
+        monitor_contended_enter,
+        monitor_contended_entered,
+        collection_finish,
+        sampled_object_alloc,
+    })?;
+    jvmti.set_sampling_interval(INTERVAL_BYTES)?;
+    jvmti.notify(EventKind::VmDeath, true)?;
+    jvmti.notify(EventKind::VmInit, true)?;
+    // A thread counts bytes only from its next TLAB, so this must come before any has one.
+    jvmti.notify(EventKind::SampledObjectAlloc, true)?;
+    jvmti.notify(EventKind::CollectionFinish, true)
+}
+
+fn guarded(work: impl FnOnce(&'static Probe)) {
+    if let Some(probe) = PROBE.get().filter(|probe| !probe.is_off.load(Ordering::Relaxed))
+        && panic::catch_unwind(AssertUnwindSafe(|| work(probe))).is_err()
+    {
+        probe.is_off.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Probe {
+    fn start(&'static self) -> Option<()> {
+        let (queue, (finished, has_finished)) = (self.queue.lock().ok()?.take()?, mpsc::channel());
+        let (release, keeps_young) = (self.jvmti.release(), has_generational_zgc());
+        // The socket is there before the JVM counts as started, so an agent's first look finds it.
+        let hello = Hello { release, keeps_young, sends_waits: self.sends_waits, since_ns: 0 };
+        let outlet = Outlet::open(hello).ok()?;
+        self.jvmti.notify(EventKind::MonitorContendedEnter, self.sends_waits);
+        self.jvmti.notify(EventKind::MonitorContendedEntered, self.sends_waits);
+        let keep = move || {
+            self.vm.attached(c"heapgauge probe", |jni| {
+                guarded(|_| Keeper::new(jni, &self.sampler, queue, outlet).run(&self.is_off));
+                drop(finished);
+                if !self.is_exiting.load(Ordering::Relaxed) {
+                    self.stop_events();
+                }
+            });
+            self.turn_off();
+        };
+        let keeper = thread::Builder::new().name("heapgauge probe".into()).spawn(keep).ok()?;
+        *self.keeper.lock().ok()? = Some((keeper.thread().clone(), has_finished));
+        Some(())
+    }
+
+    fn turn_off(&self) {
+        self.is_off.store(true, Ordering::Relaxed);
+    }
+
+    /// Spares the JVM the calls of a probe that is off. It needs a thread of the JVM's.
+    fn stop_events(&self) {
+        use EventKind::*;
+        for kind in
+            [SampledObjectAlloc, CollectionFinish, MonitorContendedEnter, MonitorContendedEntered]
+        {
+            self.jvmti.notify(kind, false);
+        }
+    }
+}
+
+extern "C" fn vm_init(_: Jvmti, _: Jni, _thread: Object) {
+    guarded(|probe| {
+        if probe.start().is_none() {
+            probe.turn_off();
+            probe.stop_events();
+        }
+    });
+}
+
+extern "C" fn vm_death(_: Jvmti, _: Jni) {
+    guarded(|probe| {
+        probe.is_exiting.store(true, Ordering::Relaxed);
+        probe.turn_off();
+        if let Some((thread, has_finished)) = probe.keeper.lock().ok().and_then(|mut it| it.take())
+        {
+            thread.unpark();
+            let _ = has_finished.recv_timeout(LAST_TICK);
+        }
+    });
+}
+
+extern "C" fn sampled_object_alloc(
+    _: Jvmti,
+    jni: Jni,
+    thread: Object,
+    object: Object,
+    class: Object,
+    bytes: i64,
+) {
+    guarded(|probe| probe.sampler.allocated(jni, thread, object, class, bytes.max(1) as u64));
+}
+
+extern "C" fn monitor_contended_enter(_: Jvmti, jni: Jni, thread: Object, _monitor: Object) {
+    guarded(|probe| probe.sampler.begins_to_wait(jni, thread));
+}
+
+extern "C" fn monitor_contended_entered(_: Jvmti, jni: Jni, thread: Object, monitor: Object) {
+    guarded(|probe| probe.sampler.has_waited(jni, thread, monitor));
+}
+
+/// The world is stopped, and the JVM must not be called.
+extern "C" fn collection_finish(_: Jvmti) {
+    guarded(|probe| probe.sampler.has_collected.store(true, Ordering::Relaxed));
+}
+
+/// Its young collections treat weak references as strong. JVMTI does not name the collector, but
+/// its threads do.
+fn has_generational_zgc() -> bool {
+    let mut tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    tasks.any(|task| fs::read(task.path().join("comm")).is_ok_and(|name| name == b"ZDriverMinor\n"))
+}

@@ -1,0 +1,191 @@
+//! The socket, its one reader, and what is waiting to be written to it.
+//!
+//! No write waits. A reader that falls too far behind is dropped, and can connect again.
+
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::clock;
+use super::sampler::Described;
+use super::stacks::{Label, Stack};
+use crate::wire::{self, Event, Hello, Message, Tick};
+
+/// A JVM's first samples are kept this long for an agent that starts with it.
+const FIRST_WAIT: Duration = Duration::from_secs(10);
+
+/// The reader may forget its stacks and methods each time that so many bytes of them have been sent.
+const ERA_BYTES: usize = 2 << 20;
+
+pub struct Outlet {
+    path: PathBuf,
+    listener: UnixListener,
+    pub hello: Hello,
+    opened: Instant,
+    reader: Option<UnixStream>,
+    /// `None` while there is nobody to write for.
+    pending: Option<Vec<u8>>,
+    /// How much of that has been written, and where the open tick's messages start.
+    written: usize,
+    tick_place: usize,
+    /// Labels of any other era are not known to the reader.
+    era: u64,
+    era_bytes: usize,
+    next_label: u32,
+}
+
+impl Outlet {
+    pub fn open(hello: Hello) -> io::Result<Self> {
+        let path = Path::new("/tmp").join(crate::socket_name(std::process::id().into()));
+        let mut outlet = Self {
+            listener: listen(&path)?,
+            path,
+            hello,
+            opened: Instant::now(),
+            reader: None,
+            pending: None,
+            written: 0,
+            tick_place: 0,
+            era: 0,
+            era_bytes: 0,
+            next_label: 0,
+        };
+        outlet.greet(0);
+        Ok(outlet)
+    }
+
+    /// Returns whether there is a new reader, who must be told of all that is held.
+    pub fn begin_tick(&mut self) -> bool {
+        if self.reader.is_none() {
+            self.pending.take_if(|_| self.opened.elapsed() > FIRST_WAIT);
+            // Cleaners of `/tmp` remove old sockets.
+            if !self.path.exists()
+                && let Ok(listener) = listen(&self.path)
+            {
+                self.listener = listener;
+            }
+        }
+        let mut is_new = false;
+        if let Ok((stream, _)) = self.listener.accept()
+            && self.reader.is_none()
+            && stream.set_nonblocking(true).is_ok()
+        {
+            (self.reader, is_new) = (Some(stream), self.pending.is_none());
+        }
+        if is_new {
+            self.greet(clock::wall_ns());
+        }
+        self.tick_place = self.pending.as_mut().map_or(0, Tick::begin);
+        is_new
+    }
+
+    pub fn end_tick(&mut self, time_ns: u64, wall_ns: i64) {
+        if let Some(pending) = &mut self.pending {
+            Tick::end(pending, self.tick_place, time_ns, wall_ns);
+        }
+    }
+
+    fn greet(&mut self, since_ns: i64) {
+        Hello { since_ns, ..self.hello }.write(self.pending.insert(Vec::new()));
+        self.written = 0;
+        self.next_era();
+    }
+
+    fn next_era(&mut self) {
+        (self.era, self.era_bytes, self.next_label) = (self.era + 1, 0, 0);
+    }
+
+    pub fn say(&mut self, message: Message) {
+        let Some(pending) = &mut self.pending else { return };
+        message.write(pending);
+        if pending.len() > wire::MOST_BYTES {
+            (self.reader, self.pending) = (None, None);
+        }
+    }
+
+    /// Says something about an event, after whatever the reader needs to know its stack.
+    pub fn report<'a>(&mut self, event: &'a Described, message: impl Fn(Event<'a>) -> Message<'a>) {
+        if self.pending.is_some() {
+            let (stack, thread) = (self.introduce(&event.stack), event.thread.as_deref());
+            self.say(message(Event { time_ns: event.time_ns, stack, class: &event.class, thread }));
+        }
+    }
+
+    fn introduce(&mut self, stack: &Stack) -> u32 {
+        if self.era_bytes > ERA_BYTES {
+            self.say(Message::Forget);
+            self.next_era();
+        }
+        if let Some(id) = self.new_id(&stack.label) {
+            for method in &stack.methods {
+                if let Some(id) = self.new_id(&method.label) {
+                    self.era_bytes += method.class.len() + method.name.len();
+                    self.say(Message::Method { id, class: &method.class, name: &method.name });
+                }
+            }
+            let methods = stack.methods.iter().map(|method| method.label.id.load(Relaxed));
+            let frames = wire::write_frames(methods.zip(stack.lines.iter().copied()));
+            self.era_bytes += frames.len();
+            self.say(Message::Stack { id, truncated: stack.truncated, frames: &frames });
+        }
+        stack.label.id.load(Relaxed)
+    }
+
+    /// `None` if the reader knows it already.
+    fn new_id(&mut self, label: &Label) -> Option<u32> {
+        (label.era.swap(self.era, Relaxed) != self.era).then(|| {
+            (self.next_label, self.era_bytes) = (self.next_label + 1, self.era_bytes + 32);
+            label.id.store(self.next_label, Relaxed);
+            self.next_label
+        })
+    }
+
+    /// Writes what the socket will take, and returns whether there is no more to write to it.
+    pub fn flush(&mut self) -> bool {
+        let (Some(reader), Some(pending)) = (&mut self.reader, &mut self.pending) else {
+            return true;
+        };
+        while self.written < pending.len() {
+            match reader.write(&pending[self.written..]) {
+                Ok(count @ 1..) => self.written += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    // Moving the rest after each small write would take quadratic time.
+                    if self.written > pending.len() / 8 {
+                        pending.drain(..std::mem::take(&mut self.written));
+                    }
+                    return false;
+                }
+                _ => {
+                    (self.reader, self.pending) = (None, None);
+                    return true;
+                }
+            }
+        }
+        pending.clear();
+        pending.shrink_to(256 << 10);
+        self.written = 0;
+        true
+    }
+}
+
+impl Drop for Outlet {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn listen(path: &Path) -> io::Result<UnixListener> {
+    // A JVM that was killed leaves its socket for the next with its pid.
+    let _ = fs::remove_file(path);
+    let listener = UnixListener::bind(path)?;
+    listener.set_nonblocking(true)?;
+    fs::set_permissions(path, Permissions::from_mode(0o600))?;
+    // Under a loose umask, anyone could connect until now.
+    while listener.accept().is_ok() {}
+    Ok(listener)
+}

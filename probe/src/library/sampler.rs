@@ -1,0 +1,118 @@
+//! What an application thread does when the JVM has sampled its allocation, or made it wait.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
+
+use super::clock;
+use super::jvm::{Jni, Jvmti, Object, Weak};
+use super::stacks::{Charge, Stack, Stacks};
+use super::throttle::Throttle;
+
+/// The mean distance between samples. It never changes, since a sample does not say at which
+/// interval it was drawn. The throttle skips samples instead.
+pub const INTERVAL_BYTES: i32 = 512 << 10;
+
+/// Shorter waits are not described.
+const WAIT_THRESHOLD_NS: u64 = 1_000_000;
+
+const QUEUE_LENGTH: usize = 8192;
+
+pub struct Sampler {
+    pub jvmti: Jvmti,
+    pub stacks: Stacks,
+    pub allocations: Throttle,
+    pub waits: Throttle,
+    /// A hint that weak references are worth looking at, so Relaxed is enough.
+    pub has_collected: AtomicBool,
+    pub lost: AtomicU64,
+    queue: SyncSender<Queued>,
+}
+
+pub enum Queued {
+    Sample { objects: f64, bytes: u64, weak: Weak, event: Described },
+    Wait { count: u64, duration_ns: u64, event: Described },
+}
+
+/// The owned form of a [`wire::Event`](crate::wire::Event).
+pub struct Described {
+    pub time_ns: u64,
+    pub stack: Arc<Stack>,
+    pub class: Box<[u8]>,
+    pub thread: Option<Box<[u8]>>,
+    _charge: Charge,
+}
+
+impl Sampler {
+    pub fn new(jvmti: Jvmti) -> (Self, Receiver<Queued>) {
+        let (queue, receiver) = mpsc::sync_channel(QUEUE_LENGTH);
+        let [allocations, waits] = [0, 1].map(|salt| Throttle::new(clock::steady_ns() + salt));
+        let (stacks, has_collected, lost) = Default::default();
+        (Self { jvmti, stacks, allocations, waits, has_collected, lost, queue }, receiver)
+    }
+
+    pub fn allocated(&self, jni: Jni, thread: Object, object: Object, class: Object, bytes: u64) {
+        self.allocations.sometimes(|one_in| {
+            let Some(weak) = (!jni.is_throwing()).then(|| jni.follow(object)).flatten() else {
+                return self.lose();
+            };
+            let name = (!jni.is_virtual(thread)).then(|| self.jvmti.thread_name(jni, thread));
+            let event = self.describe(jni, clock::steady_ns(), class, name);
+            let chance = -(-(bytes as f64) / f64::from(INTERVAL_BYTES)).exp_m1();
+            self.send(jni, Queued::Sample { objects: one_in as f64 / chance, bytes, weak, event });
+        });
+    }
+
+    /// The Flight Recorder sees platform threads' waits.
+    pub fn begins_to_wait(&self, jni: Jni, thread: Object) {
+        if !jni.is_throwing() && jni.is_virtual(thread) {
+            self.jvmti.set_note(clock::steady_ns() as usize);
+        }
+    }
+
+    pub fn has_waited(&self, jni: Jni, thread: Object, monitor: Object) {
+        if jni.is_throwing() || !jni.is_virtual(thread) {
+            return;
+        }
+        let (began, now_ns) = (self.jvmti.note(), clock::steady_ns());
+        // The JVM also reports the end of `Object.wait` in this way, with no beginning.
+        if began == 0 {
+            return;
+        }
+        self.jvmti.set_note(0);
+        let duration_ns = (now_ns as usize).wrapping_sub(began) as u64;
+        if duration_ns >= WAIT_THRESHOLD_NS {
+            self.waits.sometimes(|count| {
+                let event = self.describe(jni, now_ns - duration_ns, jni.class_of(monitor), None);
+                self.send(jni, Queued::Wait { count, duration_ns, event });
+            });
+        }
+    }
+
+    fn describe(
+        &self,
+        jni: Jni,
+        time_ns: u64,
+        class: Object,
+        thread: Option<Box<[u8]>>,
+    ) -> Described {
+        let (stack, class) = (self.stacks.current(self.jvmti, jni), self.jvmti.signature(class));
+        let _charge = Charge::new(class.len() + thread.as_ref().map_or(0, |name| name.len()));
+        Described { time_ns, stack, class, thread, _charge }
+    }
+
+    fn send(&self, jni: Jni, queued: Queued) {
+        if let Err(TrySendError::Full(queued) | TrySendError::Disconnected(queued)) =
+            self.queue.try_send(queued)
+        {
+            if let Queued::Sample { weak, .. } = queued {
+                jni.release(weak);
+            }
+            self.lose();
+        }
+    }
+
+    fn lose(&self) {
+        self.lost.fetch_add(1, Ordering::Relaxed);
+    }
+}
