@@ -56,11 +56,13 @@ export type WarningCode =
   | "sampled_waits"
   | "summed_waits"
   | "detail_expired"
-  | "over_budget";
+  | "over_budget"
+  | "no_full_view"
+  | "java_only";
 export type Diff = Window & {
   base: Window;
   compare: Compare;
-  metric: Measure;
+  metric: DiffMetric;
   /**
    * How many rows `limit` left out.
    */
@@ -83,9 +85,9 @@ export type Diff = Window & {
  */
 export type Compare = "share" | "rate" | "total";
 /**
- * What allocations are counted in. Where any object sizes are unknown, `objects` gives way to `bytes`.
+ * `objects` and `bytes` are allocated, and `cpu` is nanoseconds.
  */
-export type Measure = "objects" | "bytes";
+export type DiffMetric = "objects" | "bytes" | "cpu";
 /**
  * `more` and `fewer` mean that the interval leaves out 1.
  */
@@ -102,6 +104,28 @@ export type Counters = Window & {
   warnings: Warning[];
 };
 export type CounterRow = SeriesKey & Values;
+/**
+ * A total and its rows, largest first.
+ */
+export type Summary_CpuRow = Window & {
+  /**
+   * The time observed, added up over the instances.
+   */
+  observed_ns: number;
+  /**
+   * How many rows `limit` left out.
+   */
+  omitted_rows: number;
+  rows: (CpuTime & {
+    key: string;
+    mainly?: Mainly;
+  })[];
+  total: CpuTime & {
+    key: string;
+    mainly?: Mainly;
+  };
+  warnings: Warning[];
+};
 export type Events = Window & {
   events: EventItem[];
   /**
@@ -147,6 +171,7 @@ export type Findings = Window & {
 };
 export type Code =
   | "deadlock"
+  | "heap_leak"
   | "heap_exhausted"
   | "memory_limit"
   | "unresponsive"
@@ -187,7 +212,17 @@ export type FlameGraph = Window & {
 /**
  * What the width of a frame stands for: estimated objects or bytes, or nanoseconds.
  */
-export type FlameMetric = "objects" | "bytes" | "lock_wait" | "lock_cancellations";
+export type FlameMetric =
+  | "objects"
+  | "bytes"
+  | "live_objects"
+  | "live_bytes"
+  | "native_blocks"
+  | "native_bytes"
+  | "cpu_samples"
+  | "cpu"
+  | "lock_wait"
+  | "lock_cancellations";
 /**
  * A total and its rows, largest first.
  */
@@ -222,6 +257,52 @@ export type Mmu = Window & {
   warnings: Warning[];
 };
 /**
+ * What was held at the latest full view in the range, most bytes first.
+ */
+export type Live = Summary_LiveRow & {
+  as_of: Time | null;
+  /**
+   * The methods that made the estimates.
+   */
+  estimators: string[];
+  /**
+   * How many instances had a view.
+   */
+  instances: number;
+  since: Time | null;
+  /**
+   * The origins of the old objects that the JVM itself picked out, the likeliest leak first.
+   */
+  suspects: Suspect[];
+  suspects_as_of: Time | null;
+};
+/**
+ * A total and its rows, largest first.
+ */
+export type Summary_LiveRow = Window & {
+  /**
+   * The time observed, added up over the instances.
+   */
+  observed_ns: number;
+  /**
+   * How many rows `limit` left out.
+   */
+  omitted_rows: number;
+  rows: (AllocationRow & {
+    age: Ages | null;
+    change: Change | null;
+  })[];
+  total: AllocationRow & {
+    age: Ages | null;
+    change: Change | null;
+  };
+  warnings: Warning[];
+};
+export type AllocationRow = Allocated & {
+  key: string;
+  mainly?: Mainly;
+};
+/**
  * Time series. `resolution_ms` is their step.
  */
 export type TimeSeries = Window & {
@@ -241,7 +322,7 @@ export type Point = Figures & {
   observed_ns: number;
   time: Time;
 };
-export type Detail = Allocated | Durations | Values;
+export type Detail = Allocated | CpuTime | Durations | Values;
 export type Unit = "per_second" | "time_share" | "mean";
 
 /**
@@ -251,6 +332,7 @@ export interface Routes {
   allocations: Allocations;
   "allocations/diff": Diff;
   counters: Counters;
+  cpu: Summary_CpuRow;
   events: Events;
   findings: Findings;
   flamegraph: FlameGraph;
@@ -260,6 +342,7 @@ export interface Routes {
   "gc/phases": Summary_DurationRow;
   "gc/stalls": Summary_DurationRow;
   instances: Instances;
+  live: Live;
   locks: Summary_DurationRow;
   recordings: Uploaded;
   safepoints: Summary_DurationRow;
@@ -428,6 +511,14 @@ export interface Values {
    * How many readings there were.
    */
   readings: number;
+}
+export interface CpuTime {
+  cpu_ns: Amount;
+  samples: number;
+  /**
+   * The doubts about these figures alone.
+   */
+  warnings: WarningCode[];
 }
 export interface Details {
   after_bytes?: number;
@@ -618,11 +709,57 @@ export interface InstanceItem {
   started: Time;
 }
 /**
+ * How old the bytes are. Ages are known to within a factor of two, and these are upper bounds.
+ */
+export interface Ages {
+  median_ns: number;
+  oldest_ns: number;
+}
+/**
+ * A change in bytes, with its 95% interval. Of several instances, it is the sum.
+ */
+export interface Change {
+  estimate: number;
+  high: number;
+  /**
+   * In how many instances it rose as a leak does: through several views, and without levelling off.
+   */
+  leaking: number;
+  low: number;
+  per_second: number;
+}
+export interface Suspect {
+  /**
+   * The commonest class.
+   */
+  class: string;
+  /**
+   * The field that holds the most of them, if the recording has paths to the roots.
+   */
+  held_by: string | null;
+  /**
+   * The origin, as `package.Class.method`.
+   */
+  key: string;
+  /**
+   * Its line with the most objects.
+   */
+  line: string;
+  /**
+   * An age that none of them has passed.
+   */
+  oldest_ns: number;
+  /**
+   * How many of its objects the JVM listed. A larger count does not mean more bytes.
+   */
+  samples: number;
+}
+/**
  * What was stored of a recording.
  */
 export interface Uploaded {
   /**
-   * How many whole chunks were read.
+   * How many whole chunks of a recording, or parts of a GC log, were read.
    */
   chunks: number;
   /**
@@ -640,9 +777,17 @@ export interface Uploaded {
    * The kinds that were not.
    */
   not_recorded: string[];
+  /**
+   * Sentences on what was assumed, such as a log's start time, and on what was left out.
+   */
+  notes: string[];
   service: string;
   stored_batches: number;
   to: Time | null;
+  /**
+   * How many lines of a GC log looked like a pause and could not be read.
+   */
+  unreadable_lines: number;
   /**
    * The number of events of each JFR type that is not read.
    */

@@ -17,7 +17,7 @@ export interface Query<T> {
 }
 
 /** The routes that can be narrowed to a class, a thread and so on. */
-const NARROWED = /^(allocations|events|flamegraph|gc\/(?!mmu)|locks|safepoints|series)/;
+const NARROWED = /^(allocations|cpu|events|flamegraph|gc\/(?!mmu)|live|locks|safepoints|series)/;
 
 /** The selection, range and filters in view, as far as a route takes them. */
 export function useScopeParams(route: string): Params {

@@ -4,6 +4,7 @@ import type * as answers from "./answers";
 export type {
   Allocations,
   Amount,
+  Change,
   Compare as Comparison,
   CounterRow as Counter,
   Diff,
@@ -12,16 +13,22 @@ export type {
   Finding,
   FlameGraph as FlameAnswer,
   InstanceItem as Instance,
+  Live,
   Mainly,
-  Measure,
   MmuRow,
   Node as FlameNode,
   ServiceItem as Service,
+  Suspect,
   Uploaded as Imported,
   Warning,
 } from "./answers";
 
+/** What allocations are counted in. */
+export type Measure = Exclude<answers.DiffMetric, "cpu">;
+
 export type AllocationRow = answers.Allocations["total"];
+export type CpuRow = answers.Summary_CpuRow["total"];
+export type LiveRow = answers.Live["total"];
 export type DurationRow = answers.Summary_DurationRow["total"];
 
 export type Summary<Row> = Omit<answers.Summary_DurationRow, "total" | "rows"> & {
@@ -31,7 +38,7 @@ export type Summary<Row> = Omit<answers.Summary_DurationRow, "total" | "rows"> &
 
 /** Which fields a point's detail has depends on the metric, which the page knows from having asked. */
 export type Point = Omit<answers.Point, "detail"> & {
-  detail: Partial<answers.Allocated & answers.Durations & answers.Values> | null;
+  detail: Partial<answers.Allocated & answers.CpuTime & answers.Durations & answers.Values> | null;
 };
 
 export type TimeSeries = Omit<answers.TimeSeries, "series"> & {

@@ -4,16 +4,20 @@ import type { Imported } from "./types";
 interface Upload {
   file: File;
   service: string;
+  /** When the JVM started, for a GC log with no dates. */
+  started?: number;
   token: string;
   signal: AbortSignal;
   onProgress: (share: number) => void;
 }
 
 /** The browser streams the file from disk. `fetch` would too, but reports no progress. */
-export async function upload({ file, service, token, signal, onProgress }: Upload) {
+export async function upload({ file, service, started, token, signal, onProgress }: Upload) {
+  const text = (time?: number) => (time ? new Date(time).toISOString() : undefined);
+  const params = { service, start_time: text(started), modified: text(file.lastModified) };
   const request = new XMLHttpRequest();
   await new Promise((resolve) => {
-    request.open("POST", apiUrl("recordings", { service }));
+    request.open("POST", apiUrl("recordings", params));
     if (token) request.setRequestHeader("authorization", `Bearer ${token}`);
     request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
     request.onloadend = resolve;
@@ -51,7 +55,7 @@ export function explain(error: Error): { plain: string; detail?: string } {
     413: "The file is past one of the server's limits.",
     422: chunks
       ? "The file is damaged or cut short."
-      : "This is not a flight recording, or it is damaged from its start.",
+      : "This is not a flight recording or a GC log, or it is damaged from its start.",
   }[error.status];
   if (error.status === 401) return { plain: "The server does not know that ingest token." };
   if (error.status === 403 && /token|^The server answered/.test(detail))

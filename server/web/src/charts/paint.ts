@@ -1,4 +1,4 @@
-// Draws traces. Every value covers its whole step, so that the last before a gap is not lost.
+// Draws traces. Every value but a point covers its whole step, so that the last before a gap is not lost.
 import type uPlot from "uplot";
 import { colour } from "./colour";
 import { across } from "./plot";
@@ -35,6 +35,16 @@ export function paintTrace(
       context.fill(through([...line, [line.at(-1)![0], floor], [line[0]![0], floor]]));
     }
     context.stroke(through(line));
+    if (shape === "points") paintDots(context, line, stroke);
+  }
+}
+
+function paintDots(context: CanvasRenderingContext2D, centres: Corner[], fill: string) {
+  context.fillStyle = fill;
+  for (const [x, y] of centres) {
+    context.beginPath();
+    context.arc(x, y, 3 * devicePixelRatio, 0, 2 * Math.PI);
+    context.fill();
   }
 }
 
@@ -55,11 +65,17 @@ function corners(plot: uPlot, steps: Step[], run: number[], { shape, values, tur
   return run.flatMap((index, place): Corner[] => {
     const [left, width] = across(plot, steps[index]!.from, steps[index]!.to);
     const ys = (turns?.[index] ?? [values[index] ?? 0]).map((y) => plot.valToPos(y, "y", true));
+    if (shape === "points") return [[middleInSight(plot, left, width), ys[0]!]];
     const line = ys.map((y): Corner => [left + width / 2, y]);
     if (shape === "steps" || place === 0) line.unshift([left, ys[0]!]);
     if (shape === "steps" || place === run.length - 1) line.push([left + width, ys.at(-1)!]);
     return line;
   });
+}
+
+/** A range can end early in its last step, whose middle is then off the chart. */
+function middleInSight({ bbox }: uPlot, left: number, width: number): number {
+  return (Math.max(left, bbox.left) + Math.min(left + width, bbox.left + bbox.width)) / 2;
 }
 
 function through(corners: Corner[]): Path2D {

@@ -12,7 +12,7 @@ export type Value = number | null | undefined;
 export interface Trace {
   label: string;
   colour: string;
-  shape: "bars" | "steps" | "line" | "area" | "dashes";
+  shape: "bars" | "steps" | "line" | "area" | "dashes" | "points";
   values: Value[];
   interval?: { low: Value[]; high: Value[] };
   /** The levels that the line passes through in a step, if not just its value. */
@@ -108,10 +108,10 @@ export function runsOf(values: Value[]): number[][] {
 /** A moment of observation, as at the edge of live data, is too short for no samples to mean idle. */
 const SLIVER_NS = 500e6;
 
-/** One bound of the allocation rate of one instance, step by step. */
+/** One bound of one instance's rate of allocation or of CPU time, step by step. */
 export function rates(
   points: Point[],
-  measure: Measure,
+  measure: Measure | "cpu_ns",
   bound: "low" | "estimate" | "high",
 ): Value[] {
   return points.map(({ detail, observed_ns }) => {

@@ -27,6 +27,32 @@ export function allocationTrace(answer: TimeSeries | undefined, measure: Measure
   };
 }
 
+export function cpuTrace(answer: TimeSeries | undefined): Trace {
+  const points = pointsOf(answer);
+  return {
+    label: "Cores, with 95% interval",
+    colour: "orange",
+    shape: "steps",
+    values: rates(points, "cpu_ns", "estimate"),
+    interval: { low: rates(points, "cpu_ns", "low"), high: rates(points, "cpu_ns", "high") },
+  };
+}
+
+/** Bytes that are held. They are known only at full views, and the zeros of other steps say nothing. */
+export function heldTrace(answer: TimeSeries | undefined): Omit<Trace, "label" | "colour"> {
+  const points = pointsOf(answer);
+  // A point's value is the mean of the instances, and its detail is their sum.
+  const bound = (name: "low" | "high") =>
+    points.map(({ value, detail }) =>
+      value && detail?.bytes ? (value * detail.bytes[name]) / detail.bytes.estimate : value,
+    );
+  return {
+    shape: "points",
+    values: levels(points),
+    interval: { low: bound("low"), high: bound("high") },
+  };
+}
+
 /** The kinds of event that each metric of durations is made of. The first names it. */
 const KINDS_OF: Record<string, string[]> = {
   gc_pauses: ["pause"],

@@ -1,5 +1,6 @@
 import { useQuery } from "../api/query";
 import type { FlameAnswer } from "../api/types";
+import { wordsFor } from "../format/units";
 import { Nothing } from "../parts/nothing";
 import { Panel } from "../parts/panel";
 import { useScope } from "../state/scope";
@@ -18,7 +19,7 @@ export function FlamePanel({ title, metric, empty }: Props) {
   const params = flameParams();
   const query = useQuery("flamegraph", { metric, ...params });
   const shown = query.data?.metric ?? metric;
-  const by = shown && `by ${shown === "lock_wait" ? "time" : shown}`;
+  const by = shown && `by ${wordsFor(shown)}`;
   const hint = [by, params.invert && "innermost frames on top"].filter(Boolean).join(", ");
   return (
     <Panel title={title} hint={hint} query={query} actions={<FlameControls />} brief>

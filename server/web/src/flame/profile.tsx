@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 import type { FlameAnswer } from "../api/types";
-import { MEASURES, percent, perSecond, plural } from "../format/units";
+import { isLevel, MEASURES, percent, plural, rateOf } from "../format/units";
 import { Swatch } from "../parts/kinds";
 import { splitPackage } from "../parts/text";
 import { isMethod } from "./cells";
@@ -21,7 +21,7 @@ export function Profile({ answer, viewing, isOneService }: Props) {
   const { fold } = viewing;
   const frames = useMemo(() => buildFrames([["value", answer.nodes, 1]], fold), [answer, fold]);
   const unit = MEASURES[answer.metric];
-  const hasRate = isOneService && answer.observed_ns > 0;
+  const hasRate = isOneService && answer.observed_ns > 0 && !isLevel(answer.metric);
   const facts = ({ value, children }: Frame): [string, string][] => {
     const own = Math.max(
       children.reduce((rest, child) => rest - child.value, value),
@@ -29,7 +29,10 @@ export function Profile({ answer, viewing, isOneService }: Props) {
     );
     const amount = (value: number) =>
       `${unit(Math.round(value))} (${percent(Math.round(value) / answer.total)})`;
-    const rate: [string, string] = ["Rate", perSecond(unit)(value / (answer.observed_ns / 1e9))];
+    const rate: [string, string] = [
+      "Rate",
+      rateOf(answer.metric)(value / (answer.observed_ns / 1e9)),
+    ];
     return [["With callees", amount(value)], ["Itself", amount(own)], ...(hasRate ? [rate] : [])];
   };
   return (

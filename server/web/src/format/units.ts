@@ -62,18 +62,43 @@ export function plural(number: number, one: string, many = `${one}s`): string {
   return `${whole(number)} ${number === 1 ? one : many}`;
 }
 
+/** Nanoseconds of CPU time a second. */
+export const cores: Unit = (ns) =>
+  `${count(ns / 1e9)} ${count(ns / 1e9) === "1" ? "core" : "cores"}`;
+
 export const MEASURES = {
   objects: count,
   bytes,
+  live_objects: count,
+  live_bytes: bytes,
+  native_blocks: count,
+  native_bytes: bytes,
+  cpu_samples: count,
+  cpu: duration,
   lock_wait: duration,
   lock_cancellations: duration,
 };
+
+type Metric = keyof typeof MEASURES;
+
+export const rateOf = (metric: Metric): Unit =>
+  metric === "cpu" ? cores : perSecond(MEASURES[metric]);
+
+/** Whether a metric says what was there at a moment, and so has no rate. */
+export const isLevel = (metric: Metric): boolean => /^(live|native)_/.test(metric);
+
+const METRIC_WORDS: Partial<Record<Metric, string>> = { cpu: "CPU time", lock_wait: "time" };
+
+export const wordsFor = (metric: Metric): string =>
+  METRIC_WORDS[metric] ?? metric.replaceAll("_", " ");
 
 /** The API puts units in names, as in `rss_bytes`. This gives such a name's words and its unit. */
 export function named(name: string): { label: string; unit: Unit } {
   const words = (text: string) => text.replaceAll("_", " ");
   const [, stem, suffix] = /^(.+?)_(bytes_per_second|per_second|bytes|ns)$/.exec(name) ?? [];
   if (name === "bytes_per_second") return { label: "bytes", unit: perSecond(bytes) };
+  if (name === "seconds_until_full")
+    return { label: "until full", unit: (seconds) => duration(seconds * 1e9) };
   if (name === "per_second") return { label: "rate", unit: perSecond(count) };
   if (stem && suffix === "ns") return { label: words(stem), unit: duration };
   if (stem && suffix === "bytes") return { label: words(stem), unit: bytes };

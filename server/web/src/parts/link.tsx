@@ -24,7 +24,7 @@ export function Link({ to, current, children, ...rest }: Props) {
   );
 }
 
-const TITLES: Record<string, string> = { utc: "UTC", line: "Site line" };
+const TITLES: Record<string, string> = { utc: "UTC", cpu: "CPU", line: "Site line" };
 
 /** An option of the address or the API, in words. */
 export const titleOf = (option: string): string =>

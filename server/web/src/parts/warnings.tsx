@@ -6,6 +6,7 @@ const LABELS: Record<string, string> = {
   aliasing: "sampler in step with a loop",
   data_loss: "data was lost",
   sizes_unknown: "no object sizes",
+  java_only: "Java code only",
   threshold: "short waits not recorded",
   over_budget: "lightest merged into other",
   pauses_from_cycles: "pauses summed by cycle",

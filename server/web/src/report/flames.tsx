@@ -2,7 +2,14 @@ import { useState } from "preact/hooks";
 import type { FlameAnswer } from "../api/types";
 import { Profile } from "../flame/profile";
 
-const METRICS = { objects: "Objects", bytes: "Bytes", lock_wait: "Lock waits" };
+const METRICS = {
+  objects: "Objects",
+  bytes: "Bytes",
+  lock_wait: "Lock waits",
+  cpu: "CPU time",
+  live_bytes: "Live bytes",
+  native_bytes: "Native bytes",
+};
 
 type Metric = keyof typeof METRICS;
 

@@ -2,17 +2,22 @@ import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Problem } from "../api/client";
 import type { Imported } from "../api/types";
 import { explain, upload } from "../api/upload";
+import { parseTime, zoneName } from "../format/time";
 import { bytes, plural, whole } from "../format/units";
 import { Failure } from "../parts/panel";
 import { Refresh } from "../state/scope";
 import { readToken, TOKEN_PATTERN } from "../state/token";
-import { go } from "../state/url";
+import { go, zone } from "../state/url";
+
+/** What a format, a rotation or an archive adds to a name, as in `shop.log.2.gz`. */
+const SUFFIXES = /(\.(jfr|(log|txt|xml)(\.\d+)?(\.current)?|zip|tar|tgz|gz|zst|lz4))+$/i;
 
 export function ImportDialog({ file, onClose }: { file: File; onClose: () => void }) {
-  const { again } = useContext(Refresh);
+  const { again, now } = useContext(Refresh);
   const dialog = useRef<HTMLDialogElement>(null);
   const control = useRef<AbortController>();
-  const [service, setService] = useState(file.name.replace(/(\.jfr)?(\.gz)?$/i, ""));
+  const [service, setService] = useState(file.name.replace(SUFFIXES, ""));
+  const [started, setStarted] = useState("");
   const [token, setToken] = useState("");
   const [progress, setProgress] = useState<number>();
   const [outcome, setOutcome] = useState<Imported | Error>();
@@ -35,13 +40,16 @@ export function ImportDialog({ file, onClose }: { file: File; onClose: () => voi
     setOutcome(undefined);
     setProgress(0);
     const { signal } = (control.current = new AbortController());
-    void upload({
-      file,
-      service: service.trim(),
-      token: token.trim(),
-      signal,
-      onProgress: setProgress,
-    })
+    const send = async () =>
+      upload({
+        file,
+        service: service.trim(),
+        started: started.trim() ? parseTime(started, now, zone()) : undefined,
+        token: token.trim(),
+        signal,
+        onProgress: setProgress,
+      });
+    void send()
       .then(setOutcome, setOutcome)
       .finally(() => {
         setProgress(undefined);
@@ -60,10 +68,10 @@ export function ImportDialog({ file, onClose }: { file: File; onClose: () => voi
       ref={dialog}
       onCancel={(event) => sending && leave(event)}
       onClose={onClose}
-      aria-label="Import a recording"
+      aria-label="Import a file"
     >
       <form onSubmit={submit}>
-        <h2>Import a recording</h2>
+        <h2>Import a recording or a GC log</h2>
         <p>
           {file.name} <span class="muted">{bytes(file.size)}</span>
         </p>
@@ -76,6 +84,17 @@ export function ImportDialog({ file, onClose }: { file: File; onClose: () => voi
             onInput={(event) => setService(event.currentTarget.value)}
           />
         </label>
+        {!/\.jfr\b/i.test(file.name) && !stored && (
+          <label>
+            When the JVM started, if the log has no dates ({zoneName(now, zone())})
+            <input
+              placeholder="Optional, as in 2026-01-31 14:03"
+              value={started}
+              disabled={sending}
+              onInput={(event) => setStarted(event.currentTarget.value)}
+            />
+          </label>
+        )}
         {readToken() && !stored && (
           <label>
             Ingest token
@@ -124,25 +143,32 @@ function Stopped({ error, kept, cancelled }: { error: Error; kept: number; cance
 function Contents({ done }: { done: Imported }) {
   return (
     <p role="status">
-      Read {plural(done.chunks, "chunk")}.{" "}
+      Read {plural(done.chunks, "part")}.{" "}
       {done.stored_batches === 0 &&
         done.duplicate_batches > 0 &&
         "It was already stored, and counts once."}
       <Listed heading="Found" items={commonest(done.found)} />
       <Listed heading="Not recorded" items={done.not_recorded} />
       <Listed heading="Left unused" items={commonest(done.unused)} />
+      {done.unreadable_lines > 0 && (
+        <>
+          <br />
+          <b>{plural(done.unreadable_lines, "line")} looked like a pause and could not be read.</b>
+        </>
+      )}
+      <Listed heading="Notes" items={done.notes.map((note) => note.replace(/\.$/, ""))} by=". " />
     </p>
   );
 }
 
 const MOST_LISTED = 6;
 
-function Listed({ heading, items }: { heading: string; items: string[] }) {
+function Listed({ heading, items, by = ", " }: { heading: string; items: string[]; by?: string }) {
   const more = items.length - MOST_LISTED;
   return items.length === 0 ? null : (
     <>
       <br />
-      {heading}: {items.slice(0, MOST_LISTED).join(", ")}
+      {heading}: {items.slice(0, MOST_LISTED).join(by)}
       {more > 0 && `, and ${more} more`}.
     </>
   );

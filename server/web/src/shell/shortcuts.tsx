@@ -5,10 +5,10 @@ import { transform, type Range } from "../state/range";
 import { Refresh, zoomTo } from "../state/scope";
 import { theme } from "../state/theme";
 import { go } from "../state/url";
-import { VIEWS } from "./views";
+import { keyOf, VIEWS } from "./views";
 
 const HELP: [string, string][] = [
-  ["1 to 8", "Go to a view"],
+  ["1 to 9, 0", "Go to a view"],
   ["s", "Choose a service"],
   ["t", "Type a time range"],
   ["[ ]", "Move earlier or later"],
@@ -30,7 +30,7 @@ export function useShortcuts(range: Range | undefined): void {
     const move = (factor: number, shift?: number) => () =>
       range && zoomTo(transform(range, factor, shift));
     const actions: Record<string, () => void> = {
-      ...Object.fromEntries(VIEWS.map(({ name }, i) => [i + 1, () => go({ view: name })])),
+      ...Object.fromEntries(VIEWS.map(({ name }, i) => [keyOf(i), () => go({ view: name })])),
       "[": move(1, -0.5),
       "]": move(1, 0.5),
       "-": move(2),

@@ -4,7 +4,7 @@ import { theme } from "../state/theme";
 import { readToken, setReadToken } from "../state/token";
 import { ShortcutHelp, toggleTheme } from "./shortcuts";
 import { Upload } from "./upload";
-import { currentView, VIEWS } from "./views";
+import { currentView, keyOf, VIEWS } from "./views";
 
 const EVERYTHING = {
   service: undefined,
@@ -23,7 +23,7 @@ export function Sidebar({ locked }: { locked: boolean }) {
       <nav aria-label="Views">
         {VIEWS.map(({ name, title }, i) => (
           <Link key={name} to={{ view: name }} current={name === currentView().name}>
-            <Icon name={name} /> {title} <kbd aria-hidden="true">{i + 1}</kbd>
+            <Icon name={name} /> {title} <kbd aria-hidden="true">{keyOf(i)}</kbd>
           </Link>
         ))}
       </nav>

@@ -2,7 +2,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Icon } from "../parts/icon";
 import { ImportDialog } from "./import-dialog";
 
-/** Imports recordings that are chosen, or dropped anywhere on the page. */
+/** Imports the files that are chosen, or dropped anywhere on the page. */
 export function Upload() {
   const [files, setFiles] = useState<File[]>([]);
   const [dragging, setDragging] = useState(false);
@@ -32,10 +32,11 @@ export function Upload() {
   return (
     <>
       <button onClick={() => picker.current?.click()}>
-        <Icon name="upload" /> <span>Import a recording</span>
+        <Icon name="upload" /> <span>Import a file</span>
       </button>
-      <input type="file" accept=".jfr,.gz" multiple hidden ref={picker} onChange={choose} />
-      {dragging && <div class="drop">Drop a .jfr file to import it</div>}
+      {/* Any name goes: a rotated log ends in a number, and the server tells by the content. */}
+      <input type="file" multiple hidden ref={picker} onChange={choose} />
+      {dragging && <div class="drop">Drop a recording, a GC log or an archive to import it</div>}
       {files[0] && (
         <ImportDialog key={files[0]} file={files[0]} onClose={() => setFiles(files.slice(1))} />
       )}

@@ -2,7 +2,7 @@ import { readToken } from "../state/token";
 
 const WAYS: [string, string][] = [
   ["Watch the JVMs on a machine", "watch --all"],
-  ["Import a flight recording, or drop it on this page", "import app.jfr"],
+  ["Import a flight recording or a GC log, or drop it on this page", "import app.jfr"],
   ["Try it on the built-in runtime", "simulate"],
 ];
 

@@ -22,6 +22,7 @@ const EVIDENCE: Record<string, Evidence> = {
     panels: ["Pause percentiles"],
     settings: { pauses_by: "name" },
   },
+  heap_leak: { panels: ["Growth", "What is held"], settings: { sort: "growth" } },
   heap_exhausted: { panels: ["Managed heap"], events: "exhaustion" },
   heap_growth: { panels: ["Managed heap"] },
   memory_limit: { panels: ["Process"] },

@@ -37,7 +37,7 @@ const GROUPS = [
   "thread",
   "instance",
 ] as const;
-export const METRICS = ["objects", "bytes"] as const;
+const METRICS = ["objects", "bytes"] as const;
 
 const NONE = "No allocations were sampled in this range.";
 

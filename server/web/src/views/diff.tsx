@@ -4,6 +4,7 @@ import type { Diff } from "../api/types";
 import { FlameControls, flameParams, viewing } from "../flame/controls";
 import { Differential } from "../flame/differential";
 import { span } from "../format/time";
+import { wordsFor } from "../format/units";
 import { Link, Tabs } from "../parts/link";
 import { Answered, Failure, Panel } from "../parts/panel";
 import { CsvLink, MoreRows, rowLimit } from "../parts/table";
@@ -11,14 +12,16 @@ import { Empty } from "../parts/text";
 import { overlaps, rangeParams, resolve, storedRange, type Range } from "../state/range";
 import { Refresh, selection, useScope, type Selection } from "../state/scope";
 import { choice, param, zone } from "../state/url";
-import { METRICS } from "./allocations";
 import { Baseline, baseSelection } from "./baseline";
 import { lacking, nameOf, Rows, Totals, unitOf, type Side } from "./verdicts";
 
+const METRICS = ["objects", "bytes", "cpu"] as const;
 const COMPARISONS = ["rate", "share", "total"] as const;
 
 /** Lines move between releases, so methods come first. */
 const GROUPS = ["origin", "origin_line", "class", "site", "line", "size", "thread"] as const;
+
+const CPU_GROUPS = ["origin", "origin_line", "site", "line", "thread"] as const;
 
 /** More rows are asked for than shown, so that the count of changes covers them all. */
 const COUNTED_ROWS = 1000;
@@ -62,11 +65,10 @@ function WithRange({ base }: { base: Selection }) {
 
 function Compared({ base, range, latest }: { base: Selection; range: Range; latest: Range }) {
   const scope = useScope();
-  const [compare, metric, group] = [
-    choice("compare", COMPARISONS),
-    choice("metric", METRICS),
-    choice("group_by", GROUPS),
-  ];
+  const [compare, metric] = [choice("compare", COMPARISONS), choice("metric", METRICS)];
+  const groupings = metric === "cpu" ? CPU_GROUPS : GROUPS;
+  const group = choice("group_by", groupings);
+  const samples = metric === "cpu" ? "CPU samples" : "allocation samples";
   const baseFilter = { ...base, ...rangeParams(range) };
   const prefixed = Object.entries(baseFilter).map(
     ([name, value]) => [`base_${name}`, value] as const,
@@ -100,7 +102,7 @@ function Compared({ base, range, latest }: { base: Selection; range: Range; late
   );
   const groups = (
     <>
-      <Tabs name="group_by" label="Group by" options={GROUPS} value={group} />
+      <Tabs name="group_by" label="Group by" options={groupings} value={group} />
       <CsvLink route="allocations/diff" params={params} />
     </>
   );
@@ -110,8 +112,10 @@ function Compared({ base, range, latest }: { base: Selection; range: Range; late
   ];
   if (diff.data && lacking(diff.data).includes(true)) {
     return (
-      <Panel title="Verdict" query={diff} brief>
-        {(answer) => <NoVerdict lacks={lacking(answer)} sides={sides} latest={latest} />}
+      <Panel title="Verdict" query={diff} actions={measures} brief>
+        {(answer) => (
+          <NoVerdict samples={samples} lacks={lacking(answer)} sides={sides} latest={latest} />
+        )}
       </Panel>
     );
   }
@@ -127,14 +131,18 @@ function Compared({ base, range, latest }: { base: Selection; range: Range; late
       </Panel>
       <Panel
         title="Changes"
-        hint={`in ${compare} of ${flameMetric.metric}`}
+        hint={`in ${compare} of ${wordsFor(flameMetric.metric)}`}
         query={diff}
         actions={groups}
         brief
       >
         {(answer) => (
           <>
-            <Rows answer={answer} shown={shown} by={{ group, groups: GROUPS, name: "group_by" }} />
+            <Rows
+              answer={answer}
+              shown={shown}
+              by={{ group, groups: groupings, name: "group_by" }}
+            />
             <MoreRows
               name="rows"
               shown={shown}
@@ -155,7 +163,7 @@ function Compared({ base, range, latest }: { base: Selection; range: Range; late
             />
           ) : (
             <Empty>
-              The {base.total ? "current selection" : "baseline"} has no allocation samples.
+              The {base.total ? "current selection" : "baseline"} has no {samples}.
             </Empty>
           )
         }
@@ -165,9 +173,10 @@ function Compared({ base, range, latest }: { base: Selection; range: Range; late
 }
 
 /** Says which side has nothing, and offers the baseline's own latest data. */
-function NoVerdict({ lacks, sides, latest }: { lacks: boolean[]; sides: Side[]; latest: Range }) {
+function NoVerdict(props: { samples: string; lacks: boolean[]; sides: Side[]; latest: Range }) {
+  const { samples, lacks, sides, latest } = props;
   const isNarrowed = Object.keys(useScope().focus).length > 0;
-  const none = `has no allocation samples${isNarrowed ? " that match the filters" : ""}`;
+  const none = `has no ${samples}${isNarrowed ? " that match the filters" : ""}`;
   const { from, to } = rangeParams(latest);
   return (
     <div class="empty">

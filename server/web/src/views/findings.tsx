@@ -84,7 +84,7 @@ function LongestEvents({ kind }: { kind: string }) {
 /** The view that has the records of a finding's origin. A deadlock's stacks are in the finding's own. */
 function viewOfOrigin({ code, advice }: Finding, own?: string): Changes | undefined {
   if (code === "deadlock") return undefined;
-  if (own === "locks" || own === "allocations") return { view: own };
+  if (own === "locks" || own === "allocations" || own === "live") return { view: own };
   // Any other blames the code that allocates, unless the collections were asked for.
   return code === "explicit_gc" || advice.includes("System.gc")
     ? { view: "gc", finding: undefined }

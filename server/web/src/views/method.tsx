@@ -3,7 +3,7 @@ import { useQuery } from "../api/query";
 import type { FlameAnswer } from "../api/types";
 import { STAND_INS } from "../flame/cells";
 import { neighboursOf, splitLine, type Call } from "../flame/neighbours";
-import { MEASURES, percent, plural } from "../format/units";
+import { MEASURES, percent, plural, wordsFor } from "../format/units";
 import { Link } from "../parts/link";
 import { Nothing } from "../parts/nothing";
 import { Panel } from "../parts/panel";
@@ -68,7 +68,7 @@ function Calls({ answer, method }: { answer: FlameAnswer; method: string }) {
               cell: (call) => <Neighbour name={call.name} unnamed={unnamed} />,
             },
             {
-              title: answer.metric === "lock_wait" ? "Time" : answer.metric,
+              title: wordsFor(answer.metric),
               cell: ({ value }) => MEASURES[answer.metric](value),
             },
             { title: "Share", cell: ({ value }) => <b>{percent(value / total)}</b> },

@@ -5,8 +5,8 @@ import {
   change,
   MEASURES,
   percent,
-  perSecond,
   plural,
+  rateOf,
   UNKNOWN,
   whole,
   type Unit,
@@ -32,7 +32,7 @@ export function nameOf({ service, instance, selector }: Selection): string {
 }
 
 export function unitOf({ compare, metric }: Pick<Diff, "compare" | "metric">): Unit {
-  return { share: percent, rate: perSecond(MEASURES[metric]), total: MEASURES[metric] }[compare];
+  return { share: percent, rate: rateOf(metric), total: MEASURES[metric] }[compare];
 }
 
 const isUnbounded = ({ ratio }: DiffRow): boolean => ratio.low === 0 && ratio.high === null;
