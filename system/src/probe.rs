@@ -31,8 +31,8 @@ pub fn soak(server: &Server, option: &str, jdks: &[Jdk], round: u64) {
     };
     let collector = COLLECTORS[round as usize % COLLECTORS.len()];
     let jdk = &jdks[round as usize / COLLECTORS.len() % jdks.len()];
-    let is_watched = pick(8) == 0;
-    let milliseconds = if is_watched { 2000 + pick(2000) } else { pick(900) };
+    let is_watched = pick(12) == 0;
+    let milliseconds = if is_watched { 2000 + pick(2000) } else { pick(700) };
     let ending = ["return", "exit", "halt", "wait"][pick(4) as usize];
     // A JVM with a full heap cannot make the thread that handles a signal, and JFR prints of it.
     let exhaust = if pick(2) == 0 && ending != "wait" && !is_watched { "exhaust" } else { "" };
@@ -53,6 +53,9 @@ pub fn soak(server: &Server, option: &str, jdks: &[Jdk], round: u64) {
     }
     let ended = jvm.finish();
     assert_eq!(ended.code, Some(if ending == "wait" { 143 } else { 0 }), "{what}: {ended:?}");
-    assert!(ended.stdout.is_empty() && ended.stderr.is_empty(), "{what}: {ended:?}");
+    // The JDK itself says this when it exits with a full heap.
+    let is_silent =
+        ended.stderr.lines().all(|line| line.starts_with("Runtime.exit(0) logging failed"));
+    assert!(ended.stdout.is_empty() && is_silent, "{what}: {ended:?}");
     assert!(!socket(pid).exists(), "{what}: the socket is left");
 }

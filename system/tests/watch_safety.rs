@@ -207,6 +207,33 @@ fn no_secret_leaves_the_jvm() {
     }
 }
 
+#[test]
+fn no_secret_leaves_with_the_probes_samples_or_the_suspects() {
+    const MARKER: &str = "s3cr3t-5be07a13";
+    let mut server = Server::start();
+    let option = heapgauge_system::probe::option(server.folder());
+    // On this JDK the agent takes suspects too. The secret is in all that the program keeps.
+    let mut jvm = Jdk::new(17)
+        .start(&format!("{option}={MARKER} -XX:+UseG1GC -Dkey={MARKER} Retain {MARKER}"));
+    let agent = jvm.watch(&server, "retain", "--log-level trace --lease 10s");
+    let mut seen = vec![eventually("both are stored", || {
+        jvm.ask("keep 1");
+        jvm.ask("collect 0");
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        let live = server.get("live?service=retain&group_by=origin");
+        let has_both =
+            ["rows", "suspects"].map(|part| live[part].to_string().contains("Retain.keep"));
+        (has_both == [true; 2]).then(|| live.to_string())
+    })];
+    seen.push(agent.stop().stderr);
+    for route in ["instances", "findings", "flamegraph?metric=live_bytes", "live?group_by=thread"] {
+        seen.push(server.get(route).to_string());
+    }
+    seen.push(server.stop(Signal::TERM).stderr);
+    seen.extend(files(server.folder()));
+    assert!(seen.iter().all(|text| !text.contains(MARKER)));
+}
+
 /// Every file under a folder as text, followed by whatever zstd frames it holds.
 fn files(folder: &Path) -> Vec<String> {
     let mut texts = Vec::new();

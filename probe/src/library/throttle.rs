@@ -14,7 +14,7 @@ const MOST_EVENTS_A_SECOND: f64 = 4000.0;
 
 /// A process starts with this much time in hand, and saves no more. Naming its methods for the first
 /// time is dear, and a short burst should not cost a quiet process its samples.
-const SAVINGS_NS: f64 = 20e6;
+const SAVINGS_NS: f64 = 100e6;
 
 /// Reading a thread's CPU time is a system call, so only one event in so many is timed.
 const TIMED_ONE_IN: u64 = 8;
@@ -87,16 +87,16 @@ impl Pace {
 mod tests {
     use super::*;
 
-    /// The last rate, and the share of one core spent, over a minute of events at this cost.
+    /// The last rate, and the share of one core spent once the savings are gone, with events at this cost.
     fn settle(events_a_second: f64, cost_ns: f64) -> (u64, f64) {
         let (mut pace, mut one_in, mut total_ns) = (Pace::default(), 1, 0.0);
         for tick in 0..300 {
             let (offered, tick_ns) = (events_a_second / 5.0, 200_000_000);
             let taken = offered / one_in as f64;
-            total_ns += if tick > 0 { taken * cost_ns } else { 0.0 };
+            total_ns += if tick >= 100 { taken * cost_ns } else { 0.0 };
             one_in = pace.one_in(offered, taken, taken * cost_ns, tick_ns, tick_ns);
         }
-        (one_in, total_ns / 60e9)
+        (one_in, total_ns / 40e9)
     }
 
     #[test]

@@ -1,0 +1,186 @@
+//! What the probe and `watch` cost a JVM, how often the probe's intervals hold, and its soak.
+//!
+//! ```text
+//! cargo build --release && cargo run --release --example probe PART COUNT [JDK [COLLECTOR]]
+//! ```
+//!
+//! The parts are `cost`, `watch-cost`, `memory`, `coverage` and `soak`.
+
+#![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should say where it stopped")]
+
+use std::os::unix::net::UnixStream;
+use std::panic::{self, AssertUnwindSafe};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+use std::{env, fs, thread};
+
+use heapgauge_system::findings::says;
+use heapgauge_system::jvm::{Jdk, Jvm, number, row, status_bytes, warnings};
+use heapgauge_system::{Running, Server, eventually, probe};
+use serde_json::Value;
+
+const WARM_UP_ROUNDS: u32 = 1200;
+const ROUNDS: u32 = 400;
+
+fn main() {
+    let argument = |index| env::args().nth(index);
+    let count: u64 = argument(2).map_or(1, |count| count.parse().unwrap());
+    let jdk = Jdk::new(argument(3).map_or(25, |release| release.parse().unwrap()));
+    let server = Server::start();
+    let option = probe::option(server.folder());
+    match argument(1).as_deref() {
+        Some("cost") => cost(&jdk, &option, count),
+        Some("watch-cost") => watch_cost(&server, &jdk, count),
+        Some("memory") => memory(&jdk, &option),
+        Some("coverage") => {
+            let collector = argument(4).unwrap_or("G1".into());
+            (0..count).for_each(|run| coverage(&server, &jdk, &option, &collector, run));
+        }
+        Some("soak") => {
+            let jdks = [17, 21, 25].map(Jdk::new);
+            let fails = |&round: &u64| {
+                let soak = AssertUnwindSafe(|| probe::soak(&server, &option, &jdks, round));
+                let has_failed = panic::catch_unwind(soak).is_err();
+                println!("round {round} {}", if has_failed { "failed" } else { "passed" });
+                has_failed
+            };
+            let failed: Vec<_> = (0..count).filter(fails).collect();
+            assert!(failed.is_empty(), "these rounds failed: {failed:?}");
+        }
+        _ => panic!("name a part: cost, watch-cost, memory, coverage or soak"),
+    }
+}
+
+/// Pairs of new JVMs, of which one has the probe.
+fn cost(jdk: &Jdk, option: &str, pairs: u64) {
+    let costs = (0..pairs).map(|pair| {
+        let has_probe = [pair % 2 == 0, pair % 2 == 1];
+        let mut jvms = has_probe.map(|has_probe| toiler(jdk, if has_probe { option } else { "" }));
+        // With nobody to read it, the probe would be spared its writing.
+        let socket = probe::socket(jvms[pair as usize % 2].id());
+        let reader = thread::spawn(move || {
+            let connect = || UnixStream::connect(&socket).ok();
+            let mut stream = eventually("the probe listens", connect);
+            std::io::copy(&mut stream, &mut std::io::sink()).unwrap()
+        });
+        race(&mut jvms, WARM_UP_ROUNDS);
+        let ratio = race(&mut jvms, ROUNDS);
+        drop(jvms);
+        assert!(reader.join().unwrap() > 10_000, "the probe sent no samples");
+        if has_probe[0] { ratio } else { -ratio }
+    });
+    summarise("the probe", &costs.collect::<Vec<_>>());
+}
+
+/// One pair of JVMs, watched in turn, so that the luck of their compilers cancels out.
+fn watch_cost(server: &Server, jdk: &Jdk, pairs: u64) {
+    let mut jvms = [(); 2].map(|()| toiler(jdk, "-XX:TLABSize=64k -XX:-ResizeTLAB"));
+    jvms.iter().for_each(|jvm| drop(jvm.watch(server, "warm-up", "").stop()));
+    race(&mut jvms, 2 * WARM_UP_ROUNDS);
+    for (name, flags) in [("within", ""), ("above", "--max-events 500")] {
+        let mut watched = |side: usize, pair| {
+            let service = format!("{name}-{pair}-{side}");
+            let agent = jvms[side].watch(server, &service, flags);
+            let ratio = race(&mut jvms, ROUNDS);
+            agent.stop();
+            let answer = server.get(&format!("allocations?service={service}&limit=1"));
+            println!("{} samples, duty cycle {}", answer["total"]["samples"], answer["duty_cycle"]);
+            ratio
+        };
+        let costs = (0..pairs).map(|pair| (watched(0, pair) - watched(1, pair)) / 2.0);
+        summarise(&format!("watch, {name} its budget"), &costs.collect::<Vec<_>>());
+    }
+}
+
+/// All are on one core, where they take turns every few milliseconds and so meet the same machine.
+fn toiler(jdk: &Jdk, options: &str) -> Jvm {
+    let java = jdk.java(&format!("{options} -Xms256m -Xmx256m -XX:+UseG1GC -Xbatch Toil"));
+    Jvm::start(
+        Command::new("taskset").args(["-c", "0"]).arg(java.get_program()).args(java.get_args()),
+    )
+}
+
+/// Has both do the same work at once. Gives the logarithm of the first's CPU time over the second's.
+fn race(jvms: &mut [Jvm; 2], rounds: u32) -> f64 {
+    let before = jvms.each_ref().map(cpu_ns);
+    jvms.iter_mut().for_each(|jvm| jvm.tell(&rounds.to_string()));
+    let bytes = jvms.each_mut().map(|jvm| number(&jvm.answer()["bytes"]));
+    let spent = [0, 1].map(|side| cpu_ns(&jvms[side]) - before[side]);
+    println!(
+        "{:.2} s and {:.2} s, at {:.0} MB/s",
+        spent[0] / 1e9,
+        spent[1] / 1e9,
+        bytes[0] / spent[0] * 1e3
+    );
+    (spent[0] / spent[1]).ln()
+}
+
+/// Of all threads but the compilers', whose work differs from run to run and ends in time.
+fn cpu_ns(jvm: &Jvm) -> f64 {
+    let tasks = fs::read_dir(format!("/proc/{}/task", jvm.id())).unwrap().flatten();
+    let times = tasks.filter_map(|task| {
+        let read = |name| fs::read_to_string(task.path().join(name)).ok();
+        read("comm").filter(|name| !name.starts_with("C1 ") && !name.starts_with("C2 "))?;
+        read("schedstat")?.split(' ').next()?.parse::<f64>().ok()
+    });
+    times.sum()
+}
+
+fn summarise(what: &str, logarithms: &[f64]) {
+    let costs: Vec<_> = logarithms.iter().map(|ratio| 100.0 * ratio.exp_m1()).collect();
+    let count = costs.len() as f64;
+    let mean = costs.iter().sum::<f64>() / count;
+    let squares: f64 = costs.iter().map(|cost| (cost - mean).powi(2)).sum();
+    let error = (squares / (count * (count - 1.0))).sqrt();
+    println!("{what}: {mean:.2}% with a standard error of {error:.2}%, from {costs:.1?}");
+}
+
+/// The worst case: every sample stays, each has its own deep stack, and the reader never reads.
+fn memory(jdk: &Jdk, option: &str) {
+    let peaks = ["", option].map(|option| {
+        let mut jvm = jdk.start(&format!(
+            "{option} -XX:+UseSerialGC -Xms3g -Xmx3g -Xmn64m -XX:+AlwaysPreTouch Retain"
+        ));
+        jvm.ask("scatter 1");
+        let _reader = UnixStream::connect(probe::socket(jvm.id()));
+        for _ in 0..280 {
+            jvm.ask("scatter 10");
+            thread::sleep(Duration::from_millis(200));
+        }
+        status_bytes(jvm.id(), "VmHWM").unwrap() as f64 / f64::from(1 << 20)
+    });
+    println!("the probe adds {:.1} MiB to the peak RSS", peaks[1] - peaks[0]);
+}
+
+/// Runs `Leak` for 100 s, and judges each view of its two leaks against the truth at its time.
+fn coverage(server: &Server, jdk: &Jdk, option: &str, collector: &str, run: u64) {
+    let service = format!("leak-{run}");
+    let mut jvm = jdk.start(&format!("{option} -Xmx400m -XX:+Use{collector}GC Leak 100"));
+    let agent = Running::start(&mut jvm.agent(server, &service));
+    let (truth, ended) = (jvm.answer(), SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs());
+    agent.finish().exited(0);
+    let (mut views, mut held, mut last) = (0, 0, Value::Null);
+    for slice in (ended - 100) / 5..=ended / 5 {
+        let (from, to) = (5 * slice, 5 * slice + 5);
+        let live = server.get(&format!("live?service={service}&group_by=site&from={from}&to={to}"));
+        if live["as_of"].is_null() {
+            continue;
+        }
+        // A view is from somewhere in its slice, and is judged against the middle.
+        let share = (1.0 - (ended as f64 + 0.5 - (from as f64 + 2.5)) / 100.0).min(1.0);
+        for leak in ["remember", "audit"] {
+            let bytes = row(&live, &format!("Leak.{leak}")).map(|row| &row["bytes"]);
+            let interval = bytes.map(|bytes| number(&bytes["low"])..number(&bytes["high"]));
+            held +=
+                u32::from(interval.is_some_and(|it| it.contains(&(share * number(&truth[leak])))));
+        }
+        (views, last) = (views + 1, live);
+    }
+    let findings = server.get(&format!("findings?service={service}"));
+    println!(
+        "{views} views, {held} of {} intervals hold, both leaks named: {}; {:?}",
+        2 * views,
+        says(&findings, "heap_leak", &[r#""origin":"Leak.remember:"#, "Leak.audit"]),
+        warnings(&last)
+    );
+}
