@@ -10,6 +10,8 @@ mod agent;
 mod backoff;
 #[doc(hidden)]
 pub mod connection;
+#[doc(hidden)]
+pub mod moment;
 mod outbox;
 #[doc(hidden)]
 pub mod process;

@@ -137,7 +137,8 @@ impl Link {
         self.said_too_old = false;
         // Some proxies hold back the response's headers until its first message.
         self.fill_window(&requests, &mut unanswered);
-        let opened = call::open(channel, self.authorization.clone(), outgoing);
+        let opened =
+            call::open(channel, self.server.prefix(), self.authorization.clone(), outgoing);
         let mut responses =
             timeout(ACKNOWLEDGEMENT_TIMEOUT, opened).await.map_err(|_| overdue())??;
 

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use tonic::transport::Uri;
 
 /// A checked server address, such as `http://127.0.0.1:4780`. The scheme may be left out.
+/// A path is for a proxy that serves heapgauge under that prefix.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServerUrl(Uri);
 
@@ -18,10 +19,17 @@ impl ServerUrl {
         self.0.scheme_str() == Some("https")
     }
 
-    /// The host and port in a form that can name a folder.
+    /// The path that comes before every route, with no slash at its end.
+    pub(crate) fn prefix(&self) -> &str {
+        self.0.path().trim_end_matches('/')
+    }
+
+    /// The host, port and prefix in a form that can name a folder.
     pub(crate) fn folder_name(&self) -> String {
         let authority = self.0.authority().map_or("", |authority| authority.as_str());
-        authority.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.' && c != '-', "_")
+        [authority, self.prefix()]
+            .concat()
+            .replace(|c: char| !c.is_ascii_alphanumeric() && c != '.' && c != '-', "_")
     }
 }
 
@@ -42,8 +50,15 @@ impl FromStr for ServerUrl {
             Err(expected("the host is missing"))
         } else if uri.port().is_none() && uri.host() != Some(authority) {
             Err(expected("the port is not a number from 0 to 65535"))
-        } else if uri.path() != "/" || uri.query().is_some() {
-            Err(expected("the address cannot have a path"))
+        } else if uri.query().is_some() {
+            Err(expected("the address cannot have a query"))
+        } else if ["/api", "/api/v1"]
+            .iter()
+            .any(|end| uri.path().trim_end_matches('/').ends_with(end))
+        {
+            Err(expected(
+                "the address cannot have a path that ends in /api or /api/v1, which is added to it",
+            ))
         } else {
             Ok(Self(uri))
         }
@@ -67,6 +82,13 @@ mod tests {
             assert_eq!(url.to_string(), "http://localhost:4780");
             assert_eq!(url.folder_name(), "localhost_4780");
         }
+    }
+
+    #[test]
+    fn a_prefix_is_kept_and_has_a_spool_of_its_own() {
+        let url: ServerUrl = "https://tools.example/heapgauge/".parse().unwrap();
+        assert_eq!(url.to_string(), "https://tools.example/heapgauge");
+        assert_eq!((url.prefix(), &*url.folder_name()), ("/heapgauge", "tools.example_heapgauge"));
     }
 
     #[test]

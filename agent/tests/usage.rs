@@ -23,7 +23,7 @@ fn a_failure_names_its_cause() {
         ("flush --spool notes.jfr", 1, "cannot write to the spool in notes.jfr"),
         ("import absent.jfr", 1, "absent.jfr: No such file"),
         ("import notes.jfr", 1, "notes.jfr: "),
-        ("import . --service shop", 1, ".: this is a folder"),
+        ("import . --service shop", 1, "notes.jfr: it is text with no collection"),
         (
             "simulate --duration 1ms --flush-timeout 100ms",
             1,

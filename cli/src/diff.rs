@@ -134,7 +134,8 @@ impl DiffFlags {
         }
         let BaseFlags { base_service, base_instance, base_selector, base_from, base_to } =
             &self.base;
-        let [base_from, base_to] = &crate::flags::time_range(["--base-from", "--base-to"], [base_from, base_to]);
+        let [base_from, base_to] =
+            &crate::flags::time_range(["--base-from", "--base-to"], [base_from, base_to]);
         let base = [
             ("base_service", base_service),
             ("base_instance", base_instance),

@@ -1,23 +1,28 @@
 //! The flags that say what a query is about, and where its answer comes from.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use clap::Args;
-use heapgauge_agent::ServerUrl;
 use heapgauge_agent::connection::ConnectionFlags;
 use heapgauge_agent::process::printable;
+use heapgauge_agent::{ServerUrl, moment};
 use heapgauge_server::answers::Services;
 
 use crate::api::{Api, Query};
 use crate::page::{self, Section, text};
-use crate::recordings::{Recordings, ensure_whole};
+use crate::recordings::{Recordings, ensure_whole, print_notes};
 use crate::remote::Remote;
 
 #[derive(Args)]
 pub struct Files {
-    /// JFR recordings to read in place of a server. Each is a service, named for its file
+    /// JFR recordings and GC logs to read in place of a server, or folders and archives of them; - is standard input. Each is a service, named for its file
     #[arg(value_name = "FILE")]
     paths: Vec<PathBuf>,
+
+    /// When the JVM started, for a GC log with no dates [default: from the time that the file was last written]
+    #[arg(long, value_name = "TIME", value_parser = moment::start_time)]
+    start_time: Option<i64>,
 }
 
 #[derive(Args)]
@@ -38,7 +43,7 @@ pub struct SelectionFlags {
     #[arg(long)]
     selector: Option<String>,
 
-    /// RFC 3339, Unix seconds or milliseconds, or a form such as now-15m [default: all that is stored]
+    /// 14:03 or '2026-01-31 14:03' in this machine's zone, 1h for an hour ago, RFC 3339, or Unix time [default: all that is stored]
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
 
@@ -49,6 +54,10 @@ pub struct SelectionFlags {
     /// The application's own packages, as in com.acme,org.example [default: all but well-known libraries]
     #[arg(long, alias = "app-package", value_name = "PACKAGES")]
     app: Option<String>,
+
+    /// `--from` and `--to` as the API takes them.
+    #[arg(skip)]
+    range: OnceLock<[Option<String>; 2]>,
 }
 
 #[derive(Args)]
@@ -117,7 +126,8 @@ impl SelectionFlags {
             return ask(&self.server()?);
         }
         let recordings = Recordings::new()?;
-        let imported = recordings.import_all(&files.paths);
+        let imported = recordings.import_all(&files.paths, files.start_time);
+        print_notes(&imported);
         let api = Api::Local(recordings.into());
         if !api.answer::<Services>("services", &Query::default())?.services.is_empty() {
             ask(&api)?;
@@ -126,12 +136,14 @@ impl SelectionFlags {
     }
 
     pub fn query(&self) -> Query {
+        let [from, to] =
+            self.range.get_or_init(|| time_range(["--from", "--to"], [&self.from, &self.to]));
         Query::default()
             .with("service", self.service.as_ref())
             .with("instance", self.instance.as_ref())
             .with("selector", self.selector.as_ref())
-            .with("from", self.from.as_ref())
-            .with("to", self.to.as_ref())
+            .with("from", from.as_ref())
+            .with("to", to.as_ref())
             .with("app", self.app.as_ref())
     }
 
@@ -151,6 +163,18 @@ impl SelectionFlags {
             Api::Remote(_) => format!("No data matches. The server has these services: {names}."),
         }))
     }
+}
+
+/// Gives a zone to the times that have none, since a server's may differ from this machine's.
+pub fn time_range(
+    [from_flag, to_flag]: [&str; 2],
+    [from, to]: [&Option<String>; 2],
+) -> [Option<String>; 2] {
+    let start = from.as_ref().and_then(|text| moment::local(from_flag, text, None));
+    let after = start.or_else(|| from.as_ref()?.parse().ok());
+    let end = to.as_ref().and_then(|text| moment::local(to_flag, text, after));
+    [(start, from), (end, to)]
+        .map(|(local, typed)| local.map(|time| time.to_string()).or(typed.clone()))
 }
 
 impl QueryFlags {

@@ -1,11 +1,13 @@
 //! A temporary store, for commands that are given files and no server.
 
-use std::fs::File;
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use heapgauge_agent::process::{on_termination, printable};
+use heapgauge_intake::{Found, Input, Intake, Source};
 use heapgauge_model::{Batch, limits};
 use heapgauge_server::{Config, DatabaseUrl, Local, Refusal, Server};
 use tempfile::TempDir;
@@ -19,11 +21,14 @@ pub struct Recordings {
 }
 
 /// A file, and what became of it.
+#[derive(Default)]
 pub struct Imported {
     /// The service that it is stored under, which is its name.
     pub service: String,
     /// After an error, its whole chunks before the damage are there.
     pub error: Option<anyhow::Error>,
+    /// What was assumed, and what was left out.
+    pub notes: Vec<String>,
 }
 
 impl Recordings {
@@ -40,32 +45,71 @@ impl Recordings {
         Ok(Self { local, runtime, folder })
     }
 
-    /// Stores each file as a service of its own, and prints what could not be read.
-    pub fn import_all(&self, files: &[PathBuf]) -> Vec<Imported> {
-        let mut imported = Vec::<Imported>::new();
-        for path in files {
-            let name = printable(&path.file_name().unwrap_or_default().to_string_lossy());
+    /// Stores each recording and each log as a service of its own, and prints what could not be read.
+    pub fn import_all(&self, files: &[PathBuf], start_ns: Option<i64>) -> Vec<Imported> {
+        let mut services = BTreeMap::<String, String>::new();
+        let imported = self.import_as(files, start_ns, |source| {
+            let name = printable(source.name());
             let name = name[..name.floor_char_boundary(limits::IDENTIFIER_BYTES - 20)].trim();
             let numbered = (2..).map(|number| format!("{name} ({number})").trim().to_owned());
-            let is_free = |name: &String| {
-                !name.is_empty() && imported.iter().all(|other| other.service != *name)
-            };
-            let service =
+            let is_free =
+                |name: &String| !name.is_empty() && services.values().all(|other| other != name);
+            let free =
                 [name.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
-            let error = self.import(path, &service).err();
-            error.iter().for_each(|error| eprintln!("error: {error:#}"));
-            imported.push(Imported { service, error });
-        }
+            services.entry(source.whole().into()).or_insert(free).clone()
+        });
+        imported
+            .iter()
+            .flat_map(|file| &file.error)
+            .for_each(|error| eprintln!("error: {error:#}"));
         imported
     }
 
+    /// Stores all that a file or a folder holds as one service.
     pub fn import(&self, path: &Path, service: &str) -> anyhow::Result<()> {
-        let import = || {
-            let imported =
-                self.runtime.block_on(self.local.import(File::open(path)?, service.into()));
-            imported.map_err(|error| anyhow!(error.to_string()))
+        let imported = self.import_as(&[path.into()], None, |_| service.into());
+        print_notes(&imported);
+        imported.into_iter().find_map(|file| file.error).map_or(Ok(()), Err)
+    }
+
+    fn import_as(
+        &self,
+        files: &[PathBuf],
+        start_ns: Option<i64>,
+        mut name: impl FnMut(&Source) -> String,
+    ) -> Vec<Imported> {
+        let mut all = Vec::<Imported>::new();
+        let failure = |path: &str, cause: &dyn ToString| {
+            anyhow!(printable(&cause.to_string())).context(printable(path))
         };
-        import().with_context(|| printable(&path.to_string_lossy()))
+        Intake { start_ns, ..Intake::default() }.read(
+            files.iter().cloned().map(Input::Path),
+            |found| {
+                match found {
+                    Found::Skipped(path, what) => eprintln!("skipped {}: {what}", printable(&path)),
+                    Found::Failed(path, cause) => all.push(Imported {
+                        error: Some(failure(&path, &cause)),
+                        ..Imported::default()
+                    }),
+                    Found::Source(source) => {
+                        let (service, path) = (name(&source), source.path.clone());
+                        let mut import = source.import(service.clone(), BTreeMap::new());
+                        let stored = import.try_for_each(|batches| {
+                            batches?.iter().try_for_each(|batch| self.store(batch))
+                        });
+                        let error = stored.err().map(|cause| failure(&path, &cause));
+                        let notes =
+                            import.contents().notes.iter().map(|note| printable(note)).collect();
+                        match all.iter_mut().find(|other| other.service == service) {
+                            Some(other) => other.error = other.error.take().or(error),
+                            None => all.push(Imported { service, error, notes }),
+                        }
+                    }
+                }
+                ControlFlow::Continue(())
+            },
+        );
+        all
     }
 
     pub fn store(&self, batch: &Batch) -> anyhow::Result<()> {
@@ -89,6 +133,13 @@ fn database(folder: &TempDir) -> DatabaseUrl {
     DatabaseUrl::sqlite(&folder.path().join("recordings.db"))
 }
 
+/// For commands whose output has no place for them.
+pub fn print_notes(imported: &[Imported]) {
+    for Imported { service, notes, .. } in imported {
+        notes.iter().for_each(|note| eprintln!("{service}: {note}"));
+    }
+}
+
 /// Fails if any of the files could not be read to its end.
 pub fn ensure_whole(imported: &[Imported]) -> anyhow::Result<()> {
     let failed = imported.iter().filter(|file| file.error.is_some()).count();
@@ -98,5 +149,5 @@ pub fn ensure_whole(imported: &[Imported]) -> anyhow::Result<()> {
 
 /// Whether a file is named as a recording. Writing to one is an easy slip, as in `report --html a.jfr b.jfr`.
 pub fn is_recording(path: &Path) -> bool {
-    [".jfr", ".jfr.gz"].iter().any(|end| path.to_string_lossy().ends_with(end))
+    [".jfr", ".jfr.gz", ".log", ".log.gz"].iter().any(|end| path.to_string_lossy().ends_with(end))
 }

@@ -31,7 +31,7 @@ pub struct ServeFlags {
 
 #[derive(Args)]
 pub struct DatabaseFlag {
-    /// Where events are stored: sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE
+    /// Where events are stored: a SQLite file, sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE
     #[arg(long, value_name = "URL", default_value = "sqlite://heapgauge.db")]
     database: String,
 }

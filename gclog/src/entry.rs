@@ -112,15 +112,3 @@ pub(crate) struct Pause<'a> {
     pub heap: Option<Change>,
     pub generations: Generations,
 }
-
-/// An event that has yet to be given its start.
-pub(crate) fn event(
-    kind: TimedKind,
-    name: &str,
-    cause: Option<&str>,
-    cycle_id: Option<u64>,
-    duration_ns: u64,
-) -> TimedEvent {
-    let plain = TimedEvent::new(kind, name.into(), 0, duration_ns);
-    TimedEvent { cause: cause.map(Name::new), cycle_id, ..plain }
-}

@@ -2,7 +2,8 @@
 
 use heapgauge_model::{Extent, TimedEvent, TimedKind, limits};
 
-use crate::entry::{Change, Entry, Heap, Pause, Stamp, event};
+use crate::entry::{Change, Entry, Heap, Pause, Stamp};
+use crate::names::Names;
 use crate::text::{MILLISECOND, SECOND};
 
 /// Threads take their time before their turn to write, so lines can be this far out of order.
@@ -22,6 +23,7 @@ pub(crate) struct Journal {
     pub unmeasured_cycles: u64,
     /// Rises at each break, which tells a format's reader to forget what it had.
     pub breaks: u64,
+    pub names: Names,
     jvm: Jvm,
 }
 
@@ -71,10 +73,11 @@ impl Journal {
     }
 
     /// A line that a JVM writes only as it starts.
-    pub fn beginning(&mut self) {
+    pub fn beginning(&mut self, stamp: Stamp) {
         if self.jvm.has_events {
             self.break_off();
         }
+        self.at(stamp);
         self.jvm.left = Some(0);
         self.entries.push(Entry::Beginning);
     }
@@ -131,14 +134,21 @@ impl Journal {
 
     /// A pause that is one step of a concurrent cycle.
     pub fn pause(&mut self, pause: &Pause) {
-        self.event(event(TimedKind::Pause, pause.name, pause.cause, pause.id, pause.duration_ns));
+        self.event(self.names.event(
+            TimedKind::Pause,
+            pause.name,
+            pause.cause,
+            pause.id,
+            pause.duration_ns,
+        ));
     }
 
     /// A pause that is a whole collection, and so a cycle too.
     pub fn collection(&mut self, pause: &Pause) {
         let Pause { cause, id, duration_ns, generations, .. } = *pause;
         let is_full = Extent::of(pause.name) == Some(Extent::Full);
-        let cycle = event(TimedKind::Cycle, self.cycle_name(is_full), cause, id, duration_ns);
+        let cycle =
+            self.names.event(TimedKind::Cycle, self.cycle_name(is_full), cause, id, duration_ns);
         self.pause(pause);
         self.event(TimedEvent { memory: pause.heap.map(Into::into), ..cycle });
         if let Some(whole) = pause.heap {
@@ -154,7 +164,7 @@ impl Journal {
     }
 
     pub fn ran_out(&mut self, area: &str) {
-        self.event(event(TimedKind::Exhaustion, area, None, None, 0));
+        self.event(self.names.event(TimedKind::Exhaustion, area, None, None, 0));
     }
 
     /// Works out what was allocated since the last collection: what this one found, less what that

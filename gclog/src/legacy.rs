@@ -9,7 +9,7 @@ use heapgauge_model::TimedKind;
 
 use self::header::Header;
 use self::record::{Finished, Record};
-use crate::entry::{Entry, Stamp, Stop, event};
+use crate::entry::{Entry, Stamp, Stop};
 use crate::journal::Journal;
 use crate::text::{self, SECOND};
 
@@ -33,18 +33,23 @@ struct Cycle {
 
 impl Legacy {
     pub fn read(&mut self, line: &str, journal: &mut Journal) {
-        if let Some(start) = line.find("Total time for which") {
+        if let Some(start) = text::find(line, "Total time for which") {
             self.settle(journal);
             journal.at(stamps::before(&line[..start]).0);
             return total_time_stopped(&line[start..])
                 .into_iter()
                 .for_each(|stop| journal.push(Entry::Stop(stop)));
         }
-        if !line.contains(['[', ']']) || line.contains("CommandLine flags: ") {
+        if memchr::memchr2(b'[', b']', line.as_bytes()).is_none()
+            || line.contains("CommandLine flags: ")
+        {
             if Header::is_boundary(line) {
                 self.finish(journal);
             }
             self.header.read(line, journal);
+            return;
+        }
+        if self.open.is_some() && is_row_of_a_histogram(line) {
             return;
         }
         if let Some(finished) = &mut self.awaiting_sizes
@@ -54,10 +59,11 @@ impl Legacy {
             return self.settle(journal);
         }
         let mut rest = line;
-        while let Some(start) = [rest.find("[CMS-concurrent-"), rest.find("[GC concurrent-")]
-            .into_iter()
-            .flatten()
-            .min()
+        while let Some(start) =
+            [text::find(rest, "[CMS-concurrent-"), text::find(rest, "[GC concurrent-")]
+                .into_iter()
+                .flatten()
+                .min()
         {
             let (stamp, before) = stamps::before(&rest[..start]);
             self.read_pauses(before, journal);
@@ -76,7 +82,7 @@ impl Legacy {
 
     fn read_pauses(&mut self, mut text: &str, journal: &mut Journal) {
         // Shenandoah's backport to JDK 8 has a format of its own.
-        journal.unreadable += u64::from(text.contains(": [Pause ") && text.ends_with(" ms]"));
+        journal.unreadable += u64::from(text.ends_with(" ms]") && text.contains(": [Pause "));
         while !text.is_empty() {
             let start = record::start_in(text);
             if let Some(record) = &mut self.open {
@@ -188,7 +194,7 @@ impl Legacy {
         }
         journal.at(stamp);
         journal.collector_is(if is_cms { "CMS" } else { "G1" });
-        journal.event(event(TimedKind::Phase, name, None, None, duration_ns));
+        journal.event(journal.names.event(TimedKind::Phase, name, None, None, duration_ns));
         if phase == "reset" {
             self.end_cycle(journal);
         }
@@ -197,11 +203,23 @@ impl Legacy {
     fn end_cycle(&mut self, journal: &mut Journal) {
         if let Some(cycle) = self.cycle.take().filter(|cycle| cycle.breaks == journal.breaks) {
             let duration_ns = journal.since(cycle.start_ns);
-            let ended =
-                event(TimedKind::Cycle, cycle.name, cycle.cause.as_deref(), None, duration_ns);
+            let ended = journal.names.event(
+                TimedKind::Cycle,
+                cycle.name,
+                cycle.cause.as_deref(),
+                None,
+                duration_ns,
+            );
             journal.event(ended);
         }
     }
+}
+
+/// `1: 40 1000 [B`. A histogram can be inside a record, and an array's class opens a bracket.
+fn is_row_of_a_histogram(line: &str) -> bool {
+    let mut words = line.split_ascii_whitespace().rev().skip(1).map(text::integer);
+    let mut next_ends_in = |end| words.next().flatten().is_some_and(|(_, rest)| rest == end);
+    next_ends_in("") && next_ends_in("") && next_ends_in(":")
 }
 
 /// The line that ends a safepoint up to JDK 12.

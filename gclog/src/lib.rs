@@ -14,6 +14,7 @@ mod heap;
 mod import;
 mod journal;
 mod legacy;
+mod names;
 mod openj9;
 mod parser;
 mod placement;

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use crate::entry::{Change, Entry, Generations, Pause, Stamp, event};
+use crate::entry::{Change, Entry, Generations, Pause, Stamp};
 use crate::journal::Journal;
 use crate::text::{self, MILLISECOND};
 
@@ -70,8 +70,7 @@ impl OpenJ9 {
             b"initialized" if tag.text("id").is_some_and(|id| id == "1") => {
                 self.finish(journal);
                 self.kickoff_ns = None;
-                journal.beginning();
-                journal.at(tag.stamp());
+                journal.beginning(tag.stamp());
             }
             b"attribute" => setting(tag, journal),
             b"concurrent-kickoff" => {
@@ -110,7 +109,7 @@ impl OpenJ9 {
         if stop.ends_concurrent_cycle {
             let lasted_ns = self.kickoff_ns.take().map_or(0, |start_ns| journal.since(start_ns));
             let lasted_ns = lasted_ns.clamp(duration_ns, limits::DURATION_NS);
-            let mut cycle = event(TimedKind::Cycle, "Old", cause, None, lasted_ns);
+            let mut cycle = journal.names.event(TimedKind::Cycle, "Old", cause, None, lasted_ns);
             cycle.memory = heap.map(Into::into);
             journal.event(cycle);
         }

@@ -17,41 +17,51 @@ pub(crate) fn integer(text: &str) -> Option<(u64, &str)> {
     Some((digits.parse().ok()?, rest))
 }
 
-/// The decimal number that `text` starts with, in billionths, and what follows it.
-fn billionths(text: &str) -> Option<(u128, &str)> {
-    let (whole, rest) = integer(text)?;
-    let whole = u128::from(whole) * u128::from(SECOND);
-    let fraction = rest.strip_prefix(['.', ',']).unwrap_or_default();
-    let (digits, after) =
-        fraction.split_at(fraction.bytes().take_while(u8::is_ascii_digit).count());
-    if digits.is_empty() {
-        return Some((whole, rest));
+#[derive(Clone, Copy)]
+struct Decimal {
+    whole: u64,
+    billionths: u64,
+}
+
+impl Decimal {
+    fn times(self, unit: u64) -> Option<u64> {
+        let part = match self.billionths.checked_mul(unit) {
+            Some(product) => product / SECOND,
+            None => unit / SECOND * self.billionths + unit % SECOND * self.billionths / SECOND,
+        };
+        self.whole.checked_mul(unit)?.checked_add(part)
     }
-    let kept = &digits[..digits.len().min(9)];
-    let part = kept.parse::<u64>().ok()? * 10_u64.pow(9 - kept.len() as u32);
-    Some((whole + u128::from(part), after))
+}
+
+/// The decimal number that `text` starts with, and what follows it.
+fn decimal(text: &str) -> Option<(Decimal, &str)> {
+    let (whole, rest) = integer(text)?;
+    let fraction = rest.strip_prefix(['.', ',']).unwrap_or_default();
+    let length = fraction.bytes().take_while(u8::is_ascii_digit).count();
+    let billionths = integer(&fraction[..length.min(9)])
+        .map_or(0, |(digits, _)| digits * 10_u64.pow(9 - length.min(9) as u32));
+    Some((Decimal { whole, billionths }, if length == 0 { rest } else { &fraction[length..] }))
 }
 
 /// The nanoseconds in the number of `unit`s that `text` starts with, and what follows it.
 pub(crate) fn duration(text: &str, unit: u64) -> Option<(u64, &str)> {
-    let (number, rest) = billionths(text)?;
-    let ns = u64::try_from(number * u128::from(unit) / u128::from(SECOND)).ok()?;
+    let (number, rest) = decimal(text)?;
+    let ns = number.times(unit)?;
     (ns <= limits::DURATION_NS).then_some((ns, rest))
 }
 
 /// The duration that follows `label`, if `suffix` shows that none of it was cut off.
 pub(crate) fn duration_after(text: &str, label: &str, unit: u64, suffix: &str) -> Option<u64> {
-    let (ns, rest) = duration(text.split_once(label)?.1, unit)?;
+    let (ns, rest) = duration(&text[find(text, label)? + label.len()..], unit)?;
     rest.starts_with(suffix).then_some(ns)
 }
 
 /// The bytes in a size such as `512K` or `1.5G` that `text` starts with, and what follows it.
 pub(crate) fn size(text: &str) -> Option<(u64, &str)> {
-    let (number, rest) = billionths(text)?;
+    let (number, rest) = decimal(text)?;
     let rest = rest.strip_prefix(' ').unwrap_or(rest);
     let power = b"BKMGT".iter().position(|unit| Some(unit) == rest.as_bytes().first())?;
-    let bytes = number.checked_mul(1 << (10 * power))? / u128::from(SECOND);
-    Some((plausible_bytes(u64::try_from(bytes).ok()?)?, &rest[1..]))
+    Some((plausible_bytes(number.times(1 << (10 * power))?)?, &rest[1..]))
 }
 
 pub(crate) fn plausible_bytes(bytes: u64) -> Option<u64> {
@@ -69,9 +79,15 @@ pub(crate) fn change(text: &str) -> Option<Change> {
     Some(Change { before, after, capacity })
 }
 
+/// The place of `words` in a line. `str::find` takes longer to prepare than to search a line.
+pub(crate) fn find(line: &str, words: &str) -> Option<usize> {
+    let (line, words) = (line.as_bytes(), words.as_bytes());
+    memchr::memchr_iter(*words.first()?, line).find(|&start| line[start..].starts_with(words))
+}
+
 /// The change that follows `label`.
 pub(crate) fn change_after(text: &str, label: &str) -> Option<Change> {
-    change(text.split_once(label)?.1)
+    change(&text[find(text, label)? + label.len()..])
 }
 
 /// The text in the parentheses that `text` starts with, and what follows. They nest in `(System.gc())`.

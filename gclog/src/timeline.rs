@@ -9,13 +9,14 @@ mod stops;
 use std::ops::Range;
 
 use heapgauge_model::{
-    ALLOCATED_BYTES, End, EndReason, Reading, Records, Span, TimedEvent, TimedKind, Unrecorded,
-    limits,
+    ALLOCATED_BYTES, End, EndReason, Reading, ReadingKind, Records, Span, TimedEvent, TimedKind,
+    Unrecorded, limits,
 };
 
 use self::stops::Stops;
-use crate::entry::{Entry, Heap, event};
+use crate::entry::{Entry, Heap};
 use crate::heap::Sizes;
+use crate::names::Names;
 use crate::text::{MILLISECOND, SECOND};
 
 /// A batch is closed at about so many records. Names are short, so it stays far below the limits.
@@ -41,6 +42,7 @@ pub(crate) struct Timeline {
     pub is_made_up: bool,
     records: Records,
     name_bytes: usize,
+    names: Names,
     stops: Stops,
     logged: Vec<TimedKind>,
     now_ns: i64,
@@ -55,6 +57,8 @@ pub(crate) struct Timeline {
     is_at_numbered_line: bool,
     /// When the bytes allocated were last known, and their sum in this batch.
     allocated: (i64, u64),
+    /// The time of the last reading of that sum.
+    counted_ns: i64,
     exhausted_ns: Option<i64>,
     has_exited: bool,
 }
@@ -121,10 +125,10 @@ impl Timeline {
             false,
         );
         let (batch_ns, unrecorded) = (self.batch_ns.clone(), self.unrecorded());
-        for (name, bytes) in self.sizes.limits.clone() {
-            self.gauge(name, batch_ns.start, bytes);
-            self.gauge(name, batch_ns.end, bytes);
-        }
+        let levels = std::mem::take(&mut self.records.readings);
+        self.state_limits(batch_ns.start);
+        self.records.readings.extend(levels);
+        self.state_limits(batch_ns.end);
         let mut records = std::mem::take(&mut self.records);
         records.spans.iter_mut().for_each(|span| span.unrecorded = unrecorded);
         records
@@ -179,13 +183,29 @@ impl Timeline {
             self.gauge(name, self.latest_ns, bytes);
         }
         if self.sizes.is_exhausted(heap) {
-            self.event(event(TimedKind::Exhaustion, "heap", None, None, 0));
+            self.event(self.names.event(TimedKind::Exhaustion, "heap", None, None, 0));
+        }
+    }
+
+    fn state_limits(&mut self, time_ns: i64) {
+        for (name, bytes) in self.sizes.limits.clone() {
+            self.gauge(name, time_ns, bytes);
         }
     }
 
     fn gauge(&mut self, name: &str, time_ns: i64, bytes: u64) {
         let time_ns = time_ns.max(self.batch_ns.start + 1);
-        self.records.readings.push(Reading::gauge(name, time_ns, bytes as f64));
+        self.records.readings.push(self.reading(name, ReadingKind::Gauge, time_ns, bytes));
+    }
+
+    fn reading(&self, name: &str, kind: ReadingKind, time_ns: i64, bytes: u64) -> Reading {
+        Reading {
+            name: self.names.of(name),
+            kind,
+            attributes: Vec::new(),
+            time_ns,
+            value: bytes as f64,
+        }
     }
 
     fn allocated(&mut self, bytes: Option<u64>) {
@@ -196,15 +216,19 @@ impl Timeline {
         let new_sum = (sum + bytes.unwrap_or(0)).min(limits::COUNT);
         self.allocated = (self.latest_ns, new_sum);
         if bytes.is_some() {
-            let readings = [(since_ns, sum), self.allocated];
-            let reading =
-                |(time_ns, sum): (i64, u64)| Reading::counter(ALLOCATED_BYTES, time_ns, sum as f64);
-            let is_known =
-                |last: &Reading| last.name.as_str() == ALLOCATED_BYTES && last.time_ns == since_ns;
-            let has_start = self.records.readings.iter().rev().take(16).any(is_known);
-            self.records
-                .readings
-                .extend(readings.into_iter().skip(usize::from(has_start)).map(reading));
+            // The first rise of a batch, and one after an unknown time, needs the point that it rises from.
+            let has_start =
+                std::mem::replace(&mut self.counted_ns, self.latest_ns) == since_ns && sum > 0;
+            for (time_ns, sum) in
+                [(since_ns, sum), self.allocated].into_iter().skip(usize::from(has_start))
+            {
+                self.records.readings.push(self.reading(
+                    ALLOCATED_BYTES,
+                    ReadingKind::Counter,
+                    time_ns,
+                    sum,
+                ));
+            }
         }
     }
 

@@ -51,10 +51,9 @@ impl Unified {
         if numbered.is_none() && line.tags.is_none() && !is_known(line.message) {
             return false;
         }
-        journal.at(line.stamp);
-        if numbered.is_none() && header::is_first_line(line.message) {
-            journal.beginning();
-            journal.at(line.stamp);
+        match numbered.is_none() && header::is_first_line(line.message) {
+            true => journal.beginning(line.stamp),
+            false => journal.at(line.stamp),
         }
         if std::mem::replace(&mut self.breaks, journal.breaks) != journal.breaks {
             self.jvm = Jvm::default();
@@ -143,17 +142,19 @@ impl Jvm {
 
 /// A line with no time and no tags. It may still have a level or a process id.
 fn undecorated(text: &str) -> Option<Line<'_>> {
-    let message = match memchr::memmem::find(text.as_bytes(), b"GC(") {
+    let message = match text::find(text, "GC(") {
         Some(start) => &text[start..],
-        None => text.rsplit_once("] ").map_or(text, |(_, message)| message),
+        None => {
+            memchr::memrchr(b']', text.as_bytes()).map_or(text, |end| text[end + 1..].trim_start())
+        }
     };
     let is_ours = numbered(message).is_some()
         || header::is_first_line(message)
         || ["Safepoint \"", "Allocation Stall (", "Trigger: "]
             .iter()
             .any(|start| message.starts_with(start));
-    let is_detail = text.contains("[debug") || text.contains("[trace");
-    is_ours.then(|| Line { message, is_detail, ..Line::default() })
+    let is_detail = || text.contains("[debug") || text.contains("[trace");
+    is_ours.then(|| Line { message, is_detail: is_detail(), ..Line::default() })
 }
 
 fn numbered(message: &str) -> Option<(u64, &str)> {

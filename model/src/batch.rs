@@ -1,6 +1,8 @@
 //! The unit of delivery: stored whole, exactly once, or not at all.
 
-use crate::{Allocation, ExactCount, Instance, LogOrigin, Loss, Reading, SLICE_NS, Span, TimedEvent};
+use crate::{
+    Allocation, ExactCount, Instance, LogOrigin, Loss, Reading, SLICE_NS, Span, TimedEvent,
+};
 
 /// Records with everything that a server needs to store them. It refers to no other batch.
 #[derive(Clone, Debug, PartialEq)]

@@ -23,7 +23,9 @@ impl Extent {
             "G1New" | "ParallelScavenge" | "DefNew" | "ParNew" | "ZGC Minor" | "Young" => {
                 Self::Young
             }
-            "G1Full" | "ParallelOld" | "SerialOld" | "PSMarkSweep" | "Pause Full" | "Full" => Self::Full,
+            "G1Full" | "ParallelOld" | "SerialOld" | "PSMarkSweep" | "Pause Full" | "Full" => {
+                Self::Full
+            }
             "G1Old" | "ConcurrentMarkSweep" | "Z" | "ZGC Major" | "Shenandoah" | "Old" => {
                 Self::Concurrent
             }
@@ -38,8 +40,20 @@ impl Extent {
 pub fn is_collectors_operation(operation: &str) -> bool {
     // JDK 21 has both generations of ZGC, and spells the older one with an X.
     const PREFIXES: [&str; 14] = [
-        "G1", "Parallel", "Serial", "GenCollect", "CollectFor", "Epsilon", "Shenandoah", "CGC_Operation",
-        "CMS_", "ZMark", "ZRelocate", "ZOperation", "XMark", "XRelocate",
+        "G1",
+        "Parallel",
+        "Serial",
+        "GenCollect",
+        "CollectFor",
+        "Epsilon",
+        "Shenandoah",
+        "CGC_Operation",
+        "CMS_",
+        "ZMark",
+        "ZRelocate",
+        "ZOperation",
+        "XMark",
+        "XRelocate",
     ];
     PREFIXES.iter().any(|prefix| operation.starts_with(prefix))
 }

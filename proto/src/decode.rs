@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use heapgauge_model::{
     AgeBucket, Allocation, Batch, BatchName, End, EndReason, Estimate, Estimator, ExactCount,
-    Family, Frame, Instance, LogOrigin, Loss, LossReason, MemoryChange, Name, Obstacle, Origin, ProfileKind,
-    Reading, ReadingKind, Records, SizeBucket, Span, Stack, Summed, TimedEvent, TimedKind, Trust,
-    Unrecorded, limits, slice_start,
+    Family, Frame, Instance, LogOrigin, Loss, LossReason, MemoryChange, Name, Obstacle, Origin,
+    ProfileKind, Reading, ReadingKind, Records, SizeBucket, Span, Stack, Summed, TimedEvent,
+    TimedKind, Trust, Unrecorded, limits, slice_start,
 };
 
 use self::check::{Checked, at_most, count, duration, each, entry, required, time, weight};

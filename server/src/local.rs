@@ -6,8 +6,8 @@ use heapgauge_model::{Batch, TimedKind};
 
 use crate::http::params::{Nothing, Params, TableParams};
 use crate::http::questions::{
-    AllocationParams, CounterParams, CpuParams, DiffParams, EventParams, FlameParams, Flames, InstanceParams,
-    LiveParams, LockParams, SeriesParams, TimedParams,
+    AllocationParams, CounterParams, CpuParams, DiffParams, EventParams, FlameParams, Flames,
+    InstanceParams, LiveParams, LockParams, SeriesParams, TimedParams,
 };
 use crate::http::reply::Table;
 use crate::query::{QueryError, findings, instances, mmu};

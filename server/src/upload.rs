@@ -1,9 +1,10 @@
-//! Stores a JFR recording, cut into the same batches as the agent's `import` makes.
+//! Stores a JFR recording or a GC log, cut into the same batches as the agent's `import` makes.
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::ops::ControlFlow;
 
-use heapgauge_jfr::{Import, Inventory};
+use heapgauge_intake::{Contents, Found, Input, Intake};
 use heapgauge_model::Batch;
 use serde::Serialize;
 use tokio::sync::mpsc;
@@ -15,6 +16,9 @@ use crate::store::{Arrival, Ingested, Store, StoreError};
 /// A continuous profiler's upload is live only while it is this fresh.
 const FRESH_NS: i64 = 600_000_000_000;
 
+/// An archive can give a note for each of thousands of files.
+const MOST_NOTES: usize = 100;
+
 /// Where a recording goes.
 #[derive(Debug, Default)]
 pub(crate) struct Destination {
@@ -22,13 +26,16 @@ pub(crate) struct Destination {
     pub labels: BTreeMap<String, String>,
     /// Whether it comes from a continuous profiler.
     pub live: bool,
+    /// For a GC log with no dates: when its JVM started, and when the file was last written.
+    pub start_time: Option<Time>,
+    pub modified: Option<Time>,
 }
 
 /// What was stored of a recording.
 #[derive(Debug, Default, Serialize, ToSchema)]
 pub(crate) struct Uploaded {
     pub service: String,
-    /// How many whole chunks were read.
+    /// How many whole chunks of a recording, or parts of a GC log, were read.
     pub chunks: u64,
     pub stored_batches: u64,
     /// Batches that the service already had, from an earlier upload or import.
@@ -43,6 +50,10 @@ pub(crate) struct Uploaded {
     pub not_recorded: Vec<String>,
     /// The number of events of each JFR type that is not read.
     pub unused: BTreeMap<String, u64>,
+    /// How many lines of a GC log looked like a pause and could not be read.
+    pub unreadable_lines: u64,
+    /// Sentences on what was assumed, such as a log's start time, and on what was left out.
+    pub notes: Vec<String>,
 }
 
 /// A recording that was not stored to its end. The chunks before the failure are stored whole.
@@ -60,7 +71,7 @@ pub(crate) struct UploadError {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum UploadCause {
     #[error(transparent)]
-    Recording(#[from] heapgauge_jfr::Error),
+    Recording(#[from] heapgauge_intake::Error),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -69,36 +80,78 @@ pub(crate) enum UploadCause {
 pub(crate) async fn upload(
     store: &Store,
     source: impl Read + Send + 'static,
-    Destination { service, labels, live }: Destination,
+    Destination { service, labels, live, start_time, modified }: Destination,
     most_bytes: u64,
 ) -> Result<Uploaded, UploadError> {
     let (sender, mut chunks) = mpsc::channel(1);
-    let mut import = Import::new(source, service.clone(), labels).limited_to(most_bytes);
+    let input = Input::Stream {
+        name: "upload".into(),
+        bytes: Box::new(source),
+        modified_ns: modified.map(|time| time.0),
+    };
+    let mut uploaded = Uploaded { service: service.clone(), ..Uploaded::default() };
     let reader = tokio::task::spawn_blocking(move || {
-        import.all(|chunk| sender.blocking_send(chunk).is_ok());
-        import.inventory().clone()
+        let intake = Intake {
+            start_ns: start_time.map(|time| time.0),
+            most_bytes: Some(most_bytes),
+            ..Intake::default()
+        };
+        let (mut all, mut failure) = (Vec::new(), None);
+        intake.read([input], |found| {
+            match found {
+                Found::Source(source) => {
+                    let mut import = source.import(service.clone(), labels.clone());
+                    let chunks = import
+                        .by_ref()
+                        .filter_map(|chunk| chunk.map_err(|error| failure = Some(error)).ok());
+                    chunks
+                        .take_while(|_| !sender.is_closed())
+                        .for_each(|chunk| drop(sender.blocking_send(chunk)));
+                    all.push(import.contents());
+                }
+                Found::Skipped(path, what) => {
+                    all.push(Contents {
+                        notes: vec![format!("Skipped {path}: {what}.")],
+                        ..Contents::default()
+                    });
+                }
+                Found::Failed(_, error) => drop(failure.get_or_insert(error)),
+            }
+            if sender.is_closed() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        failure.map_or(Ok(all), Err)
     });
-    let mut uploaded = Uploaded { service, ..Uploaded::default() };
     while let Some(chunk) = chunks.recv().await {
-        let stored = async { uploaded.store_chunk(store, chunk?, live).await }.await;
+        let stored = uploaded.store_chunk(store, chunk, live).await;
         stored.map_err(|cause| UploadError { chunks: uploaded.chunks, cause })?;
     }
     // A reader that panicked must not pass for one that reached the end.
     match reader.await {
-        Ok(inventory) => Ok(uploaded.with(&inventory)),
+        Ok(Ok(all)) => Ok(all.into_iter().fold(uploaded, Uploaded::with)),
+        Ok(Err(error)) => Err(UploadError { chunks: uploaded.chunks, cause: error.into() }),
         Err(failed) => std::panic::resume_unwind(Box::new(failed)),
     }
 }
 
 impl Uploaded {
-    fn with(self, inventory: &Inventory) -> Self {
-        let owned = |(name, count): (&str, u64)| (name.to_owned(), count);
-        Self {
-            found: inventory.found().map(owned).collect(),
-            not_recorded: inventory.not_recorded().map(str::to_owned).collect(),
-            unused: inventory.unused().into_iter().map(owned).collect(),
-            ..self
+    /// Adds what one file held. An archive can have many.
+    fn with(mut self, contents: Contents) -> Self {
+        for (kind, count) in contents.found {
+            *self.found.entry(kind.into()).or_default() += count;
         }
+        for (event_type, count) in contents.unused {
+            *self.unused.entry(event_type).or_default() += count;
+        }
+        for kind in contents.not_recorded {
+            if !self.not_recorded.iter().any(|known| known == kind) {
+                self.not_recorded.push(kind.into());
+            }
+        }
+        self.not_recorded.retain(|kind| !self.found.contains_key(kind));
+        self.unreadable_lines += contents.unreadable_lines;
+        self.notes.extend(contents.notes);
+        self.notes.truncate(MOST_NOTES);
+        self
     }
 
     async fn store_chunk(

@@ -1,16 +1,17 @@
-//! `heapgauge-agent import`: JFR files.
+//! `heapgauge-agent import`: JFR recordings and GC logs.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use clap::Args;
 use heapgauge_agent::process::printable;
-use heapgauge_agent::{Agent, Stop};
-use heapgauge_jfr::{Import, Inventory};
+use heapgauge_agent::{Agent, Stop, moment};
+use heapgauge_intake::{Contents, Found, Input, Intake, Progress, Source};
 use heapgauge_model::Instance;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
@@ -24,9 +25,13 @@ const UNUSED_TYPES_SHOWN: usize = 6;
 
 #[derive(Args)]
 pub struct ImportFlags {
-    /// JFR recordings, plain or gzipped. Without --service, each is a service named for its file
+    /// JFR recordings and GC logs, or folders and archives of them; - is standard input. Without --service, each is a service named for its file
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+
+    /// When the JVM started, for a GC log with no dates [default: from the time that the file was last written]
+    #[arg(long, value_name = "TIME", value_parser = moment::start_time)]
+    start_time: Option<i64>,
 
     #[command(flatten)]
     identity: IdentityFlags,
@@ -36,30 +41,43 @@ pub struct ImportFlags {
 }
 
 pub fn run(flags: &ImportFlags, stop: &Stop) -> anyhow::Result<()> {
-    let labels = flags.identity.labels();
-    let importer = Importer { flags, labels, agent: flags.delivery.start()?, stop };
-    let mut failed = 0;
-    for path in flags.files.iter().take_while(|_| !stop.is_requested()) {
-        let mut contents = Contents::default();
-        let result = importer.import(path, &mut contents);
-        let name = printable(&path.to_string_lossy());
-        if contents.chunks > 0 {
-            // A closed pipe is no reason to stop importing.
-            let _ = writeln!(io::stdout(), "{name}: {contents}");
-        }
-        match result {
-            Ok(()) => {}
+    let (labels, bar) = (flags.identity.labels(), bar());
+    let importer = Importer { flags, labels, agent: flags.delivery.start()?, stop, bar: &bar };
+    let intake = Intake {
+        start_ns: flags.start_time,
+        most_bytes: None,
+        progress: progress(bar.clone(), stop.clone()),
+    };
+    let (mut failed, mut fatal) = (0, None);
+    intake.read(flags.files.iter().cloned().map(Input::Path), |found| {
+        let (path, result) = match found {
+            Found::Source(source) => (source.path.clone(), importer.import(source)),
+            Found::Failed(path, error) => (path, Err(error.into())),
+            Found::Skipped(path, what) => {
+                bar.suspend(|| eprintln!("skipped {}: {what}", printable(&path)));
+                (path, Ok(()))
+            }
+        };
+        match result.with_context(|| printable(&path)) {
             // The next file would only wait for the same spool or server.
-            Err(error) if error.is::<heapgauge_agent::Error>() => return Err(error.context(name)),
-            Err(error) => {
-                eprintln!("error: {name}: {error:#}");
+            Err(error) if error.is::<heapgauge_agent::Error>() => fatal = Some(error),
+            Err(error) if !stop.is_requested() => {
+                bar.suspend(|| eprintln!("error: {}", printable(&format!("{error:#}"))));
                 failed += 1;
             }
+            _ => {}
         }
-    }
+        if fatal.is_some() || stop.is_requested() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
+    bar.finish_and_clear();
+    fatal.map_or(Ok(()), Err)?;
     flags.delivery.flush_whole(&importer.agent)?;
     ensure!(!stop.is_requested(), "interrupted; the same command imports the rest");
-    ensure!(failed == 0, "{failed} of {} file(s) were not imported whole", flags.files.len());
+    ensure!(failed == 0, "{failed} file(s) were not imported whole");
     Ok(())
 }
 
@@ -68,92 +86,77 @@ struct Importer<'a> {
     labels: BTreeMap<String, String>,
     agent: Agent,
     stop: &'a Stop,
+    bar: &'a ProgressBar,
 }
 
 impl Importer<'_> {
-    fn import(&self, path: &Path, contents: &mut Contents) -> anyhow::Result<()> {
-        let file = File::open(path)?;
-        let metadata = file.metadata()?;
-        if metadata.is_dir() {
-            bail!("this is a folder; name the .jfr files in it");
-        }
-        contents.service = match &self.flags.identity.service {
-            Some(service) => service.clone(),
-            None => service_named_for(path)?,
+    fn import(&self, source: Source) -> anyhow::Result<()> {
+        let service = self.flags.identity.service.as_deref().unwrap_or(source.stem()).to_owned();
+        Instance::validate_service(&service)
+            .context("the file's name will not do; pass --service")?;
+        let (path, log_files) = (printable(&source.path), source.log_files());
+        let (mut import, mut chunks) = (source.import(service.clone(), self.labels.clone()), 0);
+        let result =
+            import.by_ref().take_while(|_| !self.stop.is_requested()).try_for_each(|batches| {
+                for batch in batches? {
+                    self.agent.send_recorded(&batch, self.flags.delivery.flush_timeout)?;
+                }
+                chunks += 1;
+                anyhow::Ok(())
+            });
+        let extent = match log_files {
+            Some(files) => format!("a GC log in {files} file(s)"),
+            None if chunks > 0 => format!("{chunks} chunk(s)"),
+            None => return result,
         };
-        let mut progress = Progress::new(path, metadata.len());
-        let source = progress.bar.wrap_read(file);
-        let mut import = Import::new(source, contents.service.clone(), self.labels.clone());
-        while !self.stop.is_requested()
-            && let Some(batches) = import.next()
-        {
-            for batch in batches? {
-                self.agent.send_recorded(&batch, self.flags.delivery.flush_timeout)?;
-            }
-            contents.chunks += 1;
-            contents.inventory.clone_from(import.inventory());
-            progress.log_if_due();
-        }
-        Ok(())
+        let contents = describe(&import.contents());
+        // A closed pipe is no reason to stop importing.
+        let _ = self
+            .bar
+            .suspend(|| writeln!(io::stdout(), "{path}: service {service}, {extent}{contents}"));
+        result
     }
 }
 
-fn service_named_for(path: &Path) -> anyhow::Result<String> {
-    let file = path.file_name().unwrap_or_default().to_string_lossy();
-    let name = file.trim_end_matches(".gz").trim_end_matches(".jfr");
-    Instance::validate_service(name).context("the file's name will not do; pass --service")?;
-    Ok(name.to_owned())
+/// A line for each list that has something in it, and for each note.
+fn describe(contents: &Contents) -> String {
+    let found = contents.found.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+    let not_recorded = contents.not_recorded.iter().map(|kind| kind.to_string()).collect();
+    let (shown, rest) = contents.unused.split_at(contents.unused.len().min(UNUSED_TYPES_SHOWN));
+    let unused = (shown.iter().map(|(name, count)| format!("{count} {name}")))
+        .chain((!rest.is_empty()).then(|| format!("and {} more type(s)", rest.len())))
+        .collect();
+    let lists: [(_, Vec<String>); 3] =
+        [("found", found), ("not recorded", not_recorded), ("left unused", unused)];
+    let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
+    (lists.map(|(heading, items)| format!("{heading}: {}", items.join(", "))))
+        .chain(contents.notes.iter().cloned())
+        .map(|line| format!("\n  {}", printable(&line)))
+        .collect()
 }
 
-/// What was read from one file.
-#[derive(Default)]
-struct Contents {
-    service: String,
-    chunks: u64,
-    inventory: Inventory,
-}
-
-impl std::fmt::Display for Contents {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { service, chunks, inventory } = self;
-        write!(f, "service {service}, {chunks} chunk(s)")?;
-        let found = inventory.found().map(|(kind, count)| format!("{count} {kind}")).collect();
-        let not_recorded = inventory.not_recorded().map(str::to_owned).collect();
-        let unused_types = inventory.unused();
-        let (shown, rest) = unused_types.split_at(unused_types.len().min(UNUSED_TYPES_SHOWN));
-        let unused = (shown.iter().map(|(name, count)| format!("{count} {}", printable(name))))
-            .chain((!rest.is_empty()).then(|| format!("and {} more type(s)", rest.len())))
-            .collect();
-        let lists: [(_, Vec<String>); 3] =
-            [("found", found), ("not recorded", not_recorded), ("left unused", unused)];
-        for (heading, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
-            write!(f, "\n  {heading}: {}", items.join(", "))?;
-        }
-        Ok(())
-    }
+fn bar() -> ProgressBar {
+    let template = "{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left";
+    ProgressBar::new(0)
+        .with_style(ProgressStyle::with_template(template).expect("the template is valid"))
 }
 
 /// A bar on a terminal, and an occasional log line anywhere else.
-struct Progress {
-    bar: ProgressBar,
-    last_logged: Instant,
-}
-
-impl Progress {
-    fn new(path: &Path, length: u64) -> Self {
-        let template = "{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left";
-        let style = ProgressStyle::with_template(template).expect("the template is valid");
-        let name = printable(&path.file_name().unwrap_or_default().to_string_lossy());
-        let bar = ProgressBar::new(length).with_style(style).with_message(name);
-        Self { bar, last_logged: Instant::now() }
-    }
-
-    fn log_if_due(&mut self) {
-        if self.bar.is_hidden() && self.last_logged.elapsed() >= PROGRESS_INTERVAL {
-            let (read, of) = (self.bar.position(), self.bar.length().unwrap_or(0));
-            let (read, of) = (HumanBytes(read).to_string(), HumanBytes(of).to_string());
-            tracing::info!(file = self.bar.message(), read, of, "importing");
-            self.last_logged = Instant::now();
+fn progress(bar: ProgressBar, stop: Stop) -> Progress {
+    let last_logged = Cell::new(Instant::now());
+    Progress::to(move |path, read, length| {
+        let file = || printable(path.rsplit('/').next().unwrap_or(path));
+        if !bar.is_hidden() {
+            if bar.length() != Some(length) {
+                bar.set_length(length);
+                bar.set_message(file());
+            }
+            bar.set_position(read);
+        } else if last_logged.get().elapsed() >= PROGRESS_INTERVAL {
+            let (read, of) = (HumanBytes(read).to_string(), HumanBytes(length).to_string());
+            tracing::info!(file = file(), read, of, "importing");
+            last_logged.set(Instant::now());
         }
-    }
+        !stop.is_requested()
+    })
 }

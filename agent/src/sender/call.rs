@@ -39,11 +39,12 @@ pub(super) fn message(ticket: u64, batch: &Packed) -> Vec<u8> {
 
 pub(super) async fn open(
     channel: Channel,
+    prefix: &str,
     authorization: Option<HeaderValue>,
     messages: mpsc::Receiver<Vec<u8>>,
 ) -> Result<Streaming<SendResponse>, Status> {
     let frame = |message| Ok::<_, Infallible>(Frame::data(Bytes::from(message)));
-    let mut request = Request::post(format!("/{SERVICE_NAME}/Send"))
+    let mut request = Request::post(format!("{prefix}/{SERVICE_NAME}/Send"))
         .header(header::CONTENT_TYPE, "application/grpc")
         .header(header::TE, "trailers")
         .header("grpc-encoding", "zstd")

@@ -39,9 +39,10 @@ impl Run {
         (self.first, self.started_ns) = (Some(first), start_ns.unwrap_or(0).clamp(1, LATEST_NS));
         self.timeline.is_made_up = first.is_made_up;
         // JDK 8's header has no time, and its first line with one can come much later.
-        let is_whole = self.is_from_the_beginning && first.uptime_ns < Some(86_400 * SECOND as i64);
         let first_ns = self.time_of(first).unwrap_or(self.started_ns);
-        self.timeline.start(if is_whole { self.started_ns.min(first_ns) } else { first_ns } - 1);
+        self.timeline.start(
+            if self.is_from_the_beginning { self.started_ns.min(first_ns) } else { first_ns } - 1,
+        );
     }
 
     pub fn tick(&mut self, stamp: Stamp) {

@@ -4,7 +4,7 @@
 
 use heapgauge_model::TimedKind;
 
-use crate::entry::Entry;
+use crate::entry::{Entry, Stamp};
 use crate::journal::Journal;
 use crate::text;
 
@@ -37,7 +37,7 @@ impl Header {
             self.is_repeated = true;
         } else if is_banner(line) {
             if !std::mem::take(&mut self.is_repeated) {
-                journal.beginning();
+                journal.beginning(Stamp::default());
             }
             let release = line.find("(1.").and_then(|start| text::version(&line[start + 1..]));
             release.into_iter().for_each(|release| journal.push(Entry::Version(release)));

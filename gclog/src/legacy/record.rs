@@ -83,7 +83,7 @@ impl Record {
             stamp: self.stamp,
             duration_ns,
             collector: None,
-            has_details: words.contains('['),
+            has_details: text::find(words, "[").is_some(),
             metaspace_bytes: None,
             name: "Pause Young",
             cause: cause.map(str::to_owned),

@@ -49,6 +49,10 @@ fn pauses_get_the_names_and_causes_that_findings_read() {
             "Pause Remark, -, 5000",
         ),
         (
+            "1.0: [Full GC (System.gc()) 1.0: [Class Histogram (before full gc): \n   1:   40   1000  [B\n, 0.001 secs] 9K->1K(9K), 0.0030000 secs]",
+            "Pause Full, System.gc(), 3000",
+        ),
+        (
             "1.0: [GC (CMS Final Remark) [YG occupancy: 9 K (78 K)]{Heap before GC invocations=1 (full 1):\n eden space 9K, 1% used [0x01, 0x02, 0x03)\n\
              1.0: [GC (CMS Final Remark) 1.0: [ParNew: 9K->1K(78K), 0.001 secs] 19K->11K(99K), 0.001 secs] [Times: real=0.00 secs]\n\
              1.0: [Rescan (parallel) , 0.002 secs][1 CMS-remark: 10K(21K)] 11K(99K), 0.0040000 secs]",
@@ -128,6 +132,17 @@ fn zgcs_shortest_log_has_stalls_and_says_that_it_lacks_pauses() {
     assert_eq!(log.listed(Cycle), ["ZGC Minor, Allocation Rate, 16000"]);
     assert_eq!((log.observed_ns(Pause), log.last(ALLOCATED_BYTES)), (0, None));
     assert_eq!(log.batches[0].instance.end.unwrap().reason, EndReason::OutOfMemory);
+}
+
+#[test]
+fn zgcs_copies_are_not_allocation() {
+    let log = read(
+        "[0.1s] Using The Z Garbage Collector\n[0.9s] GC(0) Pause Mark Start 0.100ms\n\
+         [1.0s] GC(0) Relocation: Successful, 4M relocated\n\
+         [1.0s] GC(0)      Used:  30M (3%)  34M (3%)  32M (3%)  26M (2%)  38M (4%)  9M (1%)\n\
+         [1.0s] GC(0) Allocated:   -         4M (1%)   4M (1%)  10M (1%)   -         -",
+    );
+    assert_eq!(log.last(ALLOCATED_BYTES), Some(36.0 * MIB));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 use heapgauge_model::{TimedEvent, TimedKind, is_collectors_operation};
 
-use crate::entry::{Stop, event};
+use crate::entry::Stop;
 use crate::text::MILLISECOND;
 
 /// A safepoint's line comes within this time of those of its pauses.
@@ -55,15 +55,15 @@ impl Stops {
         }
         let name = match &stop.operation {
             Some(name) if is_collectors_operation(name.as_str()) => return None,
-            Some(name) => name.as_str(),
+            Some(name) => name.clone(),
             None if held_pauses => return None,
-            None => "unknown",
+            None => "unknown".into(),
         };
         // A heap dump or a histogram begins with a full collection, which is a pause.
         let duration_ns = stop.duration_ns.saturating_sub(if held_pauses { sum_ns } else { 0 });
         Some(TimedEvent {
             time_to_safepoint_ns,
-            ..event(TimedKind::Safepoint, name, None, None, duration_ns)
+            ..TimedEvent::new(TimedKind::Safepoint, name, 0, duration_ns)
         })
     }
 }

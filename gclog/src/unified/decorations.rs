@@ -43,7 +43,8 @@ impl Decorations {
     fn read_at<'a>(&mut self, mut rest: &'a str) -> Line<'a> {
         let (mut line, mut nanos) = (Line::default(), None);
         while let Some(inner) = rest.strip_prefix('[')
-            && let Some(end) = inner.bytes().take(256).position(|byte| byte == b']' || byte == b'[')
+            && let Some(end) =
+                memchr::memchr2(b'[', b']', &inner.as_bytes()[..inner.len().min(256)])
             && inner.as_bytes()[end] == b']'
         {
             let field = inner[..end].trim_ascii();
@@ -70,7 +71,7 @@ impl Decorations {
                     }
                 }
                 None if matches!(field, "debug" | "trace") => line.is_detail = true,
-                None if matches!(field.split(',').next(), Some("gc" | "safepoint")) => {
+                None if are_our_tags(field) => {
                     line.tags = Some(field);
                 }
                 None => {}
@@ -87,4 +88,9 @@ impl Decorations {
         }
         self.date_ns
     }
+}
+
+fn are_our_tags(field: &str) -> bool {
+    let rest = field.strip_prefix("gc").or_else(|| field.strip_prefix("safepoint"));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(','))
 }

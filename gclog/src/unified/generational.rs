@@ -3,7 +3,7 @@
 use heapgauge_model::{MemoryChange, TimedEvent, TimedKind};
 
 use super::timed::Timed;
-use crate::entry::{Change, Entry, Generations, Pause, event};
+use crate::entry::{Change, Entry, Generations, Pause};
 use crate::journal::Journal;
 use crate::text::{self, MILLISECOND};
 
@@ -69,13 +69,13 @@ impl Generational {
         if let Some(pause) = timed.as_pause(None) {
             return self.pause(pause, timed.remarks, journal);
         }
-        let Some(phase) = timed.as_phase() else { return };
+        let Some(phase) = timed.as_phase(&journal.names) else { return };
         match (journal.collector(), timed.name) {
             (_, "Concurrent Cycle" | "Concurrent Mark Cycle" | "Concurrent Undo Cycle") => {
                 let (cause, before) = self.g1_cycle.take().unwrap_or_default();
                 let memory = (before.zip(self.heap_left))
                     .map(|(before_bytes, after_bytes)| MemoryChange { before_bytes, after_bytes });
-                let cycle = event(
+                let cycle = journal.names.event(
                     TimedKind::Cycle,
                     "G1Old",
                     cause.as_deref(),
@@ -154,7 +154,7 @@ impl Generational {
     fn end_cms_cycle(&mut self, journal: &mut Journal) {
         if let Some((id, start_ns)) = self.cms_cycle.take() {
             let duration_ns = journal.since(start_ns);
-            journal.event(event(
+            journal.event(journal.names.event(
                 TimedKind::Cycle,
                 "ConcurrentMarkSweep",
                 None,

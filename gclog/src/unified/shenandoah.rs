@@ -3,7 +3,7 @@
 use heapgauge_model::{TimedEvent, TimedKind};
 
 use super::timed::Timed;
-use crate::entry::{Change, Entry, Heap, event};
+use crate::entry::{Change, Entry, Heap};
 use crate::journal::Journal;
 use crate::text;
 
@@ -76,7 +76,7 @@ impl Shenandoah {
         cycle.has_evacuated |=
             matches!(timed.name, "Concurrent evacuation" | "Pause Final Update Refs");
         timed.as_pause(cycle.cause).iter().for_each(|pause| journal.pause(pause));
-        timed.as_phase().into_iter().for_each(|phase| journal.event(phase));
+        timed.as_phase(&journal.names).into_iter().for_each(|phase| journal.event(phase));
 
         // Memory is freed twice: regions with nothing live after marking, and the emptied ones at the end.
         let mut is_last_step = timed.name.ends_with("Final Roots");
@@ -103,7 +103,8 @@ impl Shenandoah {
         let Some(cycle) = self.cycle.as_mut().filter(|cycle| !cycle.has_ended) else { return };
         cycle.has_ended = true;
         let Cycle { id, cause, duration_ns, heap, .. } = *cycle;
-        let ended = event(TimedKind::Cycle, "Shenandoah", cause, Some(id), duration_ns);
+        let ended =
+            journal.names.event(TimedKind::Cycle, "Shenandoah", cause, Some(id), duration_ns);
         journal.event(TimedEvent { memory: heap.map(Into::into), ..ended });
         if let Some(whole) = heap {
             journal.push(Entry::Heap(Heap { whole, duration_ns, ..Heap::default() }));

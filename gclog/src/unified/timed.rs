@@ -2,7 +2,8 @@
 
 use heapgauge_model::{TimedEvent, TimedKind};
 
-use crate::entry::{Change, Pause, event};
+use crate::entry::{Change, Pause};
+use crate::names::Names;
 use crate::text::{self, MILLISECOND, SECOND};
 
 #[derive(Debug, Default)]
@@ -73,8 +74,8 @@ impl<'a> Timed<'a> {
         Some(Pause { name, cause, id, duration_ns, heap, ..Pause::default() })
     }
 
-    pub fn as_phase(&self) -> Option<TimedEvent> {
+    pub fn as_phase(&self, names: &Names) -> Option<TimedEvent> {
         let duration_ns = self.duration_ns.filter(|_| !self.is_pause())?;
-        Some(event(TimedKind::Phase, self.name, None, Some(self.id), duration_ns))
+        Some(names.event(TimedKind::Phase, self.name, None, Some(self.id), duration_ns))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use heapgauge_model::{TimedEvent, TimedKind};
 
 use super::timed::Timed;
-use crate::entry::{Change, Entry, Heap, event};
+use crate::entry::{Change, Entry, Heap};
 use crate::journal::Journal;
 use crate::text::{self, MILLISECOND};
 
@@ -17,6 +17,8 @@ pub(super) struct Zgc {
     used: Option<Change>,
     committed: Option<u64>,
     allocated: Option<u64>,
+    /// From JDK 11's `Relocation: Successful, 9M relocated`. It counts those copies as allocated.
+    relocated: u64,
 }
 
 struct Started {
@@ -58,12 +60,20 @@ impl Zgc {
                     capacity: None,
                 });
             }
-            "Allocated" if generation.is_empty() => self.count(column(3), 0, journal),
+            "Allocated" if generation.is_empty() => {
+                let copied = std::mem::take(&mut self.relocated);
+                self.count(column(3), copied, journal);
+            }
+            "Relocation" => {
+                let size = cells.split_once(", ").and_then(|(_, size)| text::size(size));
+                self.relocated = size.map_or(0, |(bytes, _)| bytes);
+            }
             "Allocated" => self.allocated = column(3),
-            // With generations, the copies that compacting makes count as allocated. What the old
-            // generation gains was allocated in the young one first.
+            // With generations, "Allocated" includes the copies that compacting made in new pages. The log
+            // does not tell those from the ones made in place, so half is the least wrong guess.
+            // What the old generation gains was allocated in the young one first.
             "Compacted" if generation != "O: " => {
-                self.count(self.allocated, column(3).unwrap_or(0), journal)
+                self.count(self.allocated, column(3).unwrap_or(0) / 2, journal)
             }
             _ => {}
         }
@@ -80,7 +90,7 @@ impl Zgc {
         if let Some(pause) = timed.as_pause(cycle.and_then(|cycle| cycle.cause.as_deref())) {
             journal.pause(&pause);
         }
-        timed.as_phase().into_iter().for_each(|phase| journal.event(phase));
+        timed.as_phase(&journal.names).into_iter().for_each(|phase| journal.event(phase));
     }
 
     fn cycle(&mut self, name: &str, timed: &Timed, journal: &mut Journal) {
@@ -100,7 +110,7 @@ impl Zgc {
         let duration_ns = timed.duration_ns.or(started.map(|cycle| journal.since(cycle.start_ns)));
         journal.unmeasured_cycles += u64::from(duration_ns.is_none());
         let duration_ns = duration_ns.unwrap_or(0);
-        let cycle = event(TimedKind::Cycle, name, cause, Some(id), duration_ns);
+        let cycle = journal.names.event(TimedKind::Cycle, name, cause, Some(id), duration_ns);
         journal.event(TimedEvent { memory: Some(heap.into()), ..cycle });
         let whole = Change { capacity: self.committed, ..heap };
         journal.push(Entry::Heap(Heap { whole, duration_ns, ..Heap::default() }));
@@ -114,7 +124,8 @@ pub(super) fn read_stall(message: &str, journal: &mut Journal) {
         && let Some((duration_ns, "ms")) = text::duration(length.trim_end(), MILLISECOND)
     {
         journal.collector_is("ZGC");
-        let stall = event(TimedKind::Stall, "Allocation Stall", None, None, duration_ns);
+        let stall =
+            journal.names.event(TimedKind::Stall, "Allocation Stall", None, None, duration_ns);
         journal.event(TimedEvent { thread: Some(thread.into()), ..stall });
     } else if message.starts_with("Out Of Memory (") {
         journal.ran_out("heap");

@@ -1,4 +1,4 @@
-//! `POST /recordings`: a JFR file as the body, read as it arrives.
+//! `POST /recordings`: a JFR recording or a GC log as the body, read as it arrives.
 
 use std::io;
 
@@ -15,7 +15,7 @@ use super::params::OwnParams;
 use super::problem::{Failures, Problem};
 use super::receive::{check_length, receive};
 use super::routes::Shared;
-use crate::query::QueryError;
+use crate::query::{QueryError, Time};
 use crate::upload::{Destination, Uploaded};
 
 #[derive(Deserialize, IntoParams)]
@@ -24,9 +24,13 @@ pub(super) struct RecordingParams {
     /// The service to store it under.
     #[param(required = true, value_type = String, min_length = 1)]
     service: Option<String>,
+    /// When the JVM started, for a GC log with no dates.
+    start_time: Option<String>,
+    /// When the file was last written. Without `start_time`, such a log ends then, or else now.
+    modified: Option<String>,
 }
 
-/// Imports a JFR recording, plain or gzipped. A chunk that the service already has is ignored.
+/// Imports a JFR recording or a GC log: plain, compressed or in an archive. What the service already has is ignored.
 #[utoipa::path(post, path = "/recordings", params(RecordingParams),
     request_body(content_type = "application/octet-stream", description = "The file."),
     responses(
@@ -49,7 +53,15 @@ pub(super) async fn recordings(
     let service = params.service.unwrap_or_default();
     Instance::validate_service(&service)
         .map_err(|cause| QueryError::parameter("service", cause))?;
+    let time = |name, text: Option<String>| {
+        let time = text.map(|text| Time::parse(&text, Time::now())).transpose();
+        time.map_err(|cause| QueryError::parameter(name, cause))
+    };
+    let (start_time, modified) =
+        (time("start_time", params.start_time)?, time("modified", params.modified)?);
     check_length(&headers)?;
     let body = body.into_data_stream().map(|piece| piece.map_err(io::Error::other));
-    receive(store, body, Destination { service, ..Destination::default() }).await.map(Json)
+    receive(store, body, Destination { service, start_time, modified, ..Destination::default() })
+        .await
+        .map(Json)
 }

@@ -39,6 +39,10 @@ impl Time {
         } else if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
         {
             parse_unix(text)?
+        } else if let Ok(Length(ago_ns)) = text.parse()
+            && !text.contains('M')
+        {
+            i128::from(now.0 - ago_ns)
         } else {
             parse_rfc_3339(text)?
         };
@@ -166,6 +170,7 @@ mod tests {
             "1700000000000",
             " now-15m ",
             "NOW - 900s",
+            "15m",
         ] {
             assert_eq!(Time::parse(text, NOW), Ok(Time(1_700_000_000_000_000_000)), "{text}");
         }

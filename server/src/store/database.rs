@@ -46,7 +46,7 @@ const BEGIN_READ: &str = begin!(
     SET LOCAL statement_timeout = '60s'; SET LOCAL client_connection_check_interval = '1s'"
 );
 
-/// Where the data lives: `sqlite://PATH` or `postgres://...`. It displays without its password.
+/// Where the data lives: a path, `sqlite://PATH` or `postgres://...`. It displays without its password.
 #[derive(Clone)]
 pub struct DatabaseUrl(Options);
 
@@ -85,6 +85,10 @@ impl FromStr for DatabaseUrl {
             Some(("sqlite", _)) => url.parse().map(Box::new).map(Options::Sqlite),
             Some(("postgres" | "postgresql", _)) => {
                 url.parse().map(Box::new).map(Options::Postgres)
+            }
+            // Anything with a colon, an @ or an = could be a mistyped address, with its password.
+            None if !url.is_empty() && !url.contains(['@', '=']) => {
+                return Ok(Self::sqlite(Path::new(url)));
             }
             _ => return Err("expected sqlite://PATH or postgres://USER@HOST/DATABASE".into()),
         };

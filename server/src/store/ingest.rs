@@ -3,21 +3,25 @@
 //! Rows are locked in one order (receipt, instance, hours, names by id, stacks by id, totals,
 //! epoch), so that transactions cannot deadlock.
 
-use heapgauge_model::Batch;
+use heapgauge_model::{Batch, LogOrigin, Origin};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::receipts::Claim;
 use super::services::Service;
 use super::{
-    Arrival, Id, Ingested, Level, LossRow, Result, Store, Totals, blocks, hours, instances, losses,
-    receipts, rows, series, spans, totals,
+    Arrival, Id, Ingested, Level, LossRow, Result, Store, Totals, blocks, hours, instances, logs,
+    losses, receipts, rows, series, spans, totals,
 };
 
 pub(super) async fn ingest(store: &Store, batch: &Batch, arrival: Arrival) -> Result<Ingested> {
     let name = &batch.instance.service;
     loop {
         let service = store.services.find(&store.database, name).await?;
-        match attempt(store, service, batch, arrival).await? {
+        let outcome = match batch.name.origin {
+            Origin::Log(origin) => attempt_log(store, service, origin, batch).await?,
+            _ => attempt(store, service, batch, arrival).await?,
+        };
+        match outcome {
             Some(ingested) => return Ok(ingested),
             None => store.services.forget(name),
         }
@@ -68,6 +72,39 @@ async fn attempt(
     if let Some(totals) = totals {
         totals::add(&mut tx, service_id, instance_id, &totals.with_losses(&losses)).await?;
     }
+    if !service.is_current(&mut tx).await? {
+        return Ok(None);
+    }
+    tx.commit().await?;
+    store.known.learn(unknown);
+    Ok(Some(Ingested::Stored))
+}
+
+/// As [`attempt`], for a batch from a GC log. What it holds is known only once the log is locked.
+async fn attempt_log(
+    store: &Store,
+    service: Service,
+    origin: LogOrigin,
+    batch: &Batch,
+) -> Result<Option<Ingested>> {
+    let mut tx = store.database.begin_write().await?;
+    let Some(batch) = &logs::unseen_part(&mut tx, service, origin, batch).await? else {
+        return Ok(service.is_current(&mut tx).await?.then_some(Ingested::Duplicate));
+    };
+    let (records, spans) = (&batch.records, spans::cut_at_hours(&batch.records.spans)?);
+    let instance = instances::merge(&mut tx, service.id, batch, false, &[]).await?;
+    let (touched, now) = (hours::touched_by(batch, &spans), store.clock.now());
+    hours::record_arrival(&mut tx, &instance, service.epoch, &touched, now).await?;
+
+    let (key, blocks) =
+        ([service.id, instance.instance_id], blocks::of_batch(instance.instance_id, records));
+    let first_id = |table| first_id(batch, table, instance.batches as u32);
+    spans::insert(&mut tx, &instance, &spans, first_id("spans"), 0).await?;
+    blocks::insert(&mut tx, key, Level::Slice, instance.batches, &blocks).await?;
+    rows::insert(&mut tx, key, records, first_id("events")).await?;
+    series::merge(&mut tx, key, &records.readings).await?;
+    let unknown = store.known.unknown_in(service, records);
+    unknown.insert(&mut tx).await?;
     if !service.is_current(&mut tx).await? {
         return Ok(None);
     }

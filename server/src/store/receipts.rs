@@ -19,6 +19,7 @@ pub(super) fn origin(batch: &Batch) -> String {
     match batch.name.origin {
         Origin::Run(run) => format!("run {run:016x} of {}", batch.instance.id),
         Origin::Chunk(hash) => format!("chunk {hash:032x}"),
+        Origin::Log(log) => super::logs::receipt_name(log.started_ms, log.fingerprint),
     }
 }
 
@@ -63,7 +64,7 @@ impl Claim {
         let mut hours = BTreeSet::new();
         for &hour_ns in touched {
             let lacks_it = match name.origin {
-                Origin::Run(_) => is_new,
+                Origin::Run(_) | Origin::Log(_) => is_new,
                 Origin::Chunk(_) => {
                     let last_stored = (!is_new).then_some(epoch);
                     chunk_hours.lacks(tx, service.id, hour_ns, name, last_stored).await?

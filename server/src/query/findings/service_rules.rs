@@ -98,8 +98,9 @@ fn hotspot(
 
 pub(super) fn untrusted_data(all: &Summary<AllocationRow>) -> Option<Observation> {
     // Doubts about the estimates of a service that hardly allocates belong beside those numbers alone.
-    let is_quiet =
-        all.total.allocated.bytes.per_second < Some(NOTABLE_RATES[Measure::Bytes as usize]);
+    // So do those about a GC log's, which has no samples to doubt.
+    let Allocated { bytes, samples, .. } = all.total.allocated;
+    let is_quiet = bytes.per_second < Some(NOTABLE_RATES[Measure::Bytes as usize]) || samples == 0;
     let warnings = &all.warnings;
     let doubts = [
         (
