@@ -1,13 +1,29 @@
 #!/usr/bin/env bash
 # Builds heapgauge-VERSION-TARGET.tar.gz and its checksum in target/archives, for this machine's
-# platform. The binaries need a glibc at least as new as this machine's.
+# platform. The binaries and the probe run on glibc 2.17 and later. It needs micromamba.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-cargo build --release --locked --package heapgauge --package heapgauge-agent
-build=${CARGO_TARGET_DIR:-target}
-version=$("$build/release/heapgauge" --version)
-name=heapgauge-${version##* }-$(rustc --print host-tuple)
+build=${CARGO_TARGET_DIR:-$PWD/target}
+target=$(rustc --print host-tuple)
+
+# A program runs on the glibc that it was linked against and on later ones, so link against an old one.
+toolchain=${HEAPGAUGE_TOOLCHAIN:-$build/glibc-2.17}
+platform=$([[ $target == x86_64-* ]] && echo linux-64 || echo "linux-${target%%-*}")
+if [[ ! -d $toolchain ]]; then
+    micromamba create --yes --quiet --prefix "$toolchain" --channel conda-forge \
+        "gcc_impl_$platform" "sysroot_$platform=2.17"
+fi
+compiler=$toolchain/bin/${target%%-*}-conda-linux-gnu-gcc
+env "CC_${target//-/_}=$compiler" cargo build --release --locked --package heapgauge --package heapgauge-agent \
+    --config "target.$target.linker='$compiler'"
+
+# The oldest glibc's own loader refuses a program that needs anything newer.
+libraries=$toolchain/${target%%-*}-conda-linux-gnu/sysroot/lib64
+on_oldest() { "$libraries"/ld-linux-*.so.? --library-path "$libraries" "$@"; }
+on_oldest "$build/release/heapgauge-agent" --version
+version=$(on_oldest "$build/release/heapgauge" --version)
+name=heapgauge-${version##* }-$target
 folder=$build/archives/$name
 
 rm -rf "$folder"

@@ -18,13 +18,14 @@ spec:
       containers:
         - name: agent
           image: heapgauge:0.1.0
-          command: [heapgauge-agent, watch, --all, --spool, /spool, --label, "node=$(NODE)"]
+          command: [heapgauge-agent, watch, --all, --spool, /spool, --label, "node=$(NODE_NAME)"]
           env:
             - { name: HEAPGAUGE_SERVER, value: "http://heapgauge:4780" }
             - name: HEAPGAUGE_TOKEN
               valueFrom:
                 secretKeyRef: { name: heapgauge, key: ingest-token }
-            - name: NODE
+            # It is also the `host` label.
+            - name: NODE_NAME
               valueFrom:
                 fieldRef: { fieldPath: spec.nodeName }
           volumeMounts:
@@ -38,6 +39,9 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             seccompProfile: { type: RuntimeDefault }
+            # The runtime's profile lets a container read and signal only processes under that same
+            # profile, which leaves out the node's own JVMs and those of privileged pods.
+            appArmorProfile: { type: Unconfined }
             capabilities:
               drop: [ALL]
               add:

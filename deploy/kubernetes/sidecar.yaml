@@ -29,6 +29,9 @@ spec:
               valueFrom:
                 secretKeyRef: { name: heapgauge, key: ingest-token }
             - { name: HEAPGAUGE_SERVICE, value: shop }
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: { fieldPath: spec.nodeName }
           volumeMounts:
             - { name: spool, mountPath: /spool }
           resources:

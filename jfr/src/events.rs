@@ -110,7 +110,7 @@ fn wanted(name: &str) -> Option<(Kind, &'static [&'static str])> {
         "ActiveRecording" => (Recording, &["name"]),
         "JVMInformation" => (Jvm, &["jvmStartTime", "pid", "jvmVersion"]),
         "GCConfiguration" => (Collector, &["oldCollector"]),
-        "UnsignedLongFlag" => (Flag, &["startTime", "value", "name"]),
+        "UnsignedLongFlag" | "BooleanFlag" => (Flag, &["startTime", "value", "name"]),
         "Shutdown" => (Shutdown, &["startTime"]),
         _ => return None,
     })

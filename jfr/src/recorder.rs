@@ -49,6 +49,8 @@ use crate::read_thread_dump;
 /// A live JVM starts sampling within this time of starting to record, unless it samples part-time.
 const ATTACH_NS: i64 = 3_000_000_000;
 
+const EPSILON: &str = "Epsilon";
+
 #[derive(Debug)]
 pub(crate) struct Recorder {
     /// Whether the events come from a running JVM, with more windows to follow.
@@ -248,7 +250,12 @@ impl Recorder {
                 let size = gauge("heap_region_bytes", &event, 1)?.filter(|size| size.value > 0.0);
                 size.into_iter().for_each(|size| self.batcher.reading(size));
             }
+            // Its `GCConfiguration` is that of Serial.
+            Flag if event.text(2) == "UseEpsilonGC" && event.values.quantity(1) == Some(1) => {
+                self.jvm.collector = Some(EPSILON);
+            }
             Flag => {}
+            Collector if self.jvm.collector == Some(EPSILON) => {}
             MonitorEnter | Park | Revocation | Pinned | MonitorWait | BlockingCall => {
                 let Self { waits, settings, sites, batcher, .. } = self;
                 waits.record(&mut event, &settings.profiler, sites, batcher)?;
@@ -373,7 +380,7 @@ impl Recorder {
                 || self.settings.was_enabled(kind).unwrap_or_else(|| unstated(kind))
         };
         let collector = self.jvm.collector;
-        let never_concurrent = matches!(collector, Some("Serial" | "Parallel"));
+        let never_concurrent = matches!(collector, Some("Serial" | "Parallel" | EPSILON));
         let never_stalls = collector.is_some_and(|name| name != "ZGC");
         let kinds = [
             (Unrecorded::PAUSES, recorded(Kind::Pause) || recorded(Kind::Cycle)),

@@ -1,17 +1,19 @@
 //! Names a JVM's lifetime, and labels it.
 //!
-//! A command line can hold secrets, so only the main class or the jar's name is taken from it, and
-//! an environment variable only if the user names it.
+//! A command line can hold secrets, so only the main class, the jar's name and a few settings that
+//! name the service are taken from it. The same goes for the environment, unless the user names more.
+
+mod kubernetes;
+mod service;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Read;
-use std::path::Path;
 
 use heapgauge_model::{Instance, limits};
-use rustix::fs::OFlags;
 use xxhash_rust::xxh3::xxh3_64;
 
+use self::kubernetes::Pod;
+use self::service::Service;
 use super::Options;
 use super::jvm::Jvm;
 use super::process::Process;
@@ -19,16 +21,21 @@ use crate::process::now_ns;
 
 pub(super) fn instance(jvm: &Jvm, options: &Options) -> Instance {
     let process = jvm.process;
-    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let main = main(jvm);
-    let cgroups = process.read("cgroup").unwrap_or_default();
+    let (main, cgroups) = (main(jvm), process.read("cgroup").unwrap_or_default());
+    let (pod, arguments) =
+        (Pod::of(process, &cgroups), process.read("cmdline").unwrap_or_default());
+    let jar = main_argument(&Vec::from_iter(arguments.split('\0')))
+        .filter(|path| path.ends_with(".jar") || path.ends_with(".war"));
+    let service = Service::of(jvm, main.as_deref(), jar, pod.as_ref());
     let found = [
-        ("main", main.clone()),
+        ("main", main),
+        ("version", service.version),
         ("jvm_version", jvm.version()),
         ("collector", jvm.counters().collector().map(str::to_owned)),
-        ("host", Some(host)),
+        ("host", kubernetes::host()),
         ("container", container(&cgroups).map(str::to_owned)),
-        ("pod", cgroups.contains("kubepods").then(|| pod(process)).flatten()),
+        ("namespace", pod.as_ref().and_then(|pod| pod.namespace.clone())),
+        ("pod", pod.map(|pod| pod.name)),
     ];
     let found = found.map(|(name, value)| (name.to_owned(), value));
     let named = (options.labels_from_environment.iter())
@@ -38,16 +45,8 @@ pub(super) fn instance(jvm: &Jvm, options: &Options) -> Instance {
         .filter(|(name, value)| Instance::validate_label(name, value).is_ok())
         .collect();
     labels.extend(options.labels.clone());
-    let service = options.service.clone().unwrap_or_else(|| {
-        let name = main.as_deref().unwrap_or("java");
-        [".jar", ".war", ".java"]
-            .iter()
-            .find_map(|end| name.strip_suffix(end))
-            .unwrap_or(name)
-            .into()
-    });
     Instance {
-        service,
+        service: options.service.clone().or(service.name).unwrap_or_else(|| "java".into()),
         id: format!("jvm-{}-{:016x}", process.pid, lifetime(process)),
         labels,
         started_ns: now_ns() - process.age().as_nanos() as i64,
@@ -112,14 +111,6 @@ fn container(cgroups: &str) -> Option<&str> {
     words.find(|word| word.len() == 64).map(|id| &id[..12])
 }
 
-/// Kubernetes makes a pod's name its host name.
-fn pod(process: &Process) -> Option<String> {
-    let file = process.open_in_root(Path::new("/etc/hostname"), OFlags::RDONLY).ok()?;
-    let mut name = String::new();
-    file.take(256).read_to_string(&mut name).ok()?;
-    Some(name.trim().to_owned())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -145,6 +136,7 @@ mod tests {
         for cgroups in [
             format!("4:memory:/docker/{id}\n0::/\n"),
             format!("0::/kubepods.slice/kubepods-pod1f_2e.slice/cri-containerd-{id}.scope\n"),
+            format!("0::/../crio-{id}.scope/container\n"),
         ] {
             assert_eq!(container(&cgroups), Some("0123456789ab"));
         }

@@ -21,6 +21,9 @@ const SIGQUIT: u64 = 1 << 2;
 /// With no counter to say that start-up is over, a JVM is given this long.
 const START_UP: Duration = Duration::from_secs(2);
 
+/// OpenJDK 8 has had the Flight Recorder since this update.
+const FIRST_JDK_8_UPDATE: u32 = 262;
+
 /// A HotSpot JVM.
 #[derive(Debug)]
 pub(super) struct Jvm<'a> {
@@ -84,9 +87,7 @@ impl<'a> Jvm<'a> {
         if disabled {
             return Err(Refusal::AttachDisabled);
         }
-        if let Some(release @ ..11) = self.version().as_deref().and_then(feature_release) {
-            return Err(Refusal::TooOld(release));
-        }
+        self.version().as_deref().map_or(Ok(()), check_version)?;
         let tmp = self.tmp()?;
         if within(&tmp, &self.socket_name()).exists() {
             return Ok(());
@@ -183,6 +184,16 @@ fn kernel_names(name: &str) -> [String; 2] {
 fn catches_sigquit(status: &Fields) -> bool {
     let mask = status.words("SigCgt").next().and_then(|mask| u64::from_str_radix(mask, 16).ok());
     mask.is_some_and(|mask| mask & SIGQUIT != 0)
+}
+
+/// Refuses the versions whose recorder cannot be driven from outside.
+pub(super) fn check_version(version: &str) -> Result<(), Refusal> {
+    let update = version.split(['_', '-']).nth(1).and_then(|update| update.parse::<u32>().ok());
+    match feature_release(version) {
+        Some(8) if update >= Some(FIRST_JDK_8_UPDATE) => Ok(()),
+        Some(..11) => Err(Refusal::TooOld(version.into())),
+        _ => Ok(()),
+    }
 }
 
 /// 8 for `1.8.0_402`, 17 for `17.0.15`.

@@ -80,7 +80,10 @@ impl Counters {
 
     /// The `collector` label.
     pub fn collector(&self) -> Option<&'static str> {
-        let name = self.collections().next()?.name;
+        let Some(Collections { name, .. }) = self.collections().next() else {
+            // Epsilon never collects, and has one generation with this name.
+            return (self.text("sun.gc.generation.1.name")? == "Heap").then_some("Epsilon");
+        };
         let labels = [
             ("G1", "G1"),
             ("Z", "ZGC"),

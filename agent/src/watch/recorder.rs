@@ -11,7 +11,7 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 
 use super::attach::Attach;
-use super::jvm::{Jvm, feature_release};
+use super::jvm::{Jvm, check_version, feature_release};
 use super::refusal::Refusal;
 
 /// How long a command may take. The usual time is under 50 ms.
@@ -77,11 +77,8 @@ impl<'a> Recorder<'a> {
             let version = reply.lines().find_map(|line| line.strip_prefix("JDK "));
             self.version = version.map(|version| version.trim().chars().take(32).collect());
         }
-        match self.release() {
-            Some(11..) => Ok(()),
-            Some(release) => Err(Refusal::TooOld(release)),
-            None => Err(Refusal::Rejected),
-        }
+        self.release().ok_or(Refusal::Rejected)?;
+        self.version.as_deref().map_or(Ok(()), check_version)
     }
 
     fn release(&self) -> Option<u32> {
@@ -194,6 +191,7 @@ pub(super) fn launch_settings(lock_threshold: Duration) -> String {
     let calls = ["ThreadSleep", "SocketRead", "SocketWrite", "FileRead", "FileWrite", "FileForce"];
     let mut events = Vec::from(calls.map(|name| (name, slow)));
     events.push(("JVMInformation", &[("period", "beginChunk")]));
+    events.push(("BooleanFlag", &[("period", "beginChunk")]));
     lease_settings(LeaseSettings { allocations: true, cpu: true, lock_threshold }, &events)
 }
 

@@ -54,9 +54,9 @@ pub(super) enum Refusal {
     #[error("another heapgauge agent is watching it")]
     AlreadyWatched,
     #[error(
-        "it is Java {0}, and recording it from outside needs 11 or later; record a file and import that"
+        "it is Java {0}, and recording it from outside needs OpenJDK 8u262, or 11 or later; record a file and import that"
     )]
-    TooOld(u32),
+    TooOld(String),
     #[error("the JVM has no Flight Recorder; add the jdk.jfr module to its runtime image")]
     NoRecorder,
     #[error("the JVM would not start a recording: {0}")]

@@ -43,10 +43,16 @@ pub(crate) fn trim() {
     };
 }
 
+/// `None` before glibc 2.33, whose only figures wrap round at 4 GiB.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub(crate) fn usage() -> Option<Usage> {
-    // SAFETY: `mallinfo2` has no preconditions.
-    let info = unsafe { libc::mallinfo2() };
+    // Linking to it would keep the whole program from starting on an older glibc.
+    // SAFETY: the name is a C string.
+    let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr()) };
+    // SAFETY: that is the function's type, and a null address becomes `None`.
+    let mallinfo2: Option<extern "C" fn() -> libc::mallinfo2> =
+        unsafe { std::mem::transmute(address) };
+    let info = mallinfo2?();
     let outstanding_bytes = (info.uordblks + info.hblkhd) as u64;
     Some(Usage { outstanding_bytes, free_bytes: info.fordblks as u64 })
 }

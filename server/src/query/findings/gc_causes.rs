@@ -9,7 +9,7 @@ use super::details::Allocator;
 use super::facts::Facts;
 use super::groups::Group;
 use super::wording::{flag_size, place, times};
-use super::{Code, NEVER, Observation, Severity};
+use super::{Code, NEVER, Observation, Severity, memory_rules};
 
 /// HotSpot's names for these causes.
 pub(super) const EXPLICIT: &str = "System.gc()";
@@ -172,9 +172,10 @@ pub(super) fn premature_promotion(facts: &Facts) -> Option<Observation> {
     let share = promoted / (promoted + unmixed_share * young.released_bytes? as f64);
     let live = facts.readings.get("heap_live_bytes")?.floor();
     let is_promotion = young.count >= 10 && for_room.count() >= 2 && kept < promoted / 2.0;
-    // With a full heap everything is promoted, and humongous objects are born old.
+    // With a full or a leaking heap everything is promoted, and humongous objects are born old.
     let is_exhausted = facts.events([Exhaustion]).count() > 0;
-    if !is_promotion || is_exhausted || humongous_allocations(facts).is_some() {
+    let is_leak = facts.held.leaks().next().is_some() || memory_rules::heap_growth(facts).is_some();
+    if !is_promotion || is_exhausted || is_leak || humongous_allocations(facts).is_some() {
         return None;
     }
     let pauses = facts.share(&facts.events([Pause]))?;
@@ -192,7 +193,9 @@ pub(super) fn premature_promotion(facts: &Facts) -> Option<Observation> {
         promoted / young.count as f64 + size / SURVIVOR_PARTS
     };
     let wanted = (SURVIVOR_PARTS * in_flight.min(live)).max(2.0 * size);
-    let heap = flag_size(1.25 * wanted + (facts.last("heap_max_bytes")? - size).max(1.25 * live));
+    // A rotated GC log has no header to state the limit.
+    let max = facts.last("heap_max_bytes").or(facts.last("heap_committed_bytes"))?;
+    let heap = flag_size(1.25 * wanted + (max - size).max(1.25 * live));
     let (per_second, between_ns) = (promoted / facts.seconds.of(Cycle), 1e9 / young.per_second?);
     let dying = facts.held.dying_old(between_ns);
     let whose = dying.map_or(String::new(), |held| {

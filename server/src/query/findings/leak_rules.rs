@@ -77,7 +77,7 @@ impl HeldByOrigin {
         Ok(Self { origins, bytes: total.latest().sum, views: times_ns.len() })
     }
 
-    fn leaks(&self) -> impl Iterator<Item = (&Held, Change)> {
+    pub(super) fn leaks(&self) -> impl Iterator<Item = (&Held, Change)> {
         self.origins.iter().filter_map(|held| Some((held, held.leak?)))
     }
 
@@ -120,13 +120,12 @@ pub(super) fn heap_leak(facts: &Facts) -> Option<Observation> {
         ("live_low_bytes", held.low),
         ("live_high_bytes", held.high),
         ("bytes_per_second", change.per_second),
-        ("all_bytes_per_second", per_second),
         ("views", facts.held.views as f64),
     ];
     Some(Observation {
         title: format!(
             "{} leaks {} at about {} a second{until_full}",
-            place(&worst.blame),
+            worst.blame.line,
             worst.class,
             Bytes(change.per_second)
         ),
@@ -151,7 +150,7 @@ pub(super) fn heap_leak(facts: &Facts) -> Option<Observation> {
 pub(super) fn what_fills_the_heap(facts: &Facts) -> (String, Option<String>) {
     let named = |held: &Held| Some(held.blame.line.to_string());
     if let Some((held, _)) = facts.held.leaks().next() {
-        return (format!("{} leaks: see the finding heap_leak.", place(&held.blame)), named(held));
+        return (format!("{} leaks: see the finding heap_leak.", held.blame.line), named(held));
     }
     if let Some(held) = facts.held.origins.first() {
         let text = format!(

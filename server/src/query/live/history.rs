@@ -89,13 +89,13 @@ impl Holding {
         *self.ages.entry(record.age).or_default() += bytes;
         *self.classes.entry(record.class).or_default() += bytes;
         let Some(blame) = blame else { return };
-        match self.lines.iter_mut().find(|(known, _)| known.line == blame.line) {
+        match self.lines.iter_mut().find(|(known, _)| known == blame) {
             Some((_, sum)) => *sum += bytes,
             None => self.lines.push((blame.clone(), bytes)),
         }
     }
 
-    /// The line that holds the most at the latest view.
+    /// The call that holds the most at the latest view.
     pub(in crate::query) fn main_line(&self) -> Option<&Arc<Blame>> {
         self.lines.iter().max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(blame, _)| blame)
     }
