@@ -37,6 +37,10 @@ pub struct WatchFlags {
     #[arg(long, value_name = "N", default_value = "10000")]
     max_events: u64,
 
+    /// Also sample the threads that are running Java code, 50 times a second
+    #[arg(long)]
+    cpu: bool,
+
     /// Record only the lock waits and parks that are at least this long
     #[arg(long, value_name = "DURATION", default_value = "1ms", value_parser = values::duration)]
     lock_threshold: Duration,
@@ -77,6 +81,7 @@ pub fn run(flags: &WatchFlags, stop: &Stop) -> anyhow::Result<()> {
     options.labels = flags.identity.labels();
     options.labels_from_environment = flags.label_from_env.iter().cloned().collect();
     options.max_events = flags.max_events;
+    options.cpu = flags.cpu;
     options.lock_threshold = flags.lock_threshold;
     options.trim_interval = flags.trim_interval.filter(|interval| !interval.is_zero());
     options.lease = flags.lease;
