@@ -1,9 +1,11 @@
 // Importing from the page, with and without tokens.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readFileSync, utimesSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { after, before, describe, it } from "node:test";
 import { launch, Tab } from "./harness/browser.js";
-import { eventually, recording, Server } from "./harness/product.js";
+import { eventually, gcLog, recording, Server } from "./harness/product.js";
 
 describe("the import dialog", () => {
   let server, browser;
@@ -26,6 +28,52 @@ describe("the import dialog", () => {
     );
     const again = await tab.import("ticket.jfr", content);
     assert.match(await again.getByRole("status").innerText(), /already stored/);
+  });
+
+  it("imports a GC log in an archive, and shows nothing that a log cannot tell", async (t) => {
+    const tab = await open(t);
+    const folder = dirname(gcLog("g1-crlf.log"));
+    const archive = execFileSync("tar", ["-cz", "-C", folder, "g1-crlf.log", "manifest.json"]);
+    const dialog = await tab.import("night.tar.gz", archive);
+    assert.match(await dialog.getByRole("status").innerText(), /10 GC pauses.*Skipped.*manifest/s);
+    await dialog.getByRole("button", { name: "Open" }).click();
+    await tab.follow("GC");
+    assert.equal(await tab.param("service"), "night");
+    assert.equal((await tab.stat("GC pauses", "Pauses")).value, "10");
+    await tab.follow("Allocations");
+    assert.match((await tab.stat("Allocated", "Bytes")).value, /^[1-9].*B\/s/);
+    assert.match(await tab.panel("Top allocators").innerText(), /but not what, or by which code/);
+    assert.equal(await tab.panel("Flame graph").count(), 0);
+    await tab.follow("Locks");
+    assert.equal((await tab.stat("Lock waits", "Waits")).value, "Not recorded");
+    await tab.follow("Live");
+    assert.equal((await tab.stat("Still held", "Bytes")).value, "Unknown");
+    await tab.follow("CPU");
+    assert.match(await tab.panel("CPU time").locator(".empty").innerText(), /^Not recorded/);
+  });
+
+  it("places a log that has no dates by the time typed, or else by the file's", async (t) => {
+    const tab = await open(t);
+    const content = readFileSync(gcLog("zgc-jdk17.log"));
+    const seen = async (name) => (await server.api(`services?service=${name}`)).services[0];
+    const dialog = await tab.drop("typed.log.1", content);
+    const importFrom = async (time) => {
+      await dialog.getByLabel("When the JVM started").fill(time);
+      await dialog.getByRole("button", { name: "Import" }).click();
+    };
+    await importFrom("last night");
+    assert.match(await dialog.getByRole("alert").innerText(), /"last night" is not a time/);
+    await importFrom("2024-03-01 14:03");
+    await dialog.getByRole("status").waitFor();
+    assert.match((await seen("typed")).first_seen, /^2024-03-01T14:03:0/);
+    await dialog.getByRole("button", { name: "Close" }).click();
+
+    const [path, written] = [server.file("dated.log", content), new Date("2023-05-06T07:08:30Z")];
+    utimesSync(path, written, written);
+    await tab.page.locator("input[type=file]").setInputFiles(path);
+    await dialog.getByRole("button", { name: "Import" }).click();
+    assert.match(await dialog.getByRole("status").innerText(), /Notes: .*2023-05-06/);
+    assert.match((await seen("dated")).last_seen, /^2023-05-06T07:08/);
   });
 
   it("says why a damaged upload stopped, and opens what it kept", async (t) => {

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { after, before, describe, it } from "node:test";
 import { pathToFileURL } from "node:url";
 import { launch, Tab } from "./harness/browser.js";
@@ -14,7 +14,7 @@ describe("an HTML report", () => {
   let browser;
 
   async function open(test, name, options) {
-    const file = join(folder, `${name}.html`);
+    const file = join(folder, `${basename(name)}.html`);
     execFileSync(binary("heapgauge"), ["report", "--html", file, recording(name)], {
       stdio: "pipe",
     });
@@ -47,6 +47,20 @@ describe("an HTML report", () => {
     await graph.getByRole("button", { name: "Reset zoom" }).click();
     assert.doesNotMatch(await status(), /Reset zoom/);
   });
+
+  for (const [name, offered, chosen, facts] of [
+    ["cpu-alloc-lock-jdk25", /^Objects,Bytes,.*CPU time$/, "CPU time", /1\.45 s .*0\.12 cores/s],
+    ["nativemem-jdk25", /^Native bytes$/, "Native bytes", /^(?!.*Rate).*50\.4 MiB/s],
+  ]) {
+    it(`offers ${chosen} in its own unit, and no metric that is empty`, async (t) => {
+      const tab = await open(t, `async-profiler/${name}.jfr`);
+      const graph = tab.panel("Flame graph");
+      assert.match((await graph.locator(".controls button").allInnerTexts()).join(), offered);
+      await graph.getByRole("button", { name: chosen }).click();
+      await graph.locator(".frame[name=total]").hover();
+      assert.match(await tab.page.getByRole("tooltip").innerText(), facts);
+    });
+  }
 
   it("has a timeline with tooltips, and no flame graph of nothing", async (t) => {
     const tab = await open(t, "cms-full-gc.jfr", { colorScheme: "dark" });

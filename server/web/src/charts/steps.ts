@@ -116,7 +116,8 @@ export function rates(
 ): Value[] {
   return points.map(({ detail, observed_ns }) => {
     const amount = detail?.[measure];
-    const telling = observed_ns >= (detail?.samples ? 1 : SLIVER_NS);
+    // One CPU sample stands for so much of a moment that its interval would flatten the chart.
+    const telling = observed_ns >= (detail?.samples && measure !== "cpu_ns" ? 1 : SLIVER_NS);
     return amount && telling ? amount[bound] / (observed_ns / 1e9) : null;
   });
 }

@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import type { FlameAnswer } from "../api/types";
+import { STAND_INS } from "../flame/cells";
 import { Profile } from "../flame/profile";
 
 const METRICS = {
@@ -15,10 +16,14 @@ type Metric = keyof typeof METRICS;
 
 export type FlameAnswers = Partial<Record<Metric, FlameAnswer | null>>;
 
+/** A GC log has bytes, and no stacks for them. */
+const hasCode = (answer: FlameAnswer | null) =>
+  answer?.total && answer.nodes.some(({ name }) => !STAND_INS.includes(name));
+
 /** One flame graph, of whichever metric the reader chooses. */
 export function Flames({ answers }: { answers: FlameAnswers }) {
   // Without object sizes, the answer about objects is in bytes, and says so.
-  const given = Object.values(answers).filter((answer) => answer?.total);
+  const given = Object.values(answers).filter(hasCode);
   const answerOf = (metric?: Metric) => given.find((answer) => answer?.metric === metric);
   const metrics = (Object.keys(METRICS) as Metric[]).filter(answerOf);
   const [metric, setMetric] = useState(metrics[0]);

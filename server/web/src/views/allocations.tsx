@@ -19,7 +19,7 @@ import { Nothing } from "../parts/nothing";
 import { Panel } from "../parts/panel";
 import { RowKey, type Grouping } from "../parts/row-key";
 import { CsvLink, MoreRows, rowLimit, Table } from "../parts/table";
-import { Stat } from "../parts/text";
+import { Empty, Stat } from "../parts/text";
 import { WarningBadge } from "../parts/warnings";
 import { setting } from "../state/evidence";
 import { useScope } from "../state/scope";
@@ -50,6 +50,7 @@ export function AllocationsView() {
   const totals = useQuery("allocations", { group_by: "service", limit: 1 });
   const flameMetric = asked === "bytes" ? asked : undefined;
   const sized = ((summary.data ?? totals.data)?.total.sized_share ?? 1) === 1;
+  const isLog = totals.data !== undefined && isOfLogs(totals.data);
   const measure = sized ? asked : "bytes";
   const metricTabs = sized && (
     <Tabs name="metric" label="Count" options={METRICS} value={measure} />
@@ -88,6 +89,8 @@ export function AllocationsView() {
         {(answer) =>
           isEmpty(answer) ? (
             <Nothing summary={answer}>{NONE}</Nothing>
+          ) : isOfLogs(answer) && group !== "instance" ? (
+            <Empty>A GC log tells how much was allocated, but not what, or by which code.</Empty>
           ) : (
             <>
               <Rows
@@ -100,13 +103,15 @@ export function AllocationsView() {
           )
         }
       </Panel>
-      <FlamePanel title="Flame graph" metric={flameMetric} empty={NONE} />
+      {!isLog && <FlamePanel title="Flame graph" metric={flameMetric} empty={NONE} />}
       <AllocationLane measure={measure} brief />
     </>
   );
 }
 
 const isEmpty = ({ rows }: Allocations) => rows.length === 0;
+
+const isOfLogs = ({ estimators }: Allocations) => estimators.join() === "gc_log";
 
 /** The figures, and beside them what they rest on. */
 function Totals({ answer }: { answer: Allocations }) {
@@ -137,9 +142,16 @@ function Totals({ answer }: { answer: Allocations }) {
       >
         {fleet}, over {duration(observed_ns)} observed
       </Stat>
-      <Stat label="Samples" value={whole(total.samples)}>
-        {estimators.join(", ").replaceAll("_", " ")}, over {known(duty_cycle, percent)} of the time
-      </Stat>
+      {isOfLogs(answer) ? (
+        <Stat label="Source" value="GC log">
+          the heap's rise between collections
+        </Stat>
+      ) : (
+        <Stat label="Samples" value={whole(total.samples)}>
+          {estimators.join(", ").replaceAll("_", " ")}, over {known(duty_cycle, percent)} of the
+          time
+        </Stat>
+      )}
       {exact !== null && objects && (
         <Stat label={behind.length ? "Counted so far" : "Exact count"} value={count(exact)}>
           {objects.low <= exact && exact <= objects.high ? "inside" : "outside"}{" "}

@@ -29,7 +29,7 @@ export function Growth({ kind }: { kind: HeldKind }) {
   const series = useSeriesOf(origins.map(({ origin }) => ({ metric: KINDS[kind].bytes, origin })));
   const idle = useNone("No sampled object was still held");
   const hint =
-    `the origins that ${ranked.data?.since === null ? "hold" : "grew"} the most, at each view` +
+    "the origins that grew the most, at each full view" +
     ((ranked.data?.instances ?? 0) > 1 ? "; the mean of the instances that had one then" : "");
   return (
     <Panel title="Growth" hint={hint} class="lane" query={all(ranked, series)} brief>

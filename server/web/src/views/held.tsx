@@ -95,7 +95,10 @@ export function HeldRows({ answer, kind, by }: { answer: Live; kind: HeldKind; b
           cell: ({ age }) => known(age?.median_ns, atMost),
         },
         { title: "Oldest", cell: ({ age }) => known(age?.oldest_ns, atMost) },
-        { title: KINDS[kind].things, cell: ({ objects }) => known(objects?.estimate, count) },
+        {
+          title: KINDS[kind].things,
+          cell: ({ objects }) => known(objects && Math.round(objects.estimate), count),
+        },
         { title: "Samples", spare: true, cell: (row) => whole(row.samples) },
       ]}
     />

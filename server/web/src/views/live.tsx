@@ -44,11 +44,12 @@ export function LiveView() {
   const [heap, native] = data ?? [];
   const isNative = native?.observed_ns && !heap?.observed_ns && !heap?.suspects_as_of;
   const kind = choice("kind", isNative ? ["native", "live"] : ["live", "native"]);
+  const { as_of, since } = (kind === "native" ? native : heap) ?? {};
   return (
     <>
       <div hidden aria-busy={loading} />
       <Totals kind={kind} />
-      {(kind === "native" ? native : heap)?.as_of && <Breakdown kind={kind} />}
+      {as_of && <Breakdown kind={kind} hasHistory={Boolean(since)} />}
       {kind === "live" && heap?.suspects_as_of && <Suspects />}
     </>
   );
@@ -98,12 +99,14 @@ function Figures({ answer, asOf, kind }: { answer: Live; asOf: number; kind: Hel
         {objects ? `${count(objects.low)} to ${count(objects.high)}` : "sizes were not recorded"}
       </Stat>
       <Stat label="Change" value={change ? signed(change.estimate, bytes) : UNKNOWN}>
-        {change && since
-          ? `${changeBounds(change)}, since ${dateTime(Date.parse(since), zone())}`
-          : "it takes two views"}
+        {change ? changeBounds(change) : "it takes two views"}
+        <br />
+        {since && `since ${dateTime(Date.parse(since), zone())}`}
       </Stat>
       <Stat label="Age of the view" value={atMost(age)}>
-        at the range's end; {instances > 1 ? "the oldest is " : ""}from {dateTime(asOf, zone())}
+        at the end of the range
+        <br />
+        {instances > 1 ? "the oldest is from" : "from"} {dateTime(asOf, zone())}
       </Stat>
       <Stat label="Samples" value={whole(total.samples)}>
         {estimators.join(", ").replaceAll("_", " ")}
@@ -112,7 +115,7 @@ function Figures({ answer, asOf, kind }: { answer: Live; asOf: number; kind: Hel
   );
 }
 
-function Breakdown({ kind }: { kind: HeldKind }) {
+function Breakdown({ kind, hasHistory }: { kind: HeldKind; hasHistory: boolean }) {
   const [sort, group] = [setting("sort", ORDERS), choice("group_by", GROUPS)];
   const params = { kind, sort, group_by: group };
   const query = useQuery("live", { ...params, limit: rowLimit("rows", 10) });
@@ -127,7 +130,7 @@ function Breakdown({ kind }: { kind: HeldKind }) {
   return (
     <>
       <MethodPanel metric={metric} />
-      <Growth kind={kind} />
+      {hasHistory && <Growth kind={kind} />}
       <Panel title="What is held" hint={`by ${sort}`} query={query} actions={actions} brief>
         {(answer) =>
           answer.rows.length ? (

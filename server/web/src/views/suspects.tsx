@@ -68,7 +68,7 @@ function Rows({ rows }: { rows: Suspect[] }) {
         rows.some(({ held_by }) => held_by) && {
           title: "Held by",
           kind: "text",
-          cell: ({ held_by }) => held_by ?? UNKNOWN,
+          cell: ({ held_by }) => <span class="wrapped">{held_by ?? UNKNOWN}</span>,
         },
       ]}
     />

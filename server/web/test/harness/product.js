@@ -24,6 +24,8 @@ export const binary = (name) => existing(join(BIN_DIR, name));
 
 export const recording = (name) => external("HEAPGAUGE_TEST_RECORDINGS", name);
 
+export const gcLog = (name) => external("HEAPGAUGE_TEST_GC_LOGS", name);
+
 function existing(path) {
   if (!existsSync(path)) throw new Error(`${path} is missing`);
   return path;
@@ -108,6 +110,17 @@ export class Server {
   /** Compiles Java sources for `watch`. */
   compile(...files) {
     execFileSync(external("HEAPGAUGE_TEST_JDK17", "bin/javac"), ["-d", this.#folder, ...files]);
+  }
+
+  /** Runs a JVM to its end with a flight recording, and gives the file. */
+  async record(options, args) {
+    const file = join(mkdtempSync(join(this.#folder, "recording-")), "app.jfr");
+    const flag = `-XX:StartFlightRecording=${options},filename=${file}`;
+    const java = external("HEAPGAUGE_TEST_JDK17", "bin/java");
+    const jvm = this.spawn(java, [flag, "-cp", this.#folder, ...args]);
+    await jvm.closed;
+    if (jvm.exitCode !== 0) throw new Error(`the JVM exited with ${jvm.exitCode}: ${jvm.log}`);
+    return file;
   }
 
   /** Watches a JVM until `isEnough` says so and it is killed, or else until it ends. */
