@@ -27,6 +27,8 @@ pub(crate) enum Entry {
     /// Every thread was stopped, for the pauses just before this or for something else.
     Stop(Stop),
     Heap(Heap),
+    /// A pause of G1's concurrent cycle freed so many bytes, all of the old generation.
+    FreedOld(u64),
     Gauge(&'static str, u64),
     /// The bytes that were allocated since the last such entry, if the log shows them.
     Allocated(Option<u64>),

@@ -13,6 +13,7 @@ pub(crate) struct Sizes {
     pub limits: BTreeMap<&'static str, u64>,
     /// The heap's size, if the last full collection left it nearly full.
     cramped_at: Option<u64>,
+    old_bytes: Option<u64>,
 }
 
 impl Sizes {
@@ -22,6 +23,7 @@ impl Sizes {
         let old_bytes = old
             .map(|old| old.after)
             .or(young.map(|young| heap.whole.after.saturating_sub(young.after)));
+        self.old_bytes = old_bytes;
         // A heap that has all but reached its limit shows how that limit is shared out.
         if let Some((young_max, max)) = self.young_max(heap).zip(self.limit("heap_max_bytes"))
             && heap.whole.capacity >= Some(max / 20 * 19)
@@ -36,6 +38,12 @@ impl Sizes {
             ("heap_young_bytes", young.and_then(|young| young.capacity)),
         ];
         gauges.into_iter().filter_map(|(name, bytes)| Some((name, bytes?)))
+    }
+
+    /// The old generation's level, once so much of it has been freed.
+    pub fn free_old(&mut self, bytes: u64) -> Option<u64> {
+        self.old_bytes = self.old_bytes.map(|old| old.saturating_sub(bytes));
+        self.old_bytes
     }
 
     pub fn is_exhausted(&mut self, heap: &Heap) -> bool {

@@ -143,6 +143,14 @@ impl Journal {
         ));
     }
 
+    /// A pause of the concurrent cycle of G1 or CMS.
+    pub fn marking_pause(&mut self, pause: &Pause) {
+        self.pause(pause);
+        if let Some(heap) = pause.heap.filter(|heap| heap.after < heap.before) {
+            self.push(Entry::FreedOld(heap.before - heap.after));
+        }
+    }
+
     /// A pause that is a whole collection, and so a cycle too.
     pub fn collection(&mut self, pause: &Pause) {
         let Pause { cause, id, duration_ns, generations, .. } = *pause;

@@ -136,7 +136,7 @@ impl Legacy {
         if matches!(pause.name, "Pause Initial Mark" | "Pause Remark" | "Pause Cleanup") {
             pause.cause =
                 pause.cause.or(self.cycle.as_ref().and_then(|cycle| cycle.cause.as_deref()));
-            journal.pause(&pause);
+            journal.marking_pause(&pause);
         } else {
             journal.collection(&pause);
         }

@@ -99,6 +99,11 @@ impl Timeline {
                 safepoint.into_iter().for_each(|safepoint| self.event(safepoint));
             }
             Entry::Heap(heap) => self.heap(&heap),
+            Entry::FreedOld(bytes) => {
+                if let Some(left) = self.sizes.free_old(bytes) {
+                    self.gauge("heap_old_bytes", self.latest_ns, left);
+                }
+            }
             Entry::Gauge(name, bytes) => self.gauge(name, self.now_ns, bytes),
             Entry::Allocated(bytes) => self.allocated(bytes),
         }

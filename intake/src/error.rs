@@ -14,7 +14,7 @@ pub enum Error {
     #[error("it holds no JFR recording and no GC log")]
     NothingInside,
     /// It, or the compression or archive around it, cannot be read.
-    #[error("{}{}", if is_past_limit(.0) { "" } else { "cannot be read: " }, .0)]
+    #[error("{}{}", if is_past_limit(.0) || io::Error::raw_os_error(.0).is_some() { "" } else { "cannot be read: " }, .0)]
     Io(io::Error),
     /// It is a recording, and is damaged.
     #[error(transparent)]

@@ -171,7 +171,7 @@ fn an_incident_is_diagnosed_from_its_log() {
     for (release, flags, incident, code, part) in [
         (25, "-XX:+UseG1GC -Xmx256m", "humongous 5", "humongous_allocations", "G1HeapRegionSize"),
         (17, "-XX:+UseG1GC", "explicit-gc 4", "explicit_gc", "System.gc()"),
-        (17, "-XX:+UseG1GC -Xmn16m -Xmx128m", "promotion 12", "premature_promotion", "no leak"),
+        (17, "-XX:+UseG1GC -Xmn16m -Xmx128m", "promotion 20", "premature_promotion", "no leak"),
         (
             25,
             "-XX:+UseParallelGC -Xmn16m -Xmx128m",

@@ -90,7 +90,7 @@ fn g1_gives_cycles_sizes_and_the_bytes_between_collections() {
     assert_eq!(log.listed(Phase), ["Concurrent Mark From Roots, -, 150000"]);
     let gauges = ["live", "old", "young", "committed", "max", "region", "allocated"];
     let levels = gauges.map(|name| log.last(&format!("heap_{name}_bytes")).unwrap() / MIB);
-    assert_eq!(levels, [14.0, 10.0, 24.0, 100.0, 1024.0, 2.0, 60.0]);
+    assert_eq!(levels, [14.0, 6.0, 24.0, 100.0, 1024.0, 2.0, 60.0]);
     assert_eq!(log.last("metaspace_committed_bytes"), Some(2.0 * MIB));
     assert_eq!(log.observed_ns(Safepoint), 0);
     // What was allocated after the last collection is unknown.

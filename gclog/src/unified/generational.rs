@@ -144,7 +144,7 @@ impl Generational {
         }
         let is_cms = journal.collector() == Some("CMS");
         let g1_cause = self.g1_cycle.as_ref().and_then(|(cause, _)| cause.as_deref());
-        journal.pause(&Pause { cause: g1_cause, ..pause });
+        journal.marking_pause(&Pause { cause: g1_cause, ..pause });
         if let Some(heap) = pause.heap.filter(|_| !is_cms) {
             journal.heap_changed(heap, None, 0);
             self.heap_left = Some(heap.after);
