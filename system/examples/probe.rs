@@ -11,16 +11,17 @@
 use std::os::unix::net::UnixStream;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::Command;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use std::{env, fs, thread};
 
+use heapgauge_model::Extent;
 use heapgauge_system::findings::says;
 use heapgauge_system::jvm::{Jdk, Jvm, number, row, status_bytes, warnings};
 use heapgauge_system::{Running, Server, eventually, probe};
 use serde_json::Value;
 
-const WARM_UP_ROUNDS: u32 = 1200;
-const ROUNDS: u32 = 400;
+const WARM_UP_ROUNDS: u32 = 700;
+const ROUNDS: u32 = 800;
 
 fn main() {
     let argument = |index| env::args().nth(index);
@@ -143,8 +144,8 @@ fn memory(jdk: &Jdk, option: &str) {
         ));
         jvm.ask("scatter 1");
         let _reader = UnixStream::connect(probe::socket(jvm.id()));
-        for _ in 0..280 {
-            jvm.ask("scatter 10");
+        for _ in 0..140 {
+            jvm.ask("scatter 20");
             thread::sleep(Duration::from_millis(200));
         }
         status_bytes(jvm.id(), "VmHWM").unwrap() as f64 / f64::from(1 << 20)
@@ -155,30 +156,48 @@ fn memory(jdk: &Jdk, option: &str) {
 /// Runs `Leak` for 100 s, and judges each view of its two leaks against the truth at its time.
 fn coverage(server: &Server, jdk: &Jdk, option: &str, collector: &str, run: u64) {
     let service = format!("leak-{run}");
-    let mut jvm = jdk.start(&format!("{option} -Xmx400m -XX:+Use{collector}GC Leak 100"));
-    let agent = Running::start(&mut jvm.agent(server, &service));
-    let (truth, ended) = (jvm.answer(), SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs());
-    agent.finish().exited(0);
-    let (mut views, mut held, mut last) = (0, 0, Value::Null);
-    for slice in (ended - 100) / 5..=ended / 5 {
-        let (from, to) = (5 * slice, 5 * slice + 5);
-        let live = server.get(&format!("live?service={service}&group_by=site&from={from}&to={to}"));
+    let jvm =
+        jdk.start(&format!("{option} -Xmx400m -XX:+Use{collector}GC -Dprogress=true Leak 100"));
+    let mut agent = Running::start(&mut jvm.agent(server, &service));
+    while !agent.has_ended() {
+        thread::sleep(Duration::from_secs(1));
+    }
+    let output = jvm.output();
+    let truths: Vec<Value> =
+        output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let ms = |truth: &Value| truth["ms"].as_i64().unwrap();
+    let (mut views, mut held, mut last, mut ratios) = (0, 0, Value::Null, [0.0; 2]);
+    for slice in ms(&truths[0]) / 5000..=ms(truths.last().unwrap()) / 5000 {
+        let range = format!("service={service}&from={}&to={}", 5 * slice, 5 * slice + 5);
+        let live = server.get(&format!("live?{range}"));
         if live["as_of"].is_null() {
             continue;
         }
-        // A view is from somewhere in its slice, and is judged against the middle.
-        let share = (1.0 - (ended as f64 + 0.5 - (from as f64 + 2.5)) / 100.0).min(1.0);
-        for leak in ["remember", "audit"] {
-            let bytes = row(&live, &format!("Leak.{leak}")).map(|row| &row["bytes"]);
-            let interval = bytes.map(|bytes| number(&bytes["low"])..number(&bytes["high"]));
-            held +=
-                u32::from(interval.is_some_and(|it| it.contains(&(share * number(&truth[leak])))));
+        // A view is of the start of its slice's last collection of the whole heap.
+        let cycles = server.get(&format!("events?{range}&kind=cycle&limit=1000"));
+        let starts = cycles["events"].as_array().unwrap().iter().filter_map(|cycle| {
+            let extent = Extent::of(cycle["name"].as_str()?)?;
+            let start: jiff::Timestamp = cycle["time"].as_str()?.parse().ok()?;
+            matches!(extent, Extent::Concurrent | Extent::Full).then(|| start.as_millisecond())
+        });
+        let seen_ms = starts.max().unwrap();
+        let truth = truths.iter().min_by_key(|truth| ms(truth).abs_diff(seen_ms)).unwrap();
+        // `Leak` counts its arrays alone, and not the maps and lists that hold them.
+        for ((leak, class), ratio) in
+            [("remember", "long[]"), ("audit", "char[]")].into_iter().zip(&mut ratios)
+        {
+            last = server.get(&format!("live?{range}&group_by=site&class={class}"));
+            let bytes = &row(&last, &format!("Leak.{leak}")).unwrap_or(&last["total"])["bytes"];
+            let truth = number(&truth[leak]);
+            held += u32::from((number(&bytes["low"])..=number(&bytes["high"])).contains(&truth));
+            *ratio = number(&bytes["estimate"]) / truth;
         }
-        (views, last) = (views + 1, live);
+        views += 1;
     }
     let findings = server.get(&format!("findings?service={service}"));
     println!(
-        "{views} views, {held} of {} intervals hold, both leaks named: {}; {:?}",
+        "{views} views, {held} of {} intervals hold, the last at {ratios:.2?} of the truth; \
+         both leaks named: {}; {:?}",
         2 * views,
         says(&findings, "heap_leak", &[r#""origin":"Leak.remember:"#, "Leak.audit"]),
         warnings(&last)

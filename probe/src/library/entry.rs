@@ -4,14 +4,14 @@ use std::ffi::{c_char, c_void};
 use std::fs;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
 use super::jvm::{Callbacks, Capability, EventKind, Jni, Jvmti, Object, Vm};
 use super::keeper::Keeper;
-use super::outlet::Outlet;
+use super::outlet::{self, Outlet};
 use super::sampler::{INTERVAL_BYTES, Queued, Sampler};
 use crate::wire::Hello;
 
@@ -136,7 +136,9 @@ extern "C" fn vm_death(_: Jvmti, _: Jni) {
         if let Some((thread, has_finished)) = probe.keeper.lock().ok().and_then(|mut it| it.take())
         {
             thread.unpark();
-            let _ = has_finished.recv_timeout(LAST_TICK);
+            if has_finished.recv_timeout(LAST_TICK) == Err(RecvTimeoutError::Timeout) {
+                let _ = fs::remove_file(outlet::socket_path());
+            }
         }
     });
 }

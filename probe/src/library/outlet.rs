@@ -26,6 +26,8 @@ pub struct Outlet {
     listener: UnixListener,
     pub hello: Hello,
     opened: Instant,
+    /// For how many ticks the socket's file has been missing.
+    missed_ticks: u64,
     reader: Option<UnixStream>,
     /// `None` while there is nobody to write for.
     pending: Option<Vec<u8>>,
@@ -40,12 +42,13 @@ pub struct Outlet {
 
 impl Outlet {
     pub fn open(hello: Hello) -> io::Result<Self> {
-        let path = Path::new("/tmp").join(crate::socket_name(std::process::id().into()));
+        let path = socket_path();
         let mut outlet = Self {
             listener: listen(&path)?,
             path,
             hello,
             opened: Instant::now(),
+            missed_ticks: 0,
             reader: None,
             pending: None,
             written: 0,
@@ -62,8 +65,9 @@ impl Outlet {
     pub fn begin_tick(&mut self) -> bool {
         if self.reader.is_none() {
             self.pending.take_if(|_| self.opened.elapsed() > FIRST_WAIT);
-            // Cleaners of `/tmp` remove old sockets.
-            if !self.path.exists()
+            // Cleaners of `/tmp` remove old sockets. So does an exit, which must not get a new one.
+            self.missed_ticks = if self.path.exists() { 0 } else { self.missed_ticks + 1 };
+            if self.missed_ticks > 2
                 && let Ok(listener) = listen(&self.path)
             {
                 self.listener = listener;
@@ -177,6 +181,10 @@ impl Drop for Outlet {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
+}
+
+pub fn socket_path() -> PathBuf {
+    Path::new("/tmp").join(crate::socket_name(std::process::id().into()))
 }
 
 fn listen(path: &Path) -> io::Result<UnixListener> {
