@@ -37,7 +37,7 @@ fn log(is_dated: bool, first_pause_us: usize) -> Vec<String> {
 /// On the database that the environment names, with a name for a service that is new there.
 fn server() -> (Server, String) {
     let server = std::env::var("HEAPGAUGE_TEST_POSTGRES")
-        .map_or_else(|_| Server::start(), |url| Server::start_on(&url));
+        .map_or_else(|_| Server::start(), |url| Server::start_on(&format!("{url}/postgres")));
     (server, format!("log-{}", rand::random::<u64>()))
 }
 
