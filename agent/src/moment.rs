@@ -30,7 +30,7 @@ pub fn start_time(text: &str) -> Result<i64, String> {
     let ago = |length: Duration| Timestamp::now().checked_sub(length).ok();
     let unix = |number: i64| match number {
         ..1_000_000_000 => None,
-        ..100_000_000_000 => Timestamp::from_second(number).ok(),
+        1_000_000_000..100_000_000_000 => Timestamp::from_second(number).ok(),
         _ => Timestamp::from_millisecond(number).ok(),
     };
     let moment = match text.parse() {
