@@ -86,7 +86,8 @@ fn found_in(bytes: &[u8]) -> Vec<String> {
 
 #[test]
 fn any_packing_gives_what_the_plain_file_does() {
-    let packings: [fn(&[u8]) -> Vec<u8>; 7] = [
+    type Packing = fn(&[u8]) -> Vec<u8>;
+    let packings: [Packing; 7] = [
         gzip,
         zstd,
         lz4,
