@@ -124,7 +124,7 @@ describe("the controls", () => {
       const query = { view: "diff", from: "start", base_service: "g1", ...bounds };
       const tab = await open(t, query, { viewport: { width, height: 700 } });
       const views = await tab.page.getByRole("navigation").getByRole("link").all();
-      assert.equal(views.length, 8);
+      assert.equal(views.length, 10);
       // On a phone a table scrolls sideways by itself.
       const parts = width > 375 ? "html, .table, main input, .events small" : "html";
       for (const link of [undefined, ...views]) {
