@@ -20,7 +20,8 @@ use heapgauge_system::jvm::{Jdk, Jvm, number, row, status_bytes, warnings};
 use heapgauge_system::{Running, Server, eventually, probe};
 use serde_json::Value;
 
-const WARM_UP_ROUNDS: u32 = 700;
+/// Enough for the compilers to finish, and for the probe to use up the time that it starts with.
+const WARM_UP_ROUNDS: u32 = 2400;
 const ROUNDS: u32 = 800;
 
 fn main() {
@@ -77,7 +78,7 @@ fn cost(jdk: &Jdk, option: &str, pairs: u64) {
 fn watch_cost(server: &Server, jdk: &Jdk, pairs: u64) {
     let mut jvms = [(); 2].map(|()| toiler(jdk, "-XX:TLABSize=64k -XX:-ResizeTLAB"));
     jvms.iter().for_each(|jvm| drop(jvm.watch(server, "warm-up", "").stop()));
-    race(&mut jvms, 2 * WARM_UP_ROUNDS);
+    race(&mut jvms, WARM_UP_ROUNDS);
     for (name, flags) in [("within", ""), ("above", "--max-events 500")] {
         let mut watched = |side: usize, pair| {
             let service = format!("{name}-{pair}-{side}");

@@ -131,7 +131,7 @@ fn run_names_both_leaks_and_spares_a_full_cache() {
     let findings = |release, ending: &str| {
         let java = Jdk::new(release).java(&format!(
             "-Xmx400m -Xmn32m -XX:+UseG1GC -XX:-G1UseAdaptiveIHOP \
-             -XX:InitiatingHeapOccupancyPercent=5 Leak 45 {ending}"
+             -XX:InitiatingHeapOccupancyPercent=5 Leak 80 {ending}"
         ));
         Running::start(&mut under_run(&["--probe"], &java))
     };
