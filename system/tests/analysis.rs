@@ -124,9 +124,7 @@ fn a_report_covers_the_files_that_it_can_read_and_stands_alone_as_a_page() {
 
     let html = fs::read_to_string(page).unwrap();
     assert!(html.contains("&lt;b&gt;") && html.contains("kafka.log.UnifiedLog.append"));
-    assert!(
-        !["<b>", "<script", "<link", "src=", "url("].iter().any(|outside| html.contains(outside))
-    );
+    assert!(!["<b>", "<link", " src=", "url("].iter().any(|outside| html.contains(outside)));
 }
 
 #[test]

@@ -26,7 +26,9 @@ impl Jvm {
         self.pid = event.values.quantity(1);
         // HotSpot writes "OpenJDK 64-Bit Server VM (17.0.15+6) for linux-amd64 JRE ...".
         let text = event.text(2);
-        let version = text.split(['(', ')']).find(|part| part.starts_with(char::is_numeric));
+        // JDK 8 gives HotSpot's own version first, which begins with 25.
+        let parts = || text.split(['(', ')']).filter(|part| part.starts_with(char::is_numeric));
+        let version = parts().find(|part| part.starts_with("1.8.")).or_else(|| parts().next());
         let plain = |character: char| character.is_ascii_alphanumeric() || "._".contains(character);
         let version = version.and_then(|version| version.split(|c| !plain(c)).next());
         self.version = version.filter(|version| version.len() <= 32).map(str::to_owned);

@@ -220,3 +220,13 @@ fn the_inventory_names_what_was_found_off_and_unused() {
     assert_eq!(inventory.not_recorded().collect::<Vec<_>>(), ["CPU samples", "parks"]);
     assert_eq!(inventory.unused(), [("jdk.InitialEnvironmentVariable", 1)]);
 }
+
+#[test]
+fn jdk_8_is_not_taken_for_jdk_25() {
+    let text =
+        "OpenJDK 64-Bit Server VM (25.472-b08) for linux-amd64 JRE (1.8.0_472-b08), built on";
+    let mut writer = Writer::new(START_NS);
+    writer.event("JVMInformation", &[S(text), S(""), N(START_NS as u64 / MS), N(42)]);
+    let (batches, _) = import(&writer.finish(SECOND));
+    assert_eq!(batches[0].instance.labels["jvm_version"], "1.8.0_472");
+}
