@@ -20,7 +20,8 @@ env "CC_${target//-/_}=$compiler" cargo build --release --locked --package heapg
 
 # The oldest glibc's own loader refuses a program that needs anything newer.
 libraries=$toolchain/${target%%-*}-conda-linux-gnu/sysroot/lib64
-on_oldest() { "$libraries"/ld-linux-*.so.? --library-path "$libraries" "$@"; }
+loaders=("$libraries"/ld-linux-*.so.?)
+on_oldest() { "${loaders[0]}" --library-path "$libraries" "$@"; }
 on_oldest "$build/release/heapgauge-agent" --version
 version=$(on_oldest "$build/release/heapgauge" --version)
 name=heapgauge-${version##* }-$target

@@ -53,9 +53,11 @@ fn the_terminal_shows_tables_or_json_and_explains_an_empty_answer() {
         );
         assert_eq!(shown.stderr, "");
     }
-    for (command, route) in [("top", "allocations"), ("pauses", "gc/pauses"), ("locks", "locks")] {
+    for (command, route) in
+        [("top", "allocations?group_by=origin_line"), ("pauses", "gc/pauses?"), ("locks", "locks?")]
+    {
         let answer = terminal(&server, &format!("{command} --json --limit 2")).exited(0).json();
-        assert_eq!(answer, server.get(&format!("{route}?limit=2")));
+        assert_eq!(answer, server.get(&format!("{route}&limit=2")));
     }
     let mistyped = terminal(&server, "pauses --service mxed").exited(0);
     assert_eq!((&*mistyped.stdout, mistyped.stderr.contains("these services: mixed")), ("", true));

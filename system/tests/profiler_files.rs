@@ -72,7 +72,7 @@ fn what_a_file_does_not_hold_is_said_and_never_shown_as_zero() {
     let server = Server::start();
     let kafka = public_recording("asprof-jdk17-kafka.jfr.gz");
     let printed = run(server.agent("import").args(["--service", "kafka"]).arg(&kafka)).exited(0);
-    for part in ["allocation samples", "not recorded: GC pauses", "jdk.ExecutionSample"] {
+    for part in ["allocation samples", "not recorded: GC pauses", "jdk.CPULoad"] {
         assert!(printed.stdout.contains(part), "{}", printed.stdout);
     }
     let pauses = server.get("gc/pauses?service=kafka");
@@ -85,8 +85,8 @@ fn what_a_file_does_not_hold_is_said_and_never_shown_as_zero() {
     let (_, body) =
         http_post(&url, ("content-type", "application/jfr"), &fs::read(&malloc).unwrap());
     let uploaded: Value = serde_json::from_str(&body).unwrap();
-    assert!(number(&uploaded["unused"]["profiler.Malloc"]) > 0.0, "{uploaded}");
-    assert!(uploaded["found"].as_object().unwrap().is_empty(), "{uploaded}");
+    assert!(number(&uploaded["unused"]["jdk.CPULoad"]) > 0.0, "{uploaded}");
+    assert_eq!(uploaded["found"], serde_json::json!({"native blocks": 807}));
     let report = run(binary("heapgauge").arg("report").arg(malloc)).exited(0).stdout;
     assert!(report.contains("not recorded") && !report.contains("Nothing needs"), "{report}");
 }

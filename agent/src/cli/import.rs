@@ -106,7 +106,8 @@ impl Importer<'_> {
             });
         let extent = match log_files {
             Some(files) => format!("a GC log in {files} file(s)"),
-            None if chunks > 0 => format!("{chunks} chunk(s)"),
+            None if chunks == 1 => "1 chunk".into(),
+            None if chunks > 0 => format!("{chunks} chunks"),
             None => return result,
         };
         let contents = describe(&import.contents());

@@ -21,7 +21,7 @@ struct Tally {
 }
 
 /// The lines of an inventory: a name, and the kinds that are counted under it.
-const LINES: [(&str, &[Kind]); 6] = [
+const LINES: [(&str, &[Kind]); 9] = [
     ("allocation samples", &[Kind::Profile(ProfileKind::Allocation)]),
     ("CPU samples", &[Kind::Profile(ProfileKind::Cpu)]),
     ("GC pauses", &[Kind::Timed(TimedKind::Pause)]),
@@ -31,7 +31,13 @@ const LINES: [(&str, &[Kind]); 6] = [
         "parks",
         &[Kind::Timed(TimedKind::Park), Kind::Timed(TimedKind::Pool), Kind::Timed(TimedKind::Idle)],
     ),
+    ("leak suspects", &[Kind::Profile(ProfileKind::Suspect)]),
+    ("live objects", &[Kind::Profile(ProfileKind::Live)]),
+    ("native blocks", &[Kind::Profile(ProfileKind::Native)]),
 ];
+
+/// Few recordings have the lines after these, so their absence is not worth a word.
+const USUAL_LINES: usize = 6;
 
 impl Inventory {
     /// Each kind that was being recorded, in words, with the number of its events.
@@ -41,7 +47,7 @@ impl Inventory {
 
     /// Each kind that was never being recorded, in words.
     pub fn not_recorded(&self) -> impl Iterator<Item = &'static str> {
-        self.tallies().filter(|(_, tally)| !tally.recorded).map(|(name, _)| name)
+        self.tallies().take(USUAL_LINES).filter(|(_, tally)| !tally.recorded).map(|(name, _)| name)
     }
 
     /// The event types that are not read, with the number of their events, the commonest first.

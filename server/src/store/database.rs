@@ -246,7 +246,8 @@ mod tests {
 
     #[test]
     fn only_durable_databases_are_accepted() {
-        for url in ["sqlite::memory:", "sqlite://", "sqlite://x?mode=memory", "x.db", "mysql://x"] {
+        for url in ["sqlite::memory:", "sqlite://", "sqlite://x?mode=memory", "me@db", "mysql://x"]
+        {
             assert!(url.parse::<DatabaseUrl>().err().unwrap().contains("sqlite://PATH"), "{url}");
         }
     }
