@@ -15,11 +15,12 @@ use tempfile::TempDir;
 const ID: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 
 /// The JVM starts in `$FOLDER`, with the files `hostname`, `resolv.conf` and `cgroup` from there.
+/// HotSpot crashes on a cgroup file that does not match the mounts, so it is told not to read it.
 const SCRIPT: &str = r#"cd "$FOLDER" &&
     mount --bind hostname /etc/hostname && mount --bind resolv.conf /etc/resolv.conf &&
     exec 3<&0 &&
     echo $((FIRST_PID - 1)) > /proc/sys/kernel/ns_last_pid || exit 1
-    env $JVM_ENV "$JAVA" -Xmx48m $ARGUMENTS <&3 &
+    env $JVM_ENV "$JAVA" -Xmx48m -XX:-UseContainerSupport $ARGUMENTS <&3 &
     until grep -q libjvm /proc/$!/maps; do sleep 0.1; done
     mount --bind cgroup /proc/$!/cgroup && exec env $AGENT_ENV "$AGENT" watch --pid $! --max-events 0"#;
 
