@@ -29,9 +29,13 @@ fn start(reservation: Reservation) -> Outcome<(Runtime, Site)> {
 }
 
 /// The time of one enter and exit. Both modes run the same code.
-fn pair_ns(reservation: Reservation) -> Outcome<f64> {
+///
+/// Each round locks an object at another address. One that has the same offset in its 4 KiB page as
+/// its handle is about a quarter slower, since the processor confuses their loads and stores.
+fn pair_ns(reservation: Reservation, round: usize) -> Outcome<f64> {
     let (runtime, site) = start(reservation)?;
     runtime.attach("main", |mutator| {
+        (0..round).try_for_each(|_| mutator.scope().allocate(site).map(drop))?;
         let object = mutator.allocate(site)?;
         let start = Instant::now();
         for _ in 0..PAIRS_PER_ROUND {
@@ -92,7 +96,8 @@ fn median(mut values: Vec<f64>) -> f64 {
 }
 
 fn main() -> Outcome<()> {
-    let rounds = (0..ROUNDS).map(|_| Ok((pair_ns(Reservation::All)?, pair_ns(Reservation::Off)?)));
+    let rounds = (0..ROUNDS)
+        .map(|round| Ok((pair_ns(Reservation::All, round)?, pair_ns(Reservation::Off, round)?)));
     let (reserved, thin) = rounds.collect::<Outcome<(Vec<_>, Vec<_>)>>()?;
     let (reserved_ns, thin_ns) = (median(reserved), median(thin));
     let (running_ns, blocked_ns) = (cancel_ns(true)?, cancel_ns(false)?);

@@ -3,9 +3,7 @@
 //! The invariant: a reference that a thread holds is known to the marker, and names its object's
 //! current address. Nothing in here polls, so the view cannot change between a load and its heal.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use super::view::{Phase, trap_moved};
+use super::view::Phase;
 use crate::heap::{Generation, Object, Slot, Stored};
 use crate::observe::Counter;
 use crate::threads::Context;
@@ -20,14 +18,14 @@ impl Context {
         Some(if self.traps(stored) { self.trap(slot, stored) } else { stored.assume_good() })
     }
 
-    /// Writes the field at address `field` of `holder`.
+    /// Writes reference field number `field` of `holder`, which is at `slot`.
     #[inline(always)]
-    pub fn store(&self, holder: Object, field: usize, value: Option<Object>) {
-        Slot(&self.words[field]).store(value);
+    pub fn store(&self, holder: Object, field: usize, slot: Slot<'_>, value: Option<Object>) {
+        slot.store(value);
         if holder.generation() == Generation::Old
             && value.is_some_and(|value| value.generation() == Generation::Young)
         {
-            self.remember(field);
+            self.remember(holder.address() + 1 + field);
         }
     }
 
@@ -54,9 +52,11 @@ impl Context {
 
     #[inline(always)]
     fn traps(&self, stored: Stored) -> bool {
-        // Relaxed: a page's flag matters only once a safepoint has armed it.
-        let page = self.page_traps[stored.address() >> self.page_shift].load(Relaxed);
-        page & self.colour_traps[stored.colour().index()] != 0
+        if self.good_tags.contains(stored) {
+            return false;
+        }
+        std::hint::cold_path();
+        self.page_traps.of(stored) & self.colour_traps[stored.colour().index()] != 0
     }
 
     /// Whether a reference has not been marked through in its generation's latest mark.
@@ -83,16 +83,11 @@ impl Context {
     #[inline(always)]
     pub(super) fn remap(&self, stored: Stored) -> Object {
         let (generation, address) = (stored.generation(), stored.address());
-        let (generation, address) = match self.has_moved(generation, address) {
+        let (generation, address) = match self.page_traps.has_moved(generation, address) {
             true => self.view.generations[generation].relocation.forward(self, address),
             false => (generation, address),
         };
-        Object::new(address, self.view.good_colour(generation))
-    }
-
-    #[inline]
-    pub(super) fn has_moved(&self, generation: Generation, address: usize) -> bool {
-        self.page_traps[address >> self.page_shift].load(Relaxed) & trap_moved(generation) != 0
+        Object::new(address, self.view.good_tag(generation))
     }
 
     /// Queues an object for the marker of the generation that it is in now.

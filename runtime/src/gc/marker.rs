@@ -20,7 +20,7 @@ pub(super) struct Marker {
 
 impl Marker {
     pub fn new(heap: &Heap, generation: Generation) -> Self {
-        Self { generation, stack: Vec::new(), live_words: vec![0; heap.page_traps.len()] }
+        Self { generation, stack: Vec::new(), live_words: vec![0; heap.page_count()] }
     }
 
     pub fn scan_roots(&mut self, context: &mut Context, shared: &Shared) {
@@ -39,11 +39,12 @@ impl Marker {
         let _no_old_page_is_freed = context.blocking(|| shared.gc.remembered_scan.lock());
         context.view.remembered_before(heap).drain(|field| {
             let old = &context.view.generations[Generation::Old];
-            let field =
-                match old.phase != Phase::Marked && context.has_moved(Generation::Old, field) {
-                    true => old.relocation.forward_field(context, field),
-                    false => Some(field),
-                };
+            let field = match old.phase != Phase::Marked
+                && context.page_traps.has_moved(Generation::Old, field)
+            {
+                true => old.relocation.forward_field(context, field),
+                false => Some(field),
+            };
             // The holder may be dead, in which case only its young references are still valid.
             if let Some(field) = field
                 && let Some(stored) = heap.slot(field).load()

@@ -28,7 +28,7 @@ mod weak;
 use std::sync::Arc;
 
 pub(crate) use cycle::collect_forever;
-pub(crate) use view::{TRAP_COLOUR, View};
+pub(crate) use view::View;
 
 use crate::Config;
 use crate::heap::{Heap, PerGeneration};

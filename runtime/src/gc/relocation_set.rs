@@ -1,10 +1,8 @@
 //! The pages that one cycle empties or promotes.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::evacuation::Evacuation;
-use super::view::trap_moved;
 use crate::heap::{Generation, Heap};
 use crate::threads::Context;
 
@@ -37,11 +35,11 @@ pub(crate) struct RelocationSet {
 impl RelocationSet {
     /// Flags the pages for the barrier, which ignores the flags until relocation starts.
     pub fn new(heap: &Heap, generation: Generation, moves: Vec<Move>) -> Self {
-        let mut places = vec![u32::MAX; heap.page_traps.len()];
+        let mut places = vec![u32::MAX; heap.page_count()];
         for (place, planned) in moves.iter().enumerate() {
-            let page = heap.page_of(planned.extent().start);
-            places[page] = place as u32;
-            heap.page_traps[page].fetch_or(trap_moved(generation), Relaxed);
+            let start = planned.extent().start;
+            places[heap.page_of(start)] = place as u32;
+            heap.page_traps.set_moved(generation, start);
         }
         Self { moves, places }
     }
@@ -89,11 +87,11 @@ impl RelocationSet {
     /// Frees the evacuated addresses. No reference to any of the pages may be stale any more.
     pub fn recycle(&self, heap: &Heap, generation: Generation) {
         for planned in &self.moves {
-            let page = heap.page_of(planned.extent().start);
-            heap.page_traps[page].fetch_and(!trap_moved(generation), Relaxed);
+            let start = planned.extent().start;
+            heap.page_traps.clear_moved(generation, start);
             if let Move::Evacuate(evacuation) = planned {
                 heap.marks.clear(evacuation.extent.clone());
-                heap.pages.recycle_address(page);
+                heap.pages.recycle_address(heap.page_of(start));
             }
         }
     }

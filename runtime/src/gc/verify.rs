@@ -5,11 +5,10 @@ use std::ops::Range;
 use foldhash::HashSet;
 
 use super::relocation_set::Move;
-use super::view::{Phase, View, trap_moved};
+use super::view::{Phase, View};
 use crate::heap::Generation::{self, Old, Young};
 use crate::heap::{Heap, Slot, Stored};
 use crate::runtime::Shared;
-use crate::sync::Ordering::Relaxed;
 
 /// Read as a header this names no site, and read as a reference it is outside the heap.
 const POISON: u64 = 0xdead_dead_dead_dead;
@@ -82,7 +81,7 @@ impl Walk<'_> {
     /// Where an object is now. One that is waiting to be copied is still where it was.
     fn locate(&self, stored: Stored) -> (Generation, usize) {
         let (heap, generation, address) = (self.heap, stored.generation(), stored.address());
-        if heap.page_traps[heap.page_of(address)].load(Relaxed) & trap_moved(generation) == 0 {
+        if !heap.page_traps.has_moved(generation, address) {
             return (generation, address);
         }
         match self.view.generations[generation].relocation.move_of(heap, address) {

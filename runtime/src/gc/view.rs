@@ -3,15 +3,9 @@
 use std::sync::Arc;
 
 use super::relocation_set::RelocationSet;
-use crate::heap::{Colour, Generation, Heap, PerGeneration, RememberedSet};
-
-/// Set for every page, so that a reference of the wrong colour traps wherever it leads.
-pub(crate) const TRAP_COLOUR: u8 = 1;
-
-/// Set for the pages that a generation's objects are leaving, or have left.
-pub(crate) fn trap_moved(generation: Generation) -> u8 {
-    2 << generation as u8
-}
+use crate::heap::{
+    Colour, Generation, Heap, PerGeneration, RememberedSet, TRAP_COLOUR, Tag, TagSet, trap_moved,
+};
 
 /// It changes only at a safepoint, so running threads never disagree about it.
 #[derive(Clone, Default)]
@@ -48,6 +42,19 @@ impl View {
     #[inline]
     pub fn good_colour(&self, generation: Generation) -> Colour {
         Colour::new(generation, self.generations[generation].nmt)
+    }
+
+    /// The tag of a reference that is made now. None is settled before the relocation starts.
+    #[inline]
+    pub fn good_tag(&self, generation: Generation) -> Tag {
+        let is_settled = self.generations[generation].phase == Phase::Relocate;
+        Tag::new(self.good_colour(generation), is_settled)
+    }
+
+    /// The tags that pass the barrier whatever page they lead into.
+    pub fn good_tags(&self) -> TagSet {
+        let tags = Generation::BOTH.map(|generation| self.good_tag(generation));
+        tags.into_iter().fold(TagSet::default(), TagSet::with)
     }
 
     /// For each colour, the bits of a page's traps that apply to a reference of that colour.

@@ -15,8 +15,11 @@
 pub(crate) struct Header(pub u64);
 
 impl Header {
+    /// An object with more references than this has this many in its header.
+    pub const MOST_REFERENCES: usize = u16::MAX as usize;
+
     pub fn new(site: u16, references: usize) -> Self {
-        Self((references.min(u16::MAX.into()) as u64) << 48 | u64::from(site) << 32)
+        Self((references.min(Self::MOST_REFERENCES) as u64) << 48 | u64::from(site) << 32)
     }
 
     pub fn filler(words: usize) -> Self {

@@ -10,34 +10,35 @@ mod reference;
 mod remembered;
 mod sites;
 mod slot_table;
+mod traps;
 
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU64};
 
 pub(crate) use bitmap::Bitmap;
 pub(crate) use bump::Bump;
 pub(crate) use header::Header;
 pub(crate) use pages::{Budget, Page, Pages, Space};
 pub use reference::Generation;
-pub(crate) use reference::{Colour, Object, PerGeneration, Slot, Stored};
+pub(crate) use reference::{Colour, Object, PerGeneration, Slot, Stored, Tag, TagSet};
 pub(crate) use remembered::RememberedSet;
 pub use sites::{CallSite, Layout, Site};
-pub(crate) use sites::{MAX_OBJECT_BYTES, SITE_SLOTS, SiteInfo, Sites};
+pub(crate) use sites::{MAX_OBJECT_BYTES, RuntimeId, SITE_SLOTS, SiteInfo, Sites};
 pub(crate) use slot_table::{SlotTable, TableSlot};
+pub(crate) use traps::{PageTraps, TRAP_COLOUR, trap_moved};
 
-use crate::os::{HUGE_PAGE_BYTES, Words};
+use crate::os::{HUGE_PAGE_BYTES, MaskedWords};
 use crate::sync::Mutex;
 
 pub(crate) struct Heap {
-    pub words: Words,
+    pub words: MaskedWords,
     /// The base-2 logarithm of the words in a page.
     pub page_shift: u32,
     pub pages: Pages,
-    /// For each page, the reasons that the barrier may have to trap on a reference into it.
-    pub page_traps: Arc<[AtomicU8]>,
+    pub page_traps: PageTraps,
     /// For each page, the number of marks that had started when it joined its generation.
     births: Box<[AtomicU64]>,
     /// The pages of each generation, apart from those that a running cycle has taken.
@@ -60,13 +61,12 @@ impl Heap {
         let (capacity, page_words) = (heap_bytes / page_bytes, page_bytes / 8);
         let addresses = capacity * pages::ADDRESS_SPACE_HEAPS;
         let len = addresses * page_words;
-        let is_huge = page_bytes == HUGE_PAGE_BYTES;
-        let words = if is_huge { Words::reserve_huge(len)? } else { Words::reserve(len)? };
+        let words = MaskedWords::reserve(len, page_bytes == HUGE_PAGE_BYTES)?;
         Ok(Self {
-            pages: Pages::new(words.clone(), page_words, capacity),
+            pages: Pages::new((*words).clone(), page_words, capacity),
             words,
             page_shift: page_words.ilog2(),
-            page_traps: (0..addresses).map(|_| AtomicU8::new(crate::gc::TRAP_COLOUR)).collect(),
+            page_traps: PageTraps::new(addresses, page_bytes),
             births: (0..addresses).map(|_| AtomicU64::new(0)).collect(),
             members: PerGeneration::default(),
             marks: Bitmap::new(len)?,
@@ -82,6 +82,11 @@ impl Heap {
     #[inline]
     pub fn page_words(&self) -> usize {
         1 << self.page_shift
+    }
+
+    /// The number of pages in the address space, in use or not.
+    pub fn page_count(&self) -> usize {
+        self.births.len()
     }
 
     pub fn bytes_of_pages(&self, pages: usize) -> u64 {

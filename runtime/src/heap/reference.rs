@@ -1,11 +1,14 @@
 //! Coloured references, and the slots that hold them.
 //!
 //! ```text
-//!  63                            3   2    1     0
-//! +-------------------------------+---+-----+-----+
-//! | word offset within the heap   | 0 | old | NMT |      null is 0
-//! +-------------------------------+---+-----+-----+
+//!  63                            3     2       1     0
+//! +-------------------------------+---------+-----+-----+
+//! | word offset within the heap   | settled | old | NMT |      null is 0
+//! +-------------------------------+---------+-----+-----+
 //! ```
+//!
+//! The lowest two bits are the colour. A *settled* reference was made after its generation's latest
+//! relocation began, so its object cannot have moved and the barrier need not look at its page.
 //!
 //! A slot holds a [`Stored`] reference, which may be stale. Only the barrier turns that into an
 //! [`Object`], which is safe to follow until its thread next polls.
@@ -17,6 +20,7 @@ use crate::sync::{AtomicU64, Ordering};
 
 const NMT_BIT: u64 = 1;
 const OLD_BIT: u64 = 2;
+const SETTLED_BIT: u64 = 4;
 const OFFSET_SHIFT: u32 = 3;
 
 /// One of the two parts of the heap that are collected independently.
@@ -74,6 +78,33 @@ impl Colour {
     }
 }
 
+/// All three bits that a new reference gets: its colour, and whether it is settled.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tag(u64);
+
+impl Tag {
+    #[inline]
+    pub fn new(colour: Colour, is_settled: bool) -> Self {
+        Self(colour.0 + u64::from(is_settled) * SETTLED_BIT)
+    }
+}
+
+/// A set of tags, which one instruction tests a reference against.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TagSet(u32);
+
+impl TagSet {
+    /// Each byte repeats the set, so that a test need not clear the two bits above the tag.
+    pub fn with(self, tag: Tag) -> Self {
+        Self(self.0 | 0x0101_0101 << tag.0)
+    }
+
+    #[inline(always)]
+    pub fn contains(self, stored: Stored) -> bool {
+        self.0.wrapping_shr(stored.0.get() as u32) & 1 != 0
+    }
+}
+
 /// A reference as it was found in a slot. Its object may have moved, or be unknown to the marker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stored(NonZeroU64);
@@ -82,6 +113,12 @@ impl Stored {
     #[inline]
     pub fn address(self) -> usize {
         (self.0.get() >> OFFSET_SHIFT) as usize
+    }
+
+    /// The object's offset in bytes, with the tag still in its lowest three bits.
+    #[inline]
+    pub fn byte_offset(self) -> usize {
+        self.0.get() as usize
     }
 
     #[inline]
@@ -102,19 +139,33 @@ impl Stored {
 }
 
 /// A reference that names its object's current address, and that the marker knows of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub(crate) struct Object(Stored);
+
+/// Two references to one object can differ in whether they are settled.
+impl PartialEq for Object {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.address() == other.address()
+    }
+}
 
 impl Object {
     #[inline]
-    pub fn new(address: usize, colour: Colour) -> Self {
-        let bits = NonZeroU64::new((address as u64) << OFFSET_SHIFT | colour.0);
+    pub fn new(address: usize, tag: Tag) -> Self {
+        let bits = NonZeroU64::new(((address as u64) << OFFSET_SHIFT) + tag.0);
         Self(Stored(bits.expect("the first page is never allocated")))
     }
 
     #[inline]
     pub fn address(self) -> usize {
         self.0.address()
+    }
+
+    /// See [`Stored::byte_offset`].
+    #[inline]
+    pub fn byte_offset(self) -> usize {
+        self.0.byte_offset()
     }
 
     #[inline]

@@ -41,6 +41,11 @@ impl Layout {
     }
 }
 
+/// Tells one runtime's sites from those of others in the process. Only its upper half is used,
+/// which is where a [`Site`] has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RuntimeId(u64);
+
 /// A place in a program that allocates objects of one class and layout.
 #[derive(Clone, Copy, Debug)]
 pub struct Site {
@@ -55,9 +60,16 @@ impl Site {
         self.runtime_and_words as u32 as usize
     }
 
+    /// The size in words if the site belongs to `runtime`, and otherwise more than any TLAB holds.
+    /// So one comparison on the allocator's fast path checks both the room and the owner.
+    #[inline(always)]
+    pub(crate) fn words_in(self, runtime: RuntimeId) -> usize {
+        (self.runtime_and_words ^ runtime.0) as usize
+    }
+
     #[inline]
-    pub(crate) fn runtime(self) -> u32 {
-        (self.runtime_and_words >> 32) as u32
+    pub(crate) fn runtime(self) -> RuntimeId {
+        RuntimeId(self.runtime_and_words >> 32 << 32)
     }
 }
 
@@ -65,7 +77,7 @@ impl Site {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CallSite {
     index: u32,
-    pub(crate) runtime: u32,
+    pub(crate) runtime: RuntimeId,
 }
 
 pub(crate) struct SiteInfo {
@@ -77,8 +89,7 @@ pub(crate) struct SiteInfo {
 }
 
 pub(crate) struct Sites {
-    /// Tells this runtime's sites and handles from those of others in the process.
-    pub runtime: u32,
+    pub runtime: RuntimeId,
     infos: Box<[OnceLock<SiteInfo>]>,
     definitions: Mutex<Definitions>,
 }
@@ -94,7 +105,7 @@ impl Sites {
     pub fn new() -> Self {
         static RUNTIMES: AtomicU32 = AtomicU32::new(0);
         Self {
-            runtime: RUNTIMES.fetch_add(1, Ordering::Relaxed),
+            runtime: RuntimeId(u64::from(RUNTIMES.fetch_add(1, Ordering::Relaxed)) << 32),
             infos: (0..SITE_SLOTS).map(|_| OnceLock::new()).collect(),
             definitions: Mutex::default(),
         }
@@ -112,10 +123,7 @@ impl Sites {
         info.get_or_init(|| SiteInfo { function, frame, class, layout, locks });
         definitions.sites = index;
         let header = Header::new(index as u16, layout.references);
-        Ok(Site {
-            header,
-            runtime_and_words: u64::from(self.runtime) << 32 | layout.words() as u64,
-        })
+        Ok(Site { header, runtime_and_words: self.runtime.0 | layout.words() as u64 })
     }
 
     pub fn define_call(&self, frame: Frame) -> CallSite {

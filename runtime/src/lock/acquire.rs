@@ -3,13 +3,14 @@
 //! The lock word moves with its object, so it is found through a local handle again after anything
 //! that can stop the thread.
 
+use std::sync::atomic::{Ordering, compiler_fence};
 use std::time::Instant;
 
 use heapgauge_model::{LockKind, LockWait};
 
-use super::monitor::Entry;
+use super::monitor::Attempt;
 use super::policy::Advice;
-use super::word::{LockWord, MAX_DEPTH, State, ThreadId};
+use super::word::{Entry, LockWord, MAX_DEPTH, State, ThreadId};
 use crate::heap::{Object, SiteInfo};
 use crate::mutator::{Local, Thread};
 use crate::observe::Counter;
@@ -22,35 +23,39 @@ const TAKES_TO_RESERVE: u32 = 3;
 type Contention = Option<(Instant, ThreadId)>;
 
 impl Thread {
+    /// The fast paths, which never stop the thread.
     #[inline(always)]
-    pub fn lock(&mut self, object: Object, handle: Local<'_>) {
-        let (word, record) =
-            (LockWord(&self.context.words[object.address()]), &*self.context.record);
-        let me = self.id;
-        if word.enter_reserved(me) {
-            record.counters.add(Counter::ReservedAcquisitions, 1);
-        } else if word.state() == State::Free && word.change(State::Free, State::thin(me, 1)) {
-            record.counters.add(Counter::ThinAcquisitions, 1);
-        } else {
-            self.lock_slowly(handle);
+    pub fn lock_quickly(&self, object: Object) -> Option<Entry> {
+        let word = LockWord(&self.context.words.at(object.byte_offset())[0]);
+        let counters = &self.context.record.counters;
+        if let Some(entry) = word.enter_reserved(self.id) {
+            counters.add(Counter::ReservedAcquisitions, 1);
+            return Some(entry);
         }
+        std::hint::cold_path();
+        let entry = word.enter_free(self.id)?;
+        counters.add(Counter::ThinAcquisitions, 1);
+        // This emits no instruction. Without it the compiler merges the two additions into one at a
+        // computed address, whose store the processor is much slower to forward to the next load.
+        compiler_fence(Ordering::Release);
+        Some(entry)
     }
 
     #[inline(always)]
-    pub fn unlock(&mut self, object: Local<'_>) {
-        let (word, me) = (self.lock_word(object), self.id);
-        if !word.exit_reserved(me) && !word.change(State::thin(me, 1), State::Free) {
+    pub fn unlock(&self, object: Local<'_>, entry: Entry) {
+        let word = self.lock_word(object);
+        if !word.exit_quickly(self.id, entry) {
             self.unlock_slowly(word);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock_word(&self, object: Local<'_>) -> LockWord<'_> {
-        LockWord(&self.context.words[object.object().address()])
+        LockWord(&self.context.words.at(object.object().byte_offset())[0])
     }
 
     #[cold]
-    fn lock_slowly(&mut self, object: Local<'_>) {
+    pub fn lock_slowly(&mut self, object: Local<'_>) -> Entry {
         let mut contention = None;
         let counter = loop {
             if let Some(counter) = self.try_lock(object, &mut contention) {
@@ -63,6 +68,7 @@ impl Thread {
             self.context.count(Counter::LockWaits, 1);
             self.report_wait(LockKind::Monitor, object, start, owner);
         }
+        Entry::NOT_RESERVED
     }
 
     /// Makes one change of state. If that took the lock, returns the counter for how.
@@ -156,9 +162,9 @@ impl Thread {
     ) -> Option<Counter> {
         let (monitor, me) = (self.context.shared.monitors.get(index)?, self.id);
         match monitor.enter(me, self.lock_word(object), index) {
-            Entry::Stale => return None,
-            Entry::Taken => {}
-            Entry::MustPark { owner } => {
+            Attempt::Stale => return None,
+            Attempt::Taken => {}
+            Attempt::MustPark { owner } => {
                 contention.get_or_insert_with(|| (Instant::now(), owner));
                 self.blocking(|| monitor.park(me));
             }
@@ -174,6 +180,8 @@ impl Thread {
                 State::Learning { owner, depth, takes } => {
                     State::Learning { owner, depth: depth - 1, takes }
                 }
+                // This very entry reserved it.
+                State::Reserved { owner, depth } => State::Reserved { owner, depth: depth - 1 },
                 State::Thin { owner, depth } => State::thin(owner, depth - 1),
                 State::Inflated { monitor } => {
                     let monitor = self.context.shared.monitors.get(monitor);

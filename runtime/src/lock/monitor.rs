@@ -29,7 +29,7 @@ pub(super) struct Monitor {
     released: Condvar,
 }
 
-pub(super) enum Entry {
+pub(super) enum Attempt {
     Taken,
     MustPark {
         owner: ThreadId,
@@ -110,18 +110,18 @@ impl Monitors {
 
 impl Monitor {
     /// Tries to take the lock, given that this monitor was found at `index` after reading `word`.
-    pub fn enter(&self, me: ThreadId, word: LockWord<'_>, index: usize) -> Entry {
+    pub fn enter(&self, me: ThreadId, word: LockWord<'_>, index: usize) -> Attempt {
         let mut holding = self.holding.lock();
         if holding.is_deflated || word.state() != (State::Inflated { monitor: index }) {
-            return Entry::Stale;
+            return Attempt::Stale;
         }
         holding.is_in_use = true;
         if let Some(owner) = holding.owner.filter(|&owner| owner != me) {
             holding.waiters += 1;
-            return Entry::MustPark { owner };
+            return Attempt::MustPark { owner };
         }
         (holding.owner, holding.depth) = (Some(me), holding.depth + 1);
-        Entry::Taken
+        Attempt::Taken
     }
 
     /// Spins and then sleeps until the lock is free, and takes it. The thread must be stopped.
@@ -180,8 +180,8 @@ mod tests {
             old.exit();
             (0..2).for_each(|_| monitors.deflate_idle(context));
             let new = inflate(context);
-            assert!(matches!(old.enter(me, word, 0), Entry::Stale));
-            assert!(matches!(new.enter(me, word, 0), Entry::Taken));
+            assert!(matches!(old.enter(me, word, 0), Attempt::Stale));
+            assert!(matches!(new.enter(me, word, 0), Attempt::Taken));
         };
         runtime.attach("main", check).unwrap();
     }

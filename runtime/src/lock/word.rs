@@ -112,6 +112,18 @@ impl State {
     }
 }
 
+/// How a lock was entered, which is what leaving it quickly needs to know.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    /// The whole header as it was before a reserved entry.
+    reserved_header: u64,
+}
+
+impl Entry {
+    /// No header is 1 more than this, since every object has a site in its upper half.
+    pub const NOT_RESERVED: Self = Self { reserved_header: 0 };
+}
+
 /// An object's header, for as long as the object cannot move.
 #[derive(Clone, Copy)]
 pub(crate) struct LockWord<'a>(pub &'a AtomicU64);
@@ -121,25 +133,35 @@ impl LockWord<'_> {
     ///
     /// Relaxed is enough: no other thread has held the lock, and none will until it has held this
     /// thread's gate.
-    #[inline]
-    pub fn enter_reserved(self, me: ThreadId) -> bool {
-        let header = self.0.load(Ordering::Relaxed);
-        let has_room = header as u32 ^ State::Reserved { owner: me, depth: 0 }.encode() < MAX_DEPTH;
-        if has_room {
-            self.0.store(header + 1, Ordering::Relaxed);
-        }
-        has_room
+    #[inline(always)]
+    pub fn enter_reserved(self, me: ThreadId) -> Option<Entry> {
+        let before = self.0.load(Ordering::Relaxed);
+        let has_room = before as u32 ^ State::Reserved { owner: me, depth: 0 }.encode() < MAX_DEPTH;
+        has_room.then(|| {
+            self.0.store(before + 1, Ordering::Relaxed);
+            Entry { reserved_header: before }
+        })
     }
 
-    /// Leaves a lock that `me` holds, if it is reserved.
-    #[inline]
-    pub fn exit_reserved(self, me: ThreadId) -> bool {
-        let header = self.0.load(Ordering::Relaxed);
-        let is_mine = header as u32 ^ State::Reserved { owner: me, depth: 0 }.encode() <= MAX_DEPTH;
-        if is_mine {
-            self.0.store(header - 1, Ordering::Relaxed);
+    /// Enters a lock that is thin and free.
+    #[inline(always)]
+    pub fn enter_free(self, me: ThreadId) -> Option<Entry> {
+        // Looking first keeps a waiter from taking the cache line away from the lock's holder.
+        let is_free = self.0.load(Ordering::Relaxed) as u32 == State::Free.encode();
+        (is_free && self.change(State::Free, State::thin(me, 1))).then_some(Entry::NOT_RESERVED)
+    }
+
+    /// Leaves a lock that is still reserved, or is thin and held once. Returns false for any other.
+    #[inline(always)]
+    pub fn exit_quickly(self, me: ThreadId, entry: Entry) -> bool {
+        // Storing the remembered header, and not the loaded one less 1, keeps this store from
+        // waiting for the load. That halves the chain of stores and loads in a run of locks.
+        if self.0.load(Ordering::Relaxed) == entry.reserved_header + 1 {
+            self.0.store(entry.reserved_header, Ordering::Relaxed);
+            return true;
         }
-        is_mine
+        std::hint::cold_path();
+        self.change(State::thin(me, 1), State::Free)
     }
 
     #[inline]

@@ -7,41 +7,42 @@ use std::time::Instant;
 use heapgauge_model::{TimedEvent, TimedKind};
 
 use super::thread::Thread;
+use super::tlab::PREFETCH_AHEAD_WORDS;
 use crate::HeapFull;
 use crate::heap::{Budget, Bump, Object, Site, Space};
 use crate::observe::{Counter, Placement};
+use crate::os::prefetch;
 
 impl Thread {
+    /// The fast path, which never stops the thread.
     #[inline(always)]
-    pub fn allocate(&mut self, site: Site) -> Result<Object, HeapFull> {
+    pub fn allocate_in_tlab(&mut self, site: Site) -> Option<Object> {
         let address = self.tlab.top;
-        let end = address + site.words();
-        if end > self.tlab.limit
-            || site.runtime() != self.runtime
-            || self.context.record.gate.is_wanted()
-        {
-            return self.allocate_slowly(site);
+        let end = address + site.words_in(self.runtime);
+        if end > self.tlab.limit || self.is_wanted() {
+            return None;
         }
         let object = self.initialise(address, site);
         self.tlab.top = end;
-        Ok(object)
+        Some(object)
     }
 
-    #[inline]
+    #[inline(always)]
     fn initialise(&self, address: usize, site: Site) -> Object {
         // Every load comes before the first store. Where speculative store bypass is disabled, as on
         // many cloud machines, a load waits until the address of each earlier store is known.
-        let (counters, object) = (&self.context.record.counters, Object::new(address, self.colour));
-        let header = &self.context.words[address];
+        let (counters, object) = (&self.context.record.counters, Object::new(address, self.tag));
+        let words = self.context.words.at(object.byte_offset());
         counters.allocated(site.header.site());
         // Relaxed: the store that first shares a reference to the object releases it.
-        header.store(site.header.0, Relaxed);
+        words[0].store(site.header.0, Relaxed);
+        prefetch(&words[PREFETCH_AHEAD_WORDS]);
         object
     }
 
     #[cold]
     #[inline(never)]
-    fn allocate_slowly(&mut self, site: Site) -> Result<Object, HeapFull> {
+    pub fn allocate_slowly(&mut self, site: Site) -> Result<Object, HeapFull> {
         assert!(site.runtime() == self.runtime, "the site belongs to another runtime");
         self.poll();
         self.profiler.passed(self.tlab.take_uncounted());

@@ -5,6 +5,7 @@ mod handles;
 mod thread;
 mod tlab;
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,8 +15,10 @@ pub use handles::{Global, Local, Ref, Weak};
 pub(crate) use thread::Thread;
 
 use crate::HeapFull;
-use crate::heap::{CallSite, Generation, Header, Layout, Object, Site, Slot};
+use crate::heap::{CallSite, Generation, Header, Heap, Layout, Object, Site, Slot};
 use crate::os::ShortWords;
+
+const MOST_LOCALS: usize = ShortWords::LEN - 1;
 
 /// A thread's access to the heap, and a scope for its [`Local`] handles.
 ///
@@ -28,37 +31,39 @@ use crate::os::ShortWords;
 pub struct Mutator<'s> {
     pub(crate) thread: &'s mut Thread,
     locals: &'s [AtomicU64; ShortWords::LEN],
-    /// The locals below this belong to outer scopes.
-    base: u16,
+    /// The locals of this scope and the outer ones. Each scope counts for itself, so ending one
+    /// costs nothing.
+    local_count: Cell<usize>,
     not_send: PhantomData<*const ()>,
 }
 
 impl<'s> Mutator<'s> {
     #[inline]
     pub(crate) fn new(thread: &'s mut Thread, locals: &'s [AtomicU64; ShortWords::LEN]) -> Self {
-        Self { base: thread.local_count.get(), thread, locals, not_send: PhantomData }
+        Self { local_count: Cell::new(0), thread, locals, not_send: PhantomData }
     }
 
     /// Opens an inner scope. Its locals are dropped with it.
     #[inline]
     pub fn scope(&mut self) -> Mutator<'_> {
-        Mutator::new(self.thread, self.locals)
+        Mutator { thread: self.thread, local_count: self.local_count.clone(), ..*self }
     }
 
     /// Makes an object whose fields are null and zero. With the heap full this waits for the
     /// collector, and fails only if collecting everything does not make room.
     #[inline(always)]
     pub fn allocate(&mut self, site: Site) -> Result<Local<'s>, HeapFull> {
-        let (locals, index) = (self.locals, self.thread.local_count.get());
-        let thread = &mut *self.thread;
-        let object = thread.allocate(site)?;
-        Ok(push_local(thread, locals, index, Some(object)))
+        let object = match self.thread.allocate_in_tlab(site) {
+            Some(object) => object,
+            None => self.stoppable().allocate_slowly(site)?,
+        };
+        Ok(self.push_local(Some(object)))
     }
 
     /// Keeps an object for the rest of this scope.
     #[inline]
     pub fn local(&self, object: Ref<'_>) -> Local<'s> {
-        push_local(self.thread, self.locals, self.thread.local_count.get(), Some(object.0))
+        self.push_local(Some(object.0))
     }
 
     /// The object of a local handle.
@@ -76,14 +81,14 @@ impl<'s> Mutator<'s> {
     /// Reads a reference field, through the barrier.
     #[inline(always)]
     pub fn load(&self, object: Ref<'_>, field: usize) -> Option<Ref<'_>> {
-        let context = &self.thread.context;
-        context.load(Slot(&context.words[self.field(object, field)])).map(Ref::new)
+        self.thread.context.load(self.slot(object, field)).map(Ref::new)
     }
 
     /// Writes a reference field.
     #[inline(always)]
     pub fn store(&self, object: Ref<'_>, field: usize, value: Option<Ref<'_>>) {
-        self.thread.context.store(object.0, self.field(object, field), value.map(|value| value.0));
+        let value = value.map(|value| value.0);
+        self.thread.context.store(object.0, field, self.slot(object, field), value);
     }
 
     /// Reads a data word.
@@ -146,19 +151,22 @@ impl<'s> Mutator<'s> {
         let mut scope = self.scope();
         let object = object.object();
         let held = scope.local(Ref::new(object));
-        scope.thread.lock(object, held);
-        scope.finally(critical, |thread| thread.unlock(held))
+        let entry = scope.thread.lock_quickly(object);
+        let entry = entry.unwrap_or_else(|| scope.stoppable().lock_slowly(held));
+        scope.finally(critical, |thread| thread.unlock(held, entry))
     }
 
     /// Stops here if a safepoint is waiting for this thread.
     #[inline]
     pub fn poll(&mut self) {
-        self.thread.poll();
+        if self.thread.is_wanted() {
+            self.blocking(|| ());
+        }
     }
 
     /// Runs something slow that does not use the heap. No safepoint waits for it.
     pub fn blocking<R>(&mut self, wait: impl FnOnce() -> R) -> R {
-        self.thread.blocking(wait)
+        self.stoppable().blocking(wait)
     }
 
     /// Waits for a whole cycle of a generation; an old cycle includes a young one. With collection
@@ -184,24 +192,38 @@ impl<'s> Mutator<'s> {
                 self.1(self.0);
             }
         }
+        let (locals, local_count) = (self.locals, self.local_count.clone());
         let guard = Guard(self.thread, cleanup);
-        body(&mut Mutator::new(guard.0, self.locals))
+        body(&mut Mutator { local_count, ..Mutator::new(guard.0, locals) })
     }
 
-    /// The address of a reference field.
+    /// The thread, for a call that may stop it. The collector then needs to know which of the
+    /// locals are roots.
     #[inline(always)]
-    fn field(&self, object: Ref<'_>, field: usize) -> usize {
-        let address = object.0.address();
-        if field >= Header(self.thread.context.words[address].load(Relaxed)).references_at_least() {
-            self.check_distant_field(object, field);
-        }
-        address + 1 + field
+    fn stoppable(&mut self) -> &mut Thread {
+        self.thread.local_count = self.local_count.get();
+        self.thread
     }
 
-    #[cold]
-    fn check_distant_field(&self, object: Ref<'_>, field: usize) {
-        let references = self.layout(object).references;
-        assert!(field < references, "field {field} of an object with {references} references");
+    #[inline(always)]
+    fn push_local(&self, object: Option<Object>) -> Local<'s> {
+        let index = self.local_count.get();
+        assert!(index < MOST_LOCALS, "too many local handles; drop some with an inner scope");
+        self.local_count.set(index + 1);
+        Local::new(&self.locals[index], object)
+    }
+
+    #[inline(always)]
+    fn slot(&self, object: Ref<'_>, field: usize) -> Slot<'_> {
+        let context = &self.thread.context;
+        let words = context.words.at(object.0.byte_offset());
+        let references = Header(words[0].load(Relaxed)).references_at_least();
+        if field >= Header::MOST_REFERENCES {
+            return distant_slot(context.heap(), object.0, field);
+        } else if field >= references {
+            out_of_bounds(field, references);
+        }
+        Slot(&words[1 + field])
     }
 
     #[inline]
@@ -228,7 +250,7 @@ impl<'s> Mutator<'s> {
     }
 
     pub(crate) fn null_local(&self) -> Local<'s> {
-        push_local(self.thread, self.locals, self.thread.local_count.get(), None)
+        self.push_local(None)
     }
 
     pub(crate) fn get_nullable(&self, local: Local<'_>) -> Option<Ref<'_>> {
@@ -244,21 +266,17 @@ impl<'s> Mutator<'s> {
     }
 }
 
-#[inline(always)]
-fn push_local<'s>(
-    thread: &Thread,
-    locals: &'s [AtomicU64; ShortWords::LEN],
-    index: u16,
-    object: Option<Object>,
-) -> Local<'s> {
-    let count = index.checked_add(1);
-    thread.local_count.set(count.expect("too many local handles; drop some with an inner scope"));
-    Local::new(&locals[usize::from(index)], object)
+/// A field so far into an array that the header cannot vouch for it.
+fn distant_slot(heap: &Heap, object: Object, field: usize) -> Slot<'_> {
+    let references = heap.layout(object.address()).references;
+    if field >= references {
+        out_of_bounds(field, references);
+    }
+    heap.slot(object.address() + 1 + field)
 }
 
-impl Drop for Mutator<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.thread.local_count.set(self.base);
-    }
+#[cold]
+#[inline(never)]
+fn out_of_bounds(field: usize, references: usize) -> ! {
+    panic!("field {field} of an object with {references} references")
 }

@@ -1,12 +1,11 @@
 //! A mutator's private state, and what it does around a stop.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::handles::Global;
 use super::tlab::Tlab;
-use crate::heap::{Colour, Generation, Object, Slot};
+use crate::heap::{Generation, Object, RuntimeId, Slot, Tag};
 use crate::lock::ThreadId;
 use crate::observe::Profiler;
 use crate::threads::Context;
@@ -15,10 +14,11 @@ pub(crate) struct Thread {
     pub context: Context,
     pub id: ThreadId,
     pub(super) tlab: Tlab,
-    /// The colour of new objects.
-    pub(super) colour: Colour,
-    pub(super) runtime: u32,
-    pub(super) local_count: Cell<u16>,
+    /// The tag of references to new objects.
+    pub(super) tag: Tag,
+    pub(super) runtime: RuntimeId,
+    /// How many local handles are in use. The `Mutator` sets this before anything that may stop.
+    pub(super) local_count: usize,
     pub profiler: Profiler,
 }
 
@@ -27,17 +27,21 @@ impl Thread {
         Self {
             id: context.record.id,
             tlab: Tlab::new(context.heap()),
-            colour: context.view.good_colour(Generation::Young),
+            tag: context.view.good_tag(Generation::Young),
             runtime: context.heap().sites.runtime,
-            local_count: Cell::new(0),
+            local_count: 0,
             profiler: Profiler::new(&context),
             context,
         }
     }
 
     #[inline]
+    pub fn is_wanted(&self) -> bool {
+        self.context.record.gate.is_wanted()
+    }
+
     pub fn poll(&mut self) {
-        if self.context.record.gate.is_wanted() {
+        if self.is_wanted() {
             self.blocking(|| ());
         }
     }
@@ -54,7 +58,7 @@ impl Thread {
         }
         self.context.heap().seal(self.tlab.unused());
         // Release pairs with `ThreadRecord::roots`.
-        self.context.record.locals_in_use.store(self.local_count.get().into(), Ordering::Release);
+        self.context.record.locals_in_use.store(self.local_count, Ordering::Release);
         self.context.stop();
         let _stopped = Stopped(self);
         wait()
@@ -68,7 +72,7 @@ impl Thread {
         if Arc::ptr_eq(&before, view) {
             return;
         }
-        self.colour = view.good_colour(Generation::Young);
+        self.tag = view.good_tag(Generation::Young);
         if view.clock != before.clock {
             // The mark would not see objects put in a page from before it began.
             let cycles = view.clock - before.clock;
@@ -76,7 +80,7 @@ impl Thread {
             self.tlab.resize(self.context.heap(), cycles);
             self.profiler.tlab_retired(&self.context);
         }
-        for word in &self.context.record.locals[..self.local_count.get().into()] {
+        for word in &self.context.record.locals[..self.local_count] {
             self.context.load(Slot(word));
         }
     }

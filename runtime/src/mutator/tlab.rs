@@ -28,8 +28,12 @@ const WASTE_FRACTION: usize = 64;
 /// keep a buffer that nothing it allocates will fit.
 const WASTE_INCREMENT_WORDS: usize = 4;
 
-/// Zeroing a little ahead also brings the memory into the cache just before it is needed.
+/// The buffer is zeroed this much at a time, so that new objects are still in the nearest cache.
 const ZERO_AHEAD_WORDS: usize = 1024;
+
+/// Each allocation prefetches the word this far ahead. Zeroing then finds its memory in the cache,
+/// instead of waiting for all of it at once.
+pub(super) const PREFETCH_AHEAD_WORDS: usize = ZERO_AHEAD_WORDS + 128;
 
 #[derive(Default)]
 pub(super) struct Tlab {

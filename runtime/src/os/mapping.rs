@@ -59,6 +59,17 @@ impl Words {
         Ok(Self { start, len, _mapping: mapping })
     }
 
+    /// Shows only the first `len` words. The rest stay mapped.
+    pub(super) fn truncated(self, len: usize) -> Self {
+        Self { len: len.min(self.len), ..self }
+    }
+
+    /// The first word, with the right to reach the whole mapping.
+    #[inline(always)]
+    pub(super) fn start(&self) -> NonNull<AtomicU64> {
+        self.start
+    }
+
     #[inline]
     pub fn fill(&self, range: Range<usize>, value: u64) {
         let words = &self[range];
@@ -125,28 +136,6 @@ impl Deref for Words {
     fn deref(&self) -> &[AtomicU64] {
         // SAFETY: `_mapping` keeps these `len` aligned words mapped, and they are only ever shared.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
-    }
-}
-
-/// [`Words`] that a `u16` indexes, and so needs no bounds check.
-#[derive(Clone)]
-pub(crate) struct ShortWords(Words);
-
-impl ShortWords {
-    pub const LEN: usize = 1 << 16;
-
-    pub fn reserve() -> io::Result<Self> {
-        Words::reserve(Self::LEN).map(Self)
-    }
-}
-
-impl Deref for ShortWords {
-    type Target = [AtomicU64; Self::LEN];
-
-    #[inline]
-    fn deref(&self) -> &Self::Target {
-        // SAFETY: as for `Words`, of which `reserve` made exactly this many.
-        unsafe { self.0.start.cast().as_ref() }
     }
 }
 

@@ -5,5 +5,7 @@
 pub(crate) mod malloc;
 mod mapping;
 pub(crate) mod process;
+mod unchecked;
 
-pub(crate) use mapping::{HUGE_PAGE_BYTES, ShortWords, Words, os_page_bytes};
+pub(crate) use mapping::{HUGE_PAGE_BYTES, Words, os_page_bytes};
+pub(crate) use unchecked::{MaskedWords, ShortWords, prefetch};

@@ -2,22 +2,21 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
 
 use super::registry::{Role, ThreadRecord};
 use crate::Error;
 use crate::gc::View;
-use crate::heap::{Colour, Generation, Heap, PerGeneration};
+use crate::heap::{Colour, Generation, Heap, PageTraps, PerGeneration, TagSet};
 use crate::observe::Counter;
-use crate::os::Words;
+use crate::os::MaskedWords;
 use crate::runtime::Shared;
 
 /// A thread's membership of the runtime. The thread is running, except within [`Self::blocking`].
 pub(crate) struct Context {
     // The barrier's fast path reads these copies rather than chase pointers to the originals.
-    pub words: Words,
-    pub page_traps: Arc<[AtomicU8]>,
-    pub page_shift: u32,
+    pub words: MaskedWords,
+    pub good_tags: TagSet,
+    pub page_traps: PageTraps,
     pub colour_traps: [u8; Colour::COUNT],
 
     pub view: Arc<View>,
@@ -32,7 +31,7 @@ impl Context {
         let mut context = Self {
             words: shared.heap.words.clone(),
             page_traps: shared.heap.page_traps.clone(),
-            page_shift: shared.heap.page_shift,
+            good_tags: TagSet::default(),
             colour_traps: [0; Colour::COUNT],
             view: Arc::default(),
             found: PerGeneration::default(),
@@ -80,7 +79,7 @@ impl Context {
     pub fn resume(&mut self) {
         self.record.gate.resume();
         self.view = self.shared.gc.view.lock().clone();
-        self.colour_traps = self.view.colour_traps();
+        (self.good_tags, self.colour_traps) = (self.view.good_tags(), self.view.colour_traps());
     }
 }
 

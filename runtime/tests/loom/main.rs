@@ -24,7 +24,7 @@ use loom::thread;
 use self::forwarding::Forwarding;
 use self::gate::Gate;
 use self::mark_queue::{MarkQueue, Marking, mark_to_completion};
-use self::reference::{Colour, Generation, Object, Slot};
+use self::reference::{Colour, Generation, Object, Slot, Tag};
 use self::sync::Ordering::Relaxed;
 use self::sync::{AtomicBool, AtomicU64};
 use self::word::{LockWord, State, ThreadId};
@@ -55,7 +55,7 @@ fn race<S: 'static, A: 'static, B: 'static>(
 }
 
 fn object(address: usize, nmt: bool) -> Object {
-    Object::new(address, Colour::new(Generation::Young, nmt))
+    Object::new(address, Tag::new(Colour::new(Generation::Young, nmt), false))
 }
 
 fn stale_slot() -> AtomicU64 {
@@ -229,13 +229,11 @@ impl Reserved {
     /// Adds to the count if the lock is free, and returns how much.
     fn try_add(&self, me: ThreadId, while_held: impl Fn()) -> u64 {
         let word = LockWord(&self.header);
-        if !word.enter_reserved(me) && !word.change(State::Free, State::thin(me, 1)) {
-            return 0;
-        }
+        let Some(entry) = word.enter_reserved(me).or_else(|| word.enter_free(me)) else { return 0 };
         let count = self.count.load(Relaxed);
         while_held();
         self.count.store(count + 1, Relaxed);
-        assert!(word.exit_reserved(me) || word.change(State::thin(me, 1), State::Free));
+        assert!(word.exit_quickly(me, entry));
         1
     }
 }
