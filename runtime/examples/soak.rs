@@ -31,6 +31,7 @@ fn random_config(random: &mut SmallRng) -> Config {
         sampler: Some([Sampler::Poisson, Sampler::Tlab, Sampler::Exact][random.random_range(0..3)]),
         reservation: [Reservation::Off, Reservation::Adaptive, Reservation::All]
             [random.random_range(0..3)],
+        markers: random.random_range(1..=5),
         tlabs: random.random_bool(0.9),
         trim_interval: cfg!(target_env = "gnu").then_some(Duration::from_millis(100)),
         stress,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::thread::available_parallelism;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -16,6 +17,8 @@ pub(crate) const HEAP_BYTES: RangeInclusive<u64> = 4 << 20..=16 << 30;
 pub(crate) const SAMPLE_INTERVAL_BYTES: RangeInclusive<u64> = 8..=1 << 30;
 
 pub(crate) const SHORTEST_TRIM_INTERVAL: Duration = Duration::from_millis(10);
+
+const MOST_MARKERS: usize = 64;
 
 /// How a [`Runtime`](crate::Runtime) is set up.
 #[derive(Clone, Debug)]
@@ -34,6 +37,9 @@ pub struct Config {
     pub tlabs: bool,
     /// Whether garbage is collected. Without that, [`census`](crate::Runtime::census) can count it.
     pub collection: bool,
+    /// How many threads mark each generation, from 1 to 64. The default is one for every four cores,
+    /// and at most 8.
+    pub markers: usize,
     /// Which object locks are reserved for one thread.
     pub reservation: Reservation,
     /// How often free native memory is returned to the operating system, if ever.
@@ -72,6 +78,7 @@ impl Default for Config {
             seed: 0,
             tlabs: true,
             collection: true,
+            markers: available_parallelism().map_or(1, |cores| (cores.get() / 4).clamp(1, 8)),
             reservation: Reservation::default(),
             trim_interval: None,
             shares_process: false,
@@ -96,6 +103,10 @@ impl Config {
                     format!("from {} to {}", ByteSize(*range.start()), ByteSize(*range.end()));
                 return Err(Error::Setting { setting, expected });
             }
+        }
+        if !(1..=MOST_MARKERS).contains(&self.markers) {
+            let expected = format!("from 1 to {MOST_MARKERS}");
+            return Err(Error::Setting { setting: "the number of markers", expected });
         }
         match self.trim_interval {
             Some(_) if !malloc::IS_GLIBC => Err(Error::TrimUnsupported),

@@ -28,6 +28,7 @@
 //! ```
 
 mod config;
+mod context;
 mod error;
 mod gc;
 mod heap;
@@ -37,6 +38,7 @@ mod observe;
 mod os;
 mod runtime;
 mod scenario;
+mod shared;
 mod simulation;
 mod sync;
 mod threads;

@@ -5,17 +5,16 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use heapgauge_model::{Batcher, Frame, TimedEvent, TimedKind};
+use heapgauge_model::{Batcher, Frame, TimedKind};
 
-use crate::gc::{self, Collector};
-use crate::heap::{CallSite, Generation, Heap, Layout, Site};
-use crate::lock::Monitors;
+use crate::context::Context;
+use crate::heap::{CallSite, Generation, Layout, Site};
 use crate::mutator::{Mutator, Thread};
-use crate::observe::{self, Events, Followed, Observer, Totals};
-use crate::sync::{Mutex, StopSignal};
-use crate::threads::{Context, Registry, Role, spawn_vital};
-use crate::trimmer::Trimmer;
-use crate::{Config, Error};
+use crate::observe::{self, Events, Observer, Totals};
+use crate::shared::Shared;
+use crate::sync::Mutex;
+use crate::threads::{Role, spawn_vital};
+use crate::{Config, Error, gc, lock};
 
 /// How often idle monitors are deflated and spare pages given back.
 const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(250);
@@ -27,43 +26,12 @@ pub struct Runtime {
     services: Mutex<Vec<JoinHandle<()>>>,
 }
 
-/// Everything that a runtime's threads have in common.
-pub(crate) struct Shared {
-    pub config: Config,
-    pub heap: Heap,
-    pub gc: Collector,
-    pub threads: Registry,
-    pub monitors: Monitors,
-    /// Held by the one thread that is cancelling a lock reservation.
-    pub cancellation: Mutex<()>,
-    pub followed: Followed,
-    pub trimmer: Trimmer,
-    pub events: Events,
-    stop: StopSignal,
-}
-
 impl Runtime {
     /// Reserves the heap, and starts the runtime's own threads.
     pub fn new(config: Config) -> Result<Self, Error> {
         config.validate()?;
-        let heap =
-            Heap::new(config.heap_bytes as usize, config.page_bytes()).map_err(Error::Memory)?;
-        if config.pretouch {
-            heap.pages.pretouch();
-        }
         let (events, inbox) = Events::new();
-        let shared = Arc::new(Shared {
-            gc: Collector::new(&heap, &config),
-            threads: Registry::default(),
-            monitors: Monitors::default(),
-            cancellation: Mutex::default(),
-            followed: Followed::default(),
-            trimmer: Trimmer::default(),
-            stop: StopSignal::default(),
-            config,
-            heap,
-            events,
-        });
+        let shared = Arc::new(Shared::new(config, events)?);
         let observer = Mutex::new(Observer::new(&shared, inbox));
         let runtime = Self { shared, observer, services: Mutex::default() };
         runtime.start_services()?;
@@ -158,6 +126,12 @@ impl Runtime {
         if config.collection {
             self.start("gc-old", |context| gc::collect_forever(context, Generation::Old))?;
             self.start("gc-young", |context| gc::collect_forever(context, Generation::Young))?;
+            for number in 1..config.markers {
+                for (generation, name) in [(Generation::Old, "old"), (Generation::Young, "young")] {
+                    let mark = move |context| gc::assist_forever(context, generation, number - 1);
+                    self.start(&format!("gc-{name}-{number}"), mark)?;
+                }
+            }
         }
         self.start("housekeeper", keep_house)?;
         if let Some(interval) = config.trim_interval {
@@ -168,7 +142,11 @@ impl Runtime {
         Ok(())
     }
 
-    fn start(&self, name: &str, service: fn(Context)) -> Result<(), Error> {
+    fn start(
+        &self,
+        name: &str,
+        service: impl FnOnce(Context) + Send + 'static,
+    ) -> Result<(), Error> {
         let context = Context::join(&self.shared, name, Role::Service)?;
         self.services.lock().push(spawn_vital(name, move || service(context))?);
         Ok(())
@@ -188,28 +166,11 @@ impl Drop for Runtime {
     }
 }
 
-impl Shared {
-    /// Runs `operation` with every thread stopped, and describes the stop. The caller must be
-    /// stopped itself.
-    pub fn safepoint<R>(
-        &self,
-        kind: TimedKind,
-        name: &str,
-        operation: impl FnOnce() -> R,
-    ) -> (R, TimedEvent) {
-        let _no_trim = self.trimmer.suspend("safepoint");
-        let (result, times) = self.threads.safepoint(operation);
-        let time_to_safepoint_ns = Some((times.reached - times.requested).as_nanos() as u64);
-        let event = self.events.between(kind, name, times.reached, times.ended);
-        (result, TimedEvent { time_to_safepoint_ns, ..event })
-    }
-}
-
 fn keep_house(mut context: Context) {
     let shared = context.shared.clone();
     let interval = HOUSEKEEPING_INTERVAL / if shared.config.stress.back_to_back { 250 } else { 1 };
     while context.blocking(|| shared.stop.sleep(interval)) {
-        shared.monitors.deflate_idle(&mut context);
+        lock::deflate_idle(&mut context, &shared.monitors);
         shared.heap.pages.want_spares(shared.gc.control.expected_pages());
         context.blocking(|| shared.heap.pages.shed_spares());
     }

@@ -4,9 +4,9 @@
 //! current address. Nothing in here polls, so the view cannot change between a load and its heal.
 
 use super::view::Phase;
+use crate::context::Context;
 use crate::heap::{Generation, Object, Slot, Stored};
 use crate::observe::Counter;
-use crate::threads::Context;
 
 /// How many found objects a thread keeps before it hands them to the marker.
 const FOUND_BATCH: usize = 256;

@@ -13,19 +13,20 @@ use super::relocation_set::RelocationSet;
 use super::selection::{Candidate, select};
 use super::view::{Phase, View};
 use super::{verify, weak};
+use crate::context::Context;
 use crate::heap::Generation::{self, Old, Young};
 use crate::heap::{Bump, Page, Space};
 use crate::observe::Counter;
-use crate::runtime::Shared;
-use crate::threads::Context;
+use crate::shared::Shared;
 
 /// The body of a generation's collector thread.
 pub(crate) fn collect_forever(mut context: Context, generation: Generation) {
     let shared = context.shared.clone();
     while let Some(order) = context.blocking(|| shared.gc.control.next_order(generation)) {
-        let marker = Marker::new(&shared.heap, generation);
+        let marker = Marker::new(&shared, generation);
         Cycle { context: &mut context, shared: &shared, generation, order, marker }.run();
     }
+    shared.gc.mark_queues[generation].close();
 }
 
 struct Cycle<'a> {
@@ -78,6 +79,7 @@ impl Cycle<'_> {
             self.context.blocking(|| shared.gc.control.await_old_roots());
         }
         mark_to_completion(self);
+        self.marker.add_assisted_words(shared);
     }
 
     fn clear_weak(&mut self) {

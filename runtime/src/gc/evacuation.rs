@@ -1,50 +1,18 @@
-//! Moves the live objects out of one page.
+//! One page whose live objects are to move out, and where each has gone. `copy` moves them.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
-
-use heapgauge_model::{TimedEvent, TimedKind};
 
 use super::forwarding::Forwarding;
-use super::verify::poison;
-use crate::heap::{Budget, Bump, Generation, Heap, Page, PerGeneration, Space};
-use crate::observe::Counter;
-use crate::runtime::Shared;
-use crate::sync::Mutex;
-use crate::threads::Context;
-
-/// The collector polls after this many words of a page.
-const STRIDE_WORDS: usize = 2048;
-
-/// The pages that copies go to, by the generation that they go to.
-#[derive(Default)]
-pub(crate) struct Destinations {
-    /// For threads that copy the one object that they need.
-    helpers: PerGeneration<Mutex<Bump>>,
-    /// For whoever evacuates a whole page, by the generation of that page. These may draw on the
-    /// reserve, since each page taken is repaid by a page released.
-    evacuators: PerGeneration<Mutex<PerGeneration<Bump>>>,
-}
-
-impl Destinations {
-    /// At the start of a mark: a page from before it must not receive objects that it cannot see.
-    pub fn retire(&self, generation: Generation) {
-        *self.helpers[generation].lock() = Bump::default();
-        for source in Generation::BOTH {
-            self.evacuators[source].lock()[generation] = Bump::default();
-        }
-    }
-}
+use crate::heap::{Generation, Heap, Page, Space};
 
 pub(crate) struct Evacuation {
     pub extent: Range<usize>,
-    source: Generation,
+    pub(super) from: Generation,
     pub destination: Space,
     /// For each 64 words of the page, the number of live objects before them. With the mark bits
     /// this gives each object its own entry in the table, with no hashing.
-    ranks: Box<[u32]>,
-    table: Forwarding,
+    pub(super) ranks: Box<[u32]>,
+    pub(super) table: Forwarding,
 }
 
 impl Evacuation {
@@ -55,8 +23,8 @@ impl Evacuation {
             objects += heap.marks.group(group).count_ones();
             before
         });
-        let (ranks, source) = (ranks.collect(), page.space.generation());
-        Self { extent, source, destination, ranks, table: Forwarding::new(objects as usize) }
+        let (ranks, from) = (ranks.collect(), page.space.generation());
+        Self { extent, from, destination, ranks, table: Forwarding::new(objects as usize) }
     }
 
     /// The new address of an object, if it has one yet.
@@ -64,45 +32,9 @@ impl Evacuation {
         self.table.get(self.rank(heap, address))
     }
 
-    /// The new address of an object, which the calling thread copies if nobody has.
+    /// How many live objects of the page come before this one.
     #[inline]
-    pub fn forward(&self, context: &Context, address: usize) -> usize {
-        let rank = self.rank(context.heap(), address);
-        self.table.get(rank).unwrap_or_else(|| self.help(context, address, rank))
-    }
-
-    /// The collector's part: copies whatever is left, and releases the page.
-    pub fn complete(&self, context: &mut Context, shared: &Shared) {
-        if shared.heap.pages.lacks_spare() {
-            context.blocking(|| shared.heap.pages.add_spare());
-        }
-        let evacuators = &shared.gc.destinations.evacuators[self.source];
-        for start in self.extent.clone().step_by(STRIDE_WORDS) {
-            context.poll();
-            self.evacuate(
-                context,
-                &mut evacuators.lock(),
-                start..self.extent.end.min(start + STRIDE_WORDS),
-            );
-        }
-        let is_last = {
-            let _no_evacuator_is_reading = evacuators.lock();
-            self.table.close()
-        };
-        if is_last {
-            context.count(Counter::ReleasedBytes, shared.heap.bytes_of_pages(1));
-            context.blocking(|| self.release(shared));
-        }
-    }
-
-    fn release(&self, shared: &Shared) {
-        poison(shared, self.extent.clone());
-        shared.heap.pages.release_memory(shared.heap.page_of(self.extent.start), self.source);
-        shared.gc.control.memory_freed();
-    }
-
-    #[inline]
-    fn rank(&self, heap: &Heap, address: usize) -> usize {
+    pub(super) fn rank(&self, heap: &Heap, address: usize) -> usize {
         let group = heap.marks.group(address / 64);
         assert!(
             group >> (address % 64) & 1 != 0,
@@ -110,98 +42,5 @@ impl Evacuation {
         );
         let earlier = group & !(u64::MAX << (address % 64));
         (self.ranks[(address - self.extent.start) / 64] + earlier.count_ones()) as usize
-    }
-
-    #[cold]
-    fn help(&self, context: &Context, address: usize, rank: usize) -> usize {
-        if let Some(_page) = self.table.retain()
-            && let words = context.heap().layout(address).words()
-            && let Some(copy) = self.helper_space(context, words)
-        {
-            context.count(Counter::HelpedObjects, 1);
-            return self.copy(context, address, rank, copy);
-        }
-        self.table.get(rank).unwrap_or_else(|| {
-            self.stall(context);
-            self.table.get(rank).expect("an evacuated page has forwarded every live object")
-        })
-    }
-
-    fn helper_space(&self, context: &Context, words: usize) -> Option<Range<usize>> {
-        if context.shared.config.stress.fail_copies {
-            return None;
-        }
-        let helpers = &context.shared.gc.destinations.helpers[self.destination.generation()];
-        self.space(context, &mut helpers.lock(), words, Budget::Ordinary)
-    }
-
-    /// With no room for its copy, a thread evacuates the whole page from the reserve. It cannot wait
-    /// for the collector, which may be stopped at a safepoint that is waiting for this thread.
-    fn stall(&self, context: &Context) {
-        let start = Instant::now();
-        let mut bumps = context.shared.gc.destinations.evacuators[self.source].lock();
-        self.evacuate(context, &mut bumps, self.extent.clone());
-        if self.table.close() {
-            context.count(Counter::ReleasedBytes, context.heap().bytes_of_pages(1));
-            self.release(&context.shared);
-        }
-        drop(bumps);
-        context.count(Counter::RelocationStalls, 1);
-        let events = &context.shared.events;
-        events.timed(TimedEvent {
-            thread: Some(context.record.name.clone()),
-            ..events.since(TimedKind::Stall, "Relocation Stall", start)
-        });
-    }
-
-    /// Copies the objects that start in `part`. It need not retain the page, which is closed only
-    /// once every object has a copy, and only under the lock on `bumps`.
-    fn evacuate(&self, context: &Context, bumps: &mut PerGeneration<Bump>, part: Range<usize>) {
-        let (heap, bump) = (context.heap(), &mut bumps[self.destination.generation()]);
-        let first = self.ranks[(part.start - self.extent.start) / 64] as usize;
-        for (rank, address) in (first..).zip(heap.marks.ones(part.clone())) {
-            if self.table.get(rank).is_none() {
-                let words = heap.layout(address).words();
-                let copy = self.space(context, bump, words, Budget::Reserve);
-                let copy = copy.expect("the address space has room for the reserve");
-                if self.copy(context, address, rank, copy.clone()) != copy.start {
-                    bump.undo(words);
-                }
-            }
-        }
-    }
-
-    #[inline]
-    fn space(
-        &self,
-        context: &Context,
-        bump: &mut Bump,
-        words: usize,
-        budget: Budget,
-    ) -> Option<Range<usize>> {
-        bump.take(words, words).or_else(|| {
-            *bump =
-                Bump(context.heap().grow(words, self.destination, budget, context.view.clock)?);
-            bump.take(words, words)
-        })
-    }
-
-    #[inline]
-    fn copy(&self, context: &Context, address: usize, rank: usize, copy: Range<usize>) -> usize {
-        // Relaxed: the original has not changed since a safepoint, and `publish` releases the copy.
-        let original = &context.words[address..address + copy.len()];
-        for (from, to) in original.iter().zip(&context.words[copy.clone()]) {
-            to.store(from.load(Relaxed), Relaxed);
-        }
-        let winner = self.table.publish(rank, copy.start);
-        if winner == copy.start {
-            let bytes = copy.len() as u64 * 8;
-            context.count(Counter::RelocatedBytes, bytes);
-            if self.source != self.destination.generation() {
-                context.count(Counter::PromotedBytes, bytes);
-                context.heap().fields(winner).for_each(|field| context.remember_if_young(field));
-            }
-        }
-        winner
     }
 }

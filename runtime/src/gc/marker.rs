@@ -1,26 +1,34 @@
 //! Finds the live objects of one generation, in one pass, and remaps stale references on the way.
 //!
-//! Each generation has one marker, which alone writes the mark bits of its pages. A reference of
-//! the good colour is skipped: whoever gave it that colour has told the marker of its object.
+//! Each generation's collector thread is a marker, and may have assistants. Whichever marker sets an
+//! object's mark bit scans it. A reference of the good colour is skipped: whoever gave it that colour
+//! has told a marker of its object.
 //!
-//! Only the young marker scans roots. An old mark starts together with a young one, which passes it
+//! Only the young collector thread scans roots. An old mark starts together with a young one, which passes it
 //! every old object that a root or a young object refers to.
 
 use super::view::Phase;
+use crate::context::Context;
 use crate::heap::{Generation, Heap, Slot};
-use crate::runtime::Shared;
-use crate::threads::Context;
+use crate::shared::Shared;
+
+/// A marker offers work after this many objects, so that waking another is worth its cost.
+const OBJECTS_PER_OFFER: usize = 1024;
 
 pub(super) struct Marker {
     generation: Generation,
+    /// Whether it is the generation's only marker, and so needs no atomic instruction to mark.
+    is_alone: bool,
     stack: Vec<usize>,
     /// The live words of each page.
     pub live_words: Vec<usize>,
 }
 
 impl Marker {
-    pub fn new(heap: &Heap, generation: Generation) -> Self {
-        Self { generation, stack: Vec::new(), live_words: vec![0; heap.page_count()] }
+    pub fn new(shared: &Shared, generation: Generation) -> Self {
+        let (is_alone, live_words) =
+            (shared.config.markers == 1, vec![0; shared.heap.page_count()]);
+        Self { generation, is_alone, stack: Vec::new(), live_words }
     }
 
     pub fn scan_roots(&mut self, context: &mut Context, shared: &Shared) {
@@ -59,20 +67,47 @@ impl Marker {
 
     /// Marks everything that is queued or reachable from it, and returns whether there was any.
     pub fn drain(&mut self, context: &mut Context, shared: &Shared) -> bool {
-        let (heap, mut worked) = (&shared.heap, false);
-        loop {
-            while let Some(address) = self.stack.pop() {
-                self.mark(context, heap, address);
-            }
-            let Some(batch) = shared.gc.mark_queues[self.generation].pop() else { return worked };
-            self.stack.extend(batch);
+        let (queue, mut worked) = (&shared.gc.mark_queues[self.generation], false);
+        self.mark_batch(context, shared, Vec::new());
+        while let Some(batch) = context.blocking(|| queue.next_batch()) {
+            self.mark_batch(context, shared, batch);
             worked = true;
+        }
+        worked
+    }
+
+    /// Marks what is reachable from a batch, but for the parts that it gives to idle markers.
+    pub fn mark_batch(&mut self, context: &mut Context, shared: &Shared, batch: Vec<usize>) {
+        let queue = &shared.gc.mark_queues[self.generation];
+        self.stack.extend(batch);
+        loop {
+            for _ in 0..OBJECTS_PER_OFFER {
+                let Some(address) = self.stack.pop() else { return };
+                self.mark(context, &shared.heap, address);
+            }
+            if queue.is_wanted() {
+                // The bottom of the stack was found nearest to the roots, so most hangs from it.
+                queue.flush(&mut self.stack.drain(..self.stack.len() / 2).collect());
+            }
+        }
+    }
+
+    /// Takes over what the assistants counted. The mark must have ended.
+    pub fn add_assisted_words(&mut self, shared: &Shared) {
+        for totals in &shared.gc.assisted_words[self.generation] {
+            for (sum, words) in self.live_words.iter_mut().zip(totals.lock().iter_mut()) {
+                *sum += std::mem::take(words);
+            }
         }
     }
 
     #[inline]
     fn mark(&mut self, context: &mut Context, heap: &Heap, address: usize) {
-        if context.view.is_new(heap, self.generation, address) || !heap.marks.set_alone(address) {
+        let claim = || match self.is_alone {
+            true => heap.marks.set_alone(address),
+            false => heap.marks.set(address),
+        };
+        if context.view.is_new(heap, self.generation, address) || !claim() {
             return;
         }
         let layout = heap.layout(address);

@@ -9,14 +9,19 @@
 //! - No old page is freed while the remembered set is being scanned.
 //! - The scan follows old objects that are moving to their copies, so nobody writes an original.
 
+mod assistant;
 mod barrier;
+mod collector;
 mod control;
+mod copy;
 mod cycle;
+mod destinations;
 mod director;
 mod evacuation;
 mod forwarding;
 mod mark_queue;
 mod marker;
+mod relocate;
 mod relocation_set;
 mod selection;
 #[cfg(test)]
@@ -25,32 +30,7 @@ mod verify;
 mod view;
 mod weak;
 
-use std::sync::Arc;
-
+pub(crate) use assistant::assist_forever;
+pub(crate) use collector::Collector;
 pub(crate) use cycle::collect_forever;
 pub(crate) use view::View;
-
-use crate::Config;
-use crate::heap::{Heap, PerGeneration};
-use crate::sync::Mutex;
-
-/// The state that collectors and mutators share.
-pub(crate) struct Collector {
-    pub view: Mutex<Arc<View>>,
-    pub control: control::Control,
-    pub mark_queues: PerGeneration<mark_queue::MarkQueue>,
-    destinations: evacuation::Destinations,
-    remembered_scan: Mutex<()>,
-}
-
-impl Collector {
-    pub fn new(heap: &Heap, config: &Config) -> Self {
-        Self {
-            view: Mutex::default(),
-            control: control::Control::new(heap.pages.allocatable(), config.stress.back_to_back),
-            mark_queues: PerGeneration::default(),
-            destinations: evacuation::Destinations::default(),
-            remembered_scan: Mutex::default(),
-        }
-    }
-}

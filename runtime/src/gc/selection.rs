@@ -3,10 +3,10 @@
 use super::evacuation::Evacuation;
 use super::relocation_set::Move;
 use super::verify::poison;
+use crate::context::Context;
 use crate::heap::{Generation, Page, Space};
 use crate::observe::Counter;
-use crate::runtime::Shared;
-use crate::threads::Context;
+use crate::shared::Shared;
 
 /// A marked page.
 pub(super) struct Candidate {

@@ -8,8 +8,9 @@ use std::time::Duration;
 use super::selection::{Candidate, select};
 use super::weak;
 use crate::Generation::{Old, Young};
+use crate::context::Context;
 use crate::heap::{Budget, Space};
-use crate::threads::{Context, Registry, Role};
+use crate::threads::{Registry, Role};
 use crate::{Config, Layout, Mutator, Reservation, Runtime};
 
 /// Checks that `action`, on another thread, ends only after `release`. A slow machine can hide a

@@ -8,7 +8,7 @@ use super::relocation_set::Move;
 use super::view::{Phase, View};
 use crate::heap::Generation::{self, Old, Young};
 use crate::heap::{Heap, Slot, Stored};
-use crate::runtime::Shared;
+use crate::shared::Shared;
 
 /// Read as a header this names no site, and read as a reference it is outside the heap.
 const POISON: u64 = 0xdead_dead_dead_dead;

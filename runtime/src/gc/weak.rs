@@ -1,9 +1,9 @@
 //! Clears the weak references to objects that a finished mark did not reach.
 
+use crate::context::Context;
 use crate::heap::{Generation, SlotTable};
 use crate::observe::Counter;
-use crate::runtime::Shared;
-use crate::threads::Context;
+use crate::shared::Shared;
 
 pub(super) fn clear_dead(context: &mut Context, shared: &Shared, generation: Generation) {
     let Shared { heap, followed, .. } = shared;

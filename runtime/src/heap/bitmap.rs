@@ -22,12 +22,11 @@ impl Bitmap {
         self.group(bit / 64) & mask(bit) != 0
     }
 
-    /// Sets a bit that other threads may be setting too, or setting the neighbours of.
+    /// Sets a bit that other threads may be setting too, or setting the neighbours of. Returns true
+    /// to the one thread that found it clear.
     #[inline]
-    pub fn set(&self, bit: usize) {
-        if !self.get(bit) {
-            self.0[bit / 64].fetch_or(mask(bit), Relaxed);
-        }
+    pub fn set(&self, bit: usize) -> bool {
+        !self.get(bit) && self.0[bit / 64].fetch_or(mask(bit), Relaxed) & mask(bit) == 0
     }
 
     /// Sets a bit in a range that only this thread writes, and returns whether it was clear.
@@ -83,7 +82,7 @@ mod tests {
     #[test]
     fn searches_agree_with_a_plain_list() {
         let (bitmap, bits) = (Bitmap::new(512).unwrap(), [3, 63, 64, 200, 447, 448]);
-        bits.iter().for_each(|&bit| bitmap.set(bit));
+        bits.iter().for_each(|&bit| _ = bitmap.set(bit));
         assert_eq!(bitmap.ones(0..512).collect::<Vec<_>>(), bits);
         for bit in 64..512 {
             let expected = bits.into_iter().rfind(|one| (64..=bit).contains(one));

@@ -40,6 +40,12 @@ impl Generation {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PerGeneration<T>([T; 2]);
 
+impl<T> PerGeneration<T> {
+    pub fn from_fn(mut make: impl FnMut() -> T) -> Self {
+        Self([make(), make()])
+    }
+}
+
 impl<T> Index<Generation> for PerGeneration<T> {
     type Output = T;
 

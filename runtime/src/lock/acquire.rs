@@ -12,7 +12,7 @@ use super::monitor::Attempt;
 use super::policy::Advice;
 use super::word::{Entry, LockWord, MAX_DEPTH, State, ThreadId};
 use crate::heap::{Object, SiteInfo};
-use crate::mutator::{Local, Thread};
+use crate::mutator::{Global, Handle, Local, Thread};
 use crate::observe::Counter;
 use crate::sync::spin_until;
 
@@ -103,12 +103,10 @@ impl Thread {
                     contention.get_or_insert_with(|| (Instant::now(), owner));
                 }
                 if owner == me || !spin_until(|| word.state() != seen) {
-                    self.context.shared.monitors.inflate(
-                        &self.context,
-                        object.object(),
-                        owner,
-                        depth,
-                    );
+                    let global = Global(Handle::new(&self.context.heap().globals, object.object()));
+                    let is_inflated =
+                        self.context.shared.monitors.inflate(global, word, owner, depth);
+                    self.context.count(Counter::Inflations, is_inflated.into());
                 }
                 return None;
             }

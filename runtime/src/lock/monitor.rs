@@ -7,24 +7,21 @@
 use std::sync::Arc;
 
 use super::word::{LockWord, MAX_MONITORS, State, ThreadId};
-use crate::heap::Object;
-use crate::mutator::{Global, Handle};
-use crate::observe::Counter;
+use crate::mutator::Global;
 use crate::sync::{Condvar, Mutex};
-use crate::threads::Context;
 
 #[derive(Default)]
-pub(crate) struct Monitors(Mutex<Table>);
+pub(crate) struct Monitors(Mutex<Indices>);
 
 #[derive(Default)]
-struct Table {
+struct Indices {
     monitors: Vec<Option<Arc<Monitor>>>,
     free: Vec<usize>,
 }
 
 pub(super) struct Monitor {
     /// Keeps the object until deflation has written its header.
-    object: Global,
+    pub object: Global,
     holding: Mutex<Holding>,
     released: Condvar,
 }
@@ -49,11 +46,17 @@ struct Holding {
 }
 
 impl Monitors {
-    /// Moves a held thin lock into a monitor, unless it has changed meanwhile. Its owner finds out
-    /// when its own compare-and-swap fails.
-    pub(super) fn inflate(&self, context: &Context, object: Object, owner: ThreadId, depth: u32) {
+    /// Moves a held thin lock into a monitor, and returns false if `word` has changed meanwhile.
+    /// The lock's owner finds out when its own compare-and-swap fails.
+    pub(super) fn inflate(
+        &self,
+        object: Global,
+        word: LockWord<'_>,
+        owner: ThreadId,
+        depth: u32,
+    ) -> bool {
         let monitor = Arc::new(Monitor {
-            object: Global(Handle::new(&context.heap().globals, object)),
+            object,
             holding: Mutex::new(Holding {
                 owner: Some(owner),
                 depth: depth.into(),
@@ -63,17 +66,18 @@ impl Monitors {
             }),
             released: Condvar::default(),
         });
-        let mut table = self.0.lock();
-        let index = table.free.last().copied().unwrap_or(table.monitors.len());
+        let mut indices = self.0.lock();
+        let index = indices.free.last().copied().unwrap_or(indices.monitors.len());
         assert!(index < MAX_MONITORS, "more than {MAX_MONITORS} locks are inflated at once");
-        let word = LockWord(&context.words[object.address()]);
-        if word.change(State::Thin { owner, depth }, State::Inflated { monitor: index }) {
-            match table.free.pop() {
-                Some(_) => table.monitors[index] = Some(monitor),
-                None => table.monitors.push(Some(monitor)),
+        let is_inflated =
+            word.change(State::Thin { owner, depth }, State::Inflated { monitor: index });
+        if is_inflated {
+            match indices.free.pop() {
+                Some(_) => indices.monitors[index] = Some(monitor),
+                None => indices.monitors.push(Some(monitor)),
             }
-            context.count(Counter::Inflations, 1);
         }
+        is_inflated
     }
 
     pub(super) fn get(&self, index: usize) -> Option<Arc<Monitor>> {
@@ -91,20 +95,16 @@ impl Monitors {
             .sum()
     }
 
-    /// Turns the monitors that nobody has used since the last call back into thin locks.
-    pub fn deflate_idle(&self, context: &mut Context) {
-        let shared = context.shared.clone();
-        let count = self.0.lock().monitors.len();
-        let _no_trim = (count > 0).then(|| shared.trimmer.suspend("monitor deflation"));
-        for index in 0..count {
-            if self.get(index).is_some_and(|monitor| monitor.deflate(context, index)) {
-                let mut table = self.0.lock();
-                table.monitors[index] = None;
-                table.free.push(index);
-                context.count(Counter::Deflations, 1);
-            }
-            context.poll();
-        }
+    /// One more than the highest index that has been used.
+    pub(super) fn index_limit(&self) -> usize {
+        self.0.lock().monitors.len()
+    }
+
+    /// Makes the index of a deflated monitor available again.
+    pub(super) fn free(&self, index: usize) {
+        let mut indices = self.0.lock();
+        indices.monitors[index] = None;
+        indices.free.push(index);
     }
 }
 
@@ -144,45 +144,13 @@ impl Monitor {
         }
     }
 
-    fn deflate(&self, context: &Context, index: usize) -> bool {
-        let word = LockWord(&context.words[context.load_global(&self.object).address()]);
+    /// Makes the lock thin again, unless somebody has used it since the last call.
+    pub fn deflate(&self, word: LockWord<'_>, index: usize) -> bool {
         let mut holding = self.holding.lock();
         let was_in_use = std::mem::take(&mut holding.is_in_use);
         let is_idle = !was_in_use && holding.owner.is_none() && holding.waiters == 0;
         holding.is_deflated =
             is_idle && word.change(State::Inflated { monitor: index }, State::Free);
         holding.is_deflated
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Config, Layout, Reservation, Runtime};
-
-    #[test]
-    fn a_thread_that_slept_through_a_deflation_and_an_inflation_does_not_enter_the_old_monitor() {
-        let runtime =
-            Runtime::new(Config { reservation: Reservation::Off, ..Config::default() }).unwrap();
-        let site = runtime.site("f", 1, "Object", Layout { references: 0, data_words: 0 }).unwrap();
-        let check = |mutator: &mut crate::Mutator<'_>| {
-            let (object, monitors, me) =
-                (mutator.allocate(site).unwrap(), Monitors::default(), mutator.thread.id);
-            let context = &mut mutator.thread.context;
-            let words = context.words.clone();
-            let word = LockWord(&words[object.object().address()]);
-            let inflate = |context: &Context| {
-                word.change(word.state(), State::thin(me, 1));
-                monitors.inflate(context, object.object(), me, 1);
-                monitors.get(0).unwrap()
-            };
-            let old = inflate(context);
-            old.exit();
-            (0..2).for_each(|_| monitors.deflate_idle(context));
-            let new = inflate(context);
-            assert!(matches!(old.enter(me, word, 0), Attempt::Stale));
-            assert!(matches!(new.enter(me, word, 0), Attempt::Taken));
-        };
-        runtime.attach("main", check).unwrap();
     }
 }

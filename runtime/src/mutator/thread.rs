@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 
 use super::handles::Global;
 use super::tlab::Tlab;
+use crate::context::Context;
 use crate::heap::{Generation, Object, RuntimeId, Slot, Tag};
 use crate::lock::ThreadId;
 use crate::observe::Profiler;
-use crate::threads::Context;
 
 pub(crate) struct Thread {
     pub context: Context,

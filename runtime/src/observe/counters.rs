@@ -41,6 +41,7 @@ counters! {
     MarkTraps => "barrier_traps" ["kind" = "mark"],
     RelocationTraps => "barrier_traps" ["kind" = "relocation"],
     Heals => "barrier_heals",
+    AssistedMarkBatches => "gc_assisted_mark_batches",
     HelpedObjects => "barrier_copied_objects",
     RelocatedBytes => "gc_relocated_bytes",
     PromotedBytes => "gc_promoted_bytes",

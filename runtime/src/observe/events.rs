@@ -11,7 +11,7 @@ use std::time::{Instant, SystemTime};
 
 use heapgauge_model::{LockWait, TimedEvent, TimedKind};
 
-use super::profiler::Sampled;
+use super::tally::Sampled;
 
 /// The most events of one kind that can wait to be drained. An empty queue takes no memory.
 const QUEUE_EVENTS: usize = 1 << 18;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::profiler::Tally;
+use super::tally::Tally;
 use crate::heap::{Object, SlotTable, TableSlot};
 use crate::sync::Mutex;
 
@@ -37,7 +37,7 @@ struct FollowedObject {
 
 #[derive(Clone)]
 pub(super) struct LiveSample {
-    pub source: Arc<Tally>,
+    pub tally: Arc<Tally>,
     pub allocated_ns: i64,
     /// How many halvings it has outlasted.
     pub halvings: u32,
@@ -52,13 +52,13 @@ pub(super) struct LiveView {
 }
 
 impl Followed {
-    pub(super) fn follow(&self, object: Object, source: &Arc<Tally>, time_ns: i64, random: u64) {
+    pub(super) fn follow(&self, object: Object, tally: &Arc<Tally>, time_ns: i64, random: u64) {
         let (mut state, luck) = (self.state.lock(), random.leading_zeros());
         if luck < state.halvings {
             return;
         }
         let sample =
-            LiveSample { source: source.clone(), allocated_ns: time_ns, halvings: state.halvings };
+            LiveSample { tally: tally.clone(), allocated_ns: time_ns, halvings: state.halvings };
         state.objects.push(FollowedObject { slot: self.slots.insert(object), luck, sample });
         while state.objects.len() > MOST_FOLLOWED {
             state.halvings += 1;

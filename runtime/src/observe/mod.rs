@@ -7,6 +7,7 @@ mod followed;
 mod observer;
 mod profiler;
 mod readings;
+mod tally;
 mod totals;
 mod weights;
 

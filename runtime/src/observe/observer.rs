@@ -10,7 +10,7 @@ use super::counters::Counts;
 use super::events::Inbox;
 use super::readings;
 use super::weights::Weights;
-use crate::runtime::Shared;
+use crate::shared::Shared;
 
 type Series = (Name, Vec<(Name, Name)>);
 

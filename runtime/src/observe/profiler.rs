@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use heapgauge_model::{Name, Stack};
+use heapgauge_model::Stack;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
+use super::tally::{Sampled, Tally};
 use crate::Sampler;
+use crate::context::Context;
 use crate::heap::{CallSite, Object, Site};
-use crate::lock::ThreadId;
-use crate::threads::Context;
 
 /// The most stacks that a thread keeps resolved.
 const CACHED_STACKS: usize = 1 << 14;
@@ -23,33 +22,6 @@ pub(crate) enum Placement {
     InTlab,
     NewTlab { words: usize },
     Outside,
-}
-
-/// One thread's samples of one site and stack. They all weigh the same, so a count is enough, and
-/// no rate of sampling can overflow a queue.
-pub(crate) struct Tally {
-    pub thread_id: ThreadId,
-    pub thread: Name,
-    pub stack: Stack,
-    pub site: usize,
-    pub samples: AtomicU64,
-}
-
-impl Tally {
-    /// Only its own thread counts, so no atomic addition is needed.
-    fn count(&self) {
-        self.samples.store(self.samples.load(Relaxed) + 1, Relaxed);
-    }
-}
-
-/// What a profiler tells the observer.
-pub(crate) enum Sampled {
-    /// A tally to watch from now on.
-    Tally(Arc<Tally>),
-    /// An object did not fit its TLAB. `tlab_bytes` is the size of the new one, if it opened one.
-    Overflow { source: Arc<Tally>, time_ns: i64, tlab_bytes: u32 },
-    /// A cycle has taken a thread's TLAB away.
-    Retired { time_ns: i64 },
 }
 
 pub(crate) struct Profiler {
@@ -170,8 +142,8 @@ impl Profiler {
     fn overflow(&mut self, context: &Context, site: Site, tlab_words: usize) {
         let events = &context.shared.events;
         self.with_tally(context, site, |tally| {
-            let (source, tlab_bytes) = (tally.clone(), tlab_words as u32 * 8);
-            events.sampled(Sampled::Overflow { source, time_ns: events.now_ns(), tlab_bytes });
+            let (tally, tlab_bytes) = (tally.clone(), tlab_words as u32 * 8);
+            events.sampled(Sampled::Overflow { tally, time_ns: events.now_ns(), tlab_bytes });
         });
     }
 

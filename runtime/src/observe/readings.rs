@@ -8,7 +8,7 @@ use heapgauge_model::Reading;
 use super::counters::{Counter, Counts};
 use crate::heap::Generation;
 use crate::os::{malloc, process};
-use crate::runtime::Shared;
+use crate::shared::Shared;
 
 pub(super) fn counters(shared: &Shared, counts: &Counts, time_ns: i64) -> Vec<Reading> {
     let per_thread = Counter::ALL.iter().map(|&counter| {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::Serialize;
 
 use super::counters::Counter::*;
-use crate::runtime::Shared;
+use crate::shared::Shared;
 
 /// Counters that are kept apart from the events, and so can be used to check them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

@@ -12,9 +12,9 @@ use heapgauge_model::{
 
 use super::events::Outlet;
 use super::followed::{LiveSample, LiveView};
-use super::profiler::{Sampled, Tally};
+use super::tally::{Sampled, Tally};
 use crate::Sampler;
-use crate::runtime::Shared;
+use crate::shared::Shared;
 
 #[derive(Default)]
 pub(super) struct Weights {
@@ -22,8 +22,8 @@ pub(super) struct Weights {
     tallies: Vec<(Arc<Tally>, u64)>,
     weigher: Weigher,
     /// The stacks and sites of overflows, by the numbers that the weigher knows them by.
-    origins: Vec<(Stack, usize)>,
-    origin_numbers: HashMap<(u64, usize), u32>,
+    sites: Vec<(Stack, usize)>,
+    site_numbers: HashMap<(u64, usize), u32>,
     threads: HashMap<u64, Name>,
     gate: ViewGate,
 }
@@ -51,8 +51,8 @@ impl Weights {
         for sampled in inbox.take() {
             match sampled {
                 Sampled::Tally(tally) => self.tallies.push((tally, 0)),
-                Sampled::Overflow { source, time_ns, tlab_bytes } => {
-                    self.overflow(shared, &source, time_ns, tlab_bytes)
+                Sampled::Overflow { tally, time_ns, tlab_bytes } => {
+                    self.overflow(shared, &tally, time_ns, tlab_bytes)
                 }
                 Sampled::Retired { time_ns } => self.weigher.retire_all(time_ns),
             }
@@ -70,16 +70,16 @@ impl Weights {
         if !self.gate.admit(time_ns) {
             return;
         }
-        for LiveSample { source, allocated_ns, halvings } in samples {
-            let Some(site) = shared.heap.sites.get(source.site) else { continue };
+        for LiveSample { tally, allocated_ns, halvings } in samples {
+            let Some(site) = shared.heap.sites.get(tally.site) else { continue };
             let bytes = site.layout.bytes();
             let weight = poisson(1, bytes, shared.config.sample_interval_bytes).sum;
             let objects = Estimate::sampled(weight * f64::from(halvings).exp2());
             let sample = Sample {
                 time_ns: allocated_ns,
-                stack: &source.stack,
+                stack: &tally.stack,
                 class: &site.class,
-                thread: &source.thread,
+                thread: &tally.thread,
                 size: SizeBucket::of(bytes),
                 objects,
                 bytes: objects.scaled(bytes as f64),
@@ -91,9 +91,8 @@ impl Weights {
     }
 
     fn read_byte_counters(&mut self, shared: &Shared, time_ns: i64) {
-        for thread in shared.threads.all() {
-            let bytes = thread.counters.allocated_bytes(&shared.heap.sites);
-            self.weigher.allocated(thread.id.number().into(), time_ns, bytes);
+        for (thread, bytes) in shared.threads.take_byte_counts(&shared.heap.sites) {
+            self.weigher.allocated(thread.number().into(), time_ns, bytes);
         }
     }
 
@@ -132,15 +131,14 @@ impl Weights {
         });
     }
 
-    fn overflow(&mut self, shared: &Shared, source: &Tally, time_ns: i64, tlab_size: u32) {
-        let Some(info) = shared.heap.sites.get(source.site) else { return };
-        let site =
-            *self.origin_numbers.entry((source.stack.id(), source.site)).or_insert_with(|| {
-                self.origins.push((source.stack.clone(), source.site));
-                self.origins.len() as u32 - 1
-            });
-        let thread = source.thread_id.number().into();
-        self.threads.entry(thread).or_insert_with(|| source.thread.clone());
+    fn overflow(&mut self, shared: &Shared, tally: &Tally, time_ns: i64, tlab_size: u32) {
+        let Some(info) = shared.heap.sites.get(tally.site) else { return };
+        let site = *self.site_numbers.entry((tally.stack.id(), tally.site)).or_insert_with(|| {
+            self.sites.push((tally.stack.clone(), tally.site));
+            self.sites.len() as u32 - 1
+        });
+        let thread = tally.thread_id.number().into();
+        self.threads.entry(thread).or_insert_with(|| tally.thread.clone());
         self.weigher
             .overflow(thread, Overflow { time_ns, size: info.layout.bytes(), tlab_size, site });
     }
@@ -148,7 +146,7 @@ impl Weights {
     fn record_overflows(&mut self, shared: &Shared, window: Window, batcher: &mut Batcher) {
         self.weigher.close(window, |weighed| {
             let Weighed { thread, overflow, samples, objects, estimator, trust } = weighed;
-            let (stack, site) = &self.origins[overflow.site as usize];
+            let (stack, site) = &self.sites[overflow.site as usize];
             let Some(site) = shared.heap.sites.get(*site) else { return };
             batcher.samples(
                 samples,

@@ -74,7 +74,7 @@ pub fn compare(
 ) -> Result<Vec<ComparisonRow>, Error> {
     let plain =
         Config { sampler: None, trim_interval: None, tlabs: true, ..options.config(scenario) };
-    let simulation = Simulation::launch(scenario, plain.clone(), |_, worker| worker)?;
+    let simulation = Simulation::launch(scenario, plain.clone(), || false, |_, worker| worker)?;
     sleep(duration);
     simulation.workers.image.stop.raise();
     let (runtime, work) = simulation.join();
@@ -180,7 +180,7 @@ impl Pass {
             times_sites: true,
             ..worker
         };
-        let simulation = Simulation::launch(scenario, config.clone(), repeat)?;
+        let simulation = Simulation::launch(scenario, config.clone(), || false, repeat)?;
         let sites = simulation.workers.image.sites.clone();
         let (runtime, reports) = simulation.join();
         let step_ns = (0..sites.len()).map(|site| {

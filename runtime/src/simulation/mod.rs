@@ -5,6 +5,7 @@ mod holdings;
 mod image;
 mod interpreter;
 mod registers;
+mod setup;
 mod worker;
 mod workers;
 
@@ -17,7 +18,6 @@ use rand::{RngExt, SeedableRng};
 
 pub use self::comparison::{ComparisonRow, Technique, compare};
 use self::image::Image;
-use self::interpreter::Interpreter;
 use self::worker::{Pace, Report, Worker};
 use self::workers::Workers;
 use crate::{Config, Error, Reservation, Runtime, Sampler, Scenario, Totals};
@@ -71,7 +71,17 @@ pub struct Simulation {
 impl Simulation {
     /// Runs the scenario's setup, and starts its threads.
     pub fn start(scenario: &Scenario, options: &Options) -> Result<Self, Error> {
-        Self::launch(scenario, options.config(scenario), |_, worker| worker)
+        Self::start_unless(scenario, options, || false)
+    }
+
+    /// Like [`start`](Self::start), but gives up a long setup as soon as `is_stopped` says so. The
+    /// threads then do no work, and [`finish`](Self::finish) records what the setup did.
+    pub fn start_unless(
+        scenario: &Scenario,
+        options: &Options,
+        is_stopped: impl Fn() -> bool,
+    ) -> Result<Self, Error> {
+        Self::launch(scenario, options.config(scenario), is_stopped, |_, worker| worker)
     }
 
     /// Records everything that has happened since the last call. Call it about once a second.
@@ -89,6 +99,7 @@ impl Simulation {
     fn launch(
         scenario: &Scenario,
         config: Config,
+        is_stopped: impl Fn() -> bool,
         adjust: impl Fn(usize, Worker) -> Worker,
     ) -> Result<Self, Error> {
         let mut seeds = SmallRng::seed_from_u64(config.seed);
@@ -96,11 +107,8 @@ impl Simulation {
         let replaces_scalars = config.sampler != Some(Sampler::Exact);
         let runtime = Arc::new(Runtime::new(config)?);
         let image = Arc::new(Image::link(scenario, &runtime, replaces_scalars)?);
-        if let Some(setup) = scenario.0.setup {
-            runtime.attach("setup", |mutator| {
-                let mut scope = mutator.scope();
-                Interpreter::new(&image, &scope, seeds.random()).run(&mut scope, setup)
-            })??;
+        if let Some(function) = scenario.0.setup {
+            setup::run(&runtime, &image, function, seeds.random(), is_stopped)?;
         }
         let mut workers = Workers { runtime, image, threads: Vec::new() };
         for group in &scenario.0.threads {

@@ -1,14 +1,12 @@
 //! How threads join the runtime, and how they are stopped.
 
-mod context;
 mod gate;
 mod registry;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::thread::{self, JoinHandle};
 
-pub(crate) use context::Context;
-pub(crate) use registry::{Registry, Role};
+pub(crate) use registry::{Registry, Role, ThreadRecord};
 
 use crate::Error;
 

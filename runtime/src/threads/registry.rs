@@ -9,7 +9,7 @@ use heapgauge_model::Name;
 
 use super::gate::{Gate, Hold, Pass};
 use crate::Error;
-use crate::heap::Slot;
+use crate::heap::{Sites, Slot};
 use crate::lock::ThreadId;
 use crate::observe::{Counters, Counts};
 use crate::os::ShortWords;
@@ -61,6 +61,8 @@ struct Members {
     namesakes: HashMap<Name, u64>,
     /// What the threads that have left had counted.
     departed: Counts,
+    /// The final byte counts of the threads that have left since the counts were last taken.
+    last_bytes: Vec<(ThreadId, u64)>,
 }
 
 /// When the mutators were asked to stop, when the last of them had, and when all had been let go.
@@ -96,11 +98,25 @@ impl Registry {
         Ok(record)
     }
 
-    /// Removes a thread that has stopped for good.
-    pub fn leave(&self, record: &ThreadRecord) {
+    /// Removes a thread that has stopped for good. `last_bytes` is kept for `take_byte_counts`.
+    pub fn leave(&self, record: &ThreadRecord, last_bytes: Option<u64>) {
         let mut members = self.members.lock();
         members.threads.retain(|thread| thread.id != record.id);
         members.departed.add(&record.counters);
+        members.last_bytes.extend(last_bytes.map(|bytes| (record.id, bytes)));
+    }
+
+    /// The bytes that each thread has allocated. A thread that has left is listed one last time,
+    /// or its bytes since the previous call would never be counted.
+    pub fn take_byte_counts(&self, sites: &Sites) -> Vec<(ThreadId, u64)> {
+        let (mut counts, threads) = {
+            let mut members = self.members.lock();
+            (std::mem::take(&mut members.last_bytes), members.threads.clone())
+        };
+        counts.extend(
+            threads.iter().map(|thread| (thread.id, thread.counters.allocated_bytes(sites))),
+        );
+        counts
     }
 
     pub fn all(&self) -> Vec<Arc<ThreadRecord>> {

@@ -155,7 +155,7 @@ struct Mark {
 
 impl Marking for &Mark {
     fn drain(&mut self) -> bool {
-        self.queue.pop().inspect(|_| self.is_marked.store(true, Relaxed)).is_some()
+        self.queue.next_batch().inspect(|_| self.is_marked.store(true, Relaxed)).is_some()
     }
 
     fn checkpoint(&mut self) {
@@ -185,6 +185,29 @@ fn a_mark_does_not_end_while_a_thread_holds_an_object_that_it_found() {
         },
         |mut mark| mark_to_completion(&mut mark),
         |mark, is_in_use, ()| assert_eq!(mark.is_marked.load(Relaxed), is_in_use),
+    );
+}
+
+#[test]
+fn a_mark_does_not_end_while_an_assistant_has_work() {
+    race(
+        || {
+            let mark = Mark::default();
+            mark.queue.flush(&mut vec![1]);
+            mark
+        },
+        |mark| {
+            if let Some((_batch, _busy)) = mark.queue.await_batch() {
+                assert!(!mark.has_ended.load(Relaxed));
+                mark.is_marked.store(true, Relaxed);
+            }
+        },
+        |mut mark| {
+            mark_to_completion(&mut mark);
+            assert!(mark.is_marked.load(Relaxed));
+            mark.queue.close();
+        },
+        |mark, (), ()| assert!(mark.queue.is_empty()),
     );
 }
 

@@ -25,9 +25,16 @@ impl Condvar {
     pub fn spin_then_wait<'a, T>(
         &self,
         mutex: &'a Mutex<T>,
+        ready: impl FnMut(&T) -> bool,
+    ) -> MutexGuard<'a, T> {
+        self.wait_until(mutex.lock(), ready)
+    }
+
+    pub fn wait_until<'a, T>(
+        &self,
+        mut guard: MutexGuard<'a, T>,
         mut ready: impl FnMut(&T) -> bool,
     ) -> MutexGuard<'a, T> {
-        let mut guard = mutex.lock();
         while !ready(&guard) {
             guard = self.0.wait(guard).unwrap();
         }

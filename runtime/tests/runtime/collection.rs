@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use heapgauge_model::{TimedEvent, TimedKind};
 use heapgauge_runtime::Generation::{Old, Young};
-use heapgauge_runtime::{HeapFull, Local, Mutator, Site};
+use heapgauge_runtime::{Config, HeapFull, Layout, Local, Mutator, Runtime, Site};
 
 use crate::counters::Counters;
 use crate::{runtime, site};
@@ -182,4 +182,40 @@ fn a_cycle_reports_its_pauses_and_phases_in_order_and_apart_from_the_time_to_saf
         assert_eq!(event.time_to_safepoint_ns.is_some(), event.kind == TimedKind::Pause);
         assert_eq!(event.cause, Some("Requested".into()));
     }
+}
+
+#[test]
+fn markers_that_share_a_tree_count_each_object_once() {
+    fn build<'s>(
+        mutator: &mut Mutator<'s>,
+        node: Site,
+        shared: Local<'_>,
+        depth: u32,
+    ) -> Local<'s> {
+        let parent = mutator.allocate(node).unwrap();
+        mutator.store(mutator.get(parent), 2, Some(mutator.get(shared)));
+        for side in (0..2).filter(|_| depth > 0) {
+            let mut scope = mutator.scope();
+            let child = build(&mut scope, node, shared, depth - 1);
+            scope.store(scope.get(parent), side, Some(scope.get(child)));
+        }
+        parent
+    }
+    let runtime = Runtime::new(Config { markers: 9, ..Config::default() }).unwrap();
+    let node = runtime.site("build", 1, "Node", Layout { references: 3, data_words: 0 }).unwrap();
+    let mut counters = Counters::of(&runtime);
+    let check = |mutator: &mut Mutator<'_>| {
+        let shared = mutator.allocate(node).unwrap();
+        build(mutator, node, shared, 16);
+        for cycles in 1.. {
+            mutator.collect(Old);
+            mutator.blocking(|| counters.update(&runtime));
+            assert_eq!(counters["heap_marked_bytes"], 32 << 17);
+            if counters["gc_assisted_mark_batches"] >= 50 {
+                break;
+            }
+            assert!(cycles < 2000, "the assistants hardly ran");
+        }
+    };
+    runtime.attach("main", check).unwrap();
 }

@@ -118,6 +118,24 @@ fn the_exact_sampler_follows_each_object_until_it_dies() {
 }
 
 #[test]
+fn the_tlab_sampler_counts_the_last_bytes_of_threads_that_leave() {
+    let runtime =
+        Runtime::new(Config { sampler: Some(Sampler::Tlab), ..Config::default() }).unwrap();
+    let (cell, mut batcher) = (site(&runtime, "Cell", 32), Batcher::default());
+    for objects in [100, 3000, 20_000, 7] {
+        let work = |mutator: &mut Mutator<'_>| {
+            (0..objects).for_each(|_| _ = mutator.scope().allocate(cell));
+        };
+        runtime.attach("brief", work).unwrap();
+        runtime.drain(&mut batcher);
+    }
+    (0..3).for_each(|_| runtime.drain(&mut batcher));
+    runtime.finish(&mut batcher);
+    let bytes: f64 = batcher.take_uncut().allocations.iter().map(|record| record.bytes.sum).sum();
+    assert!((bytes / (23_107.0 * 32.0) - 1.0).abs() < 0.001, "{bytes}");
+}
+
+#[test]
 fn with_nobody_draining_events_are_dropped_and_counted() {
     let config = Config { heap_bytes: 4 << 20, sampler: Some(Sampler::Tlab), ..Config::default() };
     let runtime = Runtime::new(config).unwrap();

@@ -158,3 +158,20 @@ fn a_scenario_that_deadlocks_still_finishes_and_says_so() {
     });
     assert!(deadlocks);
 }
+
+#[test]
+fn a_setup_that_would_never_end_can_be_stopped() {
+    let text = "
+        version = 1
+        name = 'endless'
+        setup = 'start'
+        classes.Cell = {}
+        globals.sink = {}
+        threads = [{ name = 'main', run = 'main' }]
+        functions.start.steps = [{ repeat = 1000000000, steps = [{ work = 1000000000 }] }]
+        functions.main.steps = [{ new = 'Cell', to = 'x' }, { store = 'x', to = 'sink' }]";
+    let scenario = Scenario::parse(text).unwrap();
+    let simulation = Simulation::start_unless(&scenario, &Options::default(), || true).unwrap();
+    let only_the_global = 1;
+    assert_eq!(simulation.finish(&mut Batcher::default()).objects_allocated, only_the_global);
+}

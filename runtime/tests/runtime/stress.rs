@@ -79,6 +79,15 @@ fn a_mark_that_ends_too_early_starts_again() {
 }
 
 #[test]
+fn more_markers_than_cores_mark_the_same_heap() {
+    let markers = 2 * std::thread::available_parallelism().unwrap().get().min(16) + 1;
+    let paths = ["gc_assisted_mark_batches", "gc_cycles/old", "gc_young_cycles_within_old"];
+    check(Config { markers, ..config(16, VERIFIED) }, 20, &paths);
+    let hasty = Stress { skip_checkpoints: true, relocate_all: true, ..VERIFIED };
+    check(Config { markers, ..config(16, hasty) }, 20, &paths);
+}
+
+#[test]
 fn a_tight_heap_stalls_and_stays_within_its_limit() {
     let config = config(4, Stress { back_to_back: false, ..VERIFIED });
     check(config, 3, &["gc_stalls/allocation", "gc_cycles/old"]);

@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::registry::{Role, ThreadRecord};
-use crate::Error;
 use crate::gc::View;
 use crate::heap::{Colour, Generation, Heap, PageTraps, PerGeneration, TagSet};
 use crate::observe::Counter;
 use crate::os::MaskedWords;
-use crate::runtime::Shared;
+use crate::shared::Shared;
+use crate::threads::{Role, ThreadRecord};
+use crate::{Error, Sampler};
 
 /// A thread's membership of the runtime. The thread is running, except within [`Self::blocking`].
 pub(crate) struct Context {
@@ -86,6 +86,9 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         self.stop();
-        self.shared.threads.leave(&self.record);
+        // Only the `tlab` sampler takes byte counts, so for the others they would pile up.
+        let last_bytes = (self.shared.config.sampler == Some(Sampler::Tlab))
+            .then(|| self.record.counters.allocated_bytes(&self.heap().sites));
+        self.shared.threads.leave(&self.record, last_bytes);
     }
 }
