@@ -10,7 +10,7 @@ const BIN_DIR =
   process.env.HEAPGAUGE_BIN_DIR ?? resolve(import.meta.dirname, "../../../../target/debug");
 
 function required(variable) {
-  if (!process.env[variable]) throw new Error(`set ${variable}; docs/dashboard.md says to what`);
+  if (!process.env[variable]) throw new Error(`set ${variable}; CONTRIBUTING.md says to what`);
   return process.env[variable];
 }
 
