@@ -1,6 +1,7 @@
 //! Sends another runtime's events: here, an arena that stops to reset itself when it is full.
 //!
 //! With `heapgauge serve` running: `cargo run --example own_runtime [SERVER]`.
+//! Your own program can import the same names from `heapgauge_delivery`, which is a smaller build.
 
 use std::env;
 use std::error::Error;

@@ -2,13 +2,13 @@
 
 #![forbid(unsafe_code)]
 
-mod cli;
+mod commands;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use heapgauge_agent::Stop;
-use heapgauge_agent::process::{LogFlags, exit_code, on_termination, parse_flags};
+use heapgauge_delivery::Stop;
+use heapgauge_terminal::{LogFlags, exit_code, on_termination, parse_flags};
 
 /// Records a runtime and sends its events to a heapgauge server.
 #[derive(Parser)]
@@ -24,24 +24,24 @@ struct Flags {
 #[derive(Subcommand)]
 enum Command {
     /// Run a scenario on the built-in runtime
-    Simulate(cli::simulate::SimulateFlags),
+    Simulate(commands::simulate::SimulateFlags),
     /// List the built-in scenarios, print one to start from, or analyse one
-    Scenarios(cli::scenarios::ScenariosFlags),
+    Scenarios(commands::scenarios::ScenariosFlags),
     /// Compare allocation profiling techniques with the true counts; needs no server
-    Compare(cli::compare::CompareFlags),
+    Compare(commands::compare::CompareFlags),
     /// Watch running JVMs
     #[cfg(target_os = "linux")]
-    Watch(cli::watch::WatchFlags),
+    Watch(commands::watch::WatchFlags),
     /// List the running JVMs, and whether each can be watched
     #[cfg(target_os = "linux")]
-    Jvms(cli::watch::JvmsFlags),
+    Jvms(commands::watch::JvmsFlags),
     /// Write the probe: a library for -agentpath, with which `watch` also sees what stays on the heap
     #[cfg(target_os = "linux")]
-    Probe(cli::probe::ProbeFlags),
+    Probe(commands::probe::ProbeFlags),
     /// Import JFR recordings
-    Import(cli::import::ImportFlags),
+    Import(commands::import::ImportFlags),
     /// Send what earlier runs left in the spool
-    Flush(cli::delivery::DeliveryFlags),
+    Flush(commands::delivery::DeliveryFlags),
 }
 
 fn main() -> ExitCode {
@@ -55,16 +55,16 @@ fn run(command: Command) -> anyhow::Result<()> {
     let requested = stop.clone();
     on_termination(move || requested.request())?;
     match command {
-        Command::Simulate(flags) => cli::simulate::run(&flags, &stop),
-        Command::Scenarios(flags) => cli::scenarios::run(&flags),
-        Command::Compare(flags) => cli::compare::run(flags, &stop),
+        Command::Simulate(flags) => commands::simulate::run(&flags, &stop),
+        Command::Scenarios(flags) => commands::scenarios::run(&flags),
+        Command::Compare(flags) => commands::compare::run(flags, &stop),
         #[cfg(target_os = "linux")]
-        Command::Watch(flags) => cli::watch::run(&flags, &stop),
+        Command::Watch(flags) => commands::watch::run(&flags, &stop),
         #[cfg(target_os = "linux")]
-        Command::Jvms(flags) => cli::watch::list(&flags),
+        Command::Jvms(flags) => commands::watch::list(&flags),
         #[cfg(target_os = "linux")]
-        Command::Probe(flags) => cli::probe::run(&flags),
-        Command::Import(flags) => cli::import::run(&flags, &stop),
+        Command::Probe(flags) => commands::probe::run(&flags),
+        Command::Import(flags) => commands::import::run(&flags, &stop),
         Command::Flush(flags) => flags.flush_whole(&flags.start()?),
     }
 }

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use heapgauge_delivery::{Agent, Stop, now_ns};
 use heapgauge_model::{Batcher, End, EndReason, Instance};
 use heapgauge_runtime::{Options, Scenario, Simulation, Totals};
-
-use crate::process::now_ns;
-use crate::{Agent, Stop};
 
 /// How often the runtime's buffers are emptied and sent.
 const SEND_INTERVAL: Duration = Duration::from_secs(1);

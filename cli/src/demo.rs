@@ -8,9 +8,10 @@ use std::thread;
 
 use anyhow::anyhow;
 use clap::Args;
-use heapgauge_agent::process::on_termination;
-use heapgauge_agent::{Agent, Config, Simulate, Stop};
+use heapgauge_agent::Simulate;
+use heapgauge_delivery::{Agent, Config, Stop};
 use heapgauge_server::DatabaseUrl;
+use heapgauge_terminal::on_termination;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use clap::Args;
-use heapgauge_agent::process::{bad_usage, printable};
 use heapgauge_model::human::Percent;
 use heapgauge_server::answers::{Compare, Diff, DiffRow, Ratio, WarningCode};
+use heapgauge_terminal::{bad_usage, printable};
 
 use crate::api::{ALL_ROWS, Api, Query};
 use crate::flags::{FocusFlags, QueryFlags};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
-use heapgauge_agent::process::{bad_usage, printable};
+use heapgauge_terminal::{bad_usage, printable};
 
 use crate::api::ALL_ROWS;
 use crate::flags::{Files, FocusFlags, SelectionFlags};

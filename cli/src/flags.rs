@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use clap::Args;
-use heapgauge_agent::connection::ConnectionFlags;
-use heapgauge_agent::process::printable;
-use heapgauge_agent::{ServerUrl, moment};
+use heapgauge_delivery::ServerUrl;
 use heapgauge_server::answers::Services;
+use heapgauge_terminal::{ConnectionFlags, moment, printable};
 
 use crate::api::{Api, Query};
 use crate::page::{self, Section, text};

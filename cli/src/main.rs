@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use heapgauge_agent::process::{LogFlags, exit_code, parse_flags};
+use heapgauge_terminal::{LogFlags, exit_code, parse_flags};
 
 /// Names the line of your code, or the flag, behind a JVM's allocation, GC pauses, lock waits and
 /// native memory.

@@ -5,7 +5,7 @@ pub mod text;
 
 use std::io::{self, Write};
 
-use heapgauge_agent::process::is_command;
+use heapgauge_terminal::is_command;
 
 /// A titled part of the output. All its text is users' text until a renderer has escaped it.
 #[derive(Default)]

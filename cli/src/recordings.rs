@@ -6,10 +6,10 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-use heapgauge_agent::process::{on_termination, printable};
 use heapgauge_intake::{Found, Input, Intake, Source};
 use heapgauge_model::{Batch, limits};
 use heapgauge_server::{Config, DatabaseUrl, Local, Refusal, Server};
+use heapgauge_terminal::{on_termination, printable};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use heapgauge_agent::{Config, ServerUrl, connection};
+use heapgauge_delivery::{Config, ServerUrl};
 use tokio_rustls::rustls::crypto::ring;
 use ureq::tls::{Certificate, TlsConfig};
 
@@ -20,7 +20,7 @@ pub struct Remote {
 
 impl Remote {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
-        let authorities = connection::authorities(config)?.unwrap_or_default();
+        let authorities = config.authorities()?.unwrap_or_default();
         #[allow(
             deprecated,
             reason = "ring lacks post-quantum key exchange, but sqlx brings it already"

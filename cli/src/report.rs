@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use heapgauge_agent::moment;
 use heapgauge_server::answers::{Allocations, ServiceItem, Services, Time};
+use heapgauge_terminal::moment;
 use serde_json::{Map, Value, json};
 
 use crate::api::{Api, Query};

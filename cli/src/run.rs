@@ -9,10 +9,10 @@ use std::{io, thread};
 
 use anyhow::{Context, anyhow};
 use clap::Args;
-use heapgauge_agent::Stop;
-use heapgauge_agent::process::printable;
-use heapgauge_agent::watch::{Launch, Launched, Options};
+use heapgauge_delivery::Stop;
 use heapgauge_model::human::Bytes;
+use heapgauge_terminal::printable;
+use heapgauge_watch::{Launch, Launched, Options};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;

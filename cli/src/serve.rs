@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
-use heapgauge_agent::connection::{token, tokens_in};
-use heapgauge_agent::process::{bad_usage, on_termination};
-use heapgauge_agent::values::duration;
+use heapgauge_delivery::parse_token;
 use heapgauge_server::{Config, DatabaseUrl, Server, StartError, TlsFiles};
+use heapgauge_terminal::{bad_usage, on_termination, tokens_in, values::duration};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
@@ -157,7 +156,7 @@ impl AccessFlags {
 /// Checked here, since clap would print a bad token.
 fn tokens(flag: &'static str, typed: &[String], files: &[PathBuf]) -> anyhow::Result<Vec<String>> {
     let mut tokens: Vec<_> =
-        typed.iter().map(|text| token(text).context(flag)).collect::<Result<_, _>>()?;
+        typed.iter().map(|text| parse_token(text).context(flag)).collect::<Result<_, _>>()?;
     for file in files {
         tokens.extend(tokens_in(file)?);
     }

@@ -2,4 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| heapgauge_agent::fuzz_spool_file(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| heapgauge_delivery::fuzz_spool_file(bytes));

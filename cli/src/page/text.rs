@@ -3,7 +3,7 @@
 use std::env;
 use std::io::{self, IsTerminal};
 
-use heapgauge_agent::process::printable;
+use heapgauge_terminal::printable;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Card, Section, Table};

@@ -1,6 +1,6 @@
 //! What is worth attention.
 
-use heapgauge_agent::ServerUrl;
+use heapgauge_delivery::ServerUrl;
 use heapgauge_model::human::{Bytes, Nanoseconds, Percent, Quantity};
 use heapgauge_server::answers::{Finding, Findings};
 

@@ -1,0 +1,216 @@
+//! Keeps a JVM's allocation events within a budget, by sampling part of the time.
+//!
+//! The TLAB events cannot be throttled, only turned on and off. Each time slice gets as much
+//! sampling as the measured rate allows, starting at a random moment and wrapping around the slice,
+//! so that every moment is as likely to be sampled as any other. What is overspent is paid back.
+
+use std::time::Duration;
+
+use heapgauge_jfr::Volume;
+use heapgauge_model::{SLICE_NS, slice_start};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+const SLICE_SECONDS: f64 = SLICE_NS as f64 / 1e9;
+
+/// Plans aim this far below the budget, since the rate is never quite steady.
+const HEADROOM: f64 = 0.9;
+
+/// Turning sampling on and off takes about this long, so no stretch is shorter.
+const SHORTEST_NS: f64 = 20e6;
+
+/// The JVM can hold about this many events before anything shows outside it.
+const UNSEEN_EVENTS: f64 = 30_000.0;
+
+/// The sampling in a slice when nothing is known and a slice's budget is less than can go unseen.
+const PROBE_NS: f64 = 100e6;
+
+/// Between flushes the JVM writes only whole buffers of 512 KiB, at about 20 bytes an event.
+const BUFFER_BYTES: u64 = 400 << 10;
+const EVENT_BYTES: u64 = 20;
+
+/// The JVM keeps and writes each distinct stack, even one that we then cut. That is its largest
+/// cost in a flood of them, so each counts as this many events.
+const EVENTS_PER_EXCESS_STACK: u64 = 20;
+
+/// What has been measured so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Usage {
+    /// The allocation events that have been read, and the time that it took to sample them.
+    pub events: u64,
+    pub sampled: Duration,
+    /// A guess at the events that the JVM has not yet flushed.
+    pub unflushed_events: u64,
+}
+
+impl Usage {
+    pub fn of(volume: Volume) -> Self {
+        let unflushed = Some(volume.unflushed_bytes).filter(|&bytes| bytes > BUFFER_BYTES);
+        Self {
+            events: volume.allocation_events + EVENTS_PER_EXCESS_STACK * volume.coarsened_stacks,
+            sampled: volume.sampled,
+            unflushed_events: unflushed.unwrap_or(0) / EVENT_BYTES,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Budget {
+    events_per_slice: f64,
+    random: SmallRng,
+    /// Events for each second of sampling. It rises at once and falls slowly.
+    rate: f64,
+    /// Events beyond the budget so far; below zero, what is saved.
+    debt: f64,
+    slice_ns: i64,
+    /// Where in the slice sampling starts, and for how long it lasts.
+    plan_ns: (i64, i64),
+    /// The usage at the start of the slice, when the rate was last measured, and when sampling
+    /// last started.
+    at_slice: Option<Usage>,
+    at_rate: Usage,
+    at_start: Usage,
+    /// The longest that the next plan may be.
+    caution_ns: f64,
+}
+
+impl Budget {
+    pub fn new(events_per_second: u64, seed: u64, now_ns: i64) -> Self {
+        let events_per_slice = events_per_second as f64 * SLICE_SECONDS;
+        let caution_ns =
+            if Self::starts_continuous(events_per_second) { SLICE_NS as f64 } else { PROBE_NS };
+        let length_ns = if events_per_second == 0 { 0 } else { caution_ns as i64 };
+        Self {
+            events_per_slice,
+            random: SmallRng::seed_from_u64(seed),
+            rate: 0.0,
+            debt: 0.0,
+            slice_ns: slice_start(now_ns),
+            plan_ns: (now_ns - slice_start(now_ns), length_ns),
+            at_slice: None,
+            at_rate: Usage::default(),
+            at_start: Usage::default(),
+            caution_ns,
+        }
+    }
+
+    /// Whether a budget is large enough to sample all of the time before anything is known.
+    pub fn starts_continuous(events_per_second: u64) -> bool {
+        events_per_second as f64 * SLICE_SECONDS >= UNSEEN_EVENTS
+    }
+
+    /// Whether to sample now, and until when that holds unless the usage says otherwise.
+    pub fn decide(&mut self, now_ns: i64, usage: Usage, sampling: bool) -> (bool, i64) {
+        // What an earlier agent left to be read was on its budget.
+        if self.at_slice.is_none() {
+            (self.at_slice, self.at_start) = (Some(usage), usage);
+        }
+        if slice_start(now_ns) != self.slice_ns {
+            self.plan(slice_start(now_ns), usage);
+        }
+        if !sampling {
+            self.at_start = usage;
+        }
+        let spent = (usage.events + usage.unflushed_events).saturating_sub(self.at_start.events);
+        if sampling && spent as f64 > 1.1 * self.events_per_slice {
+            self.plan_ns.1 = 0;
+        }
+        let (start_ns, length_ns) = self.plan_ns;
+        let since_start_ns = (now_ns - self.slice_ns - start_ns).rem_euclid(SLICE_NS);
+        let sample = since_start_ns < length_ns;
+        let change_ns = now_ns - since_start_ns + if sample { length_ns } else { SLICE_NS };
+        let change_ns = if length_ns == SLICE_NS { i64::MAX } else { change_ns };
+        (sample, change_ns.min(self.slice_ns + SLICE_NS))
+    }
+
+    /// Whether the plan is to sample all of the time.
+    pub fn is_continuous(&self) -> bool {
+        self.plan_ns.1 == SLICE_NS
+    }
+
+    fn plan(&mut self, slice_ns: i64, usage: Usage) {
+        let allowed = self.events_per_slice;
+        let spent = (usage.events - self.at_slice.unwrap_or(usage).events) as f64;
+        self.debt = (self.debt + spent - allowed).clamp(-allowed, 60.0 * allowed);
+        let sampled = usage.sampled.saturating_sub(self.at_rate.sampled).as_secs_f64();
+        if sampled * 1e9 >= SHORTEST_NS / 2.0 {
+            let latest = (usage.events - self.at_rate.events) as f64 / sampled;
+            self.rate = latest.max(self.rate / 2.0);
+            self.at_rate = usage;
+            self.caution_ns *= 8.0;
+        }
+        let within_budget = self.rate * SLICE_SECONDS <= allowed && self.debt <= 0.0;
+        let affordable = (HEADROOM * allowed - self.debt.max(0.0) / 2.0).max(allowed / 10.0);
+        let mut length_ns = if within_budget { f64::MAX } else { 1e9 * affordable / self.rate };
+        if allowed == 0.0 {
+            length_ns = 0.0;
+        } else if length_ns < SHORTEST_NS {
+            let chosen = self.random.random_bool(length_ns / SHORTEST_NS);
+            length_ns = if chosen { SHORTEST_NS } else { 0.0 };
+        }
+        let length_ns = (length_ns.min(self.caution_ns) as i64).min(SLICE_NS);
+        self.plan_ns = (self.random.random_range(0..SLICE_NS), length_ns);
+        (self.slice_ns, self.at_slice, self.at_start) = (slice_ns, Some(usage), usage);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STEP_NS: i64 = 10_000_000;
+
+    /// Runs ten minutes of a JVM that flushes every second. Returns its events a second, and the
+    /// share of the time that was sampled in each second of a slice.
+    fn run(budget: u64, rate_at: fn(i64) -> u64) -> (u64, [f64; 5]) {
+        let mut budget = Budget::new(budget, 1, 0);
+        let (mut actual, mut flushed, mut sampling) = (Usage::default(), Usage::default(), false);
+        let mut shares = [0.0; 5];
+        for step in 0..60_000 {
+            let was_sampling = sampling;
+            sampling = budget.decide(step * STEP_NS, flushed, sampling).0;
+            if sampling != was_sampling || step % 100 == 0 {
+                flushed = actual;
+            }
+            if sampling {
+                actual.events += rate_at(step / 100) / 100;
+                actual.sampled += Duration::from_nanos(STEP_NS as u64);
+                shares[step as usize / 100 % 5] += 1.0 / 12_000.0;
+            }
+        }
+        (actual.events / 600, shares)
+    }
+
+    #[test]
+    fn a_jvm_within_its_budget_is_sampled_all_the_time() {
+        let (events, shares) = run(10_000, |_| 9_500);
+        assert_eq!(events, 9_500);
+        assert!(shares.iter().all(|&share| share > 0.999), "{shares:?}");
+    }
+
+    #[test]
+    fn a_flood_is_held_to_the_budget_and_uses_most_of_it() {
+        let floods: [fn(i64) -> u64; 3] =
+            [|_| 50_000, |_| 200_000, |second| if second % 37 < 20 { 500 } else { 80_000 }];
+        for (index, flood) in floods.into_iter().enumerate() {
+            for budget in [500, 10_000] {
+                let (events, _) = run(budget, flood);
+                assert!(
+                    events <= budget && events > budget / 2,
+                    "flood {index}: {events} of {budget}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn no_part_of_a_slice_is_favoured() {
+        let (_, shares) = run(10_000, |_| 20_000);
+        assert!(shares.iter().all(|share| (share - 0.45).abs() < 0.1), "{shares:?}");
+    }
+
+    #[test]
+    fn a_budget_of_nothing_samples_nothing() {
+        assert_eq!(run(0, |_| 1_000).0, 0);
+    }
+}

@@ -1,0 +1,225 @@
+//! What can be learnt about a JVM without touching it, and whether it is safe to signal.
+//!
+//! HotSpot opens its attach socket when it gets SIGQUIT, but SIGQUIT kills a process that does not
+//! handle it: anything that is not a JVM, a JVM in its first milliseconds, and one run with `-Xrs`.
+//! [`Jvm::check_signal`] is the only way to the signal, and it asks for proof that none applies.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::fs::OFlags;
+
+use crate::perf_data::{Counters, PerfData};
+use crate::process::{Fields, Process, within};
+use crate::refusal::Refusal;
+
+/// SIGQUIT's bit in a mask of signals.
+const SIGQUIT: u64 = 1 << 2;
+
+/// With no counter to say that start-up is over, a JVM is given this long.
+const START_UP: Duration = Duration::from_secs(2);
+
+/// OpenJDK 8 has had the Flight Recorder since this update.
+const FIRST_JDK_8_UPDATE: u32 = 262;
+
+/// A HotSpot JVM.
+#[derive(Debug)]
+pub(crate) struct Jvm<'a> {
+    pub process: &'a Process,
+    /// Its effective user and group, as we see them.
+    pub owner: (u32, u32),
+    /// Its pid as it sees it, which names its files.
+    pub own_pid: u64,
+    perf_data: Option<PerfData>,
+    /// Whether the `java` launcher started it, rather than a program with handlers of its own.
+    launched: bool,
+}
+
+impl<'a> Jvm<'a> {
+    pub fn inspect(process: &'a Process) -> Result<Self, Refusal> {
+        let status = process.status().map_err(|_| Refusal::Ended)?;
+        let effective =
+            |name| status.words(name).nth(1).and_then(|id| id.parse().ok()).unwrap_or(0);
+        let owner = (effective("Uid"), effective("Gid"));
+        let maps = match process.read("maps") {
+            _ if process.has_ended() => return Err(Refusal::Ended),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(Refusal::NoAccess { uid: owner.0 });
+            }
+            maps => maps?,
+        };
+        let launched = maps.contains("/libjli.so");
+        if maps.contains("/libj9vm") {
+            return Err(Refusal::OpenJ9);
+        }
+        if !maps.contains("/libjvm.so") {
+            return Err(if launched { Refusal::Starting } else { Refusal::NotJvm });
+        }
+        let own_pid = status.words("NSpid").last().and_then(|pid| pid.parse().ok());
+        let own_pid = own_pid.unwrap_or(process.pid.into());
+        let perf_data = PerfData::open(process, own_pid, &maps);
+        Ok(Self { process, owner, own_pid, perf_data, launched })
+    }
+
+    /// Its performance counters; none if it keeps no file of them.
+    pub fn counters(&self) -> Counters {
+        self.perf_data.as_ref().map(PerfData::read).unwrap_or_default()
+    }
+
+    /// Its own `/tmp`, where it looks for attach files whatever `java.io.tmpdir` says.
+    pub fn tmp(&self) -> Result<File, Refusal> {
+        self.process.open_in_root(Path::new("/tmp"), OFlags::DIRECTORY).map_err(Refusal::NoTmp)
+    }
+
+    pub fn socket_name(&self) -> String {
+        format!(".java_pid{}", self.own_pid)
+    }
+
+    /// Whether attaching should work, judged without contacting the JVM.
+    pub fn check_attachable(&self) -> Result<(), Refusal> {
+        let counters = self.counters();
+        let disabled = match counters.text("sun.rt.jvmCapabilities") {
+            Some(capabilities) => capabilities.starts_with('0'),
+            None => self.option("-XX:+DisableAttachMechanism").is_some(),
+        };
+        if disabled {
+            return Err(Refusal::AttachDisabled);
+        }
+        self.version().as_deref().map_or(Ok(()), check_version)?;
+        let tmp = self.tmp()?;
+        if within(&tmp, &self.socket_name()).exists() {
+            return Ok(());
+        }
+        rustix::fs::access(within(&tmp, ""), rustix::fs::Access::WRITE_OK)
+            .map_err(|error| Refusal::NoTmp(error.into()))?;
+        self.check_signal()
+    }
+
+    /// Whether it is ready for commands. It takes them some time before it can carry them out.
+    pub fn check_started(&self) -> Result<(), Refusal> {
+        let started = match self.counters().number("sun.rt.createVmEndTime") {
+            Some(time) => time > 0,
+            None => self.age() > START_UP,
+        };
+        if started { Ok(()) } else { Err(Refusal::Starting) }
+    }
+
+    /// Its version, such as `17.0.15`, if it keeps counters.
+    pub fn version(&self) -> Option<String> {
+        self.counters().text("java.property.java.version")
+    }
+
+    /// Whether it has loaded the Flight Recorder, and so paid most of what recording costs.
+    pub fn has_recorded(&self) -> bool {
+        self.thread_age("JFR Recorder Thread").is_some()
+    }
+
+    /// Whether SIGQUIT would reach HotSpot's own handler, and reach it now.
+    pub fn check_signal(&self) -> Result<(), Refusal> {
+        if !self.launched {
+            return Err(Refusal::Embedded);
+        }
+        // This thread starts after the handler is installed, and not at all under -Xrs.
+        let dispatches = self.thread_age("Signal Dispatcher").is_some();
+        let status = self.process.status()?;
+        if !dispatches || !catches_sigquit(&status) {
+            let early = self.perf_data.is_none() && self.age() < 10 * START_UP;
+            return Err(if early { Refusal::Starting } else { Refusal::NoSignalHandler });
+        }
+        // A signal that is handled late, with the trigger file gone, prints a thread dump.
+        if self.is_stopped() { Err(Refusal::Stopped) } else { Ok(()) }
+    }
+
+    /// Whether a signal or a debugger holds it.
+    pub fn is_stopped(&self) -> bool {
+        self.process
+            .status()
+            .is_ok_and(|status| matches!(status.words("State").next(), Some("T" | "t")))
+    }
+
+    /// The folder that Flight Recorder will make its repository in, as far as the options show.
+    pub fn temporary_folder(&self) -> Result<File, Refusal> {
+        let named = self.option("-Djava.io.tmpdir=").filter(|path| path.starts_with('/'));
+        let opened = named.map(|path| self.process.open_in_root(path.as_ref(), OFlags::DIRECTORY));
+        opened.and_then(Result::ok).map_or_else(|| self.tmp(), Ok)
+    }
+
+    /// The process may be much older, as a script or while it touched its heap.
+    fn age(&self) -> Duration {
+        self.thread_age("VM Thread").unwrap_or_default()
+    }
+
+    fn thread_age(&self, name: &str) -> Option<Duration> {
+        self.process.thread_age(&kernel_names(name))
+    }
+
+    /// The rest of the last option that starts so.
+    pub fn option(&self, start: &str) -> Option<String> {
+        let variable = |name| self.process.variable(name).unwrap_or_default().replace(' ', "\0");
+        let arguments = self.process.read("cmdline").unwrap_or_default();
+        let sources = [
+            variable("JAVA_TOOL_OPTIONS"),
+            variable("JDK_JAVA_OPTIONS"),
+            arguments,
+            variable("_JAVA_OPTIONS"),
+        ];
+        sources
+            .join("\0")
+            .rsplit('\0')
+            .find_map(|option| option.strip_prefix(start))
+            .map(str::to_owned)
+    }
+}
+
+/// The kernel keeps 15 bytes of a thread's name. HotSpot cuts off the end, or from JDK 26 the middle.
+fn kernel_names(name: &str) -> [String; 2] {
+    if name.len() <= 15 {
+        return [name.into(), name.into()];
+    }
+    [name[..15].into(), format!("{}..{}", &name[..7], &name[name.len() - 6..])]
+}
+
+fn catches_sigquit(status: &Fields) -> bool {
+    let mask = status.words("SigCgt").next().and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    mask.is_some_and(|mask| mask & SIGQUIT != 0)
+}
+
+/// Refuses the versions whose recorder cannot be driven from outside.
+pub(crate) fn check_version(version: &str) -> Result<(), Refusal> {
+    let update = version.split(['_', '-']).nth(1).and_then(|update| update.parse::<u32>().ok());
+    match feature_release(version) {
+        Some(8) if update >= Some(FIRST_JDK_8_UPDATE) => Ok(()),
+        Some(..11) => Err(Refusal::TooOld(version.into())),
+        _ => Ok(()),
+    }
+}
+
+/// 8 for `1.8.0_402`, 17 for `17.0.15`.
+pub(crate) fn feature_release(version: &str) -> Option<u32> {
+    let version = version.strip_prefix("1.").unwrap_or(version);
+    version.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn the_signal_thread_is_found_under_the_names_of_every_jdk() {
+        let own = Process::open(std::process::id()).unwrap();
+        let is_found = || own.thread_age(&kernel_names("Signal Dispatcher")).is_some();
+        assert!(!is_found());
+        for name in ["Signal Dispatch", "Signal ..atcher"] {
+            let named = thread::Builder::new().name(name.into());
+            let found = thread::scope(|scope| named.spawn_scoped(scope, is_found).unwrap().join());
+            assert!(found.unwrap(), "{name}");
+            while is_found() {
+                thread::yield_now();
+            }
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Reads the probe of a watched JVM, if it has one.
+//!
+//! The probe says which samples are held at every moment, and the recording says, a second or two
+//! later, which moments followed a collection of the whole heap. So what the probe sends waits until
+//! the recording's window closes, and is then replayed up to the same time.
+
+mod link;
+mod observer;
+mod tap;
+mod views;
+
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use heapgauge_delivery::now_ns;
+use heapgauge_model::Batcher;
+
+use self::link::Link;
+use self::observer::{Observer, Takeover};
+pub(crate) use self::tap::Tap;
+use self::views::Views;
+use crate::Options;
+use crate::jvm::Jvm;
+
+/// How often a probe is looked for. A look that finds none is one failed `connect`.
+const LOOK_AGAIN: Duration = Duration::from_secs(2);
+
+/// After so long without the probe that was counting allocations, the Flight Recorder takes over.
+const GONE: Duration = Duration::from_secs(15);
+
+/// Writes the library for `-agentpath`. A file that is there is replaced and not overwritten, which
+/// would crash the JVMs that have loaded it.
+pub fn write_probe(path: &Path) -> io::Result<()> {
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return Err(io::Error::other("it is there already, and is not a regular file"));
+    }
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().filter(|folder| folder.is_dir()).ok_or(io::ErrorKind::NotFound)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(heapgauge_probe::LIBRARY)?;
+    draft.as_file().set_permissions(Permissions::from_mode(0o755))?;
+    draft.persist(&path)?;
+    Ok(())
+}
+
+pub(crate) struct Probe<'a> {
+    jvm: &'a Jvm<'a>,
+    options: &'a Options,
+    connection: Option<Connection>,
+    views: Views,
+    next_look: Instant,
+    last_heard: Instant,
+    /// Whether the recording leaves allocations to the probe.
+    counts: bool,
+}
+
+struct Connection {
+    link: Link,
+    observer: Observer,
+    /// From here on, each window has had the probe's samples.
+    covered_from_ns: Option<i64>,
+}
+
+impl<'a> Probe<'a> {
+    /// An earlier agent may have sent views up to `resumed_ns`.
+    pub fn new(jvm: &'a Jvm, options: &'a Options, resumed_ns: Option<i64>) -> Self {
+        let (views, now) = (Views::new(jvm, resumed_ns), Instant::now());
+        Self {
+            jvm,
+            options,
+            connection: None,
+            views,
+            next_look: now,
+            last_heard: now,
+            counts: false,
+        }
+    }
+
+    /// Connects if that is due, and takes what has been sent.
+    pub fn read(&mut self) {
+        if self.connection.is_none() && Instant::now() >= self.next_look {
+            self.connection = Link::open(self.jvm).map(|link| {
+                tracing::info!("reading the JVM's probe");
+                let observer = Observer::new(link.hello, self.options.lock_threshold);
+                Connection { link, observer, covered_from_ns: None }
+            });
+            self.next_look = Instant::now() + LOOK_AGAIN;
+        }
+        if let Some(connection) = &mut self.connection {
+            connection.link.read();
+            self.last_heard = Instant::now();
+        }
+    }
+
+    /// The budget of allocation events for a recording that starts now. It is for all of that
+    /// recording, whose weights would otherwise make up for time that the probe has counted.
+    pub fn leave_to_recorder(&mut self) -> u64 {
+        let can_count = self.connection.as_ref().is_some_and(|it| it.observer.is_unbiased());
+        self.counts = can_count && self.options.max_events > 0;
+        if self.counts { 0 } else { self.options.max_events }
+    }
+
+    /// Removes the socket that a JVM leaves when it is killed.
+    pub fn tidy(&self) {
+        self.connection.iter().for_each(|connection| connection.link.remove_socket());
+    }
+
+    /// Whether nothing counts allocations any more.
+    pub fn is_missed(&self) -> bool {
+        self.counts && self.connection.is_none() && self.last_heard.elapsed() > GONE
+    }
+
+    /// Adds what the probe saw to one window of the recording. `is_last` says that none follows it.
+    pub fn amend(&mut self, window: &mut Batcher, is_last: bool) {
+        let Some(Connection { link, observer, covered_from_ns }) = &mut self.connection else {
+            return;
+        };
+        link.read();
+        let mut records = window.take_uncut();
+        self.views.note(&records);
+        let spans = records.spans.iter().map(|span| span.start_ns..span.end_ns);
+        let times_ns = spans.reduce(|first, last| first.start..last.end);
+        let covered_ns = times_ns.clone().filter(|times_ns| link.covers(times_ns));
+        if times_ns.is_none() && !is_last {
+            *window = records.into();
+            return;
+        }
+        *covered_from_ns = covered_ns.as_ref().map(|times| covered_from_ns.unwrap_or(times.start));
+        let takeover = Takeover {
+            times_ns: covered_from_ns.unwrap_or(0)
+                ..covered_ns.as_ref().map_or(0, |times| times.end),
+            allocations: self.counts,
+        };
+        if covered_ns.is_some() {
+            observer.take_over(&mut records, &takeover);
+        }
+        *window = records.into();
+        let until_ns = times_ns.filter(|_| !is_last).map_or(now_ns(), |times_ns| times_ns.end);
+        let replayed =
+            observer.replay(&mut link.unread, until_ns, &takeover, &mut self.views, window);
+        if replayed.is_err() {
+            tracing::warn!("cannot understand the JVM's probe; connecting again");
+        }
+        if replayed.is_err() || link.ended_ns.is_some_and(|ended_ns| ended_ns <= until_ns) {
+            self.connection = None;
+        }
+    }
+}

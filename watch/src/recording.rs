@@ -1,0 +1,218 @@
+//! One stretch of recording: reads what the JVM writes, keeps it within its budgets, and says when
+//! it must stop.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
+
+use heapgauge_delivery::now_ns;
+use heapgauge_jfr::{Position, Tail};
+use heapgauge_model::{TimedEvent, TimedKind};
+
+use crate::Options;
+use crate::budget::{Budget, Usage};
+use crate::cgroup::Cgroup;
+use crate::headroom::Limits;
+use crate::lease::{Controls, Lease, Sampling};
+use crate::process::within;
+use crate::recorder::Recorder;
+use crate::refusal::Refusal;
+use crate::reserve::Reserve;
+use crate::room::{self, Disk};
+use crate::wait_budget::WaitBudget;
+
+/// How often memory and descriptors are checked.
+const HEADROOM_CHECK: Duration = Duration::from_millis(900);
+
+/// One collection can leave a heap full of garbage that the next removes.
+const CHECKS_TO_FAIL: u32 = 3;
+
+/// Space is held in a folder that could fill within this time.
+const RESERVE_WITHIN: Duration = Duration::from_secs(1);
+
+/// After so long with no flush, we ask whether our recording is still there.
+const QUIET: Duration = Duration::from_secs(7);
+
+/// How long it takes the flushes to show whether the JVM's clock has stepped too.
+const CLOCK_DOUBT: Duration = Duration::from_secs(3);
+
+/// The JVM starts a chunk by itself at 12 MiB. While its clock is behind, we must stop before that.
+const LAST_CHUNK_BYTES: u64 = 9 << 20;
+
+pub(crate) struct Recording {
+    pub tail: Tail,
+    /// The command that started it.
+    pub attach_event: TimedEvent,
+    pub began: Instant,
+    max_events: u64,
+    lease: Lease,
+    /// The tail reaches the repository through this.
+    repository: File,
+    budget: Budget,
+    wait_budget: WaitBudget,
+    limits: Limits,
+    headroom_due: Instant,
+    failed_checks: u32,
+    disk: Disk,
+    reserve: Reserve,
+    /// The latest flush, and when it was seen or last asked about.
+    last_flush: (i64, Instant),
+    clock_stepped: Option<Instant>,
+}
+
+/// A lease that has just been started.
+pub(crate) struct Started {
+    pub lease: Lease,
+    pub repository: File,
+    pub limits: Limits,
+    /// The budget of allocation events a second.
+    pub max_events: u64,
+    pub start_ns: i64,
+    pub took: Duration,
+}
+
+impl Recording {
+    /// `resume` is where an earlier agent had come to, and when its recording ended.
+    pub fn new(started: Started, resume: Option<(Position, i64)>, options: &Options) -> Self {
+        let Started { lease, repository, limits, max_events, start_ns, took } = started;
+        let (folder, started_ns) = (within(&repository, ""), start_ns..now_ns());
+        let mut tail = match resume {
+            Some((position, until_ns)) => Tail::resume(folder, position, until_ns, started_ns),
+            None => Tail::new(folder, started_ns),
+        };
+        let (took_ns, now) = (took.as_nanos() as u64, Instant::now());
+        tail.expect_own_safepoints(start_ns, start_ns.saturating_add_unsigned(took_ns));
+        Self {
+            tail,
+            attach_event: TimedEvent::new(TimedKind::Attach, "JFR.start".into(), start_ns, took_ns),
+            began: now,
+            max_events,
+            lease,
+            repository,
+            budget: Budget::new(max_events, rand::random(), now_ns()),
+            wait_budget: WaitBudget::new(options.lock_threshold, now),
+            limits,
+            headroom_due: now,
+            failed_checks: 0,
+            disk: Disk::default(),
+            reserve: Reserve::default(),
+            last_flush: (0, now),
+            clock_stepped: None,
+        }
+    }
+
+    pub fn read(&mut self) {
+        if let Err(error) = self.tail.read() {
+            tracing::warn!(%error, "cannot read the JVM's chunk; the rest of it counts as lost");
+        }
+        if self.tail.flushed_ns() != self.last_flush.0 {
+            self.last_flush = (self.tail.flushed_ns(), Instant::now());
+        }
+    }
+
+    /// When recording ends unless the lease is replaced.
+    pub fn lease_end_ns(&self) -> i64 {
+        self.lease.end_ns()
+    }
+
+    pub fn follow_clock_step(&mut self) {
+        self.tail.follow_clock_step(now_ns);
+        self.budget = Budget::new(self.max_events, rand::random(), now_ns());
+        self.lease.replace_soon();
+        self.clock_stepped = Some(Instant::now());
+    }
+
+    /// Whether it may go on, judged without contacting the JVM. If so, for how long that is certain.
+    pub fn check(&mut self, recorder: &Recorder, cgroup: &Cgroup) -> Result<Duration, Refusal> {
+        let jvm = recorder.attach.jvm();
+        self.disk.check(&self.repository, false)?;
+        if self.repository.metadata()?.nlink() == 0 {
+            return Err(Refusal::RecordingGone);
+        }
+        if self.disk.safe_for() < RESERVE_WITHIN {
+            self.reserve.hold(&self.repository, self.tail.chunk_file(), jvm.owner.0);
+        }
+        if self.may_hang(recorder) && self.tail.volume().chunk_bytes > LAST_CHUNK_BYTES {
+            return Err(Refusal::ClockBehind);
+        }
+        if Instant::now() >= self.headroom_due {
+            room::check_descriptors(jvm.process, false)?;
+            let headroom = self.limits.check(&self.tail, cgroup);
+            self.failed_checks = if headroom.is_ok() { 0 } else { self.failed_checks + 1 };
+            if self.failed_checks >= CHECKS_TO_FAIL {
+                headroom?;
+            }
+            self.headroom_due = Instant::now() + HEADROOM_CHECK;
+        }
+        Ok(self.disk.safe_for())
+    }
+
+    /// Sends the commands that are due, and returns how long it is until the next may be.
+    /// `wanted_ns` is the time up to which the events are needed.
+    pub fn steer(&mut self, recorder: &mut Recorder, wanted_ns: i64) -> Result<Duration, Refusal> {
+        if self.may_hang(recorder) {
+            return Ok(Duration::MAX);
+        }
+        if self.last_flush.1.elapsed() > QUIET {
+            self.check_still_there(recorder)?;
+        }
+        let (volume, now_ns) = (self.tail.volume(), now_ns());
+        let (sample, until_ns) =
+            self.budget.decide(now_ns, Usage::of(volume), self.lease.is_sampling());
+        let until = Duration::from_nanos((until_ns - now_ns).max(0) as u64);
+        let sampling = match sample {
+            true if self.budget.is_continuous() => Sampling::Continuous,
+            true => Sampling::For(until),
+            false => Sampling::Off,
+        };
+        let (began, flushes) = (Instant::now(), recorder.flushes());
+        let unread = self.tail.flushed_ns() < wanted_ns && now_ns > wanted_ns;
+        let mut controls = Controls { recorder, tail: &mut self.tail };
+        self.lease.keep(
+            &mut controls,
+            sampling,
+            self.wait_budget.threshold(began, volume.waits),
+        )?;
+        if unread && !flushes {
+            self.lease.force_flush(&mut controls)?;
+            self.read();
+        }
+        Ok(until.saturating_sub(began.elapsed()))
+    }
+
+    /// A quiet repository may have been moved by `JFR.configure`, or our recording stopped.
+    fn check_still_there(&mut self, recorder: &mut Recorder) -> Result<(), Refusal> {
+        let inode = |folder: &File| folder.metadata().map(|metadata| metadata.ino());
+        let there = self.lease.is_running(recorder)?
+            && inode(&recorder.repository()?)? == inode(&self.repository)?;
+        self.last_flush.1 = Instant::now();
+        if there { Ok(()) } else { Err(Refusal::RecordingGone) }
+    }
+
+    /// Stops our recordings, and reads the last of what they wrote.
+    pub fn stop(&mut self, recorder: &mut Recorder) -> Result<(), Refusal> {
+        if self.may_hang(recorder) && !self.lease.is_one_recording() {
+            return Err(Refusal::ClockBehind);
+        }
+        self.reserve.release_for_next_chunk();
+        let stopped = self.lease.stop(&mut Controls { recorder, tail: &mut self.tail });
+        self.read();
+        stopped
+    }
+
+    /// The time that the clock must pass before this JVM's next recording.
+    pub fn recorded_until_ns(&self) -> i64 {
+        match self.tail.jvm_clock_stopped_at_ns() {
+            // Only the JVM's clock is behind, so ours cannot tell when it has caught up.
+            Some(stopped_ns) if stopped_ns < now_ns() => i64::MAX,
+            stopped_ns => stopped_ns.unwrap_or_else(now_ns),
+        }
+    }
+
+    /// Whether the JVM can start only one more chunk for now. It needs that one to shut down.
+    fn may_hang(&self, recorder: &Recorder) -> bool {
+        let in_doubt = self.clock_stepped.is_some_and(|at| at.elapsed() < CLOCK_DOUBT);
+        recorder.waits_for_the_clock()
+            && (in_doubt || self.tail.jvm_clock_stopped_at_ns().is_some())
+    }
+}

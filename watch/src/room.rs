@@ -1,0 +1,85 @@
+//! Flight Recorder aborts the JVM if it cannot write a chunk or open the next. So we record only
+//! while the JVM has disk space and file descriptors to spare, and stop well before it has not.
+
+use std::fs::{self, File};
+use std::time::{Duration, Instant};
+
+use crate::process::Process;
+use crate::refusal::Refusal;
+
+/// The free space below which we stop. To start there must be twice as much: the difference is
+/// about what our recordings keep.
+const SPARE_BYTES: u64 = 24 << 20;
+
+const SPARE_INODES: u64 = 128;
+
+/// A folder that is filling must also have room for what comes while we stop, or for what comes
+/// while we first start. So that one large write is no alarm, no more than this is asked for.
+const STOPPING: Duration = Duration::from_millis(300);
+const STARTING: Duration = Duration::from_secs(2);
+const MOST_ANTICIPATED_BYTES: [u64; 2] = [72 << 20, 464 << 20];
+
+/// The folder is looked at again before a writer this fast could have taken its room.
+const FASTEST_BYTES_PER_SECOND: f64 = 1e9;
+pub(crate) const SHORTEST_LOOK: Duration = Duration::from_millis(25);
+
+/// The free space in a folder, as it changes.
+#[derive(Default)]
+pub(crate) struct Disk {
+    latest: Option<(Instant, u64)>,
+}
+
+impl Disk {
+    /// Whether there is room to go on recording into `folder`, or with `starting`, to begin.
+    pub fn check(&mut self, folder: &File, starting: bool) -> Result<(), Refusal> {
+        let margin = if starting { 2 } else { 1 };
+        let disk = rustix::fs::fstatvfs(folder).map_err(std::io::Error::from)?;
+        // File systems that have no fixed size, or no fixed number of inodes, report a total of 0.
+        let free =
+            if disk.f_blocks > 0 { disk.f_bavail.saturating_mul(disk.f_frsize) } else { u64::MAX };
+        let earlier = self.latest.replace((Instant::now(), free));
+        if free < margin * SPARE_BYTES || disk.f_files > 0 && disk.f_favail < margin * SPARE_INODES
+        {
+            let (needed_mib, needed_inodes) = ((2 * SPARE_BYTES) >> 20, 2 * SPARE_INODES);
+            return Err(Refusal::DiskFull { needed_mib, needed_inodes });
+        }
+        let Some((then, free_then)) = earlier else { return Ok(()) };
+        let rate =
+            free_then.saturating_sub(free) as f64 / then.elapsed().max(SHORTEST_LOOK).as_secs_f64();
+        let coming = rate * if starting { STARTING } else { STOPPING }.as_secs_f64();
+        let coming = (coming as u64).min(MOST_ANTICIPATED_BYTES[usize::from(starting)]);
+        if free < margin * SPARE_BYTES + coming { Err(Refusal::DiskFilling) } else { Ok(()) }
+    }
+
+    /// How long the folder can safely be left alone.
+    pub fn safe_for(&self) -> Duration {
+        let free = self.latest.map_or(0, |(_, free)| free);
+        let spare = free.saturating_sub(SPARE_BYTES + MOST_ANTICIPATED_BYTES[0]);
+        Duration::from_secs_f64(spare as f64 / FASTEST_BYTES_PER_SECOND).max(SHORTEST_LOOK)
+    }
+}
+
+/// Whether the process has descriptors enough to go on recording, or with `starting`, to begin.
+pub(crate) fn check_descriptors(process: &Process, starting: bool) -> Result<(), Refusal> {
+    let margin = if starting { 2 } else { 1 };
+    let limits = process.read("limits")?;
+    let limit = limits.lines().find_map(|line| line.strip_prefix("Max open files"));
+    if let Some(limit) = limit.and_then(|text| text.split_whitespace().next()?.parse::<u64>().ok())
+    {
+        let most = limit.saturating_sub(margin * (limit / 20).max(16));
+        // The size of the table is an upper bound that costs nothing to read.
+        let may_be_over = process.status()?.number("FDSize").is_none_or(|size| size > most);
+        if may_be_over && open_files(process)? > most {
+            return Err(Refusal::NoDescriptors { limit });
+        }
+    }
+    Ok(())
+}
+
+/// From Linux 6.2 on, the folder's size is the count.
+fn open_files(process: &Process) -> std::io::Result<u64> {
+    match fs::metadata(process.path("fd"))?.len() {
+        0 => Ok(fs::read_dir(process.path("fd"))?.count() as u64),
+        count => Ok(count),
+    }
+}

@@ -1,0 +1,29 @@
+//! Lets JVMs pay for their first recording one at a time, so that a fleet never slows all at once.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use crate::recorder::TIMEOUT;
+
+/// When the current turn began.
+#[derive(Default)]
+pub(crate) struct Turnstile(Mutex<Option<Instant>>);
+
+pub(crate) struct Turn<'a>(&'a Turnstile, Instant);
+
+impl Turnstile {
+    /// `None` while it is another's turn. One that takes too long loses it: a frozen JVM must not
+    /// hold up the others.
+    pub fn enter(&self) -> Option<Turn<'_>> {
+        let mut taken = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let free = taken.is_none_or(|since| since.elapsed() > TIMEOUT);
+        free.then(|| Turn(self, *taken.insert(Instant::now())))
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut taken = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
+        taken.take_if(|since| *since == self.1);
+    }
+}
