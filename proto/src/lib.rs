@@ -6,6 +6,7 @@
 
 mod decode;
 mod encode;
+pub mod framing;
 
 pub use decode::{InvalidBatch, decode};
 pub use encode::encode;

@@ -3,6 +3,7 @@
 
 use std::convert::Infallible;
 
+use heapgauge_proto::framing::{BATCH_FIELD, Prefix};
 use heapgauge_proto::v1::ingest_service_server::SERVICE_NAME;
 use heapgauge_proto::v1::{SendRequest, SendResponse};
 use http_body::Frame;
@@ -23,9 +24,6 @@ use tower::ServiceExt;
 use crate::now_ns;
 use crate::spool::Packed;
 
-/// The number of `SendRequest.batch`.
-const BATCH_FIELD: u32 = 2;
-
 /// One gRPC message. zstd reads frames that follow each other as one text, so a small frame with the
 /// request's other fields goes before the batch's own.
 pub(super) fn message(ticket: u64, batch: &Packed) -> Vec<u8> {
@@ -33,8 +31,8 @@ pub(super) fn message(ticket: u64, batch: &Packed) -> Vec<u8> {
     encode_key(BATCH_FIELD, WireType::LengthDelimited, &mut fields);
     encode_varint(batch.length as u64, &mut fields);
     let head = zstd::bulk::compress(&fields, 1).expect("writing to memory does not fail");
-    let (compressed, length) = ([1], (head.len() + batch.frame.len()) as u32);
-    [&compressed[..], &length.to_be_bytes(), &head, &batch.frame].concat()
+    let prefix = Prefix { is_compressed: true, length: (head.len() + batch.frame.len()) as u32 };
+    [&prefix.to_bytes()[..], &head, &batch.frame].concat()
 }
 
 pub(super) async fn open(

@@ -14,6 +14,7 @@ use axum::extract::Request;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use heapgauge_model::limits::{BATCH_BYTES, ENTRIES};
+use heapgauge_proto::framing::{BATCH_FIELD, Prefix};
 use heapgauge_proto::v1::SendRequest;
 use prost::Message;
 use tokio::io::AsyncReadExt;
@@ -36,9 +37,6 @@ const TRANSFER_TIME: Duration = Duration::from_secs(30);
 
 /// A message that had to be awaited for this long was not lying in a buffer.
 const AWAITED: Duration = Duration::from_millis(100);
-
-/// The number of `SendRequest.batch`.
-const BATCH_FIELD: u32 = 2;
 
 #[derive(Clone)]
 pub(super) struct Gate {
@@ -64,10 +62,10 @@ pub(super) struct Admitted {
     pub turn: OwnedSemaphorePermit,
 }
 
-/// The messages of one stream. Each has a flag for compression, a length in four bytes, and a body.
+/// The messages of one stream. [`heapgauge_proto::framing`] says why tonic does not read them.
 pub(super) struct Messages {
     gate: Gate,
-    source: StreamReader<BoxStream<'static, io::Result<Bytes>>, Bytes>,
+    stream: StreamReader<BoxStream<'static, io::Result<Bytes>>, Bytes>,
     expand: fn(&[u8]) -> io::Result<Vec<u8>>,
     first: bool,
 }
@@ -82,19 +80,21 @@ impl Messages {
             Some(b"gzip") => gunzip,
             Some(_) => return Err(Status::unimplemented("grpc-encoding must be zstd or gzip")),
         };
-        let source = request.into_body().into_data_stream().map_err(io::Error::other).boxed();
-        Ok(Self { gate, source: StreamReader::new(source), expand, first: true })
+        let chunks = request.into_body().into_data_stream().map_err(io::Error::other).boxed();
+        Ok(Self { gate, stream: StreamReader::new(chunks), expand, first: true })
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Admitted>, Status> {
         let asked = Instant::now();
-        let mut flag = [0];
-        if self.source.read(&mut flag).await? == 0 {
+        let mut prefix = [0; Prefix::BYTES];
+        let arrived = self.stream.read(&mut prefix).await?;
+        if arrived == 0 {
             return Ok(None);
         }
         let fresh = std::mem::take(&mut self.first) || asked.elapsed() >= AWAITED;
         let arrived_ns = fresh.then(now_ns);
-        let length = self.source.read_u32().await?;
+        self.stream.read_exact(&mut prefix[arrived..]).await?;
+        let Prefix { is_compressed, length } = Prefix::from_bytes(prefix);
         if length as usize > BATCH_BYTES {
             let limit = format!("the message has {length} bytes; the limit is {BATCH_BYTES}");
             return Err(Status::out_of_range(limit));
@@ -103,10 +103,10 @@ impl Messages {
         let _room = self.gate.room.acquire_many(length).await;
         let mut body = vec![0; length as usize];
         let slow = |_| Status::deadline_exceeded(format!("a message may take {TRANSFER_TIME:?}"));
-        timeout(TRANSFER_TIME, self.source.read_exact(&mut body)).await.map_err(slow)??;
+        timeout(TRANSFER_TIME, self.stream.read_exact(&mut body)).await.map_err(slow)??;
 
         let turn = self.gate.turns.clone().acquire_owned().await.expect("the gate never closes");
-        if flag != [0] {
+        if is_compressed {
             body = (self.expand)(&body).map_err(|cause| {
                 let limit = format!("the limit of {BATCH_BYTES} bytes");
                 Status::out_of_range(format!("cannot expand the message within {limit}: {cause}"))
