@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod agent;
+mod atomic_file;
 mod backoff;
 mod clock;
 mod credentials;
@@ -20,6 +21,7 @@ mod spool;
 mod stop;
 
 pub use agent::{Agent, Config, Error};
+pub use atomic_file::write_atomically;
 pub use clock::now_ns;
 pub use credentials::{InvalidToken, parse_token};
 pub use run::Run;

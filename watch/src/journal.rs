@@ -10,7 +10,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use heapgauge_delivery::{Agent, Run};
+use heapgauge_delivery::{Agent, Run, write_atomically};
 use heapgauge_jfr::Position;
 use heapgauge_model::{Batch, Batcher, End, EndReason, Instance};
 use prost::Message;
@@ -159,14 +159,12 @@ impl Entry {
     }
 
     fn write(self, path: &Path) -> io::Result<()> {
-        let (folder, draft) = (path.parent().unwrap_or(path), path.with_extension("draft"));
+        let folder = path.parent().unwrap_or(path);
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let mut encoder = zstd::Encoder::new(File::create(&draft)?, 1)?;
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
         encoder.include_checksum(true)?;
         encoder.write_all(&self.encode_to_vec())?;
-        encoder.finish()?.sync_data()?;
-        fs::rename(draft, path)?;
-        File::open(folder)?.sync_all()
+        write_atomically(path, &encoder.finish()?, 0o600)
     }
 
     fn decoded(&self) -> impl Iterator<Item = Batch> {

@@ -9,13 +9,11 @@ mod observer;
 mod tap;
 mod views;
 
-use std::fs::Permissions;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use heapgauge_delivery::now_ns;
+use heapgauge_delivery::{now_ns, write_atomically};
 use heapgauge_model::Batcher;
 
 use self::link::Link;
@@ -37,13 +35,7 @@ pub fn write_probe(path: &Path) -> io::Result<()> {
     if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
         return Err(io::Error::other("it is there already, and is not a regular file"));
     }
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().filter(|folder| folder.is_dir()).ok_or(io::ErrorKind::NotFound)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(heapgauge_probe::LIBRARY)?;
-    draft.as_file().set_permissions(Permissions::from_mode(0o755))?;
-    draft.persist(&path)?;
-    Ok(())
+    write_atomically(path, heapgauge_probe::LIBRARY, 0o755)
 }
 
 pub(crate) struct Probe<'a> {

@@ -10,10 +10,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use crate::atomic_file::{remove_drafts, write_atomically};
 use crate::now_ns;
 
 const EXTENSION: &str = "batch";
@@ -48,6 +49,7 @@ impl Slot {
             }
         };
         let mut slot = Self { folder, root: root.to_owned(), last_key: 0, lock };
+        remove_drafts(&slot.folder);
         let mut files = list(&slot.folder)?;
         for entry in fs::read_dir(root)? {
             let other = entry?.path();
@@ -72,6 +74,7 @@ impl Slot {
     fn adopt(&self, other: &Path, files: &mut BTreeMap<u64, u64>) -> io::Result<()> {
         // A slot that is in use, or that another user owns, is not ours to empty.
         let Ok(Some(_lock)) = try_lock(other) else { return Ok(()) };
+        remove_drafts(other);
         for (old_key, size) in list(other)? {
             let key = (old_key..).find(|key| !files.contains_key(key)).unwrap_or(old_key);
             fs::rename(path(other, old_key), path(&self.folder, key))?;
@@ -88,12 +91,7 @@ impl Slot {
 
     /// Creates or replaces a file, whole or not at all, and returns the space that it takes.
     pub(super) fn write(&self, key: u64, bytes: &[u8]) -> io::Result<u64> {
-        let draft = self.folder.join("draft");
-        let mut file = File::create(&draft)?;
-        file.write_all(bytes)?;
-        file.sync_data()?;
-        fs::rename(draft, path(&self.folder, key))?;
-        File::open(&self.folder)?.sync_all()?;
+        write_atomically(&path(&self.folder, key), bytes, 0o600)?;
         Ok(size_on_disk(bytes.len() as u64))
     }
 

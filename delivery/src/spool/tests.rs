@@ -153,7 +153,7 @@ fn a_file_that_cannot_be_read_for_now_or_by_this_release_is_kept() {
     let (root, mut spool) = spool_with(LIVE, 3, u64::MAX);
     let files = files(root.path().join("0"));
     let [_, later, locked] = [0, 1, 2].map(|index| fs::read(&files[index]).unwrap());
-    fs::write(&files[1], [b"HGSP\x02", &later[5..]].concat()).unwrap();
+    fs::write(&files[1], [b"HGSP\x02\0a new field", &later[6..]].concat()).unwrap();
     fs::remove_file(&files[2]).unwrap();
     fs::create_dir(&files[2]).unwrap();
     assert_eq!(names(&drain(&mut spool)), [(0, 0)]);
@@ -169,9 +169,19 @@ fn a_file_that_cannot_be_read_for_now_or_by_this_release_is_kept() {
 #[test]
 fn a_batch_that_cannot_be_written_is_still_reported() {
     let (root, mut spool) = spool_with(LIVE, 0, u64::MAX);
-    fs::create_dir(root.path().join("0/draft")).unwrap();
+    fs::rename(root.path().join("0"), root.path().join("away")).unwrap();
     (0..2).for_each(|sequence| spool.push_evicting(Prepared::new(&batch(LIVE, sequence))));
     assert_eq!(names(&drain(&mut spool)), [(0, 2)]);
+}
+
+#[test]
+fn a_file_that_a_killed_agent_had_half_written_is_removed() {
+    let (root, spool) = spool_with(LIVE, 1, u64::MAX);
+    let draft = root.path().join("0/draftAb12Cd");
+    fs::write(&draft, "HGSP").unwrap();
+    drop(spool);
+    assert_eq!(Spool::open(root.path(), u64::MAX).unwrap().len(), 1);
+    assert!(!draft.exists());
 }
 
 #[test]
