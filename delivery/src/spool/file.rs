@@ -7,8 +7,13 @@
 //! Integers are little-endian. The notice is a protobuf `Batch`, empty for a batch that has none,
 //! and the checksum is its XXH3-64. The batch is a protobuf `Batch` in a checksummed zstd frame.
 //! A file that ends after the checksum is a notice alone.
+//!
+//! No checksum of format 1 covers the version. So a file that is a whole format 1 file in all but its
+//! version is taken to be one, with that field damaged. Any other file with a version from 2 to 255
+//! is a newer release's, and is kept for that release. A later format must stay in that range.
 
 use std::io::{self, Read, Write};
+use std::ops::RangeInclusive;
 
 use heapgauge_model::{Batch, limits};
 use heapgauge_proto::{encode, v1};
@@ -19,6 +24,7 @@ use super::notice::Notice;
 
 const MAGIC: [u8; 4] = *b"HGSP";
 const VERSION: u16 = 1;
+const LATER_VERSIONS: RangeInclusive<u16> = VERSION + 1..=255;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 /// Leaves room for the request that wraps a batch.
@@ -101,14 +107,31 @@ pub(super) fn read_batch(file: &[u8]) -> io::Result<Option<Packed>> {
     Packed::checked(compressed).map(Some)
 }
 
-/// Gives a file whose head is damaged a new one, if its batch is still whole.
+/// Repairs the part of a file before its batch, if that part is damaged and the batch is still whole.
 pub(super) fn mend(file: Vec<u8>) -> Vec<u8> {
-    let mended = || {
-        split(&file).err().filter(|error| error.kind() != io::ErrorKind::Unsupported)?;
-        let start = file.windows(ZSTD_MAGIC.len()).position(|bytes| bytes == ZSTD_MAGIC)?;
-        Some(Prepared::new(&Packed::checked(&file[start..]).ok()?.unpack()?).bytes)
+    let mended = match split(&file) {
+        Ok(_) => None,
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => with_our_version(&file),
+        Err(_) => with_our_version(&file).or_else(|| with_new_head(&file)),
     };
-    mended().unwrap_or(file)
+    mended.unwrap_or(file)
+}
+
+/// The file with only its version replaced, if that makes it a valid file of our format. The batch's
+/// bytes are not touched, so fields that only a newer release knows still reach the server.
+fn with_our_version(file: &[u8]) -> Option<Vec<u8>> {
+    let (_, rest) = file.strip_prefix(&MAGIC)?.split_first_chunk::<2>()?;
+    let mended = [&MAGIC[..], &VERSION.to_le_bytes(), rest].concat();
+    let is_valid = match read_batch(&mended).ok()? {
+        Some(batch) => batch.unpack().is_some(),
+        None => read_notice(&mended).ok()?.is_some(),
+    };
+    is_valid.then_some(mended)
+}
+
+fn with_new_head(file: &[u8]) -> Option<Vec<u8>> {
+    let start = file.windows(ZSTD_MAGIC.len()).position(|bytes| bytes == ZSTD_MAGIC)?;
+    Some(Prepared::new(&Packed::checked(&file[start..]).ok()?.unpack()?).bytes)
 }
 
 /// The notice and the compressed batch.
@@ -119,7 +142,10 @@ fn split(file: &[u8]) -> io::Result<(&[u8], &[u8])> {
     let version = u16::from_le_bytes(*version);
     if version != VERSION {
         let message = format!("its format is {version}, and this agent reads {VERSION}");
-        return Err(io::Error::new(io::ErrorKind::Unsupported, message));
+        return Err(match LATER_VERSIONS.contains(&version) {
+            true => io::Error::new(io::ErrorKind::Unsupported, message),
+            false => io::Error::other(message),
+        });
     }
     let (length, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
     let length = u32::from_le_bytes(*length) as usize;

@@ -136,6 +136,38 @@ fn a_whole_batch_behind_a_damaged_head_is_sent_or_counted() {
 }
 
 #[test]
+fn a_batch_or_a_notice_with_a_damaged_version_is_sent_and_deleted() {
+    for version in [[0, 0], [2, 0], [0x41, 0], [1, 0x80]] {
+        let (root, spool) = spool_with(LIVE, 2, FILE);
+        drop(spool);
+        for file in files(root.path().join("0")) {
+            let mut bytes = fs::read(&file).unwrap();
+            bytes[4..6].copy_from_slice(&version);
+            fs::write(file, bytes).unwrap();
+        }
+        let sent = drain(&mut Spool::open(root.path(), FILE).unwrap());
+        assert_eq!(names(&sent), [(1, 0), (0, 1)], "{version:?}");
+        assert_eq!(sent[0], batch(LIVE, 1));
+        assert_eq!(files(root.path().join("0")).len(), 0);
+    }
+}
+
+#[test]
+fn an_unreadable_file_is_kept_only_if_a_later_release_can_have_its_version() {
+    for (version, kept) in [(2u16, 1), (255, 1), (0, 0), (256, 0)] {
+        let (root, mut spool) = spool_with(LIVE, 1, u64::MAX);
+        let file = files(root.path().join("0")).remove(0);
+        let clean = fs::read(&file).unwrap();
+        let head = file::write_notice(&file::read_notice(&clean).unwrap().unwrap());
+        let other = [b"HGSP", &version.to_le_bytes()[..], &head[6..], b"another encoding"].concat();
+        fs::write(&file, &other).unwrap();
+        assert!(drain(&mut spool).is_empty());
+        assert_eq!((spool.len(), spool.tally().lost), (kept, 1 - kept as u64), "{version}");
+        assert_eq!(fs::read(&file).ok(), (kept == 1).then_some(other));
+    }
+}
+
+#[test]
 fn a_file_that_cannot_be_read_for_now_is_not_evicted_uncounted() {
     let (root, mut spool) = spool_with(LIVE, 2, 2 * FILE);
     let (oldest, away) = (files(root.path().join("0")).remove(0), root.path().join("away"));
