@@ -8,6 +8,5 @@ pub mod import;
 pub mod probe;
 pub mod scenarios;
 pub mod simulate;
-pub mod table;
 #[cfg(target_os = "linux")]
 pub mod watch;

@@ -5,7 +5,7 @@ pub mod text;
 
 use std::io::{self, Write};
 
-use heapgauge_terminal::is_command;
+use heapgauge_terminal::{Table, is_command};
 
 /// A titled part of the output. All its text is users' text until a renderer has escaped it.
 #[derive(Default)]
@@ -17,15 +17,6 @@ pub struct Section {
     pub notes: Vec<String>,
     /// Reasons to read the table with care.
     pub warnings: Vec<String>,
-}
-
-/// Figures, and a last column of text, which can be long.
-pub struct Table {
-    pub header: Vec<String>,
-    /// The first columns hold figures, and are aligned to the right.
-    pub figure_columns: usize,
-    pub rows: Vec<Vec<String>>,
-    pub total: Option<Vec<String>>,
 }
 
 /// A finding.

@@ -9,9 +9,10 @@ pub mod live;
 
 use heapgauge_model::human::last_names;
 use heapgauge_server::answers::{Mainly, Summary, Time, Warning, WarningCode};
+use heapgauge_terminal::Table;
 use serde::Serialize;
 
-use crate::page::{Section, Table};
+use crate::page::Section;
 
 const NOTHING_OBSERVED: &str = "Nothing was observed in this range.";
 
@@ -30,7 +31,7 @@ fn summary<Row>(
         0 => NOTHING_OBSERVED,
         _ => "None were seen.",
     };
-    let table = Table { header, figure_columns, rows, total };
+    let table = Table { rows, total, ..Table::new(header, 0..figure_columns) };
     Section {
         title,
         warnings: warnings(&summary.warnings),

@@ -9,6 +9,7 @@ mod logs;
 pub mod moment;
 mod printable;
 mod signals;
+mod table;
 pub mod values;
 
 pub use connection::{ConnectionFlags, tokens_in};
@@ -17,3 +18,4 @@ pub use flags::{bad_usage, parse_flags};
 pub use logs::LogFlags;
 pub use printable::{is_command, printable};
 pub use signals::on_termination;
+pub use table::Table;

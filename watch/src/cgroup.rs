@@ -4,8 +4,10 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use heapgauge_model::{Batcher, Reading, limits};
+use procfs_core::process::MountInfo;
+use procfs_core::{FromRead, ProcessCGroups};
 
-use crate::process::{Fields, Process, read_text, within};
+use crate::process::{Process, read_text, within};
 
 const USAGE: [&str; 2] = ["memory.current", "memory.usage_in_bytes"];
 
@@ -105,22 +107,21 @@ impl Group {
 
     /// Finds a controller's folder from a process's `cgroup` file and the `mountinfo` of `root`.
     fn find(membership: &str, mounts: &str, root: &Path, controller: &str) -> Option<Self> {
-        let has_controller = |list: &str| list.split(',').any(|name| name == controller);
-        let groups =
-            || membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-        let version_1 = groups().find(|(controllers, _)| has_controller(controllers));
-        let (_, path) =
-            version_1.or_else(|| groups().find(|(controllers, _)| controllers.is_empty()))?;
-        mounts.lines().find_map(|line| {
-            let (mount, filesystem) = line.split_once(" - ")?;
-            let matches = match filesystem.split(' ').collect::<Vec<_>>()[..] {
-                ["cgroup", _, options] => version_1.is_some() && has_controller(options),
-                ["cgroup2", ..] => version_1.is_none(),
-                _ => false,
-            };
-            let mut paths = mount.split(' ').skip(3).filter(|_| matches);
-            let below = Path::new(path).strip_prefix(paths.next()?).ok()?;
-            let open_mount = File::open(root.join(paths.next()?.trim_start_matches('/'))).ok()?;
+        let groups = ProcessCGroups::from_read(membership.as_bytes()).ok()?.0;
+        let version_1 =
+            groups.iter().find(|group| group.controllers.iter().any(|name| name == controller));
+        let group =
+            version_1.or_else(|| groups.iter().find(|group| group.controllers.is_empty()))?;
+        // A Kubernetes node has thousands of mounts, so they are parsed one at a time.
+        let mounts = mounts.lines().filter_map(|line| MountInfo::from_line(line).ok());
+        let mut mounts = mounts.filter(|mount| match version_1 {
+            Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller),
+            None => mount.fs_type == "cgroup2",
+        });
+        mounts.find_map(|info| {
+            let below = Path::new(&group.pathname).strip_prefix(&info.root).ok()?;
+            let open_mount =
+                File::open(root.join(info.mount_point.strip_prefix("/").ok()?)).ok()?;
             let mount = within(&open_mount, "");
             let folder = mount.join(below);
             // A group outside our cgroup namespace shows as a path that climbs out of it.
@@ -130,6 +131,15 @@ impl Group {
                 folder,
             })
         })
+    }
+}
+
+/// A control group's file of `name value` lines.
+struct Fields(String);
+
+impl Fields {
+    fn number(&self, name: &str) -> Option<u64> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
     }
 }
 

@@ -46,8 +46,7 @@ impl Dumps {
         if self.due.is_some_and(|due| asked < due) {
             return None;
         }
-        let threads =
-            jvm.process.status().ok()?.number("Threads").filter(|&n| n <= MOST_THREADS)?;
+        let threads = Some(jvm.process.status().ok()?.threads).filter(|&n| n <= MOST_THREADS)?;
         if self.due.is_none()
             && asked < self.began + STOP_FOR_A_THREAD * threads as u32 * COST_PARTS
         {

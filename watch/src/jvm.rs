@@ -12,7 +12,7 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 
 use crate::perf_data::{Counters, PerfData};
-use crate::process::{Fields, Process, within};
+use crate::process::{Process, within};
 use crate::refusal::Refusal;
 
 /// SIGQUIT's bit in a mask of signals.
@@ -40,9 +40,8 @@ pub(crate) struct Jvm<'a> {
 impl<'a> Jvm<'a> {
     pub fn inspect(process: &'a Process) -> Result<Self, Refusal> {
         let status = process.status().map_err(|_| Refusal::Ended)?;
-        let effective =
-            |name| status.words(name).nth(1).and_then(|id| id.parse().ok()).unwrap_or(0);
-        let owner = (effective("Uid"), effective("Gid"));
+        let owner = (status.euid, status.egid);
+        // A JVM has thousands of mappings and only a few names matter, so the text is not parsed.
         let maps = match process.read("maps") {
             _ if process.has_ended() => return Err(Refusal::Ended),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
@@ -57,7 +56,7 @@ impl<'a> Jvm<'a> {
         if !maps.contains("/libjvm.so") {
             return Err(if launched { Refusal::Starting } else { Refusal::NotJvm });
         }
-        let own_pid = status.words("NSpid").last().and_then(|pid| pid.parse().ok());
+        let own_pid = status.nspid.and_then(|pids| u64::try_from(*pids.last()?).ok());
         let own_pid = own_pid.unwrap_or(process.pid.into());
         let perf_data = PerfData::open(process, own_pid, &maps);
         Ok(Self { process, owner, own_pid, perf_data, launched })
@@ -124,7 +123,7 @@ impl<'a> Jvm<'a> {
         // This thread starts after the handler is installed, and not at all under -Xrs.
         let dispatches = self.thread_age("Signal Dispatcher").is_some();
         let status = self.process.status()?;
-        if !dispatches || !catches_sigquit(&status) {
+        if !dispatches || status.sigcgt & SIGQUIT == 0 {
             let early = self.perf_data.is_none() && self.age() < 10 * START_UP;
             return Err(if early { Refusal::Starting } else { Refusal::NoSignalHandler });
         }
@@ -134,9 +133,7 @@ impl<'a> Jvm<'a> {
 
     /// Whether a signal or a debugger holds it.
     pub fn is_stopped(&self) -> bool {
-        self.process
-            .status()
-            .is_ok_and(|status| matches!(status.words("State").next(), Some("T" | "t")))
+        self.process.status().is_ok_and(|status| status.state.starts_with(['T', 't']))
     }
 
     /// The folder that Flight Recorder will make its repository in, as far as the options show.
@@ -179,11 +176,6 @@ fn kernel_names(name: &str) -> [String; 2] {
         return [name.into(), name.into()];
     }
     [name[..15].into(), format!("{}..{}", &name[..7], &name[name.len() - 6..])]
-}
-
-fn catches_sigquit(status: &Fields) -> bool {
-    let mask = status.words("SigCgt").next().and_then(|mask| u64::from_str_radix(mask, 16).ok());
-    mask.is_some_and(|mask| mask & SIGQUIT != 0)
 }
 
 /// Refuses the versions whose recorder cannot be driven from outside.

@@ -11,6 +11,7 @@ use crate::cgroup::Cgroup;
 use crate::distress::Distress;
 use crate::jvm::Jvm;
 use crate::perf_data::Collections;
+use crate::process::kib_to_bytes;
 use crate::recorder::TIMEOUT;
 
 /// The JVM spends at most one part in this many on telling us about its native heap.
@@ -75,7 +76,7 @@ impl Memory {
 
         let (oom_kills, counters) = (cgroup.oom_kills(), jvm.counters());
         // A process that is dying has no memory, and its kill must still be news when it has died.
-        let Some(status) = jvm.process.status().ok().filter(|s| s.bytes("VmRSS").is_some()) else {
+        let Some(status) = jvm.process.status().ok().filter(|s| s.vmrss.is_some()) else {
             return;
         };
         self.oom_kills = oom_kills;
@@ -87,8 +88,8 @@ impl Memory {
         let counted = |name| unless_recorded(counters.number(name));
         let metaspace = metaspace.or(counted("sun.gc.metaspace.capacity"));
 
-        let swap = status.bytes("VmSwap");
-        let private = status.bytes("RssAnon").map(|resident| resident + swap.unwrap_or(0));
+        let swap = kib_to_bytes(status.vmswap);
+        let private = kib_to_bytes(status.rssanon).map(|resident| resident + swap.unwrap_or(0));
         // ZGC's heap is shared memory, so it is no part of what is private.
         let private_heap = match counters.collector().or(tail.and_then(Tail::collector)) {
             Some("ZGC") => Some(0),
@@ -106,10 +107,10 @@ impl Memory {
         let native_heap = self.native_heap.filter(|_| native_heap_read);
         let time_ns = now_ns();
         for (name, value) in [
-            ("rss_bytes", status.bytes("VmRSS")),
-            ("rss_file_bytes", status.bytes("RssFile")),
+            ("rss_bytes", kib_to_bytes(status.vmrss)),
+            ("rss_file_bytes", kib_to_bytes(status.rssfile)),
             ("swap_bytes", swap),
-            ("os_threads", status.number("Threads")),
+            ("os_threads", Some(status.threads)),
             ("heap_used_bytes", counters.heap_used_bytes()),
             ("heap_max_bytes", unless_recorded(counters.heap_max_bytes())),
             ("metaspace_used_bytes", counted("sun.gc.metaspace.used")),
@@ -145,7 +146,7 @@ impl Memory {
             .process
             .status()
             .ok()
-            .and_then(|status| status.bytes("VmRSS"))
+            .and_then(|status| kib_to_bytes(status.vmrss))
             .unwrap_or(0);
         let is_early = |(asked, took, rss_then): (Instant, Duration, u64)| {
             let is_urgent = is_exhausted || rss_bytes > rss_then + URGENT_GROWTH_BYTES;

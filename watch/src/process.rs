@@ -2,6 +2,9 @@
 //!
 //! Everything is read through an open `/proc/PID` folder. Once the process has gone, that folder
 //! stays empty, whoever gets the pid next.
+//!
+//! `procfs-core` parses the files, but we read them. The `procfs` crate's own reader fails on a whole
+//! file for one byte that is not UTF-8, such as a thread name that the kernel cut within a character.
 
 use std::fs::{self, File};
 use std::io;
@@ -9,6 +12,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use procfs_core::FromRead;
+use procfs_core::process::{Stat, Status};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -24,10 +29,6 @@ pub(crate) struct Process {
     handle: OwnedFd,
 }
 
-/// The `Name: value` or `name value` lines of a file in `/proc` or a cgroup.
-#[derive(Debug)]
-pub(crate) struct Fields(pub String);
-
 impl Process {
     pub fn open(pid: u32) -> io::Result<Self> {
         let folder = File::open(format!("/proc/{pid}"))?;
@@ -35,8 +36,7 @@ impl Process {
         let handle = rustix::process::pidfd_open(id, PidfdFlags::empty())?;
         let mut process = Self { pid, start_ticks: 0, folder, handle };
         // That the folder still answers proves that both handles are on the same process.
-        process.start_ticks =
-            start_ticks(&process.read("stat")?).ok_or(io::ErrorKind::InvalidData)?;
+        process.start_ticks = process.parse::<Stat>("stat")?.starttime;
         Ok(process)
     }
 
@@ -49,8 +49,12 @@ impl Process {
         read_text(&self.path(name))
     }
 
-    pub fn status(&self) -> io::Result<Fields> {
-        self.read("status").map(Fields)
+    pub fn parse<T: FromRead>(&self, name: &str) -> io::Result<T> {
+        parse_file(&self.path(name))
+    }
+
+    pub fn status(&self) -> io::Result<Status> {
+        self.parse("status")
     }
 
     /// Opens a path as the process sees it. Its links cannot lead out of the process's own root.
@@ -70,9 +74,8 @@ impl Process {
     /// The age of a thread that the kernel knows by one of these names, if it has one.
     pub fn thread_age(&self, names: &[String]) -> Option<Duration> {
         let tasks = fs::read_dir(self.path("task")).ok()?.flatten();
-        let mut stats = tasks.filter_map(|task| read_text(&task.path().join("stat")).ok());
-        let names: Vec<_> = names.iter().map(|name| format!(" ({name}) ")).collect();
-        start_ticks(&stats.find(|stat| names.iter().any(|name| stat.contains(name)))?).map(age)
+        let mut stats = tasks.filter_map(|task| parse_file::<Stat>(&task.path().join("stat")).ok());
+        stats.find(|stat| names.contains(&stat.comm)).map(|stat| age(stat.starttime))
     }
 
     pub fn age(&self) -> Duration {
@@ -106,10 +109,6 @@ pub(crate) fn try_lock(file: &File) -> bool {
     !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
 }
 
-fn start_ticks(stat: &str) -> Option<u64> {
-    stat.rsplit(')').next()?.split_whitespace().nth(19)?.parse().ok()
-}
-
 fn age(start_ticks: u64) -> Duration {
     let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
     let start_ms = start_ticks * 1000 / rustix::param::clock_ticks_per_second();
@@ -129,26 +128,23 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
 }
 
-impl Fields {
-    /// The words after a name.
-    pub fn words(&self, name: &str) -> impl Iterator<Item = &str> {
-        let value = |line| str::strip_prefix(line, name)?.strip_prefix([':', ' ']);
-        self.0.lines().find_map(value).unwrap_or_default().split_whitespace()
-    }
+fn parse_file<T: FromRead>(path: &Path) -> io::Result<T> {
+    // The parser's own message asks for a bug report, but a dying process just has empty files.
+    T::from_read(read_text(path)?.as_bytes()).map_err(|_| io::ErrorKind::InvalidData.into())
+}
 
-    pub fn number(&self, name: &str) -> Option<u64> {
-        self.words(name).next()?.parse().ok()
-    }
-
-    /// A size that the file gives in KiB.
-    pub fn bytes(&self, name: &str) -> Option<u64> {
-        self.number(name)?.checked_mul(1024)
-    }
+/// Converts a size from a [`Status`], which gives KiB.
+pub(crate) fn kib_to_bytes(kib: Option<u64>) -> Option<u64> {
+    kib?.checked_mul(1024)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
+    use std::ffi::OsStr;
+    use std::io::Read;
+    use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::process::CommandExt;
+    use std::process::{Command, Stdio};
 
     use super::*;
 
@@ -157,10 +153,29 @@ mod tests {
         let mut child = Command::new("sleep").arg("60").spawn().unwrap();
         let process = Process::open(child.id()).unwrap();
         assert!(!process.has_ended());
-        assert_eq!(process.status().unwrap().number("Pid"), Some(child.id().into()));
+        assert_eq!(process.status().unwrap().pid as u32, child.id());
         child.kill().unwrap();
         assert!(process.wait(Duration::from_secs(60)));
         child.wait().unwrap();
         assert!(process.status().is_err() && process.send_sigquit().is_err());
+    }
+
+    #[test]
+    fn a_process_whose_name_is_not_utf8_can_be_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let program = folder.path().join(OsStr::from_bytes(b"a) (b:\xe6\x97"));
+        std::os::unix::fs::symlink("/bin/sh", &program).unwrap();
+        let mut command = Command::new(program);
+        command
+            .arg0("sh")
+            .args(["-c", "echo; read line"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        let process = Process::open(child.id()).unwrap();
+        assert_eq!(process.status().unwrap().threads, 1);
+        assert!(process.thread_age(&["a) (b:\u{fffd}".into()]).is_some());
+        child.wait().unwrap();
     }
 }

@@ -2,7 +2,10 @@
 //! while the JVM has disk space and file descriptors to spare, and stop well before it has not.
 
 use std::fs::{self, File};
+use std::io;
 use std::time::{Duration, Instant};
+
+use procfs_core::process::{LimitValue, Limits};
 
 use crate::process::Process;
 use crate::refusal::Refusal;
@@ -33,7 +36,7 @@ impl Disk {
     /// Whether there is room to go on recording into `folder`, or with `starting`, to begin.
     pub fn check(&mut self, folder: &File, starting: bool) -> Result<(), Refusal> {
         let margin = if starting { 2 } else { 1 };
-        let disk = rustix::fs::fstatvfs(folder).map_err(std::io::Error::from)?;
+        let disk = rustix::fs::fstatvfs(folder).map_err(io::Error::from)?;
         // File systems that have no fixed size, or no fixed number of inodes, report a total of 0.
         let free =
             if disk.f_blocks > 0 { disk.f_bavail.saturating_mul(disk.f_frsize) } else { u64::MAX };
@@ -62,13 +65,16 @@ impl Disk {
 /// Whether the process has descriptors enough to go on recording, or with `starting`, to begin.
 pub(crate) fn check_descriptors(process: &Process, starting: bool) -> Result<(), Refusal> {
     let margin = if starting { 2 } else { 1 };
-    let limits = process.read("limits")?;
-    let limit = limits.lines().find_map(|line| line.strip_prefix("Max open files"));
-    if let Some(limit) = limit.and_then(|text| text.split_whitespace().next()?.parse::<u64>().ok())
-    {
+    let limit = match process.parse::<Limits>("limits") {
+        Ok(limits) => limits.max_open_files.soft_limit,
+        // The file is empty while the process is exiting.
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => LimitValue::Unlimited,
+        Err(error) => return Err(error.into()),
+    };
+    if let LimitValue::Value(limit) = limit {
         let most = limit.saturating_sub(margin * (limit / 20).max(16));
         // The size of the table is an upper bound that costs nothing to read.
-        let may_be_over = process.status()?.number("FDSize").is_none_or(|size| size > most);
+        let may_be_over = u64::from(process.status()?.fdsize) > most;
         if may_be_over && open_files(process)? > most {
             return Err(Refusal::NoDescriptors { limit });
         }
@@ -77,7 +83,7 @@ pub(crate) fn check_descriptors(process: &Process, starting: bool) -> Result<(),
 }
 
 /// From Linux 6.2 on, the folder's size is the count.
-fn open_files(process: &Process) -> std::io::Result<u64> {
+fn open_files(process: &Process) -> io::Result<u64> {
     match fs::metadata(process.path("fd"))?.len() {
         0 => Ok(fs::read_dir(process.path("fd"))?.count() as u64),
         count => Ok(count),

@@ -6,7 +6,7 @@ use heapgauge_delivery::now_ns;
 use heapgauge_model::{MemoryChange, TimedEvent, TimedKind};
 
 use crate::attach::Attach;
-use crate::process::Process;
+use crate::process::{Process, kib_to_bytes};
 use crate::recorder::TIMEOUT;
 
 /// A trim that releases less has returned nothing to speak of.
@@ -64,7 +64,7 @@ impl Trimmer {
 
 fn footprint(process: &Process) -> Option<u64> {
     let status = process.status().ok()?;
-    Some(status.bytes("VmRSS")? + status.bytes("VmSwap").unwrap_or(0))
+    Some(kib_to_bytes(status.vmrss)? + kib_to_bytes(status.vmswap).unwrap_or(0))
 }
 
 impl Backoff {

@@ -8,11 +8,10 @@ use anyhow::{anyhow, ensure};
 use clap::Args;
 use heapgauge_delivery::Stop;
 use heapgauge_runtime::{ComparisonRow, compare};
-use heapgauge_terminal::values;
+use heapgauge_terminal::{Table, values};
 use serde_json::json;
 
 use super::scenarios::ScenarioFlags;
-use super::table::Table;
 
 #[derive(Args)]
 #[command(mut_arg("scenario", |scenario| scenario.default_value("equal-counts")))]
@@ -42,25 +41,26 @@ pub fn run(flags: CompareFlags, stop: &Stop) -> anyhow::Result<()> {
     let output = if flags.json {
         format!("{}\n", json!({"seed": seed, "rows": rows}))
     } else {
-        tables(&rows)
+        table(&rows)
     };
     Ok(io::stdout().write_all(output.as_bytes())?)
 }
 
-fn tables(rows: &[ComparisonRow]) -> String {
-    let mut table = Table::new([
+fn table(rows: &[ComparisonRow]) -> String {
+    let header = [
         "TECHNIQUE",
         "SITE",
         "CLASS",
-        ">BYTES",
-        ">TRUE COUNT",
-        ">TRUE SHARE",
-        ">RAW SHARE",
-        ">ESTIMATE",
-        ">95% INTERVAL",
-        ">OVERHEAD",
+        "BYTES",
+        "TRUE COUNT",
+        "TRUE SHARE",
+        "RAW SHARE",
+        "ESTIMATE",
+        "95% INTERVAL",
+        "OVERHEAD",
         "NOTES",
-    ]);
+    ];
+    let mut table = Table::new(header, 3..10);
     for row in rows {
         let mut notes = row.warnings.clone();
         notes.extend(row.site.scalar_replaced.then_some("scalar-replaced when not tracked"));

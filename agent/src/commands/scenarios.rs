@@ -6,10 +6,8 @@ use std::io::{self, Read, Write};
 use anyhow::{Context, bail, ensure};
 use clap::Args;
 use heapgauge_runtime::{Escape, Options, Scenario, SiteReport};
-use heapgauge_terminal::values;
+use heapgauge_terminal::{Table, values};
 use serde_json::json;
-
-use super::table::Table;
 
 #[derive(Args)]
 pub struct ScenariosFlags {
@@ -73,13 +71,13 @@ fn list(as_json: bool) -> String {
             scenarios.map(|one| json!({"name": one.name(), "description": one.description()}));
         return format!("{}\n", json!({"scenarios": rows.collect::<Vec<_>>()}));
     }
-    let mut table = Table::new(["NAME", "SHOWS"]);
+    let mut table = Table::new(["NAME", "SHOWS"], []);
     scenarios.for_each(|one| table.add([one.name().into(), one.description().into()]));
     table.to_string()
 }
 
 fn sites(sites: &[SiteReport]) -> String {
-    let mut table = Table::new(["SITE", ">LINE", "CLASS", ">BYTES", "ESCAPE", "LIVES IN"]);
+    let mut table = Table::new(["SITE", "LINE", "CLASS", "BYTES", "ESCAPE", "LIVES IN"], [1, 3]);
     for SiteReport { site, line, class, size_bytes, escape, scalar_replaced, .. } in sites {
         let home = match (scalar_replaced, escape) {
             (true, _) => "registers (scalar-replaced)",

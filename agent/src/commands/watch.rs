@@ -6,14 +6,13 @@ use std::time::Duration;
 use clap::{ArgGroup, Args};
 use heapgauge_delivery::Stop;
 use heapgauge_model::Instance;
-use heapgauge_terminal::{bad_usage, values};
+use heapgauge_terminal::{Table, bad_usage, values};
 use heapgauge_watch::{self as watch, Listed, Options};
 use regex::Regex;
 use serde_json::json;
 
 use super::delivery::DeliveryFlags;
 use super::identity::IdentityFlags;
-use super::table::Table;
 
 /// With the labels that the agent finds, this stays within the room that the user's leave.
 const MOST_LABELS_FROM_ENVIRONMENT: usize = 10;
@@ -111,7 +110,7 @@ pub fn list(flags: &JvmsFlags) -> anyhow::Result<()> {
         };
         return Ok(writeln!(out, "{}", json!({"jvms": jvms.iter().map(row).collect::<Vec<_>>()}))?);
     }
-    let mut table = Table::new([">PID", "VERSION", "MAIN", "WATCHABLE"]);
+    let mut table = Table::new(["PID", "VERSION", "MAIN", "WATCHABLE"], [0]);
     for Listed { pid, main, version, obstacle, has_counters, .. } in jvms {
         let [version, main] = [version, main].map(|text| text.unwrap_or_else(|| "-".into()));
         let extent = if has_counters { "counters only" } else { "no" };

@@ -3,11 +3,12 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use heapgauge_server::{REPORT_SCRIPT, REPORT_STYLE};
+use heapgauge_terminal::Table;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Section, Table};
+use super::Section;
 
 /// The report on one service.
 pub struct Part {
@@ -66,7 +67,7 @@ fn section(section: &Section) -> Markup {
 }
 
 fn table(table: &Table) -> Markup {
-    let is_figure = |column| column < table.figure_columns;
+    let is_figure = |column| table.figure_columns.contains(&column);
     let row = |cells: &[String]| {
         html! {
             tr { @for (column, cell) in cells.iter().enumerate() { td.figure[is_figure(column)] { (cell) } } }
@@ -93,7 +94,7 @@ mod tests {
             title: text(),
             table: Some(Table {
                 header: vec![text()],
-                figure_columns: 0,
+                figure_columns: Vec::new(),
                 rows: vec![vec![text()]],
                 total: Some(vec![text()]),
             }),

@@ -4,9 +4,8 @@ use std::env;
 use std::io::{self, IsTerminal};
 
 use heapgauge_terminal::printable;
-use unicode_width::UnicodeWidthStr;
 
-use super::{Card, Section, Table};
+use super::{Card, Section};
 
 const BOLD: &str = "1";
 const RED: &str = "1;31";
@@ -28,7 +27,7 @@ struct Text {
 impl Text {
     fn section(&self, section: &Section) -> String {
         let mut lines = vec![self.paint(BOLD, &section.title)];
-        lines.extend(section.table.iter().flat_map(aligned));
+        lines.extend(section.table.iter().map(|table| table.to_string().trim_end().to_owned()));
         lines.extend(section.cards.iter().flat_map(|card| self.card(card)));
         lines.extend(section.notes.iter().map(|note| printable(note)));
         lines.extend(
@@ -57,25 +56,10 @@ impl Text {
     }
 }
 
-fn aligned(table: &Table) -> Vec<String> {
-    let header: Vec<_> = table.header.iter().map(|name| name.to_uppercase()).collect();
-    let rows = [&header].into_iter().chain(&table.rows).chain(&table.total);
-    let rows: Vec<Vec<_>> =
-        rows.map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..header.len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cell = |(column, cell): (usize, &String)| {
-            let padding = " ".repeat(widths[column] - cell.width());
-            if column < table.figure_columns { padding + cell } else { format!("{cell}{padding}") }
-        };
-        row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
-}
-
 #[cfg(test)]
 mod tests {
+    use heapgauge_terminal::Table;
+
     use super::*;
 
     #[test]
@@ -83,7 +67,7 @@ mod tests {
         let row = |cells: [&str; 3]| cells.map(String::from).to_vec();
         let table = Table {
             header: row(["n", "name", "note"]),
-            figure_columns: 1,
+            figure_columns: vec![0],
             rows: vec![row(["1", "日本語", "wide"]), row(["20", "\x1b[2J\n", ""])],
             total: Some(row(["21", "total", ""])),
         };

@@ -2,9 +2,10 @@
 
 use heapgauge_model::human::{Bytes, Nanoseconds, Percent, Quantity};
 use heapgauge_server::answers::{Compare, Diff, DiffMetric, DiffRow};
+use heapgauge_terminal::Table;
 
 use super::{NOTHING_OBSERVED, key_cells, key_header, name, or_dash, rows_or, strings, warnings};
-use crate::page::{Section, Table};
+use crate::page::Section;
 
 pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
     let value = |value: f64| match (diff.compare, diff.metric) {
@@ -39,7 +40,7 @@ pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
             .concat();
     // Even beside a single row, the total has an interval of its own.
     let (rows, total) = (diff.rows.iter().map(cells).collect(), Some(cells(&diff.total)));
-    let table = Table { header, figure_columns: 4, rows, total };
+    let table = Table { rows, total, ..Table::new(header, 0..4) };
     let mut section = Section {
         title,
         warnings: warnings(&diff.warnings),

@@ -2,9 +2,10 @@
 
 use heapgauge_model::human::{Nanoseconds, Percent, Quantity};
 use heapgauge_server::answers::{CounterRow, Counters, DurationRow, Events, Summary};
+use heapgauge_terminal::Table;
 
 use super::{key_cells, key_header, or_dash, rows_name, strings, time};
-use crate::page::{Section, Table};
+use crate::page::Section;
 
 pub fn section(what: &str, summary: &Summary<DurationRow>, group_by: &str) -> Section {
     let header =
@@ -44,7 +45,7 @@ pub fn longest(events: &Events) -> Section {
         ])
     });
     let header = strings(["Duration", "Time", "Kind", "Service", "Instance", "Name"]);
-    let table = Table { header, figure_columns: 1, rows: rows.collect(), total: None };
+    let table = Table { rows: rows.collect(), ..Table::new(header, [0]) };
     Section { title: "The longest of them".into(), table: Some(table), ..Section::default() }
 }
 
@@ -63,7 +64,7 @@ pub fn collections(counts: &Counters, times: &Counters) -> Option<Section> {
     let header = strings(["Count", "Total", "Collector"]);
     (!rows.is_empty()).then(|| Section {
         title: "Collections, from the JVM's counters".into(),
-        table: Some(Table { header, figure_columns: 2, rows, total: None }),
+        table: Some(Table { rows, ..Table::new(header, 0..2) }),
         notes: vec!["A concurrent collector's time is not all pause.".into()],
         ..Section::default()
     })

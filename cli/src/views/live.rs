@@ -2,9 +2,10 @@
 
 use heapgauge_model::human::{Bytes, Lapse, Quantity};
 use heapgauge_server::answers::{AllocationRow, Change, Live, LiveRow, Suspect};
+use heapgauge_terminal::Table;
 
 use super::{key_cells, key_header, or_dash, rows_name, strings, time};
-use crate::page::{Section, Table};
+use crate::page::Section;
 
 /// `what` is "Live objects" or "Native blocks".
 pub fn sections(what: &str, live: &Live, group_by: &str) -> Vec<Section> {
@@ -51,13 +52,9 @@ pub fn suspects(live: &Live) -> Option<Section> {
         [samples.to_string(), under(*oldest_ns), line.clone(), class.clone(), holder][..columns]
             .to_vec()
     };
-    let table = Table {
-        header: strings(["Objects", "Oldest", "Origin", "Main class", "Held by"])[..columns]
-            .to_vec(),
-        figure_columns: 2,
-        rows: live.suspects.iter().map(cells).collect(),
-        total: None,
-    };
+    let header = ["Objects", "Oldest", "Origin", "Main class", "Held by"].into_iter().take(columns);
+    let table =
+        Table { rows: live.suspects.iter().map(cells).collect(), ..Table::new(header, 0..2) };
     let note = "The JVM picked out these old objects. They do not say how many bytes are held, and a \
                 full cache is among them as a leak is.";
     let table = Some(table).filter(|table| !table.rows.is_empty());
