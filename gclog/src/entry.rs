@@ -74,14 +74,14 @@ pub(crate) struct Stop {
 
 /// The bytes in use in some area before and after a collection, and its size after.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Change {
+pub(crate) struct SizeChange {
     pub before: u64,
     pub after: u64,
     pub capacity: Option<u64>,
 }
 
-impl From<Change> for MemoryChange {
-    fn from(change: Change) -> Self {
+impl From<SizeChange> for MemoryChange {
+    fn from(change: SizeChange) -> Self {
         Self { before_bytes: change.before, after_bytes: change.after }
     }
 }
@@ -89,7 +89,7 @@ impl From<Change> for MemoryChange {
 /// What a collection did to the heap.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Heap {
-    pub whole: Change,
+    pub whole: SizeChange,
     pub generations: Generations,
     pub duration_ns: u64,
     /// Whether it collected everything with every thread stopped.
@@ -100,8 +100,8 @@ pub(crate) struct Heap {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Generations {
-    pub young: Option<Change>,
-    pub old: Option<Change>,
+    pub young: Option<SizeChange>,
+    pub old: Option<SizeChange>,
 }
 
 /// A pause, as a format's reader found it.
@@ -111,6 +111,6 @@ pub(crate) struct Pause<'a> {
     pub cause: Option<&'a str>,
     pub id: Option<u64>,
     pub duration_ns: u64,
-    pub heap: Option<Change>,
+    pub heap: Option<SizeChange>,
     pub generations: Generations,
 }

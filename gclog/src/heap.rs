@@ -7,7 +7,7 @@ use heapgauge_model::HeapLimits;
 use crate::entry::Heap;
 
 #[derive(Debug, Default)]
-pub(crate) struct Sizes {
+pub(crate) struct HeapSizes {
     pub collector: Option<&'static str>,
     /// By the names of their gauges.
     pub limits: BTreeMap<&'static str, u64>,
@@ -16,7 +16,7 @@ pub(crate) struct Sizes {
     old_bytes: Option<u64>,
 }
 
-impl Sizes {
+impl HeapSizes {
     /// The levels after a collection.
     pub fn gauges(&mut self, heap: &Heap) -> impl Iterator<Item = (&'static str, u64)> + use<> {
         let (young, old) = (heap.generations.young, heap.generations.old);

@@ -10,7 +10,7 @@ use heapgauge_model::{Batch, Instance, InstanceError};
 use self::run::Run;
 use crate::entry::{Entry, Stamp};
 use crate::parser::Parser;
-use crate::placement::{Placed, place};
+use crate::placement::{PlacedFile, place};
 use crate::summary::{Assumption, Summary};
 use crate::survey::Survey;
 
@@ -50,7 +50,7 @@ pub enum Error {
 ///
 /// An error comes last, after the batches of all that could be read.
 pub struct Import<R> {
-    files: VecDeque<Placed<R>>,
+    files: VecDeque<PlacedFile<R>>,
     line: u64,
     parser: Parser,
     run: Run,
@@ -90,7 +90,7 @@ impl<R: BufRead> Import<R> {
     }
 
     fn read_line(&mut self) {
-        let Some(Placed { file, .. }) = self.files.front_mut() else { return };
+        let Some(PlacedFile { file, .. }) = self.files.front_mut() else { return };
         let length = self.parser.read_line(&mut file.text).unwrap_or_else(|cause| {
             self.error.get_or_insert(Error::Io { file: file.name.clone(), line: self.line, cause });
             0
@@ -171,12 +171,12 @@ impl<R: BufRead> Import<R> {
             (Some(received_ns), _) => (Assumption::ContainerTimes, received_ns - uptime_ns),
             (_, Some(start_ns)) if self.has_given_start => (Assumption::GivenStart, start_ns),
             (_, start_ns) => {
-                let source = if placed.file.has_own_time {
+                let basis = if placed.file.has_own_time {
                     Assumption::FileTime
                 } else {
                     Assumption::ImportTime
                 };
-                (source, start_ns.unwrap_or(placed.file.modified_ns))
+                (basis, start_ns.unwrap_or(placed.file.modified_ns))
             }
         };
         assumptions.insert(assumption);

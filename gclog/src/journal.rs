@@ -2,7 +2,7 @@
 
 use heapgauge_model::{Extent, TimedEvent, TimedKind, limits};
 
-use crate::entry::{Change, Entry, Heap, Pause, Stamp};
+use crate::entry::{Entry, Heap, Pause, SizeChange, Stamp};
 use crate::names::Names;
 use crate::text::{MILLISECOND, SECOND};
 
@@ -24,12 +24,12 @@ pub(crate) struct Journal {
     /// Rises at each break, which tells a format's reader to forget what it had.
     pub breaks: u64,
     pub names: Names,
-    jvm: Jvm,
+    jvm: SinceBreak,
 }
 
 /// What has been seen since the last break.
 #[derive(Debug, Default)]
-struct Jvm {
+struct SinceBreak {
     stamp: Option<Stamp>,
     collector: Option<&'static str>,
     has_events: bool,
@@ -68,7 +68,7 @@ impl Journal {
     }
 
     pub fn break_off(&mut self) {
-        (self.jvm, self.breaks) = (Jvm::default(), self.breaks + 1);
+        (self.jvm, self.breaks) = (SinceBreak::default(), self.breaks + 1);
         self.entries.push(Entry::Break);
     }
 
@@ -177,7 +177,7 @@ impl Journal {
 
     /// Works out what was allocated since the last collection: what this one found, less what that
     /// one left, plus what was allocated `during` this one.
-    pub fn heap_changed(&mut self, whole: Change, young: Option<Change>, during: i64) {
+    pub fn heap_changed(&mut self, whole: SizeChange, young: Option<SizeChange>, during: i64) {
         let grown = self.jvm.left.map(|left| whole.before as i64 - left as i64 + during);
         // CMS sweeps the old generation between collections, which hides some of the heap's growth.
         let young_grown =

@@ -8,7 +8,7 @@ mod stamps;
 use heapgauge_model::TimedKind;
 
 use self::header::Header;
-use self::record::{Finished, Record};
+use self::record::{ParsedPause, Record};
 use crate::entry::{Entry, Stamp, Stop};
 use crate::journal::Journal;
 use crate::text::{self, SECOND};
@@ -18,7 +18,7 @@ pub(crate) struct Legacy {
     header: Header,
     open: Option<Record>,
     /// G1 gives the sizes of a pause some lines after its record.
-    awaiting_sizes: Option<Finished>,
+    awaiting_sizes: Option<ParsedPause>,
     cycle: Option<Cycle>,
 }
 

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use crate::entry::{Change, Entry, Generations, Pause, Stamp};
+use crate::entry::{Entry, Generations, Pause, SizeChange, Stamp};
 use crate::journal::Journal;
 use crate::text::{self, MILLISECOND};
 
@@ -15,20 +15,20 @@ use crate::text::{self, MILLISECOND};
 pub(crate) struct OpenJ9 {
     /// Whether a tag has been seen that only this format has.
     is_recognised: bool,
-    stop: Option<Stop>,
+    stop: Option<OpenPause>,
     /// When the concurrent cycle began.
     kickoff_ns: Option<i64>,
 }
 
 /// What has been read since every thread was stopped.
 #[derive(Default)]
-struct Stop {
+struct OpenPause {
     name: Option<&'static str>,
     cause: Option<String>,
     time_to_safepoint_ns: Option<u64>,
     /// Whether the sizes that come next are from after a collection.
     is_after: bool,
-    heap: Option<Change>,
+    heap: Option<SizeChange>,
     generations: Generations,
     allocated_bytes: Option<u64>,
     ends_concurrent_cycle: bool,
@@ -80,7 +80,7 @@ impl OpenJ9 {
             b"exclusive-start" => {
                 self.finish(journal);
                 journal.at(tag.stamp());
-                self.stop = Some(Stop::default());
+                self.stop = Some(OpenPause::default());
             }
             b"exclusive-end" => {
                 let stop = self.stop.take().unwrap_or_default();
@@ -94,8 +94,8 @@ impl OpenJ9 {
         }
     }
 
-    fn end(&mut self, stop: Stop, duration_ns: u64, journal: &mut Journal) {
-        let Stop { heap, generations, .. } = stop;
+    fn end(&mut self, stop: OpenPause, duration_ns: u64, journal: &mut Journal) {
+        let OpenPause { heap, generations, .. } = stop;
         let (name, cause) = (stop.name.unwrap_or("Pause"), stop.cause.as_deref());
         let pause = Pause { name, cause, id: None, duration_ns, heap, generations };
         let first = journal.entries.len();
@@ -122,7 +122,7 @@ impl OpenJ9 {
     }
 }
 
-impl Stop {
+impl OpenPause {
     fn read(&mut self, tag: &Tag) {
         let is = |attribute, value| tag.text(attribute).is_some_and(|text| text == value);
         match tag.name() {
@@ -162,10 +162,11 @@ impl Stop {
 }
 
 /// Keeps the first size from before a collection, and the last from after one.
-fn resize(area: &mut Option<Change>, tag: &Tag, is_after: bool) {
+fn resize(area: &mut Option<SizeChange>, tag: &Tag, is_after: bool) {
     let Some((total, free)) = tag.bytes("total").zip(tag.bytes("free")) else { return };
     let used = total.saturating_sub(free);
-    let change = area.get_or_insert(Change { before: used, after: used, capacity: Some(total) });
+    let change =
+        area.get_or_insert(SizeChange { before: used, after: used, capacity: Some(total) });
     if is_after {
         (change.after, change.capacity) = (used, Some(total));
     }

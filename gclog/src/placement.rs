@@ -7,7 +7,7 @@ use crate::survey::Survey;
 use crate::text::SECOND;
 
 /// A file in its turn.
-pub(crate) struct Placed<R> {
+pub(crate) struct PlacedFile<R> {
     pub file: LogFile<R>,
     /// Whether its first line is of the same JVM as the last line of the file before.
     pub continues: bool,
@@ -17,12 +17,12 @@ pub(crate) struct Placed<R> {
 
 /// With `start_ns`, the first JVM starts then, and each later one as the one before it ends. Without,
 /// the last line of a JVM's last file is taken to be from when that file was last written.
-pub(crate) fn place<R>(files: Vec<LogFile<R>>, start_ns: Option<i64>) -> VecDeque<Placed<R>> {
+pub(crate) fn place<R>(files: Vec<LogFile<R>>, start_ns: Option<i64>) -> VecDeque<PlacedFile<R>> {
     let (mut dated, undated): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|file| file.survey.date_ns().is_some());
     dated.sort_by_key(|file| (file.survey.date_ns(), !file.survey.starts_with_a_jvm));
     // Their own dates show where another JVM starts.
-    let as_it_is = |file| Placed { file, continues: true, starts_ns: VecDeque::new() };
+    let as_it_is = |file| PlacedFile { file, continues: true, starts_ns: VecDeque::new() };
     let mut placed: VecDeque<_> = dated.into_iter().map(as_it_is).collect();
 
     let mut next_start_ns = start_ns;
@@ -47,7 +47,7 @@ pub(crate) fn place<R>(files: Vec<LogFile<R>>, start_ns: Option<i64>) -> VecDequ
         for (index, file) in chain.into_iter().enumerate() {
             let count = file.survey.last_uptimes_ns.len();
             let starts_ns = starts_ns.iter().skip(jvm).take(count).copied().collect();
-            placed.push_back(Placed { file, continues: index > 0, starts_ns });
+            placed.push_back(PlacedFile { file, continues: index > 0, starts_ns });
             jvm += count.saturating_sub(1);
         }
     }

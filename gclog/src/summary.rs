@@ -64,9 +64,9 @@ impl Summary {
         let start =
             self.assumed_start_ns.and_then(|ns| Timestamp::from_millisecond(ns / 1_000_000).ok());
         let start = start.map(|start| start.to_string()).unwrap_or_default();
-        let from = |source: &str| {
+        let from = |basis: &str| {
             format!(
-                "The log has no dates, so its JVM is taken to have started at {start}, {source}."
+                "The log has no dates, so its JVM is taken to have started at {start}, {basis}."
             )
         };
         let assumed = self.assumptions.iter().map(|assumption| match assumption {

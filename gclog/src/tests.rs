@@ -18,17 +18,17 @@ const SEEDS: [&str; 5] = [
 
 const WRITTEN_NS: i64 = 1_800_000_000_000_000_000;
 
-struct Read {
+struct Imported {
     batches: Vec<Batch>,
     summary: Summary,
 }
 
-fn read(text: &str) -> Read {
+fn read(text: &str) -> Imported {
     read_files(&[text], None)
 }
 
 /// Also checks what a server relies on: that batches are valid, and that events end within spans.
-fn read_files(texts: &[impl AsRef<[u8]>], start_ns: Option<i64>) -> Read {
+fn read_files(texts: &[impl AsRef<[u8]>], start_ns: Option<i64>) -> Imported {
     let files = texts.iter().map(AsRef::as_ref).filter_map(|text| {
         let survey = Survey::of(text).unwrap()?;
         Some(LogFile {
@@ -54,14 +54,14 @@ fn read_files(texts: &[impl AsRef<[u8]>], start_ns: Option<i64>) -> Read {
             );
         }
     }
-    Read { batches, summary: import.summary().clone() }
+    Imported { batches, summary: import.summary().clone() }
 }
 
 fn end_ns(event: &TimedEvent) -> i64 {
     event.start_ns + event.duration_ns as i64
 }
 
-impl Read {
+impl Imported {
     fn events(&self, kind: TimedKind) -> impl Iterator<Item = &TimedEvent> {
         self.batches
             .iter()

@@ -3,7 +3,7 @@
 use heapgauge_model::limits;
 use jiff::Timestamp;
 
-use crate::entry::Change;
+use crate::entry::SizeChange;
 
 pub(crate) const MILLISECOND: u64 = 1_000_000;
 pub(crate) const SECOND: u64 = 1_000_000_000;
@@ -69,14 +69,14 @@ pub(crate) fn plausible_bytes(bytes: u64) -> Option<u64> {
 }
 
 /// A change such as `17M->2M(61M)`, `17M(61M)->2M(61M)` or `30M(31%)->26M(27%)` at the start of `text`.
-pub(crate) fn change(text: &str) -> Option<Change> {
+pub(crate) fn change(text: &str) -> Option<SizeChange> {
     let (before, mut rest) = size(text)?;
     if rest.starts_with('(') {
         rest = rest.split_once(')')?.1;
     }
     let (after, rest) = size(rest.strip_prefix("->")?)?;
     let capacity = rest.strip_prefix('(').and_then(size).map(|(bytes, _)| bytes);
-    Some(Change { before, after, capacity })
+    Some(SizeChange { before, after, capacity })
 }
 
 /// The place of `words` in a line. `str::find` takes longer to prepare than to search a line.
@@ -86,7 +86,7 @@ pub(crate) fn find(line: &str, words: &str) -> Option<usize> {
 }
 
 /// The change that follows `label`.
-pub(crate) fn change_after(text: &str, label: &str) -> Option<Change> {
+pub(crate) fn change_after(text: &str, label: &str) -> Option<SizeChange> {
     change(&text[find(text, label)? + label.len()..])
 }
 

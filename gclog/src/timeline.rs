@@ -15,7 +15,7 @@ use heapgauge_model::{
 
 use self::stops::Stops;
 use crate::entry::{Entry, Heap};
-use crate::heap::Sizes;
+use crate::heap::HeapSizes;
 use crate::names::Names;
 use crate::text::{MILLISECOND, SECOND};
 
@@ -36,7 +36,7 @@ const FATAL_WITHIN_NS: i64 = 10 * SECOND as i64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Timeline {
-    pub sizes: Sizes,
+    pub sizes: HeapSizes,
     pub version: Option<String>,
     /// Whether the times only keep events in order, so that nothing can be said of rates.
     pub is_made_up: bool,

@@ -12,7 +12,7 @@ use heapgauge_model::{Name, TimedKind};
 use self::decorations::{Decorations, Line};
 use self::generational::Generational;
 use self::shenandoah::Shenandoah;
-use self::timed::Timed;
+use self::timed::TimedLine;
 use self::zgc::Zgc;
 use crate::entry::{Entry, Stop};
 use crate::journal::Journal;
@@ -25,11 +25,11 @@ const MOST_OVERLAP: u64 = 3;
 pub(crate) struct Unified {
     decorations: Decorations,
     breaks: u64,
-    jvm: Jvm,
+    jvm: JvmReader,
 }
 
 #[derive(Default)]
-struct Jvm {
+struct JvmReader {
     latest_id: Option<u64>,
     /// How many numbers in a row there have been. A log that was filtered, as by `grep`, has few.
     ids_in_a_row: u64,
@@ -56,7 +56,7 @@ impl Unified {
             false => journal.at(line.stamp),
         }
         if std::mem::replace(&mut self.breaks, journal.breaks) != journal.breaks {
-            self.jvm = Jvm::default();
+            self.jvm = JvmReader::default();
         }
         match numbered {
             Some((id, message)) => self.jvm.read_numbered(id, Line { message, ..line }, journal),
@@ -71,7 +71,7 @@ impl Unified {
     }
 }
 
-impl Jvm {
+impl JvmReader {
     fn read_numbered(&mut self, id: u64, line: Line, journal: &mut Journal) {
         self.follow_numbers(id, journal);
         if line.is_detail || line.message.starts_with("  ") && journal.collector() != Some("ZGC") {
@@ -92,7 +92,7 @@ impl Jvm {
         if zgc::is_step_of_a_worker(message) {
             return;
         }
-        let timed = Timed::read(id, message);
+        let timed = TimedLine::read(id, message);
         if let Some(collector) = timed.collector() {
             journal.collector_is(collector);
         }

@@ -24,7 +24,7 @@ struct Inner {
 enum Frames {
     Listed(Box<[Frame]>),
     /// A server knows nearly every stack that it is sent, and needs only the ids of those.
-    InTable {
+    Indexed {
         table: Arc<[Frame]>,
         indexes: Vec<u32>,
         listed: OnceLock<Box<[Frame]>>,
@@ -55,7 +55,7 @@ impl Stack {
     #[doc(hidden)]
     pub fn in_table(table: Arc<[Frame]>, indexes: Vec<u32>, truncated: bool) -> Self {
         let id = id_of(indexes.iter().map(|&index| &table[index as usize]), truncated);
-        let frames = Frames::InTable { table, indexes, listed: OnceLock::new() };
+        let frames = Frames::Indexed { table, indexes, listed: OnceLock::new() };
         Self(Arc::new(Inner { id, frames, truncated }))
     }
 
@@ -69,7 +69,7 @@ impl Stack {
     pub fn frames(&self) -> &[Frame] {
         match &self.0.frames {
             Frames::Listed(frames) => frames,
-            Frames::InTable { table, indexes, listed } => listed.get_or_init(|| {
+            Frames::Indexed { table, indexes, listed } => listed.get_or_init(|| {
                 indexes.iter().map(|&index| table[index as usize].clone()).collect()
             }),
         }

@@ -11,7 +11,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tonic::Status;
 
-use self::tokens::{Presented, Tokens};
+use self::tokens::{PresentedToken, Tokens};
 use crate::http::{self, Problem};
 use crate::{Config, grafana};
 
@@ -28,7 +28,7 @@ enum Right {
     Read,
 }
 
-enum Refusal {
+enum Denial {
     /// The caller has not shown who it is.
     Unknown(String),
     Forbidden(String),
@@ -45,13 +45,13 @@ impl Access {
         self.trusts_loopback
     }
 
-    fn check(&self, request: &Request) -> Result<(), Refusal> {
+    fn check(&self, request: &Request) -> Result<(), Denial> {
         let Some(right) = Right::needed_for(request) else { return Ok(()) };
         if origin::is_from_another_site(request) {
-            return Err(Refusal::Forbidden("a page from another origin may not call this".into()));
+            return Err(Denial::Forbidden("a page from another origin may not call this".into()));
         }
         if self.trusts_loopback && origin::may_be_rebound(request) {
-            return Err(Refusal::Forbidden(
+            return Err(Denial::Forbidden(
                 "without tokens the server answers only to localhost or an IP address; to use \
                  another name, start it with tokens or --no-auth"
                     .into(),
@@ -65,13 +65,13 @@ impl Access {
             Right::Read => (&self.read, &self.ingest, "--read-token"),
         };
         let refusal = |cause| format!("{cause}; this needs the server's {flag}");
-        match Presented::from_headers(request.headers()) {
+        match PresentedToken::from_headers(request.headers()) {
             Some(token) if fitting.hold(&token) => Ok(()),
             Some(token) if other.hold(&token) => {
-                Err(Refusal::Forbidden(refusal("the token is of the wrong kind")))
+                Err(Denial::Forbidden(refusal("the token is of the wrong kind")))
             }
-            Some(_) => Err(Refusal::Unknown(refusal("the token is not known"))),
-            None => Err(Refusal::Unknown(refusal("no token was sent"))),
+            Some(_) => Err(Denial::Unknown(refusal("the token is not known"))),
+            None => Err(Denial::Unknown(refusal("no token was sent"))),
         }
     }
 }
@@ -102,10 +102,10 @@ pub(crate) async fn guard(
 ) -> Response {
     let (status, code, cause) = match access.check(&request) {
         Ok(()) => return next.run(request).await,
-        Err(Refusal::Unknown(cause)) => {
+        Err(Denial::Unknown(cause)) => {
             (StatusCode::UNAUTHORIZED, tonic::Code::Unauthenticated, cause)
         }
-        Err(Refusal::Forbidden(cause)) => {
+        Err(Denial::Forbidden(cause)) => {
             (StatusCode::FORBIDDEN, tonic::Code::PermissionDenied, cause)
         }
     };

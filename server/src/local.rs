@@ -4,12 +4,12 @@ use std::path::Path;
 
 use heapgauge_model::{Batch, TimedKind};
 
-use crate::http::params::{Nothing, Params, TableParams};
+use crate::http::params::{NoParams, Params, RowParams};
 use crate::http::questions::{
     AllocationParams, CounterParams, CpuParams, DiffParams, EventParams, FlameParams, Flames,
     InstanceParams, LiveParams, LockParams, SeriesParams, TimedParams,
 };
-use crate::http::reply::Table;
+use crate::http::reply::RowAnswer;
 use crate::query::{QueryError, findings, instances, mmu};
 use crate::store::{Arrival, Store};
 use crate::{DatabaseUrl, Retention};
@@ -77,37 +77,37 @@ impl Local {
     /// Runs the query that a route of the API would, and gives the same bytes.
     pub async fn answer(&self, route: &str, parameters: &str) -> Result<Vec<u8>, Refusal> {
         let store = &self.store;
-        macro_rules! table {
+        macro_rules! rows {
             ($params:ident: $type:ty => $query:expr) => {{
                 let $params = <$type>::parse(parameters)?;
                 let format = $params.format;
                 $query.await?.to_bytes(format)
             }};
             ($type:ty $(, $kind:ident)?) => {
-                table!(params: $type => params.answer(store $(, TimedKind::$kind)?))
+                rows!(params: $type => params.answer(store $(, TimedKind::$kind)?))
             };
         }
-        type Plain = TableParams<Nothing>;
-        type Timed = TableParams<TimedParams, true>;
+        type Plain = RowParams<NoParams>;
+        type Timed = RowParams<TimedParams, true>;
         Ok(match route {
-            "services" => table!(all: Plain => instances::services(store, &all.filter, all.limit)),
-            "findings" => table!(all: Plain => findings::query(store, &all.filter, all.limit)),
-            "gc/mmu" => table!(all: Plain => mmu::query(store, &all.filter, all.limit)),
-            "instances" => table!(TableParams<InstanceParams>),
-            "counters" => table!(TableParams<CounterParams>),
-            "allocations" => table!(TableParams<AllocationParams, true>),
-            "allocations/diff" => table!(TableParams<DiffParams, true>),
-            "cpu" => table!(TableParams<CpuParams, true>),
-            "live" => table!(TableParams<LiveParams, true>),
-            "locks" => table!(TableParams<LockParams, true>),
-            "series" => table!(TableParams<SeriesParams, true>),
-            "events" => table!(TableParams<EventParams, true>),
-            "gc/pauses" => table!(Timed, Pause),
-            "gc/cycles" => table!(Timed, Cycle),
-            "gc/phases" => table!(Timed, Phase),
-            "gc/stalls" => table!(Timed, Stall),
-            "safepoints" => table!(Timed, Safepoint),
-            "trims" => table!(Timed, Trim),
+            "services" => rows!(all: Plain => instances::services(store, &all.filter, all.limit)),
+            "findings" => rows!(all: Plain => findings::query(store, &all.filter, all.limit)),
+            "gc/mmu" => rows!(all: Plain => mmu::query(store, &all.filter, all.limit)),
+            "instances" => rows!(RowParams<InstanceParams>),
+            "counters" => rows!(RowParams<CounterParams>),
+            "allocations" => rows!(RowParams<AllocationParams, true>),
+            "allocations/diff" => rows!(RowParams<DiffParams, true>),
+            "cpu" => rows!(RowParams<CpuParams, true>),
+            "live" => rows!(RowParams<LiveParams, true>),
+            "locks" => rows!(RowParams<LockParams, true>),
+            "series" => rows!(RowParams<SeriesParams, true>),
+            "events" => rows!(RowParams<EventParams, true>),
+            "gc/pauses" => rows!(Timed, Pause),
+            "gc/cycles" => rows!(Timed, Cycle),
+            "gc/phases" => rows!(Timed, Phase),
+            "gc/stalls" => rows!(Timed, Stall),
+            "safepoints" => rows!(Timed, Safepoint),
+            "trims" => rows!(Timed, Trim),
             "flamegraph" => match Params::<FlameParams>::parse(parameters)?.answer(store).await? {
                 Flames::Graph(graph) => serde_json::json!(graph).to_string().into(),
                 Flames::Folded(text) => text.into(),

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use heapgauge_model::{Frame, Stack};
 use prost::Message;
 
-use crate::query::stacks::{Profile, Rounder, frames_to_show};
+use crate::query::stacks::{Rounder, StackProfile, frames_to_show};
 use crate::query::{Metric, OTHER, Subject, Weight};
 
 #[allow(clippy::all, reason = "generated")]
@@ -19,7 +19,7 @@ pub(crate) mod wire {
 
 /// Holds both weights where both are known, under the names that Go's own profiles use, and opens
 /// on `metric`.
-pub(crate) fn encode(profile: &Profile, metric: Metric) -> Vec<u8> {
+pub(crate) fn encode(profile: &StackProfile, metric: Metric) -> Vec<u8> {
     let types = metric
         .subject
         .profile_types()
@@ -37,7 +37,7 @@ pub(crate) fn encode(profile: &Profile, metric: Metric) -> Vec<u8> {
 
 /// Holds these weights, each with its name and unit, and opens on `shown`. Warnings become comments.
 pub(crate) fn message(
-    profile: &Profile,
+    profile: &StackProfile,
     types: &[(Weight, (&str, &str))],
     shown: Weight,
 ) -> wire::Profile {

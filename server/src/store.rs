@@ -45,24 +45,24 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 #[cfg(feature = "fuzzing")]
 pub(crate) use self::block::fuzzing::fuzz_block;
 pub(crate) use self::block::{
-    Bin, Cut, DROPPED, Events, Lengths, Point, Profile, StoredAllocation, StoredEvent, StoredExact,
-    StoredReading, middle_of,
+    Bin, Cut, DROPPED, EventBlock, Lengths, Point, Profile, StoredAllocation, StoredEvent,
+    StoredExact, StoredReading, middle_of,
 };
 use self::clock::Clock;
 pub use self::database::DatabaseUrl;
-use self::database::{Database, Reading};
-use self::dictionary::Known;
+use self::database::{Database, ReaderPool};
+use self::dictionary::KnownIds;
 pub(crate) use self::dictionary::Names;
 pub(crate) use self::instances::{InstanceRow, UPLOADER_LABEL};
 pub(crate) use self::kinds::Kinds;
 pub(crate) use self::level::Level;
 pub(crate) use self::losses::LossRow;
+pub(crate) use self::plan::Granularity;
 use self::plan::KnownHours;
-pub(crate) use self::plan::Needs;
-pub(crate) use self::reader::Blocks;
+pub(crate) use self::reader::BlockReader;
 pub use self::retention::Retention;
 pub(crate) use self::series::SeriesRow;
-use self::services::Services;
+use self::services::ServiceCache;
 pub(crate) use self::totals::{BOUNDS_NS, Histogram, Totals};
 use self::transaction::Transaction;
 use crate::health::Health;
@@ -75,8 +75,8 @@ const TURNS_WITH_STACKS: usize = 2;
 
 pub(crate) struct Store {
     database: Database,
-    services: Services,
-    known: Known,
+    services: ServiceCache,
+    known_ids: KnownIds,
     clock: Clock,
     turns_with_stacks: Arc<Semaphore>,
     /// Set by a batch that fails, and cleared by a trial write. It guards no other data, so it is relaxed.
@@ -135,8 +135,8 @@ impl Store {
         let store = Self {
             clock: Clock::load(&database).await?,
             database,
-            services: Services::default(),
-            known: Known::default(),
+            services: ServiceCache::default(),
+            known_ids: KnownIds::default(),
             turns_with_stacks: Arc::new(Semaphore::new(TURNS_WITH_STACKS)),
             writes_fail: AtomicBool::new(false),
             health: Health::default(),
@@ -155,7 +155,7 @@ impl Store {
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
-        let mut tx = self.database.begin_read(Reading::Query).await?;
+        let mut tx = self.database.begin_read(ReaderPool::Query).await?;
         Ok(Snapshot { _wanted: tx.while_wanted().await?, known_hours: KnownHours::default(), tx })
     }
 
@@ -166,7 +166,7 @@ impl Store {
 
     /// Checks that the database answers and, if a batch has failed since the last check, that it can be written.
     pub(crate) async fn ping(&self) -> Result<()> {
-        let mut snapshot = self.database.begin_read(Reading::Quick).await?;
+        let mut snapshot = self.database.begin_read(ReaderPool::Quick).await?;
         snapshot.execute("SELECT 1 FROM services LIMIT 1", &[]).await?;
         drop(snapshot);
         if self.writes_fail.load(Relaxed) {

@@ -76,17 +76,17 @@ pub(crate) enum UploadCause {
     Store(#[from] StoreError),
 }
 
-/// Reads `source` on a thread of its own, one chunk ahead of the store.
+/// Reads `file` on a thread of its own, one chunk ahead of the store.
 pub(crate) async fn upload(
     store: &Store,
-    source: impl Read + Send + 'static,
+    file: impl Read + Send + 'static,
     Destination { service, labels, live, start_time, modified }: Destination,
     most_bytes: u64,
 ) -> Result<Uploaded, UploadError> {
     let (sender, mut chunks) = mpsc::channel(1);
     let input = Input::Stream {
         name: "upload".into(),
-        bytes: Box::new(source),
+        bytes: Box::new(file),
         modified_ns: modified.map(|time| time.0),
     };
     let mut uploaded = Uploaded { service: service.clone(), ..Uploaded::default() };

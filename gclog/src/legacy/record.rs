@@ -1,6 +1,6 @@
 //! One pause: `[GC (cause) [area: 9K->9K(9K), 0.1 secs] 9K->9K(9K), 0.1 secs]`.
 
-use crate::entry::{Change, Generations, Pause, Stamp};
+use crate::entry::{Generations, Pause, SizeChange, Stamp};
 use crate::journal::Journal;
 use crate::text::{self, SECOND};
 
@@ -28,7 +28,7 @@ pub(super) struct Record {
     depth: usize,
 }
 
-pub(super) struct Finished {
+pub(super) struct ParsedPause {
     /// When it began.
     pub stamp: Stamp,
     pub duration_ns: u64,
@@ -38,7 +38,7 @@ pub(super) struct Finished {
     pub metaspace_bytes: Option<u64>,
     name: &'static str,
     cause: Option<String>,
-    heap: Option<Change>,
+    heap: Option<SizeChange>,
     generations: Generations,
 }
 
@@ -69,7 +69,7 @@ impl Record {
         self.text.len() > MOST_BYTES
     }
 
-    pub fn finish(self) -> Option<Finished> {
+    pub fn finish(self) -> Option<ParsedPause> {
         let (body, seconds) = self.text.strip_suffix(" secs]")?.rsplit_once(' ')?;
         let (duration_ns, "") = text::duration(seconds, SECOND)? else { return None };
         let (is_full, words) = match body.strip_prefix("[Full GC") {
@@ -79,7 +79,7 @@ impl Record {
         let remark = text::parenthesized(words.trim_start_matches("pause").trim_start_matches('-'));
         let cause =
             remark.map(|(cause, _)| cause).filter(|cause| !["young", "mixed"].contains(cause));
-        let mut finished = Finished {
+        let mut finished = ParsedPause {
             stamp: self.stamp,
             duration_ns,
             collector: None,
@@ -111,7 +111,7 @@ impl Record {
             _ => ("Pause Young", None),
         };
         finished.has_details |= collector == Some("G1");
-        Some(Finished { name, collector: collector.or(finished.collector), ..finished })
+        Some(ParsedPause { name, collector: collector.or(finished.collector), ..finished })
     }
 }
 
@@ -124,7 +124,7 @@ fn nesting(text: &str) -> isize {
     }
 }
 
-impl Finished {
+impl ParsedPause {
     /// Each change of size belongs to the bracket that it is in.
     fn read_sizes(&mut self, body: &str) {
         let mut areas = Vec::new();
@@ -177,7 +177,7 @@ impl Finished {
     pub fn read_g1_sizes(&mut self, line: &str) {
         let [eden, survivors, heap, metaspace] = ["Eden: ", "Survivors: ", "Heap: ", "Metaspace: "]
             .map(|label| text::change_after(line, label));
-        self.generations.young = eden.zip(survivors).map(|(eden, survivors)| Change {
+        self.generations.young = eden.zip(survivors).map(|(eden, survivors)| SizeChange {
             before: eden.before + survivors.before,
             after: eden.after + survivors.after,
             capacity: eden.capacity.map(|bytes| bytes + survivors.after),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Read, SEEDS, WRITTEN_NS, end_ns, read, read_files};
+use super::{Imported, SEEDS, WRITTEN_NS, end_ns, read, read_files};
 
 const STARTED_MS: i64 = 1_790_000_000_000;
 
@@ -48,7 +48,7 @@ fn lines(lengths_us: &[u64], is_jdk8: bool, decorators: u16) -> Vec<String> {
     lengths_us.iter().enumerate().map(line).collect()
 }
 
-fn lengths_us(log: &Read) -> Vec<u64> {
+fn lengths_us(log: &Imported) -> Vec<u64> {
     log.events(Pause).map(|pause| pause.duration_ns / 1000).collect()
 }
 

@@ -2,8 +2,8 @@
 
 use heapgauge_model::{MemoryChange, TimedEvent, TimedKind};
 
-use super::timed::Timed;
-use crate::entry::{Change, Entry, Generations, Pause};
+use super::timed::TimedLine;
+use crate::entry::{Entry, Generations, Pause, SizeChange};
 use crate::journal::Journal;
 use crate::text::{self, MILLISECOND};
 
@@ -50,7 +50,7 @@ impl Generational {
                 let part = self.region_bytes.and_then(|bytes| regions(figures, bytes));
                 *young = match (area, *young, part) {
                     ("Eden regions", ..) => part,
-                    (_, Some(eden), Some(survivors)) => Some(Change {
+                    (_, Some(eden), Some(survivors)) => Some(SizeChange {
                         before: eden.before + survivors.before,
                         after: eden.after + survivors.after,
                         capacity: eden.capacity.map(|bytes| bytes + survivors.after),
@@ -65,7 +65,7 @@ impl Generational {
         *generation = text::change(figures);
     }
 
-    pub fn read_timed(&mut self, timed: &Timed, journal: &mut Journal) {
+    pub fn read_timed(&mut self, timed: &TimedLine, journal: &mut Journal) {
         if let Some(pause) = timed.as_pause(None) {
             return self.pause(pause, timed.remarks, journal);
         }
@@ -166,12 +166,12 @@ impl Generational {
 }
 
 /// `51->0(44)`, in regions.
-fn regions(figures: &str, region_bytes: u64) -> Option<Change> {
+fn regions(figures: &str, region_bytes: u64) -> Option<SizeChange> {
     let bytes = |text| {
         let (count, rest) = text::integer(text)?;
         Some((text::plausible_bytes(count.checked_mul(region_bytes)?)?, rest))
     };
     let (before, rest) = bytes(figures)?;
     let (after, rest) = bytes(rest.strip_prefix("->")?)?;
-    Some(Change { before, after, capacity: Some(bytes(rest.strip_prefix('(')?)?.0) })
+    Some(SizeChange { before, after, capacity: Some(bytes(rest.strip_prefix('(')?)?.0) })
 }

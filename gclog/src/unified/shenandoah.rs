@@ -2,8 +2,8 @@
 
 use heapgauge_model::{TimedEvent, TimedKind};
 
-use super::timed::Timed;
-use crate::entry::{Change, Entry, Heap};
+use super::timed::TimedLine;
+use crate::entry::{Entry, Heap, SizeChange};
 use crate::journal::Journal;
 use crate::text;
 
@@ -23,7 +23,7 @@ struct Cycle {
     cause: Option<&'static str>,
     start_ns: i64,
     duration_ns: u64,
-    heap: Option<Change>,
+    heap: Option<SizeChange>,
     has_evacuated: bool,
     has_ended: bool,
 }
@@ -49,7 +49,7 @@ impl Shenandoah {
         }
     }
 
-    pub fn read_timed(&mut self, timed: &Timed, journal: &mut Journal) {
+    pub fn read_timed(&mut self, timed: &TimedLine, journal: &mut Journal) {
         let Some(duration_ns) = timed.duration_ns else { return };
         if self.cycle.as_ref().is_some_and(|cycle| cycle.id != timed.id) {
             self.end_cycle(journal);
@@ -81,7 +81,7 @@ impl Shenandoah {
         // Memory is freed twice: regions with nothing live after marking, and the emptied ones at the end.
         let mut is_last_step = timed.name.ends_with("Final Roots");
         if let Some(heap) = timed.heap.filter(|_| timed.name == "Concurrent cleanup") {
-            cycle.heap = Some(Change { before: cycle.heap.unwrap_or(heap).before, ..heap });
+            cycle.heap = Some(SizeChange { before: cycle.heap.unwrap_or(heap).before, ..heap });
             is_last_step = cycle.has_evacuated;
             let garbage = self.chosen_garbage.take_if(|_| is_last_step);
             let copied =
@@ -93,7 +93,7 @@ impl Shenandoah {
         }
     }
 
-    fn freed(&self, heap: Change, copied: u64, journal: &mut Journal) {
+    fn freed(&self, heap: SizeChange, copied: u64, journal: &mut Journal) {
         if self.shows_allocation {
             journal.heap_changed(heap, None, -(copied as i64));
         }

@@ -2,24 +2,24 @@
 
 use heapgauge_model::{TimedEvent, TimedKind};
 
-use crate::entry::{Change, Pause};
+use crate::entry::{Pause, SizeChange};
 use crate::names::Names;
 use crate::text::{self, MILLISECOND, SECOND};
 
 #[derive(Debug, Default)]
-pub(super) struct Timed<'a> {
+pub(super) struct TimedLine<'a> {
     pub id: u64,
     pub name: &'a str,
     /// The first two texts in parentheses.
     pub remarks: [Option<&'a str>; 2],
-    pub heap: Option<Change>,
+    pub heap: Option<SizeChange>,
     /// The line that announces it has none.
     pub duration_ns: Option<u64>,
     /// Whether anything follows the name and the remarks.
     pub has_figures: bool,
 }
 
-impl<'a> Timed<'a> {
+impl<'a> TimedLine<'a> {
     pub fn read(id: u64, message: &'a str) -> Self {
         let name_end = message.bytes().position(|byte| byte == b'(' || byte.is_ascii_digit());
         let (name, mut rest) = message.split_at(name_end.unwrap_or(message.len()));

@@ -4,24 +4,24 @@ use std::collections::VecDeque;
 
 use heapgauge_model::{TimedEvent, TimedKind};
 
-use super::timed::Timed;
-use crate::entry::{Change, Entry, Heap};
+use super::timed::TimedLine;
+use crate::entry::{Entry, Heap, SizeChange};
 use crate::journal::Journal;
 use crate::text::{self, MILLISECOND};
 
 #[derive(Default)]
 pub(super) struct Zgc {
     /// The cycles that are under way: a major one and a minor one at most.
-    started: VecDeque<Started>,
+    started: VecDeque<OpenCycle>,
     /// From the latest rows of the table that ends a cycle.
-    used: Option<Change>,
+    used: Option<SizeChange>,
     committed: Option<u64>,
     allocated: Option<u64>,
     /// From JDK 11's `Relocation: Successful, 9M relocated`. It counts those copies as allocated.
     relocated: u64,
 }
 
-struct Started {
+struct OpenCycle {
     id: u64,
     start_ns: i64,
     cause: Option<String>,
@@ -36,7 +36,7 @@ impl Zgc {
         ];
         if let Some((_, name)) = names.iter().find(|(start, _)| message.starts_with(start)) {
             journal.collector_is("ZGC");
-            return self.cycle(name, &Timed::read(id, message), journal);
+            return self.cycle(name, &TimedLine::read(id, message), journal);
         }
         if journal.collector() != Some("ZGC") {
             return;
@@ -54,7 +54,7 @@ impl Zgc {
                 .for_each(|max| journal.push(Entry::Limit("heap_max_bytes", max))),
             "Capacity" => self.committed = column(3),
             "Used" => {
-                self.used = column(0).zip(column(3)).map(|(before, after)| Change {
+                self.used = column(0).zip(column(3)).map(|(before, after)| SizeChange {
                     before,
                     after,
                     capacity: None,
@@ -85,7 +85,7 @@ impl Zgc {
         }
     }
 
-    pub fn read_timed(&mut self, timed: &Timed, journal: &mut Journal) {
+    pub fn read_timed(&mut self, timed: &TimedLine, journal: &mut Journal) {
         let cycle = self.started.iter().find(|cycle| cycle.id == timed.id);
         if let Some(pause) = timed.as_pause(cycle.and_then(|cycle| cycle.cause.as_deref())) {
             journal.pause(&pause);
@@ -93,12 +93,12 @@ impl Zgc {
         timed.as_phase(&journal.names).into_iter().for_each(|phase| journal.event(phase));
     }
 
-    fn cycle(&mut self, name: &str, timed: &Timed, journal: &mut Journal) {
+    fn cycle(&mut self, name: &str, timed: &TimedLine, journal: &mut Journal) {
         let (id, cause) = (timed.id, timed.remarks[0]);
         if !timed.has_figures {
             self.started.truncate(3);
             let started =
-                Started { id, start_ns: journal.clock_ns(), cause: cause.map(str::to_owned) };
+                OpenCycle { id, start_ns: journal.clock_ns(), cause: cause.map(str::to_owned) };
             return self.started.push_front(started);
         }
         let place = self.started.iter().position(|cycle| cycle.id == id);
@@ -112,7 +112,7 @@ impl Zgc {
         let duration_ns = duration_ns.unwrap_or(0);
         let cycle = journal.names.event(TimedKind::Cycle, name, cause, Some(id), duration_ns);
         journal.event(TimedEvent { memory: Some(heap.into()), ..cycle });
-        let whole = Change { capacity: self.committed, ..heap };
+        let whole = SizeChange { capacity: self.committed, ..heap };
         journal.push(Entry::Heap(Heap { whole, duration_ns, ..Heap::default() }));
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use super::jvm::{Callbacks, Capability, EventKind, Jni, Jvmti, Object, Vm};
+use super::jvm::{Callbacks, Capability, Jni, Jvmti, JvmtiEvent, Object, Vm};
 use super::keeper::Keeper;
 use super::outlet::{self, Outlet};
 use super::sampler::{INTERVAL_BYTES, Queued, Sampler};
@@ -66,11 +66,11 @@ fn load(vm: Vm) -> Option<()> {
         sampled_object_alloc,
     })?;
     jvmti.set_sampling_interval(INTERVAL_BYTES)?;
-    jvmti.notify(EventKind::VmDeath, true)?;
-    jvmti.notify(EventKind::VmInit, true)?;
+    jvmti.notify(JvmtiEvent::VmDeath, true)?;
+    jvmti.notify(JvmtiEvent::VmInit, true)?;
     // A thread counts bytes only from its next TLAB, so this must come before any has one.
-    jvmti.notify(EventKind::SampledObjectAlloc, true)?;
-    jvmti.notify(EventKind::CollectionFinish, true)
+    jvmti.notify(JvmtiEvent::SampledObjectAlloc, true)?;
+    jvmti.notify(JvmtiEvent::CollectionFinish, true)
 }
 
 fn guarded(work: impl FnOnce(&'static Probe)) {
@@ -88,8 +88,8 @@ impl Probe {
         // The socket is there before the JVM counts as started, so an agent's first look finds it.
         let hello = Hello { release, keeps_young, sends_waits: self.sends_waits, since_ns: 0 };
         let outlet = Outlet::open(hello).ok()?;
-        self.jvmti.notify(EventKind::MonitorContendedEnter, self.sends_waits);
-        self.jvmti.notify(EventKind::MonitorContendedEntered, self.sends_waits);
+        self.jvmti.notify(JvmtiEvent::MonitorContendedEnter, self.sends_waits);
+        self.jvmti.notify(JvmtiEvent::MonitorContendedEntered, self.sends_waits);
         let keep = move || {
             self.vm.attached(c"heapgauge probe", |jni| {
                 guarded(|_| Keeper::new(jni, &self.sampler, queue, outlet).run(&self.is_off));
@@ -111,11 +111,11 @@ impl Probe {
 
     /// Spares the JVM the calls of a probe that is off. It needs a thread of the JVM's.
     fn stop_events(&self) {
-        use EventKind::*;
-        for kind in
+        use JvmtiEvent::*;
+        for event in
             [SampledObjectAlloc, CollectionFinish, MonitorContendedEnter, MonitorContendedEntered]
         {
-            self.jvmti.notify(kind, false);
+            self.jvmti.notify(event, false);
         }
     }
 }

@@ -84,7 +84,7 @@ pub enum Capability {
 
 /// Values of `jvmtiEvent`.
 #[derive(Clone, Copy)]
-pub enum EventKind {
+pub enum JvmtiEvent {
     VmInit = 50,
     VmDeath = 51,
     MonitorContendedEnter = 75,
@@ -175,9 +175,9 @@ impl Jvmti {
     }
 
     pub fn set_callbacks(self, callbacks: &Callbacks) -> Option<()> {
-        use EventKind::*;
+        use JvmtiEvent::*;
         let mut table = [null::<()>(); SampledObjectAlloc as usize - VmInit as usize + 1];
-        for (kind, function) in [
+        for (event, function) in [
             (VmInit, callbacks.vm_init as *const ()),
             (VmDeath, callbacks.vm_death as _),
             (MonitorContendedEnter, callbacks.monitor_contended_enter as _),
@@ -185,7 +185,7 @@ impl Jvmti {
             (CollectionFinish, callbacks.collection_finish as _),
             (SampledObjectAlloc, callbacks.sampled_object_alloc as _),
         ] {
-            table[kind as usize - VmInit as usize] = function;
+            table[event as usize - VmInit as usize] = function;
         }
         let (start, bytes) = (table.as_ptr(), size_of_val(&table) as i32);
         // SAFETY: SetEventCallbacks copies the table, which is in order of event number.
@@ -193,12 +193,12 @@ impl Jvmti {
         succeeded(unsafe { call!(self.0, 121, fn(*const *const (), i32) -> i32, start, bytes) })
     }
 
-    pub fn notify(self, kind: EventKind, enabled: bool) -> Option<()> {
+    pub fn notify(self, event: JvmtiEvent, enabled: bool) -> Option<()> {
         type Function = unsafe extern "C" fn(Interface, i32, i32, *mut c_void, ...) -> i32;
         // SAFETY: SetEventNotificationMode, for all threads.
         succeeded(unsafe {
             let function = transmute::<*const c_void, Function>(*(*self.0).add(1));
-            function(self.0, enabled.into(), kind as i32, null_mut())
+            function(self.0, enabled.into(), event as i32, null_mut())
         })
     }
 

@@ -9,9 +9,9 @@ use super::clock;
 use super::held::{Followed, Held};
 use super::jvm::{Jni, Weak};
 use super::outlet::Outlet;
-use super::sampler::{Described, Queued, Sampler};
-use super::stacks::Charge;
-use super::throttle::Pace;
+use super::sampler::{OwnedEvent, Queued, Sampler};
+use super::stacks::MemoryCharge;
+use super::throttle::ThrottleHistory;
 use crate::wire::Message;
 
 const TICK: Duration = Duration::from_millis(200);
@@ -32,19 +32,19 @@ pub struct Keeper<'a> {
     jni: Jni<'a>,
     sampler: &'a Sampler,
     queue: Receiver<Queued>,
-    held: Held<Item>,
+    held: Held<HeldObject>,
     outlet: Outlet,
-    paces: [Pace; 2],
+    histories: [ThrottleHistory; 2],
     next_id: u64,
     ticks: u64,
     /// The steady time and the process's CPU time at the last tick.
     last_ns: [u64; 2],
 }
 
-struct Item {
+struct HeldObject {
     id: u64,
     weak: Weak,
-    event: Described,
+    event: OwnedEvent,
 }
 
 impl<'a> Keeper<'a> {
@@ -55,8 +55,9 @@ impl<'a> Keeper<'a> {
         outlet: Outlet,
     ) -> Self {
         let held = Held::new(clock::wall_ns() as u64, outlet.hello.keeps_young);
-        let (paces, last_ns) = (Default::default(), [clock::steady_ns(), clock::process_cpu_ns()]);
-        Self { jni, sampler, queue, held, outlet, paces, next_id: 0, ticks: 0, last_ns }
+        let (histories, last_ns) =
+            (Default::default(), [clock::steady_ns(), clock::process_cpu_ns()]);
+        Self { jni, sampler, queue, held, outlet, histories, next_id: 0, ticks: 0, last_ns }
     }
 
     pub fn run(mut self, is_off: &AtomicBool) {
@@ -76,8 +77,8 @@ impl<'a> Keeper<'a> {
     fn tick(&mut self) {
         let (now_ns, wall_ns) = ([clock::steady_ns(), clock::process_cpu_ns()], clock::wall_ns());
         let [passed_ns, cpu_ns] = [0, 1].map(|at| now_ns[at].saturating_sub(self.last_ns[at]));
-        self.sampler.allocations.steer(&mut self.paces[0], passed_ns, cpu_ns);
-        self.sampler.waits.steer(&mut self.paces[1], passed_ns, cpu_ns);
+        self.sampler.allocations.steer(&mut self.histories[0], passed_ns, cpu_ns);
+        self.sampler.waits.steer(&mut self.histories[1], passed_ns, cpu_ns);
         self.held.pass(passed_ns);
         (self.last_ns, self.ticks) = (now_ns, self.ticks + 1);
 
@@ -107,7 +108,7 @@ impl<'a> Keeper<'a> {
                         event,
                     });
                     self.next_id += 1;
-                    let item = Item { id: self.next_id, weak, event };
+                    let item = HeldObject { id: self.next_id, weak, event };
                     match self.held.admit(Followed { objects, bytes, item }) {
                         Ok(sample) => announce(&mut self.outlet, sample),
                         Err(item) => self.jni.release(item.weak),
@@ -136,10 +137,10 @@ impl<'a> Keeper<'a> {
         while self.held.samples.len() > MOST_SAMPLES {
             self.thin();
         }
-        if Charge::total() > HIGH_BYTES {
+        if MemoryCharge::total() > HIGH_BYTES {
             self.sampler.stacks.purge();
             // What is queued is charged too, and thinning does nothing for that.
-            while Charge::total() > LOW_BYTES && self.held.samples.len() > MOST_SAMPLES / 32 {
+            while MemoryCharge::total() > LOW_BYTES && self.held.samples.len() > MOST_SAMPLES / 32 {
                 self.thin();
                 self.sampler.stacks.purge();
             }
@@ -162,6 +163,6 @@ impl Drop for Keeper<'_> {
     }
 }
 
-fn announce(outlet: &mut Outlet, &Followed { objects, bytes, ref item }: &Followed<Item>) {
+fn announce(outlet: &mut Outlet, &Followed { objects, bytes, ref item }: &Followed<HeldObject>) {
     outlet.report(&item.event, |event| Message::Held { id: item.id, objects, bytes, event });
 }

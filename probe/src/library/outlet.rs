@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::clock;
-use super::sampler::Described;
-use super::stacks::{Label, Stack};
+use super::sampler::OwnedEvent;
+use super::stacks::{Stack, WireId};
 use crate::wire::{self, Event, Hello, Message, Tick};
 
 /// A JVM's first samples are kept this long for an agent that starts with it.
@@ -37,7 +37,7 @@ pub struct Outlet {
     /// Labels of any other era are not known to the reader.
     era: u64,
     era_bytes: usize,
-    next_label: u32,
+    next_wire_id: u32,
 }
 
 impl Outlet {
@@ -55,7 +55,7 @@ impl Outlet {
             tick_place: 0,
             era: 0,
             era_bytes: 0,
-            next_label: 0,
+            next_wire_id: 0,
         };
         outlet.greet(0);
         Ok(outlet)
@@ -100,7 +100,7 @@ impl Outlet {
     }
 
     fn next_era(&mut self) {
-        (self.era, self.era_bytes, self.next_label) = (self.era + 1, 0, 0);
+        (self.era, self.era_bytes, self.next_wire_id) = (self.era + 1, 0, 0);
     }
 
     pub fn say(&mut self, message: Message) {
@@ -112,7 +112,11 @@ impl Outlet {
     }
 
     /// Says something about an event, after whatever the reader needs to know its stack.
-    pub fn report<'a>(&mut self, event: &'a Described, message: impl Fn(Event<'a>) -> Message<'a>) {
+    pub fn report<'a>(
+        &mut self,
+        event: &'a OwnedEvent,
+        message: impl Fn(Event<'a>) -> Message<'a>,
+    ) {
         if self.pending.is_some() {
             let (stack, thread) = (self.introduce(&event.stack), event.thread.as_deref());
             self.say(message(Event { time_ns: event.time_ns, stack, class: &event.class, thread }));
@@ -124,27 +128,27 @@ impl Outlet {
             self.say(Message::Forget);
             self.next_era();
         }
-        if let Some(id) = self.new_id(&stack.label) {
+        if let Some(id) = self.new_id(&stack.wire_id) {
             for method in &stack.methods {
-                if let Some(id) = self.new_id(&method.label) {
+                if let Some(id) = self.new_id(&method.wire_id) {
                     self.era_bytes += method.class.len() + method.name.len();
                     self.say(Message::Method { id, class: &method.class, name: &method.name });
                 }
             }
-            let methods = stack.methods.iter().map(|method| method.label.id.load(Relaxed));
+            let methods = stack.methods.iter().map(|method| method.wire_id.id.load(Relaxed));
             let frames = wire::write_frames(methods.zip(stack.lines.iter().copied()));
             self.era_bytes += frames.len();
             self.say(Message::Stack { id, truncated: stack.truncated, frames: &frames });
         }
-        stack.label.id.load(Relaxed)
+        stack.wire_id.id.load(Relaxed)
     }
 
     /// `None` if the reader knows it already.
-    fn new_id(&mut self, label: &Label) -> Option<u32> {
-        (label.era.swap(self.era, Relaxed) != self.era).then(|| {
-            (self.next_label, self.era_bytes) = (self.next_label + 1, self.era_bytes + 32);
-            label.id.store(self.next_label, Relaxed);
-            self.next_label
+    fn new_id(&mut self, wire_id: &WireId) -> Option<u32> {
+        (wire_id.era.swap(self.era, Relaxed) != self.era).then(|| {
+            (self.next_wire_id, self.era_bytes) = (self.next_wire_id + 1, self.era_bytes + 32);
+            wire_id.id.store(self.next_wire_id, Relaxed);
+            self.next_wire_id
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 
 use super::clock;
 use super::jvm::{Jni, Jvmti, Object, Weak};
-use super::stacks::{Charge, Stack, Stacks};
+use super::stacks::{MemoryCharge, Stack, Stacks};
 use super::throttle::Throttle;
 
 /// The mean distance between samples. It never changes, since a sample does not say at which
@@ -30,17 +30,17 @@ pub struct Sampler {
 }
 
 pub enum Queued {
-    Sample { objects: f64, bytes: u64, weak: Weak, event: Described },
-    Wait { count: u64, duration_ns: u64, event: Described },
+    Sample { objects: f64, bytes: u64, weak: Weak, event: OwnedEvent },
+    Wait { count: u64, duration_ns: u64, event: OwnedEvent },
 }
 
 /// The owned form of a [`wire::Event`](crate::wire::Event).
-pub struct Described {
+pub struct OwnedEvent {
     pub time_ns: u64,
     pub stack: Arc<Stack>,
     pub class: Box<[u8]>,
     pub thread: Option<Box<[u8]>>,
-    _charge: Charge,
+    _charge: MemoryCharge,
 }
 
 impl Sampler {
@@ -95,10 +95,10 @@ impl Sampler {
         time_ns: u64,
         class: Object,
         thread: Option<Box<[u8]>>,
-    ) -> Described {
+    ) -> OwnedEvent {
         let (stack, class) = (self.stacks.current(self.jvmti, jni), self.jvmti.signature(class));
-        let _charge = Charge::new(class.len() + thread.as_ref().map_or(0, |name| name.len()));
-        Described { time_ns, stack, class, thread, _charge }
+        let _charge = MemoryCharge::new(class.len() + thread.as_ref().map_or(0, |name| name.len()));
+        OwnedEvent { time_ns, stack, class, thread, _charge }
     }
 
     fn send(&self, jni: Jni, queued: Queued) {

@@ -21,45 +21,45 @@ const CUT_DEPTH: usize = 8;
 /// What a thing costs beside its content: its headers, malloc's, and its place in a table.
 const OVERHEAD_BYTES: usize = 160;
 
-/// The sum of all [`Charge`]s. It is only compared with limits that have slack.
+/// The sum of all [`MemoryCharge`]s. It is only compared with limits that have slack.
 static CHARGED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Default)]
 pub struct Stacks {
     /// By a hash of their frames.
-    stacks: Table<u64, Stack>,
-    methods: Table<usize, Method>,
+    stacks: Interner<u64, Stack>,
+    methods: Interner<usize, Method>,
 }
 
 pub struct Stack {
     pub methods: Box<[Arc<Method>]>,
     pub lines: Box<[u16]>,
     pub truncated: bool,
-    pub label: Label,
-    _charge: Charge,
+    pub wire_id: WireId,
+    _charge: MemoryCharge,
 }
 
 pub struct Method {
     pub class: Box<[u8]>,
     pub name: Box<[u8]>,
-    pub label: Label,
+    pub wire_id: WireId,
     /// The first bytecode of each line, in order, and the line.
     lines: Box<[(u16, u16)]>,
-    _charge: Charge,
+    _charge: MemoryCharge,
 }
 
 /// The id that a reader knows something by, and in which of the outlet's eras it was given. Only
 /// the keeper uses it.
 #[derive(Default)]
-pub struct Label {
+pub struct WireId {
     pub era: AtomicU64,
     pub id: AtomicU32,
 }
 
 /// Counts some memory against the budget until it is dropped.
-pub struct Charge(usize);
+pub struct MemoryCharge(usize);
 
-struct Table<K, V>(Mutex<HashMap<K, Arc<V>>>);
+struct Interner<K, V>(Mutex<HashMap<K, Arc<V>>>);
 
 impl Stacks {
     /// The stack of the current thread.
@@ -74,14 +74,15 @@ impl Stacks {
         if let Some(known) = self.stacks.get(&hash(&frames)) {
             return known;
         }
-        let depth = if Charge::total() > MOST_BYTES { CUT_DEPTH } else { DEPTH };
+        let depth = if MemoryCharge::total() > MOST_BYTES { CUT_DEPTH } else { DEPTH };
         let (kept, truncated) = (&frames[..frames.len().min(depth)], frames.len() > depth);
         let key = if truncated && depth < DEPTH { !hash(kept) } else { hash(&frames) };
         let methods: Box<_> = kept.iter().map(|&frame| self.method(jvmti, jni, frame)).collect();
         let lines: Box<_> =
             kept.iter().zip(&methods).map(|(frame, method)| method.line(*frame)).collect();
-        let _charge = Charge::new(size_of_val(&*methods) + size_of_val(&*lines));
-        self.stacks.add(key, Stack { methods, lines, truncated, label: Label::default(), _charge })
+        let _charge = MemoryCharge::new(size_of_val(&*methods) + size_of_val(&*lines));
+        self.stacks
+            .add(key, Stack { methods, lines, truncated, wire_id: WireId::default(), _charge })
     }
 
     fn method(&self, jvmti: Jvmti, jni: Jni, frame: Frame) -> Arc<Method> {
@@ -89,8 +90,8 @@ impl Stacks {
             let [class, name] = jvmti.names(jni, frame).unwrap_or_default();
             let mut lines = jvmti.lines(frame).into_boxed_slice();
             lines.sort_unstable();
-            let _charge = Charge::new(class.len() + name.len() + size_of_val(&*lines));
-            let method = Method { class, name, lines, label: Label::default(), _charge };
+            let _charge = MemoryCharge::new(class.len() + name.len() + size_of_val(&*lines));
+            let method = Method { class, name, lines, wire_id: WireId::default(), _charge };
             self.methods.add(frame.method(), method)
         })
     }
@@ -109,7 +110,7 @@ impl Method {
     }
 }
 
-impl<K: Eq + Hash, V> Table<K, V> {
+impl<K: Eq + Hash, V> Interner<K, V> {
     fn get(&self, key: &K) -> Option<Arc<V>> {
         self.lock().get(key).cloned()
     }
@@ -123,9 +124,9 @@ impl<K: Eq + Hash, V> Table<K, V> {
     fn purge(&self) {
         let mut entries = mem::take(&mut *self.lock());
         entries.retain(|_, value| Arc::strong_count(value) > 1);
-        let mut table = self.lock();
-        entries.extend(table.drain());
-        *table = entries;
+        let mut current = self.lock();
+        entries.extend(current.drain());
+        *current = entries;
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<K, Arc<V>>> {
@@ -133,13 +134,13 @@ impl<K: Eq + Hash, V> Table<K, V> {
     }
 }
 
-impl<K, V> Default for Table<K, V> {
+impl<K, V> Default for Interner<K, V> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl Charge {
+impl MemoryCharge {
     pub fn new(bytes: usize) -> Self {
         CHARGED_BYTES.fetch_add(bytes + OVERHEAD_BYTES, Relaxed);
         Self(bytes + OVERHEAD_BYTES)
@@ -150,7 +151,7 @@ impl Charge {
     }
 }
 
-impl Drop for Charge {
+impl Drop for MemoryCharge {
     fn drop(&mut self) {
         CHARGED_BYTES.fetch_sub(self.0, Relaxed);
     }

@@ -33,7 +33,7 @@ pub struct Throttle {
 
 /// What the keeper remembers in order to steer a [`Throttle`].
 #[derive(Default)]
-pub struct Pace {
+pub struct ThrottleHistory {
     /// Sums that fade, of the events taken and of their cost.
     taken: f64,
     spent_ns: f64,
@@ -64,14 +64,14 @@ impl Throttle {
     }
 
     /// Sets the rate from a stretch of `wall_ns`, in which the process used `cpu_ns`.
-    pub fn steer(&self, pace: &mut Pace, wall_ns: u64, cpu_ns: u64) {
+    pub fn steer(&self, history: &mut ThrottleHistory, wall_ns: u64, cpu_ns: u64) {
         let counts = [&self.offered, &self.taken, &self.spent_ns];
         let [offered, taken, spent_ns] = counts.map(|count| count.swap(0, Relaxed) as f64);
-        self.one_in.store(pace.one_in(offered, taken, spent_ns, wall_ns, cpu_ns), Relaxed);
+        self.one_in.store(history.one_in(offered, taken, spent_ns, wall_ns, cpu_ns), Relaxed);
     }
 }
 
-impl Pace {
+impl ThrottleHistory {
     fn one_in(&mut self, offered: f64, taken: f64, spent_ns: f64, wall: u64, cpu: u64) -> u64 {
         let income_ns = SHARE * cpu.max(wall) as f64;
         self.used_ns = (self.used_ns + spent_ns - income_ns).clamp(0.0, SAVINGS_NS);
@@ -89,12 +89,12 @@ mod tests {
 
     /// The last rate, and the share of one core spent once the savings are gone, with events at this cost.
     fn settle(events_a_second: f64, cost_ns: f64) -> (u64, f64) {
-        let (mut pace, mut one_in, mut total_ns) = (Pace::default(), 1, 0.0);
+        let (mut history, mut one_in, mut total_ns) = (ThrottleHistory::default(), 1, 0.0);
         for tick in 0..300 {
             let (offered, tick_ns) = (events_a_second / 5.0, 200_000_000);
             let taken = offered / one_in as f64;
             total_ns += if tick >= 100 { taken * cost_ns } else { 0.0 };
-            one_in = pace.one_in(offered, taken, taken * cost_ns, tick_ns, tick_ns);
+            one_in = history.one_in(offered, taken, taken * cost_ns, tick_ns, tick_ns);
         }
         (one_in, total_ns / 40e9)
     }

@@ -10,7 +10,7 @@ type Hash = [u8; 32];
 pub(super) struct Tokens(Vec<Hash>);
 
 /// The token that a request carries.
-pub(super) struct Presented(Hash);
+pub(super) struct PresentedToken(Hash);
 
 impl Tokens {
     pub(super) fn new(tokens: &[String]) -> Self {
@@ -21,12 +21,12 @@ impl Tokens {
         self.0.is_empty()
     }
 
-    pub(super) fn hold(&self, Presented(token): &Presented) -> bool {
+    pub(super) fn hold(&self, PresentedToken(token): &PresentedToken) -> bool {
         self.0.iter().fold(Choice::from(0), |found, known| found | known.ct_eq(token)).into()
     }
 }
 
-impl Presented {
+impl PresentedToken {
     /// A bearer token, or Basic's password. With no password, Basic's user name is the token.
     pub(super) fn from_headers(headers: &HeaderMap) -> Option<Self> {
         let (scheme, value) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;

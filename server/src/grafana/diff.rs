@@ -8,10 +8,10 @@ use heapgauge_model::Name;
 
 use super::connect::Code;
 use super::profiles::{flame_nodes, selection_of};
-use super::selection::Selection;
+use super::selection::ProfileSelection;
 use super::{Result, levels, wire};
 use crate::query::flamegraph::{Node, Tree};
-use crate::query::stacks::{Profile, Stacks, Weights, frames_to_show};
+use crate::query::stacks::{StackProfile, Stacks, Weights, frames_to_show};
 use crate::query::{OTHER, Weight};
 use crate::store::Store;
 
@@ -29,9 +29,9 @@ pub(super) async fn query(store: &Store, request: wire::DiffRequest) -> Result<w
     // One turn serves both sides. Two diffs that each waited for a second would wait for ever.
     let mut turn = store.turn_with_stacks().await;
     let mut sides = <[Stacks; 2]>::default();
-    for (Selection { filter, is_empty, .. }, side) in selections.iter().zip(&mut sides) {
+    for (ProfileSelection { filter, is_empty, .. }, side) in selections.iter().zip(&mut sides) {
         if !is_empty {
-            let profile = Profile::read_in_turn(store, filter, subject, turn).await?;
+            let profile = StackProfile::read_in_turn(store, filter, subject, turn).await?;
             (*side, turn) = (profile.stacks, profile.turn);
         }
     }

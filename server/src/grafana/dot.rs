@@ -14,7 +14,7 @@ use crate::query::stacks::{Stacks, frames_to_show};
 pub(super) const USUAL_NODES: usize = 100;
 
 #[derive(Clone, Copy, Default)]
-struct Values {
+struct FunctionWeights {
     own: f64,
     total: f64,
 }
@@ -28,7 +28,7 @@ pub(super) fn encode(
 ) -> String {
     let weighed = stacks.heaviest.iter().map(|(stack, weights)| (stack, weights.get(weight)));
     let weighed = weighed.filter(|(_, value)| *value > 0.0);
-    let mut functions = HashMap::<Name, Values>::default();
+    let mut functions = HashMap::<Name, FunctionWeights>::default();
     for (stack, value) in weighed.clone() {
         // A function that recurses is still in the stack only once.
         let mut seen = HashSet::default();

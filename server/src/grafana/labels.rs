@@ -6,7 +6,7 @@ use super::connect::Code;
 use super::profile_types::{PART_LABELS, ProfileType, Role, TYPE_LABEL};
 use super::selection::select;
 use super::{MILLISECOND, Result, wire};
-use crate::query::labels::{self, Labelled};
+use crate::query::labels::{self, LabelledInstance};
 use crate::query::{Filter, QueryError, instances};
 use crate::store::Store;
 
@@ -72,7 +72,11 @@ pub(super) async fn sets(
     Ok(wire::SeriesResponse { labels_set: sets.await?.into_iter().map(to_wire).collect() })
 }
 
-fn value(profile_type: &ProfileType, instance: &Labelled<'_>, name: &str) -> Option<String> {
+fn value(
+    profile_type: &ProfileType,
+    instance: &LabelledInstance<'_>,
+    name: &str,
+) -> Option<String> {
     let value = profile_type.label(name).unwrap_or_else(|| instance.label(name));
     (!value.is_empty()).then(|| value.to_owned())
 }
@@ -82,14 +86,14 @@ async fn distinct<Item: Ord>(
     store: &Store,
     (mut types, filter): (Vec<&'static ProfileType>, Filter),
     limit: usize,
-    items: impl Fn(&ProfileType, &Labelled<'_>) -> Vec<Item>,
+    items: impl Fn(&ProfileType, &LabelledInstance<'_>) -> Vec<Item>,
 ) -> Result<Vec<Item>> {
     // An alias shows only to a selector that asks for nothing else.
     if types.iter().any(|each| each.role == Role::Listed) {
         types.retain(|each| each.role == Role::Listed);
     }
     let mut found = BTreeSet::new();
-    let add = |instance: Labelled<'_>| {
+    let add = |instance: LabelledInstance<'_>| {
         let recorded = types.iter().filter(|each| instance.recorded(each.subject));
         found.extend(recorded.flat_map(|each| items(each, &instance)));
         if found.len() > limit {

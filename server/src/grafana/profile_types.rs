@@ -59,7 +59,7 @@ pub(super) static PROFILE_TYPES: LazyLock<Vec<ProfileType>> = LazyLock::new(|| {
             let own = |id, role| ProfileType { id, subject, weight, role };
             // Grafana divides any `bytes` that it does not know by the step. It leaves `decbytes`
             // alone, and that is its name for bytes in powers of ten.
-            if subject.is_level() && weight == Weight::Amount && id != LIVE_BYTES {
+            if subject.is_held_memory() && weight == Weight::Amount && id != LIVE_BYTES {
                 types.push(own(id.replacen(":bytes:", ":decbytes:", 1), Role::Listed));
                 types.push(own(id.into(), Role::Alias));
             } else {

@@ -1,11 +1,11 @@
 //! The calls that merge stacks into one flame graph, call graph or pprof profile.
 
-use super::selection::Selection;
+use super::selection::ProfileSelection;
 use super::wire::ProfileFormat;
 use super::{Result, dot, levels, refuse_if_set, wire};
 use crate::pprof;
 use crate::query::flamegraph::{MOST_NODES, Tree};
-use crate::query::stacks::Profile;
+use crate::query::stacks::StackProfile;
 use crate::store::Store;
 
 const USUAL_NODES: usize = 8192;
@@ -21,9 +21,9 @@ pub(super) async fn stacks(
     if selection.is_empty {
         return Ok(response);
     }
-    let Selection { profile_type, filter, .. } = selection;
+    let ProfileSelection { profile_type, filter, .. } = selection;
     let (weight, sample_type) = (profile_type.weight, profile_type.sample_type());
-    let profile = Profile::read(store, &filter, profile_type.subject).await?;
+    let profile = StackProfile::read(store, &filter, profile_type.subject).await?;
     match format {
         ProfileFormat::Dot => {
             let limit = node_limit(request.max_nodes).unwrap_or(dot::USUAL_NODES);
@@ -63,13 +63,15 @@ pub(super) async fn pprof(
     Ok(profile.unwrap_or_else(empty))
 }
 
-pub(super) fn selection_of(request: &wire::SelectMergeStacktracesRequest) -> Result<Selection> {
+pub(super) fn selection_of(
+    request: &wire::SelectMergeStacktracesRequest,
+) -> Result<ProfileSelection> {
     refuse_if_set([
         ("profile_id_selector", !request.profile_id_selector.is_empty()),
         ("trace_id_selector", !request.trace_id_selector.is_empty()),
         ("span_selector", !request.span_selector.is_empty()),
     ])?;
-    Selection::new(
+    ProfileSelection::new(
         &request.profile_type_id,
         &request.label_selector,
         (request.start, request.end),

@@ -41,14 +41,14 @@ pub(super) fn select(
 }
 
 /// What a call about one profile type asks for.
-pub(super) struct Selection {
+pub(super) struct ProfileSelection {
     pub profile_type: &'static ProfileType,
     pub filter: Filter,
     /// Whether it is known to match nothing, as when the selector rules out the type.
     pub is_empty: bool,
 }
 
-impl Selection {
+impl ProfileSelection {
     pub(super) fn new(
         type_id: &str,
         selector: &str,

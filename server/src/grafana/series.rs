@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::connect::Code;
-use super::selection::Selection;
+use super::selection::ProfileSelection;
 use super::{MILLISECOND, Result, refuse_if_set, wire};
 use crate::query::labels::{self, Steps};
 use crate::query::{Filter, Time};
@@ -16,9 +16,9 @@ pub(super) async fn query(
     store: &Store,
     request: wire::SelectSeriesRequest,
 ) -> Result<wire::SelectSeriesResponse> {
-    let is_averaged = request.aggregation.is_some_and(|kind| kind != 0);
+    let is_averaged = request.aggregation.is_some_and(|aggregation| aggregation != 0);
     refuse_if_set([("an aggregation other than the sum", is_averaged)])?;
-    let Selection { profile_type, filter, is_empty } = Selection::new(
+    let ProfileSelection { profile_type, filter, is_empty } = ProfileSelection::new(
         &request.profile_type_id,
         &request.label_selector,
         (request.start, request.end),

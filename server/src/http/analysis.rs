@@ -2,11 +2,11 @@
 
 use axum::extract::State;
 
-use super::params::{Focusing, Nothing, Selection, Table as Paging, TableParams};
+use super::params::{Focusing, NoParams, Paging, RowParams, Selection};
 use super::problem::Failures;
 use super::questions::DiffParams;
-use super::reply::Table;
-use super::routes::{Reply, Shared};
+use super::reply::RowAnswer;
+use super::routes::{Reply, StoreState};
 use crate::query;
 use crate::query::diff::Diff;
 use crate::query::findings::Findings;
@@ -16,7 +16,7 @@ use crate::query::mmu::Mmu;
 #[utoipa::path(get, path = "/allocations/diff", params(Selection, Focusing, Paging, DiffParams), responses(
     (status = OK, description = "The verdicts.", content((Diff), (String = "text/csv"))), Failures,
 ))]
-pub(super) async fn diff(State(store): Shared, params: TableParams<DiffParams, true>) -> Reply {
+pub(super) async fn diff(State(store): StoreState, params: RowParams<DiffParams, true>) -> Reply {
     Ok(params.answer(&store).await?.reply(params.format))
 }
 
@@ -24,7 +24,7 @@ pub(super) async fn diff(State(store): Shared, params: TableParams<DiffParams, t
 #[utoipa::path(get, path = "/findings", params(Selection, Paging), responses(
     (status = OK, description = "The findings.", content((Findings), (String = "text/csv"))), Failures,
 ))]
-pub(super) async fn findings(State(store): Shared, params: TableParams<Nothing>) -> Reply {
+pub(super) async fn findings(State(store): StoreState, params: RowParams<NoParams>) -> Reply {
     Ok(query::findings::query(&store, &params.filter, params.limit).await?.reply(params.format))
 }
 
@@ -32,6 +32,6 @@ pub(super) async fn findings(State(store): Shared, params: TableParams<Nothing>)
 #[utoipa::path(get, path = "/gc/mmu", params(Selection, Paging), responses(
     (status = OK, description = "The curve.", content((Mmu), (String = "text/csv"))), Failures,
 ))]
-pub(super) async fn gc_mmu(State(store): Shared, params: TableParams<Nothing>) -> Reply {
+pub(super) async fn gc_mmu(State(store): StoreState, params: RowParams<NoParams>) -> Reply {
     Ok(query::mmu::query(&store, &params.filter, params.limit).await?.reply(params.format))
 }

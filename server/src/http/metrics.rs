@@ -17,7 +17,7 @@ use utoipa::IntoParams;
 use self::exposition::{Exposition, Labels};
 use super::params::OwnParams;
 use super::problem::Failures;
-use super::routes::{Reply, Shared};
+use super::routes::{Reply, StoreState};
 use crate::health::Health;
 use crate::query::Time;
 use crate::query::findings::{OpenFindings, Round};
@@ -36,7 +36,7 @@ pub(super) struct MetricsParams {
     (status = OK, description = "Text format 0.0.4.", body = String, content_type = "text/plain"), Failures,
 ))]
 pub(super) async fn metrics(
-    State(store): Shared,
+    State(store): StoreState,
     Extension(open): Extension<Arc<OpenFindings>>,
     OwnParams(params): OwnParams<MetricsParams>,
 ) -> Reply {

@@ -29,7 +29,7 @@ pub(crate) struct Params<Own>(pub Filter, pub Own);
 
 /// The filter, the parameters that every table takes, and the route's own. Only a route whose records
 /// have classes, threads or stacks is `FOCUSED`, and takes [`Focusing`].
-pub(crate) struct TableParams<Own, const FOCUSED: bool = false> {
+pub(crate) struct RowParams<Own, const FOCUSED: bool = false> {
     pub filter: Filter,
     /// What `now` meant in the filter. It must mean the same in any other time of the request.
     pub now: Time,
@@ -78,7 +78,7 @@ pub(super) struct Focusing {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Table {
+pub(super) struct Paging {
     /// The most rows to return.
     #[param(minimum = 1, maximum = 10_000, default = 100)]
     limit: Option<usize>,
@@ -97,7 +97,7 @@ pub(crate) enum Format {
 
 /// For a route with no parameters of its own.
 #[derive(Deserialize, IntoParams)]
-pub(crate) struct Nothing {}
+pub(crate) struct NoParams {}
 
 impl<S: Sync, Own: DeserializeOwned + IntoParams> FromRequestParts<S> for OwnParams<Own> {
     type Rejection = Problem;
@@ -124,7 +124,7 @@ impl<Own: DeserializeOwned + IntoParams> Params<Own> {
 }
 
 impl<S: Sync, Own: DeserializeOwned + IntoParams, const FOCUSED: bool> FromRequestParts<S>
-    for TableParams<Own, FOCUSED>
+    for RowParams<Own, FOCUSED>
 {
     type Rejection = Problem;
 
@@ -133,17 +133,17 @@ impl<S: Sync, Own: DeserializeOwned + IntoParams, const FOCUSED: bool> FromReque
     }
 }
 
-impl<Own: DeserializeOwned + IntoParams, const FOCUSED: bool> TableParams<Own, FOCUSED> {
+impl<Own: DeserializeOwned + IntoParams, const FOCUSED: bool> RowParams<Own, FOCUSED> {
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let focusing = if FOCUSED { names::<Focusing>() } else { Vec::new() };
-        let known = [names::<Selection>(), focusing, names::<Table>(), names::<Own>()].concat();
+        let known = [names::<Selection>(), focusing, names::<Paging>(), names::<Own>()].concat();
         let query = QueryString::new(text, &known)?;
-        let (table, now): (Table, _) = (query.read()?, Time::now());
+        let (paging, now): (Paging, _) = (query.read()?, Time::now());
         Ok(Self {
             filter: query.filter(now)?,
             now,
-            limit: limit(table.limit, USUAL_ROWS, MOST_ROWS)?,
-            format: table.format.unwrap_or_default(),
+            limit: limit(paging.limit, USUAL_ROWS, MOST_ROWS)?,
+            format: paging.format.unwrap_or_default(),
             own: query.read()?,
         })
     }

@@ -16,7 +16,7 @@ use tokio_stream::StreamExt;
 
 use super::problem::Problem;
 use super::receive::{SILENCE, UPLOAD_BYTES, check_length, receive};
-use super::routes::Shared;
+use super::routes::StoreState;
 use crate::query::QueryError;
 use crate::store::UPLOADER_LABEL;
 use crate::upload::Destination;
@@ -25,7 +25,7 @@ use crate::upload::Destination;
 const IGNORED: [&str; 5] = ["from", "until", "units", "aggregationType", "sampleRate"];
 
 pub(super) async fn ingest(
-    State(store): Shared,
+    State(store): StoreState,
     uri: Uri,
     headers: HeaderMap,
     body: Body,

@@ -12,7 +12,7 @@ use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 pub(crate) use self::flames::{FlameParams, Flames};
 pub(crate) use self::lists::{CounterParams, EventParams, InstanceParams, SeriesParams};
-use super::params::{self, Selection, TableParams, parse};
+use super::params::{self, RowParams, Selection, parse};
 use crate::query::allocations::Allocations;
 use crate::query::cpu::CpuRow;
 use crate::query::diff::{Compare, Comparison, Diff, DiffMetric};
@@ -31,7 +31,7 @@ pub(crate) struct AllocationParams {
     sort: Option<Measure>,
 }
 
-impl TableParams<AllocationParams, true> {
+impl RowParams<AllocationParams, true> {
     pub(crate) async fn answer(&self, store: &Store) -> Result<Allocations, QueryError> {
         let group_by = params::group_by(self.own.group_by.clone(), query::allocations::GROUPS)?;
         let (rows, sort) =
@@ -60,7 +60,7 @@ enum HeldChoice {
     Native,
 }
 
-impl TableParams<LiveParams, true> {
+impl RowParams<LiveParams, true> {
     pub(crate) async fn answer(&self, store: &Store) -> Result<Live, QueryError> {
         let group_by = params::group_by(self.own.group_by.clone(), query::allocations::GROUPS)?;
         let kind = match self.own.kind.unwrap_or_default() {
@@ -80,7 +80,7 @@ pub(crate) struct CpuParams {
     group_by: Option<String>,
 }
 
-impl TableParams<CpuParams, true> {
+impl RowParams<CpuParams, true> {
     pub(crate) async fn answer(&self, store: &Store) -> Result<Summary<CpuRow>, QueryError> {
         let group_by = params::group_by(self.own.group_by.clone(), query::cpu::GROUPS)?;
         query::cpu::summarize(store, &self.filter, &group_by, self.limit).await
@@ -94,7 +94,7 @@ pub(crate) struct TimedParams {
     group_by: Option<String>,
 }
 
-impl TableParams<TimedParams, true> {
+impl RowParams<TimedParams, true> {
     pub(crate) async fn answer(
         &self,
         store: &Store,
@@ -151,7 +151,7 @@ impl PartialSchema for LockChoice {
 
 impl ToSchema for LockChoice {}
 
-impl TableParams<LockParams, true> {
+impl RowParams<LockParams, true> {
     pub(crate) async fn answer(&self, store: &Store) -> Result<Summary<DurationRow>, QueryError> {
         let kinds = self.own.kind.map_or_else(Subject::lock_waits, |LockChoice(kind)| kind.into());
         let group_by =
@@ -183,7 +183,7 @@ pub(crate) struct DiffParams {
     base_operations: Option<f64>,
 }
 
-impl TableParams<DiffParams, true> {
+impl RowParams<DiffParams, true> {
     pub(crate) async fn answer(&self, store: &Store) -> Result<Diff, QueryError> {
         let (Self { filter, now, limit, .. }, own) = (self, self.own.clone());
         let (compare, metric) = (own.compare.unwrap_or_default(), own.metric.unwrap_or_default());

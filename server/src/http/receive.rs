@@ -56,11 +56,11 @@ pub(super) async fn receive(
     };
     let turn = timeout(WAIT, UPLOADS.acquire()).await.map_err(busy)?;
     let (pieces, received) = mpsc::channel(4);
-    let source = SyncIoBridge::new(StreamReader::new(ReceiverStream::new(received)));
+    let reader = SyncIoBridge::new(StreamReader::new(ReceiverStream::new(received)));
     // In a task of its own, a chunk is stored whole even if the sender goes away.
     let storing = tokio::spawn(async move {
         let _turn = turn;
-        upload(&store, source, destination, EXPANDED_BYTES).await
+        upload(&store, reader, destination, EXPANDED_BYTES).await
     });
     let fitted = forward(body, pieces).await;
     storing.await.map_err(|_| Problem::internal())?.map_err(|error| problem(error, fitted))

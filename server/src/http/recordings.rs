@@ -14,7 +14,7 @@ use utoipa::IntoParams;
 use super::params::OwnParams;
 use super::problem::{Failures, Problem};
 use super::receive::{check_length, receive};
-use super::routes::Shared;
+use super::routes::StoreState;
 use crate::query::{QueryError, Time};
 use crate::upload::{Destination, Uploaded};
 
@@ -45,7 +45,7 @@ pub(super) struct RecordingParams {
     ),
 )]
 pub(super) async fn recordings(
-    State(store): Shared,
+    State(store): StoreState,
     OwnParams(params): OwnParams<RecordingParams>,
     headers: HeaderMap,
     body: Body,

@@ -23,7 +23,7 @@ use crate::query::mmu::Mmu;
 use crate::query::series::{Detail, TimeSeries};
 
 /// An answer that has a CSV form.
-pub(crate) trait Table: Serialize + Sized {
+pub(crate) trait RowAnswer: Serialize + Sized {
     /// Paths into a row's JSON, with spaces between them. New ones go at the end.
     fn columns(&self) -> String;
 
@@ -72,7 +72,7 @@ const DURATIONS: &str = "count sum_ns max_ns p50_ns p90_ns p99_ns per_second tim
 
 const VALUES: &str = "readings last min max mean increase per_second first";
 
-impl Table for Services {
+impl RowAnswer for Services {
     fn columns(&self) -> String {
         "name instances first_seen last_seen lost_batches dropped_events".into()
     }
@@ -82,7 +82,7 @@ impl Table for Services {
     }
 }
 
-impl Table for Instances {
+impl RowAnswer for Instances {
     fn columns(&self) -> String {
         "id service source labels started first_seen last_seen ended end_reason \
          lost_batches dropped_events dropped_bytes"
@@ -98,7 +98,7 @@ impl Table for Instances {
     }
 }
 
-impl Table for Allocations {
+impl RowAnswer for Allocations {
     fn columns(&self) -> String {
         format!("key {ALLOCATED}{}", mainly(self.summary.rows.iter().map(|row| &row.mainly)))
     }
@@ -108,7 +108,7 @@ impl Table for Allocations {
     }
 }
 
-impl Table for Live {
+impl RowAnswer for Live {
     fn columns(&self) -> String {
         let mainly = mainly(self.summary.rows.iter().map(|row| &row.held.mainly));
         format!(
@@ -123,7 +123,7 @@ impl Table for Live {
     }
 }
 
-impl Table for Summary<CpuRow> {
+impl RowAnswer for Summary<CpuRow> {
     fn columns(&self) -> String {
         format!("key {CPU_TIME}{}", mainly(self.rows.iter().map(|row| &row.mainly)))
     }
@@ -133,7 +133,7 @@ impl Table for Summary<CpuRow> {
     }
 }
 
-impl Table for Summary<DurationRow> {
+impl RowAnswer for Summary<DurationRow> {
     fn columns(&self) -> String {
         format!("key {DURATIONS}{}", mainly(self.rows.iter().map(|row| &row.mainly)))
     }
@@ -143,7 +143,7 @@ impl Table for Summary<DurationRow> {
     }
 }
 
-impl Table for Counters {
+impl RowAnswer for Counters {
     fn columns(&self) -> String {
         format!("name kind attributes group {VALUES}")
     }
@@ -153,7 +153,7 @@ impl Table for Counters {
     }
 }
 
-impl Table for Events {
+impl RowAnswer for Events {
     fn columns(&self) -> String {
         "kind time duration_ns name service instance cause thread cycle_id \
          time_to_safepoint_ns before_bytes after_bytes owner site lost_batches dropped_events dropped_bytes \
@@ -169,7 +169,7 @@ impl Table for Events {
     }
 }
 
-impl Table for TimeSeries {
+impl RowAnswer for TimeSeries {
     fn columns(&self) -> String {
         let mut points = self.series.iter().flat_map(|series| &series.points);
         let detail = match points.find_map(|point| point.figures.detail.as_ref()) {
@@ -199,7 +199,7 @@ impl Table for TimeSeries {
     }
 }
 
-impl Table for Diff {
+impl RowAnswer for Diff {
     fn columns(&self) -> String {
         let mainly = mainly(self.rows.iter().map(|row| &row.mainly));
         format!(
@@ -212,7 +212,7 @@ impl Table for Diff {
     }
 }
 
-impl Table for Findings {
+impl RowAnswer for Findings {
     fn columns(&self) -> String {
         "code severity service instance instances title advice evidence link origin holder".into()
     }
@@ -222,7 +222,7 @@ impl Table for Findings {
     }
 }
 
-impl Table for Mmu {
+impl RowAnswer for Mmu {
     fn columns(&self) -> String {
         "window_ns utilisation service instance start".into()
     }

@@ -9,13 +9,13 @@ use heapgauge_model::TimedKind;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::params::{Focusing, Nothing, Params, Selection, Table as Paging, TableParams};
+use super::params::{Focusing, NoParams, Paging, Params, RowParams, Selection};
 use super::problem::{Failures, Problem};
 use super::questions::{
     AllocationParams, CounterParams, CpuParams, EventParams, FlameParams, Flames, InstanceParams,
     LiveParams, LockParams, SeriesParams, TimedParams,
 };
-use super::reply::Table;
+use super::reply::RowAnswer;
 use super::{analysis, recordings};
 use crate::query::allocations::Allocations;
 use crate::query::counters::Counters;
@@ -29,7 +29,7 @@ use crate::query::series::TimeSeries;
 use crate::query::{self, Summary};
 use crate::store::Store;
 
-pub(super) type Shared = State<Arc<Store>>;
+pub(super) type StoreState = State<Arc<Store>>;
 pub(super) type Reply = Result<Response, Problem>;
 
 pub(super) fn api() -> OpenApiRouter<Arc<Store>> {
@@ -60,7 +60,7 @@ pub(super) fn api() -> OpenApiRouter<Arc<Store>> {
 #[utoipa::path(get, path = "/services", params(Selection, Paging), responses(
     (status = OK, description = "The services.", content((Services), (String = "text/csv"))), Failures,
 ))]
-async fn services(State(store): Shared, params: TableParams<Nothing>) -> Reply {
+async fn services(State(store): StoreState, params: RowParams<NoParams>) -> Reply {
     Ok(query::instances::services(&store, &params.filter, params.limit).await?.reply(params.format))
 }
 
@@ -68,7 +68,7 @@ async fn services(State(store): Shared, params: TableParams<Nothing>) -> Reply {
 #[utoipa::path(get, path = "/instances", params(Selection, Paging, InstanceParams), responses(
     (status = OK, description = "One page.", content((Instances), (String = "text/csv"))), Failures,
 ))]
-async fn instances(State(store): Shared, params: TableParams<InstanceParams>) -> Reply {
+async fn instances(State(store): StoreState, params: RowParams<InstanceParams>) -> Reply {
     let format = params.format;
     Ok(params.answer(&store).await?.reply(format))
 }
@@ -77,7 +77,7 @@ async fn instances(State(store): Shared, params: TableParams<InstanceParams>) ->
 #[utoipa::path(get, path = "/cpu", params(Selection, Focusing, Paging, CpuParams), responses(
     (status = OK, description = "The summary.", content((Summary<CpuRow>), (String = "text/csv"))), Failures,
 ))]
-async fn cpu(State(store): Shared, params: TableParams<CpuParams, true>) -> Reply {
+async fn cpu(State(store): StoreState, params: RowParams<CpuParams, true>) -> Reply {
     Ok(params.answer(&store).await?.reply(params.format))
 }
 
@@ -85,7 +85,7 @@ async fn cpu(State(store): Shared, params: TableParams<CpuParams, true>) -> Repl
 #[utoipa::path(get, path = "/live", params(Selection, Focusing, Paging, LiveParams), responses(
     (status = OK, description = "The summary.", content((Live), (String = "text/csv"))), Failures,
 ))]
-async fn live(State(store): Shared, params: TableParams<LiveParams, true>) -> Reply {
+async fn live(State(store): StoreState, params: RowParams<LiveParams, true>) -> Reply {
     Ok(params.answer(&store).await?.reply(params.format))
 }
 
@@ -93,7 +93,7 @@ async fn live(State(store): Shared, params: TableParams<LiveParams, true>) -> Re
 #[utoipa::path(get, path = "/allocations", params(Selection, Focusing, Paging, AllocationParams), responses(
     (status = OK, description = "The summary.", content((Allocations), (String = "text/csv"))), Failures,
 ))]
-async fn allocations(State(store): Shared, params: TableParams<AllocationParams, true>) -> Reply {
+async fn allocations(State(store): StoreState, params: RowParams<AllocationParams, true>) -> Reply {
     Ok(params.answer(&store).await?.reply(params.format))
 }
 
@@ -106,7 +106,7 @@ macro_rules! timed_routes {
                 content((Summary<DurationRow>), (String = "text/csv"))),
             Failures,
         ))]
-        async fn $name(State(store): Shared, params: TableParams<TimedParams, true>) -> Reply {
+        async fn $name(State(store): StoreState, params: RowParams<TimedParams, true>) -> Reply {
             Ok(params.answer(&store, TimedKind::$kind).await?.reply(params.format))
         }
     )*};
@@ -132,7 +132,7 @@ timed_routes! {
     (status = OK, description = "The summary.", content((Summary<DurationRow>), (String = "text/csv"))),
     Failures,
 ))]
-async fn locks(State(store): Shared, params: TableParams<LockParams, true>) -> Reply {
+async fn locks(State(store): StoreState, params: RowParams<LockParams, true>) -> Reply {
     Ok(params.answer(&store).await?.reply(params.format))
 }
 
@@ -140,7 +140,7 @@ async fn locks(State(store): Shared, params: TableParams<LockParams, true>) -> R
 #[utoipa::path(get, path = "/counters", params(Selection, Paging, CounterParams), responses(
     (status = OK, description = "The values.", content((Counters), (String = "text/csv"))), Failures,
 ))]
-async fn counters(State(store): Shared, params: TableParams<CounterParams>) -> Reply {
+async fn counters(State(store): StoreState, params: RowParams<CounterParams>) -> Reply {
     let format = params.format;
     Ok(params.answer(&store).await?.reply(format))
 }
@@ -149,7 +149,7 @@ async fn counters(State(store): Shared, params: TableParams<CounterParams>) -> R
 #[utoipa::path(get, path = "/series", params(Selection, Focusing, Paging, SeriesParams), responses(
     (status = OK, description = "The series.", content((TimeSeries), (String = "text/csv"))), Failures,
 ))]
-async fn series(State(store): Shared, params: TableParams<SeriesParams, true>) -> Reply {
+async fn series(State(store): StoreState, params: RowParams<SeriesParams, true>) -> Reply {
     let format = params.format;
     Ok(params.answer(&store).await?.reply(format))
 }
@@ -158,7 +158,7 @@ async fn series(State(store): Shared, params: TableParams<SeriesParams, true>) -
 #[utoipa::path(get, path = "/events", params(Selection, Focusing, Paging, EventParams), responses(
     (status = OK, description = "One page.", content((Events), (String = "text/csv"))), Failures,
 ))]
-async fn events(State(store): Shared, params: TableParams<EventParams, true>) -> Reply {
+async fn events(State(store): StoreState, params: RowParams<EventParams, true>) -> Reply {
     let format = params.format;
     Ok(params.answer(&store).await?.reply(format))
 }
@@ -169,7 +169,7 @@ async fn events(State(store): Shared, params: TableParams<EventParams, true>) ->
         content((FlameGraph), (String = "text/plain"), ("application/octet-stream"))),
     Failures,
 ))]
-async fn flamegraph(State(store): Shared, params: Params<FlameParams>) -> Reply {
+async fn flamegraph(State(store): StoreState, params: Params<FlameParams>) -> Reply {
     Ok(match params.answer(&store).await? {
         Flames::Graph(graph) => Json(graph).into_response(),
         Flames::Folded(text) => text.into_response(),

@@ -10,8 +10,8 @@ use utoipa::ToSchema;
 use super::amounts::{Allocated, AllocationSums, Measure};
 use super::blame::{Blame, Blames, allocation_site};
 use super::coverage::Coverage;
-use super::grouping::{Filing, Groups, Key, Merge, Row, filing};
-use super::mainly::{Leaders, Mainly};
+use super::grouping::{Groups, Key, Merge, NamedKey, Row, named_key};
+use super::mainly::{Mainly, MainlyBuilder};
 use super::observed::Seconds;
 use super::records::ProfileReader;
 use super::scan::{Instance, Scan};
@@ -60,20 +60,21 @@ pub(crate) async fn summarize(
 ) -> Result<Allocations> {
     let (mut scan, subject) =
         (Scan::of_blocks(store, filter, SLICE_NS).await?, Subject::Profile(kind));
-    scan.need(subject, group_by.needs(subject))?;
-    let (mut coverage, mut table) = (Coverage::new(subject.kinds()), Table::new(kind, group_by));
+    scan.require(subject, group_by.granularity(subject))?;
+    let (mut coverage, mut builder) =
+        (Coverage::new(subject.kinds()), AllocationSummaryBuilder::new(kind, group_by));
     while let Some(instance) = scan.next().await? {
         coverage.add(&mut scan, &instance, group_by.group_of(&instance), |_| {}).await?;
-        table.add(&mut scan, &instance).await?;
+        builder.add(&mut scan, &instance).await?;
     }
     let exact = coverage.has_exact_counts() && filter.focus.keeps_exact_counts();
-    table.finish(&mut scan, (&coverage, exact), rank_by, limit).await
+    builder.finish(&mut scan, (&coverage, exact), rank_by, limit).await
 }
 
 /// A summary under construction.
-pub(super) struct Table<'a> {
+pub(super) struct AllocationSummaryBuilder<'a> {
     kind: ProfileKind,
-    filer: Filer<'a>,
+    row_chooser: RowChooser<'a>,
     groups: Groups<AllocationSums>,
     total: AllocationSums,
     estimators: BTreeSet<Estimator>,
@@ -82,11 +83,19 @@ pub(super) struct Table<'a> {
     counts_miss_origins: bool,
 }
 
-impl<'a> Table<'a> {
+impl<'a> AllocationSummaryBuilder<'a> {
     pub(super) fn new(kind: ProfileKind, group_by: &'a GroupBy) -> Self {
         let (groups, total, estimators, exact_sites) = Default::default();
-        let filer = Filer::new(group_by);
-        Self { kind, filer, groups, total, estimators, exact_sites, counts_miss_origins: false }
+        let row_chooser = RowChooser::new(group_by);
+        Self {
+            kind,
+            row_chooser,
+            groups,
+            total,
+            estimators,
+            exact_sites,
+            counts_miss_origins: false,
+        }
     }
 
     /// Adds an instance, and says how many samples it had.
@@ -94,33 +103,33 @@ impl<'a> Table<'a> {
         let (mut reader, mut own) =
             (ProfileReader::open(scan, instance, self.kind).await?, None::<AllocationSums>);
         while let Some((_, profile)) = reader.next(scan).await? {
-            self.filer.learn(&mut scan.snapshot, instance, &profile).await?;
+            self.row_chooser.learn(&mut scan.snapshot, instance, &profile).await?;
             let own = own.get_or_insert_default();
             // A block's records are in order of stack, so neighbours mostly share a row.
             let is_alike = |a: &StoredAllocation, b: &StoredAllocation| {
-                a.estimator == b.estimator && self.filer.share_a_row(a, b)
+                a.estimator == b.estimator && self.row_chooser.share_a_row(a, b)
             };
             for run in profile.records.chunk_by(is_alike) {
                 run.iter().for_each(|record| own.add(record));
                 self.estimators.insert(run[0].estimator);
-                if let Some(key) = self.filer.of(&run[0]) {
+                if let Some(key) = self.row_chooser.of(&run[0]) {
                     let sums = self.groups.by_key(instance, key);
                     run.iter().for_each(|record| sums.add(record));
                 }
             }
-            if *self.filer.group_by == GroupBy::Origin {
+            if *self.row_chooser.group_by == GroupBy::Origin {
                 self.check_exact_sites(&mut scan.snapshot, instance, &profile.exact).await?;
             }
             for count in &profile.exact {
                 own.add_exact(count);
-                if let Some(key) = exact_key(self.filer.group_by, count) {
+                if let Some(key) = exact_key(self.row_chooser.group_by, count) {
                     self.groups.by_key(instance, (key, None)).add_exact(count);
                 }
             }
         }
         if let Some(own) = own {
             self.total.merge(&own);
-            self.filer
+            self.row_chooser
                 .group_by
                 .group_of(instance)
                 .inspect(|group| self.groups.by_group(instance, group).merge(&own));
@@ -152,9 +161,16 @@ impl<'a> Table<'a> {
         rank_by: Measure,
         limit: usize,
     ) -> Result<Allocations> {
-        let Self { kind, filer, groups, total: sums, mut estimators, counts_miss_origins, .. } =
-            self;
-        let Filer { group_by, leaders, .. } = filer;
+        let Self {
+            kind,
+            row_chooser,
+            groups,
+            total: sums,
+            mut estimators,
+            counts_miss_origins,
+            ..
+        } = self;
+        let RowChooser { group_by, mainly_builder, .. } = row_chooser;
         // A level has no rate.
         let time =
             |seconds| if kind.row().merge == MergeRule::Sum { seconds } else { Seconds::default() };
@@ -172,7 +188,7 @@ impl<'a> Table<'a> {
         let counts_fit = !matches!(group_by, GroupBy::Line | GroupBy::OriginLine | GroupBy::Thread);
         let rows_are_exact = exact && counts_fit && !counts_miss_origins;
         let keys = rows.iter().map(|(key, _)| key.as_str()).collect();
-        let mut mainly = leaders.finish(&mut scan.snapshot, keys, measure as usize).await?;
+        let mut mainly = mainly_builder.finish(&mut scan.snapshot, keys, measure as usize).await?;
         let row = |(key, mut row): (String, Row<AllocationSums>)| {
             row.sums.allow_for_unsampled(&sums);
             let allocated =
@@ -198,18 +214,18 @@ impl<'a> Table<'a> {
 }
 
 /// Says which row each record goes to.
-pub(super) struct Filer<'a> {
+pub(super) struct RowChooser<'a> {
     group_by: &'a GroupBy,
     blames: Blames,
-    pub leaders: Leaders,
+    pub mainly_builder: MainlyBuilder,
 }
 
-impl<'a> Filer<'a> {
+impl<'a> RowChooser<'a> {
     pub(super) fn new(group_by: &'a GroupBy) -> Self {
         Self {
             group_by,
             blames: Blames::new(allocation_site, group_by),
-            leaders: Leaders::default(),
+            mainly_builder: MainlyBuilder::default(),
         }
     }
 
@@ -223,7 +239,7 @@ impl<'a> Filer<'a> {
         self.learn_stacks(snapshot, instance, profile).await?;
         for record in profile.records.iter().filter(|_| self.group_by.is_by_origin()) {
             let weights = [record.objects.sum, record.bytes.sum];
-            self.leaders.add(instance, self.blames.of(record.stack), record.class, weights);
+            self.mainly_builder.add(instance, self.blames.of(record.stack), record.class, weights);
         }
         Ok(())
     }
@@ -253,9 +269,9 @@ impl<'a> Filer<'a> {
 
     /// `None` if rows are groups of instances.
     #[inline]
-    pub(super) fn of(&self, record: &StoredAllocation) -> Option<Filing<'_>> {
+    pub(super) fn of(&self, record: &StoredAllocation) -> Option<NamedKey<'_>> {
         match self.group_by {
-            by if by.is_by_stack() => Some(filing(&self.blames.of(record.stack).key)),
+            by if by.is_by_stack() => Some(named_key(&self.blames.of(record.stack).key)),
             GroupBy::Class => Some((Key::Name(record.class), None)),
             GroupBy::Thread => Some((Key::Name(record.thread), None)),
             GroupBy::Size => Some((Key::Size(record.size), None)),

@@ -1,6 +1,6 @@
 //! The values of gauges and counters.
 
-mod levels;
+mod combined;
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use heapgauge_model::ReadingKind;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub(super) use self::levels::{Combined, LAG_NS, Own, presence};
+pub(super) use self::combined::{CombinedReadings, InstanceReadings, LAG_NS, presence};
 use super::coverage::Coverage;
 use super::observed::Observed;
 use super::readings::ReadingReader;
@@ -83,13 +83,13 @@ pub(crate) async fn summarize(
 ) -> Result<Counters> {
     let mut scan = Scan::of_blocks(store, filter, 1).await?;
     let mut coverage = Coverage::new(Vec::new());
-    let mut sums = BTreeMap::<SeriesKey, (Combined, Observed)>::new();
+    let mut sums = BTreeMap::<SeriesKey, (CombinedReadings, Observed)>::new();
     while let Some(instance) = scan.next().await? {
         let group = group_by.and_then(|group_by| group_by.group_of(&instance));
         let mut observed = Observed::default();
         coverage.add(&mut scan, &instance, None, |span| observed.add(span)).await?;
         let reader = ReadingReader::open(&mut scan, &instance, name, group).await?;
-        let mut own = vec![Own::default(); reader.tracks.len()];
+        let mut own = vec![InstanceReadings::default(); reader.tracks.len()];
         reader.for_each(&mut scan, Level::Hour, |place, reading| own[place].add(reading)).await?;
         // A series that began before the range has a row even with no reading in it.
         for (track, own) in reader
@@ -103,7 +103,7 @@ pub(crate) async fn summarize(
             all_observed.merge(&observed);
         }
     }
-    let row = |(series, (sums, observed)): (SeriesKey, (Combined, Observed))| CounterRow {
+    let row = |(series, (sums, observed)): (SeriesKey, (CombinedReadings, Observed))| CounterRow {
         values: sums.finish(series.is_counter(), observed.seconds()),
         series,
     };

@@ -15,8 +15,8 @@ use heapgauge_model::{Estimate, Measured, ProfileKind};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::side::{Row, Side};
-use self::variation::Per;
+use self::side::{Side, SideRow};
+use self::variation::Denominator;
 use super::amounts::Allocated;
 use super::coverage::Divisors;
 use super::mainly::Mainly;
@@ -150,7 +150,7 @@ pub(crate) async fn query(store: &Store, comparison: &Comparison, limit: usize) 
     let mut judge = Judge { comparison, sides: &sides, divisors, measure };
     let total = judge.row(TOTAL, sides.each_ref().map(|side| &side.whole), TOTAL_RISK);
     let risk = RISK / keys.len().max(1) as f64;
-    let absent = Row::default();
+    let absent = SideRow::default();
     let row = |key: &String| {
         judge.row(key, sides.each_ref().map(|side| side.rows.get(key).unwrap_or(&absent)), risk)
     };
@@ -184,7 +184,7 @@ impl Ratio {
     }
 }
 
-fn allocated(row: &Row) -> Allocated {
+fn allocated(row: &SideRow) -> Allocated {
     row.sums.finish(Seconds::default(), false)
 }
 
@@ -196,7 +196,7 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    fn row(&mut self, key: &str, rows: [&Row; 2], risk: f64) -> DiffRow {
+    fn row(&mut self, key: &str, rows: [&SideRow; 2], risk: f64) -> DiffRow {
         // Either side's services count on both, or one stray sample would change what a rate divides by.
         let services: Vec<Id> = rows[0].services.union(&rows[1].services).copied().collect();
         // A side that never sampled the row could have missed as much as the other's samples weigh.
@@ -238,7 +238,7 @@ impl Judge<'_> {
         &mut self,
         side: usize,
         key: &str,
-        row: &Row,
+        row: &SideRow,
         services: &[Id],
         other_next_weight: f64,
     ) -> Option<Measured> {
@@ -254,16 +254,19 @@ impl Judge<'_> {
 
         // The speed of a run does not change its total, so there only the mix counts between slices.
         let (estimate, per_slice, per_instance) = match self.comparison.compare {
-            Compare::Share => (share?, Per::Whole, Per::Whole),
-            Compare::Rate => (amount.scaled(per_second), Per::Second, Per::Second),
-            Compare::Total => {
-                (amount.scaled(self.comparison.operations[side].recip()), Per::Whole, Per::Unit)
-            }
+            Compare::Share => (share?, Denominator::Whole, Denominator::Whole),
+            Compare::Rate => (amount.scaled(per_second), Denominator::Second, Denominator::Second),
+            Compare::Total => (
+                amount.scaled(self.comparison.operations[side].recip()),
+                Denominator::Whole,
+                Denominator::Unit,
+            ),
         };
         let relative = |estimate: Estimate| estimate.variance / estimate.sum.powi(2);
         let mut measured = Measured::new(estimate);
         let index = self.measure as usize;
-        let variation = |whole: &Row| [whole.between_slices[index], whole.between_instances[index]];
+        let variation =
+            |whole: &SideRow| [whole.between_slices[index], whole.between_instances[index]];
         // The slices of other groups, or of services that lack the row, are not times it was idle.
         let [slices, instances] = &if self.comparison.group_by.is_of_instances() {
             variation(row)
@@ -274,8 +277,11 @@ impl Judge<'_> {
         };
 
         if slices.units >= FEWEST_SLICES {
-            let expected =
-                if let (Per::Whole, Some(share)) = (per_slice, share) { share } else { estimate };
+            let expected = if let (Denominator::Whole, Some(share)) = (per_slice, share) {
+                share
+            } else {
+                estimate
+            };
             let excess =
                 row.between_slices[index].relative_variance(slices, per_slice) - relative(expected);
             measured.widen(excess * estimate.sum.powi(2), slices.units);

@@ -7,19 +7,19 @@ use heapgauge_model::{Family, TimedKind};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub(super) use self::part::{Part, Placed};
+pub(super) use self::part::{EventPart, PlacedEvent};
 pub(crate) use self::sums::Bucket;
 pub use self::sums::Durations;
-pub(super) use self::sums::{DurationSums, Histogram};
+pub(super) use self::sums::{DurationSums, HeatmapColumn};
 use super::blame::{Blames, lock_site};
 use super::coverage::Coverage;
-use super::grouping::{Groups, Key, Merge, Row, filing};
-use super::mainly::{Leaders, Mainly};
+use super::grouping::{Groups, Key, Merge, Row, named_key};
+use super::mainly::{Mainly, MainlyBuilder};
 use super::records::EventReader;
 use super::scan::{Instance, Scan};
 use super::summary::{TOTAL, Warning, WarningCode, keep_first};
 use super::{Filter, GroupBy, Result, Subject, Summary};
-use crate::store::{Events, Kinds, Snapshot, Store};
+use crate::store::{EventBlock, Kinds, Snapshot, Store};
 
 /// What a family's events can be grouped by, beside groups of instances. The first is the default.
 pub(crate) fn groups(family: Family) -> &'static [GroupBy] {
@@ -37,13 +37,19 @@ pub(super) fn lose_detail(kinds: Kinds) -> bool {
 
 /// Visits the part that the instance's range holds of each event of a block.
 #[inline]
-pub(super) fn for_each_part(block: &Events, instance: &Instance, mut visit: impl FnMut(Part<'_>)) {
+pub(super) fn for_each_part(
+    block: &EventBlock,
+    instance: &Instance,
+    mut visit: impl FnMut(EventPart<'_>),
+) {
     for event in &block.events {
-        Placed::new(event, &block.bins, &instance.row).part_in(&instance.range).map(&mut visit);
+        PlacedEvent::new(event, &block.bins, &instance.row)
+            .part_in(&instance.range)
+            .map(&mut visit);
     }
 }
 
-/// `shared_out` says whether any [`Part`] of the answer was an estimate.
+/// `shared_out` says whether any [`EventPart`] of the answer was an estimate.
 pub(super) fn warnings(kinds: Kinds, coverage: &Coverage, shared_out: bool) -> Vec<Warning> {
     let has = |some: &[TimedKind]| some.iter().any(|kind| kinds.contains(*kind));
     let has_waits = has(&[TimedKind::Monitor, TimedKind::Park, TimedKind::Pool, TimedKind::Idle]);
@@ -85,31 +91,33 @@ pub(crate) async fn summarize(
     if lose_detail(kinds) {
         scan.fit_to_blocks().await?;
     }
-    scan.need(subject, group_by.needs(subject))?;
-    let (mut coverage, mut table) = (Coverage::new(subject.kinds()), Table::new(kinds, group_by));
+    scan.require(subject, group_by.granularity(subject))?;
+    let (mut coverage, mut builder) =
+        (Coverage::new(subject.kinds()), DurationSummaryBuilder::new(kinds, group_by));
     while let Some(instance) = scan.next().await? {
         coverage.add(&mut scan, &instance, group_by.group_of(&instance), |_| {}).await?;
         let mut reader = EventReader::open(&mut scan, &instance, kinds).await?;
         while let Some(block) = reader.next(&mut scan).await? {
-            table.add(&mut scan.snapshot, &instance, &block).await?;
+            builder.add(&mut scan.snapshot, &instance, &block).await?;
         }
     }
-    table.finish(&mut scan, &coverage, limit).await
+    builder.finish(&mut scan, &coverage, limit).await
 }
 
 /// A summary under construction.
-pub(super) struct Table<'a> {
+pub(super) struct DurationSummaryBuilder<'a> {
     kinds: Kinds,
     group_by: &'a GroupBy,
     blames: Blames,
-    leaders: Leaders,
+    mainly_builder: MainlyBuilder,
     groups: Groups<DurationSums>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> DurationSummaryBuilder<'a> {
     pub(super) fn new(kinds: Kinds, group_by: &'a GroupBy) -> Self {
-        let (blames, (leaders, groups)) = (Blames::new(lock_site, group_by), Default::default());
-        Self { kinds, group_by, blames, leaders, groups }
+        let (blames, (mainly_builder, groups)) =
+            (Blames::new(lock_site, group_by), Default::default());
+        Self { kinds, group_by, blames, mainly_builder, groups }
     }
 
     /// Adds the events that are of this table's kinds, so that one block can feed several tables.
@@ -117,9 +125,9 @@ impl<'a> Table<'a> {
         &mut self,
         snapshot: &mut Snapshot,
         instance: &Instance,
-        block: &Events,
+        block: &EventBlock,
     ) -> Result<()> {
-        let Self { kinds, group_by, blames, leaders, groups } = self;
+        let Self { kinds, group_by, blames, mainly_builder, groups } = self;
         if group_by.is_by_stack() {
             blames
                 .learn(snapshot, instance, block.events.iter().map(|event| event.stack).collect())
@@ -134,14 +142,14 @@ impl<'a> Table<'a> {
                 (_, by) if by.is_by_stack() => {
                     let blame = blames.of(event.stack);
                     if by.is_by_origin() {
-                        leaders.add(
+                        mainly_builder.add(
                             instance,
                             blame,
                             event.name,
                             [part.count as f64, part.sum_ns as f64],
                         );
                     }
-                    groups.by_key(instance, filing(&blame.key))
+                    groups.by_key(instance, named_key(&blame.key))
                 }
                 (_, GroupBy::Holder) => groups.by_key(instance, (Key::Name(event.owner), None)),
                 (_, GroupBy::Cause) => groups.by_key(instance, (Key::Name(event.cause), None)),
@@ -168,7 +176,7 @@ impl<'a> Table<'a> {
         });
         let (omitted_rows, mut divisors) = (keep_first(&mut rows, limit), coverage.divisors());
         let keys = rows.iter().map(|(key, _)| key.as_str()).collect();
-        let mut mainly = self.leaders.finish(&mut scan.snapshot, keys, 1).await?;
+        let mut mainly = self.mainly_builder.finish(&mut scan.snapshot, keys, 1).await?;
         let row = |(key, Row { services, sums }): (String, Row<DurationSums>)| DurationRow {
             durations: sums.finish(kinds, divisors.of_row(&key, &services)),
             mainly: mainly.remove(&key),

@@ -107,7 +107,7 @@ pub(crate) async fn list(store: &Store, filter: &Filter, listing: &Listing) -> R
     let mut finder = Finder { listing, page: Page::new(listing.after, listing.limit) };
     let (mut omissions, with_losses) =
         (Omissions::default(), listing.kinds.losses && filter.focus == Focus::default());
-    filter.focus.widen(Subject::Timed(listing.kinds.timed), scan.needs)?;
+    filter.focus.widen(Subject::Timed(listing.kinds.timed), scan.granularity)?;
     while let Some(instance) = scan.next().await? {
         scan.snapshot
             .for_each_span(&instance.row, &instance.range, |span, _| omissions.add(&span))

@@ -10,7 +10,7 @@ use utoipa::openapi::schema::{ObjectBuilder, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
 
 pub(crate) use self::tree::{Node, Tree};
-use super::stacks::{Profile, Rounder};
+use super::stacks::{Rounder, StackProfile};
 use super::summary::{Warning, WarningCode, Window};
 use super::{Metric, QueryError, Result, Subject, Weight};
 
@@ -40,7 +40,7 @@ impl FlameMetric {
 
     /// Unasked, this is objects, or bytes where any sizes are unknown. Objects give way to bytes
     /// where no size is known.
-    pub(crate) fn choose(asked: Option<Self>, profile: &Profile) -> Self {
+    pub(crate) fn choose(asked: Option<Self>, profile: &StackProfile) -> Self {
         let usual =
             if profile.allocated.sized_share == 1.0 { Weight::Count } else { Weight::Amount };
         let is_known =
@@ -99,8 +99,13 @@ pub(crate) struct FlameGraph {
 }
 
 impl FlameGraph {
-    pub(crate) fn new(profile: Profile, metric: FlameMetric, inverted: bool, limit: usize) -> Self {
-        let (Profile { window, observed_ns, stacks, mut warnings, turn: _turn, .. }, weight) =
+    pub(crate) fn new(
+        profile: StackProfile,
+        metric: FlameMetric,
+        inverted: bool,
+        limit: usize,
+    ) -> Self {
+        let (StackProfile { window, observed_ns, stacks, mut warnings, turn: _turn, .. }, weight) =
             (profile, metric.0.weight);
         let truncated = stacks.heaviest.iter().filter(|(stack, _)| stack.is_truncated());
         let truncated: f64 = truncated.map(|(_, weights)| weights.get(weight)).sum();

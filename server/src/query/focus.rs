@@ -9,7 +9,7 @@ use super::scan::Instance;
 use super::stack_memo::StackMemo;
 use super::stacks::frames_to_show;
 use super::{QueryError, Result};
-use crate::store::{Cut, DROPPED, Id, Level, Needs, Profile, Snapshot, StoredEvent};
+use crate::store::{Cut, DROPPED, Granularity, Id, Level, Profile, Snapshot, StoredEvent};
 
 /// What is left out matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,10 +30,14 @@ pub(crate) struct Focus {
 }
 
 impl Focus {
-    /// What must be read to give `needs` of the matching records, and the coarsest level that can.
-    pub(super) fn widen(&self, subject: Subject, needs: Needs) -> Result<(Needs, Level)> {
+    /// What must be read to give `granularity` of the matching records, and the coarsest level that can.
+    pub(super) fn widen(
+        &self,
+        subject: Subject,
+        granularity: Granularity,
+    ) -> Result<(Granularity, Level)> {
         if *self == Self::default() {
-            return Ok((needs, Level::Hour));
+            return Ok((granularity, Level::Hour));
         }
         let first_given = |filters: &[(&'static str, &Option<String>)]| {
             filters.iter().find_map(|(name, given)| given.as_ref().map(|_| *name))
@@ -68,15 +72,15 @@ impl Focus {
                     ));
                 }
                 let by_code = by_code.is_some() || self.origin.is_some() || self.site.is_some();
-                let by_thread = self.thread.is_some() || needs.cut == Cut::Threads;
-                match (by_thread, by_code || needs.cut == Cut::Whole) {
+                let by_thread = self.thread.is_some() || granularity.cut == Cut::Threads;
+                match (by_thread, by_code || granularity.cut == Cut::Whole) {
                     (true, true) => (Cut::Whole, Level::Slice),
                     (true, false) => (Cut::Threads, Level::Minute),
                     (false, _) => (Cut::Whole, Level::Hour),
                 }
             }
         };
-        Ok((Needs { level: needs.level.min(coarsest), cut }, coarsest))
+        Ok((Granularity { level: granularity.level.min(coarsest), cut }, coarsest))
     }
 
     /// True counts know their class, but not their thread or their callers.
@@ -88,7 +92,7 @@ impl Focus {
 
 /// Applies a [`Focus`] to blocks.
 #[derive(Default)]
-pub(super) struct Sieve {
+pub(super) struct FocusFilter {
     class: Wanted,
     thread: Wanted,
     /// For `event`, `cause` and `holder`.
@@ -138,7 +142,7 @@ impl Wanted {
     }
 }
 
-impl Sieve {
+impl FocusFilter {
     pub(super) fn new(
         Focus { class, thread, frame, origin, site, call_site, event, cause, holder }: &Focus,
     ) -> Self {

@@ -12,7 +12,7 @@ use super::metric::Subject;
 use super::scan::Instance;
 use super::summary::{OTHER, Warning, WarningCode};
 use super::{QueryError, Result};
-use crate::store::{Cut, DROPPED, Id, Level, Names, Needs, Snapshot};
+use crate::store::{Cut, DROPPED, Granularity, Id, Level, Names, Snapshot};
 
 /// The key of a row whose stack, class, thread or cause was not recorded, or is no longer kept.
 pub(super) const UNKNOWN: &str = "unknown";
@@ -66,19 +66,19 @@ impl GroupBy {
     }
 
     /// What blocks must still hold for these rows.
-    pub(super) fn needs(&self, subject: Subject) -> Needs {
+    pub(super) fn granularity(&self, subject: Subject) -> Granularity {
         match (self, subject) {
             (Self::Thread, Subject::Profile(_)) => {
-                Needs { level: Level::Minute, cut: Cut::Threads }
+                Granularity { level: Level::Minute, cut: Cut::Threads }
             }
             (Self::Thread, Subject::Timed(_)) if subject.has_stacks() => {
-                Needs { level: Level::Minute, cut: Cut::Whole }
+                Granularity { level: Level::Minute, cut: Cut::Whole }
             }
-            (Self::Holder, _) => Needs { level: Level::Slice, cut: Cut::Whole },
+            (Self::Holder, _) => Granularity { level: Level::Slice, cut: Cut::Whole },
             _ if *self == Self::Size || self.is_of_instances() => {
-                Needs { level: Level::Hour, cut: Cut::Totals }
+                Granularity { level: Level::Hour, cut: Cut::Totals }
             }
-            _ => Needs { level: Level::Hour, cut: Cut::Whole },
+            _ => Granularity { level: Level::Hour, cut: Cut::Whole },
         }
     }
 
@@ -121,9 +121,9 @@ pub(super) enum Key {
 }
 
 /// A key with its text, if that need not be looked up.
-pub(super) type Filing<'a> = (Key, Option<&'a Name>);
+pub(super) type NamedKey<'a> = (Key, Option<&'a Name>);
 
-pub(super) fn filing(name: &Name) -> Filing<'_> {
+pub(super) fn named_key(name: &Name) -> NamedKey<'_> {
     (Key::Name(name.id() as Id), Some(name))
 }
 
@@ -172,7 +172,7 @@ impl<T: Merge> Row<T> {
 
 impl<T: Merge> Groups<T> {
     #[inline]
-    pub(super) fn by_key(&mut self, instance: &Instance, (key, text): Filing<'_>) -> &mut T {
+    pub(super) fn by_key(&mut self, instance: &Instance, (key, text): NamedKey<'_>) -> &mut T {
         if self.by_key.len() >= T::MOST_ROWS && !self.by_key.contains_key(&key) {
             self.make_room();
         }

@@ -1,15 +1,15 @@
 //! The labels of the matching instances, and a profile over time for each combination of them.
 
-mod levels;
+mod held;
 
 use std::collections::BTreeMap;
 
 use heapgauge_model::{Kind, Span};
 
 use super::scan::{Instance, Scan};
-use super::stacks::Weighed;
+use super::stacks::WeighedRecord;
 use super::{Filter, QueryError, Result, Subject, Time, Weight};
-use crate::store::{Cut, Level, Needs, Store};
+use crate::store::{Cut, Granularity, Level, Store};
 
 /// The most points in all the series of an answer.
 const MOST_POINTS: usize = 1_000_000;
@@ -21,12 +21,12 @@ const BLOCKS_A_STEP: i64 = 4;
 type Points = BTreeMap<i64, f64>;
 
 /// An instance, as far as its labels and spans tell.
-pub(crate) struct Labelled<'a> {
+pub(crate) struct LabelledInstance<'a> {
     instance: &'a Instance,
     recorded: [bool; Kind::COUNT],
 }
 
-impl Labelled<'_> {
+impl LabelledInstance<'_> {
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.instance.label_names()
     }
@@ -44,7 +44,7 @@ impl Labelled<'_> {
 pub(crate) async fn for_each(
     store: &Store,
     filter: &Filter,
-    mut visit: impl FnMut(Labelled<'_>) -> Result<()>,
+    mut visit: impl FnMut(LabelledInstance<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut scan = Scan::open(store, filter, 1).await?;
     while let Some(instance) = scan.next().await? {
@@ -53,7 +53,7 @@ pub(crate) async fn for_each(
             Kind::all().for_each(|kind| recorded[kind.index()] |= kind.is_recorded_in(&span));
         };
         scan.snapshot.for_each_span(&instance.row, &instance.range, add).await?;
-        visit(Labelled { instance: &instance, recorded })?;
+        visit(LabelledInstance { instance: &instance, recorded })?;
     }
     Ok(())
 }
@@ -99,16 +99,16 @@ pub(crate) async fn series(
     labels: &[String],
     steps: Steps,
 ) -> Result<BTreeMap<Vec<String>, Points>> {
-    let look_back_ns = if subject.is_level() { levels::LOOK_BACK_NS } else { 0 };
+    let look_back_ns = if subject.is_held_memory() { held::LOOK_BACK_NS } else { 0 };
     let (from, to) = (steps.end_of(-1) - look_back_ns, steps.end_of(steps.count - 1) + 1);
     let filter = Filter { from: Some(Time(from.max(0))), to: Some(Time(to)), ..filter };
     let mut scan = Scan::of_blocks(store, &filter, subject.resolution_ns()).await?;
     let level = Level::coarsest(|ns| ns <= steps.length_ns / BLOCKS_A_STEP);
     let is_timed = matches!(subject, Subject::Timed(_));
     let cut = if is_timed && level == Level::Slice { Cut::Whole } else { Cut::Totals };
-    scan.need(subject, Needs { level, cut })?;
+    scan.require(subject, Granularity { level, cut })?;
 
-    let mut series = BTreeMap::<_, (Points, levels::Lives)>::new();
+    let mut series = BTreeMap::<_, (Points, held::Lifetimes)>::new();
     while let Some(instance) = scan.next().await? {
         if (series.len() + 1) * steps.count as usize > MOST_POINTS {
             let message = format!("it gives over {MOST_POINTS} points, which is the limit");
@@ -117,7 +117,7 @@ pub(crate) async fn series(
         let values = labels.iter().map(|name| instance.label(name).to_owned()).collect();
         let (points, lives) = series.entry(values).or_default();
         match subject {
-            Subject::Profile(kind) if subject.is_level() => {
+            Subject::Profile(kind) if subject.is_held_memory() => {
                 lives.add(&mut scan, &instance, (kind, weight), steps, points).await?;
             }
             _ => add_sums(&mut scan, &instance, (subject, weight), steps, points).await?,
@@ -140,12 +140,18 @@ async fn add_sums(
     sums: &mut Points,
 ) -> Result<()> {
     let mut blocks = BTreeMap::<(i64, i64), f64>::new();
-    let add = |Weighed { time, is_block, weights, .. }: Weighed<'_>| match (is_block, weight) {
-        (true, _) => *blocks.entry((time.start, time.end)).or_default() += weights.get(weight),
-        // A wait counts once, where it began, and its time goes to the steps that it ran in.
-        (false, Weight::Count) => steps.spread(time.start, time.start, weights.get(weight), sums),
-        (false, Weight::Amount) => steps.spread(time.start, time.end, weights.get(weight), sums),
-    };
+    let add =
+        |WeighedRecord { time, is_block, weights, .. }: WeighedRecord<'_>| match (is_block, weight)
+        {
+            (true, _) => *blocks.entry((time.start, time.end)).or_default() += weights.get(weight),
+            // A wait counts once, where it began, and its time goes to the steps that it ran in.
+            (false, Weight::Count) => {
+                steps.spread(time.start, time.start, weights.get(weight), sums)
+            }
+            (false, Weight::Amount) => {
+                steps.spread(time.start, time.end, weights.get(weight), sums)
+            }
+        };
     subject.for_each_weighed(scan, instance, add).await?;
     let seen =
         |time_ns: i64| time_ns.min(instance.row.last_seen_ns).max(instance.row.first_seen_ns);

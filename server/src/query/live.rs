@@ -14,14 +14,14 @@ use self::course::{Course, Courses};
 pub(super) use self::history::{History, Holding};
 pub use self::suspects::Suspect;
 pub(super) use self::suspects::Suspects;
-use super::allocations::{AllocationRow, Table};
+use super::allocations::{AllocationRow, AllocationSummaryBuilder};
 use super::coverage::Coverage;
 use super::grouping::{Groups, Merge};
 use super::records::ProfileReader;
 use super::scan::{Instance, Scan};
 use super::summary::{Warning, WarningCode, keep_first};
 use super::{Filter, GroupBy, Measure, Result, Subject, Summary, Time};
-use crate::store::{Cut, Level, Needs, Store};
+use crate::store::{Cut, Granularity, Level, Store};
 
 /// A view that is older than this at the end of the range gets a warning.
 const STALE_NS: i64 = 300_000_000_000;
@@ -73,18 +73,19 @@ pub(crate) async fn query(
 ) -> Result<Live> {
     let (mut scan, subject) =
         (Scan::of_blocks(store, filter, SLICE_NS).await?, Subject::Profile(kind));
-    scan.need(subject, group_by.needs(subject))?;
+    scan.require(subject, group_by.granularity(subject))?;
     if *group_by != GroupBy::Instance {
         scan.leave_out_replaced().await?;
     }
-    let (mut coverage, mut table) = (Coverage::new(subject.kinds()), Table::new(kind, group_by));
+    let (mut coverage, mut builder) =
+        (Coverage::new(subject.kinds()), AllocationSummaryBuilder::new(kind, group_by));
     let (mut views, mut suspects) = (Views::default(), Suspects::default());
     while let Some(instance) = scan.next().await? {
         let mut is_recorded = false;
         let group = group_by.group_of(&instance);
         coverage.add(&mut scan, &instance, group, |_| is_recorded = true).await?;
         if is_recorded {
-            table.add(&mut scan, &instance).await?;
+            builder.add(&mut scan, &instance).await?;
             views.add(&mut scan, &instance, (kind, group_by)).await?;
         }
         if kind == ProfileKind::Live {
@@ -94,7 +95,7 @@ pub(crate) async fn query(
 
     let rank_by = if order == LiveOrder::Objects { Measure::Objects } else { Measure::Bytes };
     let wanted = if order == LiveOrder::Growth { usize::MAX } else { limit };
-    let held = table.finish(&mut scan, (&coverage, false), rank_by, wanted).await?;
+    let held = builder.finish(&mut scan, (&coverage, false), rank_by, wanted).await?;
     let Summary { window, observed_ns, total, rows, omitted_rows, mut warnings } = held.summary;
     warnings.extend(views.warning());
     let courses = views.rows.into_rows(&mut scan.snapshot).await?;
@@ -207,10 +208,10 @@ async fn view_before(
     instance: &Instance,
     kind: ProfileKind,
 ) -> Result<Option<i64>> {
-    let (before, needs) =
-        (Instance { range: 0..instance.range.start, ..instance.clone() }, scan.needs);
-    scan.needs = Needs { level: Level::Hour, cut: Cut::Totals };
+    let (before, granularity) =
+        (Instance { range: 0..instance.range.start, ..instance.clone() }, scan.granularity);
+    scan.granularity = Granularity { level: Level::Hour, cut: Cut::Totals };
     let times_ns = ProfileReader::view_times(scan, &before, kind).await;
-    scan.needs = needs;
+    scan.granularity = granularity;
     Ok(times_ns?.into_values().max())
 }

@@ -35,10 +35,10 @@ pub struct Mainly {
 
 /// The contenders of each row, by its key.
 #[derive(Default)]
-pub(super) struct Leaders(HashMap<Name, Contest>);
+pub(super) struct MainlyBuilder(HashMap<Name, RowContenders>);
 
 #[derive(Default)]
-struct Contest {
+struct RowContenders {
     service_id: Id,
     amount: f64,
     calls: Contenders<(Name, Option<Name>)>,
@@ -49,7 +49,7 @@ struct Contest {
 /// The heaviest values of a stream, in bounded room: the space-saving algorithm.
 struct Contenders<T>(Vec<(T, [f64; 2])>);
 
-impl Leaders {
+impl MainlyBuilder {
     /// `weights` are a count, and an amount such as bytes.
     pub(super) fn add(&mut self, instance: &Instance, blame: &Blame, class: Id, weights: [f64; 2]) {
         if self.0.len() >= MOST_ROWS {
@@ -80,7 +80,7 @@ impl Leaders {
         for (service_id, ids) in classes {
             snapshot.load_names(service_id, ids, &mut names).await?;
         }
-        let mainly = |(key, row): (&str, &Contest)| {
+        let mainly = |(key, row): (&str, &RowContenders)| {
             let (line, through) = row.calls.winner(weight).unzip();
             let class = row.classes.winner(weight).and_then(|id| names.get(id).ok().cloned());
             let [line, through, site, class] =

@@ -47,7 +47,7 @@ impl Subject {
     }
 
     /// Whether it says what was there at a moment, and not what happened.
-    pub(crate) fn is_level(self) -> bool {
+    pub(crate) fn is_held_memory(self) -> bool {
         matches!(self, Self::Profile(kind) if kind.row().merge == MergeRule::Latest)
     }
 

@@ -8,11 +8,11 @@ use heapgauge_model::{Family, MergeRule, ProfileKind, SLICE_NS};
 
 use super::Result;
 use super::scan::{Instance, Scan};
-use crate::store::{Blocks, Cut, Events, Kinds, Level, Needs, Profile, StoredEvent};
+use crate::store::{BlockReader, Cut, EventBlock, Granularity, Kinds, Level, Profile, StoredEvent};
 
 pub(super) struct ProfileReader<'a> {
     instance: &'a Instance,
-    blocks: Blocks,
+    blocks: BlockReader,
     /// For a level: the only slices that count, by step.
     latest_ns: Option<HashMap<i64, i64>>,
 }
@@ -28,7 +28,7 @@ impl<'a> ProfileReader<'a> {
             MergeRule::Latest => Some(Self::view_times(scan, instance, kind).await?),
         };
         let Instance { row, range, .. } = instance;
-        let blocks = scan.snapshot.profile_blocks(row, kind, range, scan.needs).await?;
+        let blocks = scan.snapshot.profile_blocks(row, kind, range, scan.granularity).await?;
         Ok(Self { instance, blocks, latest_ns })
     }
 
@@ -39,7 +39,7 @@ impl<'a> ProfileReader<'a> {
         kind: ProfileKind,
     ) -> Result<HashMap<i64, i64>> {
         let (mut latest_ns, totals) =
-            (HashMap::default(), Needs { cut: Cut::Totals, ..scan.needs });
+            (HashMap::default(), Granularity { cut: Cut::Totals, ..scan.granularity });
         let mut blocks = scan.snapshot.profile_blocks(row, kind, range, totals).await?;
         while let Some(block) = blocks.next(&mut scan.snapshot).await? {
             let time_ns = block.profile()?.time_ns;
@@ -71,7 +71,7 @@ impl<'a> ProfileReader<'a> {
                 }
                 Some(_) => continue,
             };
-            scan.sieve.sift_profile(&mut scan.snapshot, self.instance, &mut profile).await?;
+            scan.focus_filter.sift_profile(&mut scan.snapshot, self.instance, &mut profile).await?;
             return Ok(Some((time_ns..time_ns + length_ns, profile)));
         }
         Ok(None)
@@ -81,7 +81,7 @@ impl<'a> ProfileReader<'a> {
 pub(super) struct EventReader<'a> {
     instance: &'a Instance,
     kinds: Kinds,
-    families: Vec<(Family, Blocks)>,
+    families: Vec<(Family, BlockReader)>,
 }
 
 impl<'a> EventReader<'a> {
@@ -93,15 +93,17 @@ impl<'a> EventReader<'a> {
     ) -> Result<Self> {
         let mut families = Vec::new();
         for own in kinds.by_family().collect::<Vec<_>>() {
-            let blocks =
-                scan.snapshot.event_blocks(&instance.row, own, &instance.range, scan.needs).await?;
+            let blocks = scan
+                .snapshot
+                .event_blocks(&instance.row, own, &instance.range, scan.granularity)
+                .await?;
             families.push((own.0, blocks));
         }
         Ok(Self { instance, kinds, families })
     }
 
     /// The next block's matching events.
-    pub(super) async fn next(&mut self, scan: &mut Scan<'_>) -> Result<Option<Events>> {
+    pub(super) async fn next(&mut self, scan: &mut Scan<'_>) -> Result<Option<EventBlock>> {
         while let Some((family, blocks)) = self.families.last_mut() {
             let Some(block) = blocks.next(&mut scan.snapshot).await? else {
                 self.families.pop();
@@ -109,7 +111,9 @@ impl<'a> EventReader<'a> {
             };
             let mut block = block.events(*family)?;
             block.events.retain(|event| self.kinds.contains(event.kind));
-            scan.sieve.sift_events(&mut scan.snapshot, self.instance, &mut block.events).await?;
+            scan.focus_filter
+                .sift_events(&mut scan.snapshot, self.instance, &mut block.events)
+                .await?;
             return Ok(Some(block));
         }
         Ok(None)
@@ -121,9 +125,9 @@ pub(super) struct SingleReader<'a> {
     instance: &'a Instance,
     kinds: (Family, Kinds),
     range: Range<i64>,
-    blocks: Blocks,
+    blocks: BlockReader,
     /// A block that was read ahead, and the number of its minute.
-    ahead: Option<(i64, Events)>,
+    ahead: Option<(i64, EventBlock)>,
 }
 
 impl<'a> SingleReader<'a> {
@@ -134,7 +138,7 @@ impl<'a> SingleReader<'a> {
         range: Range<i64>,
     ) -> Result<Self> {
         let blocks =
-            scan.snapshot.event_blocks(&instance.row, kinds, &range, Needs::EVERYTHING).await?;
+            scan.snapshot.event_blocks(&instance.row, kinds, &range, Granularity::FINEST).await?;
         Ok(Self { instance, kinds, range, blocks: blocks.of_single_events(), ahead: None })
     }
 
@@ -152,14 +156,14 @@ impl<'a> SingleReader<'a> {
                 }
             }
         }
-        let Some((_, Events { mut events, .. })) = minute else { return Ok(None) };
+        let Some((_, EventBlock { mut events, .. })) = minute else { return Ok(None) };
         let Range { start, end } = self.range;
         events.retain(|event| {
             kinds.contains(event.kind)
                 && event.start_ns < end
                 && (event.start_ns >= start || event.end_ns() > start)
         });
-        scan.sieve.sift_events(&mut scan.snapshot, self.instance, &mut events).await?;
+        scan.focus_filter.sift_events(&mut scan.snapshot, self.instance, &mut events).await?;
         events.sort();
         Ok(Some(events))
     }

@@ -6,12 +6,12 @@ use std::ops::Range;
 use foldhash::HashMap;
 use heapgauge_model::{AppPackages, SLICE_NS, limits};
 
-use super::focus::{Focus, Sieve};
+use super::focus::{Focus, FocusFilter};
 use super::metric::Subject;
 use super::summary::{Warning, WarningCode, Window};
 use super::time::{round_down, round_up};
 use super::{Result, Selector, Time};
-use crate::store::{Cut, Id, InstanceRow, Level, Needs, Snapshot, Store};
+use crate::store::{Cut, Granularity, Id, InstanceRow, Level, Snapshot, Store};
 
 const MILLISECOND: i64 = 1_000_000;
 
@@ -79,11 +79,11 @@ pub(super) struct Scan<'a> {
     pub snapshot: Snapshot,
     /// The filter's range, widened to whole steps of the resolution.
     pub range: Range<i64>,
-    pub needs: Needs,
+    pub granularity: Granularity,
     pub resolution_ns: i64,
     /// Of a profile that is a level, only the latest slice in each step this long counts.
     pub step_ns: i64,
-    pub sieve: Sieve,
+    pub focus_filter: FocusFilter,
     /// The coarsest level that still has what the filter's focus needs.
     coarsest: Level,
     /// The latest time before which some instance has no such level.
@@ -111,9 +111,9 @@ impl<'a> Scan<'a> {
         let mut scan = Self {
             snapshot,
             range,
-            needs: Needs { level: Level::Hour, cut: Cut::Whole },
+            granularity: Granularity { level: Level::Hour, cut: Cut::Whole },
             step_ns: i64::MAX,
-            sieve: Sieve::new(&filter.focus),
+            focus_filter: FocusFilter::new(&filter.focus),
             coarsest: Level::Hour,
             expired_before_ns: None,
             filter,
@@ -173,8 +173,8 @@ impl<'a> Scan<'a> {
     }
 
     /// Says what the answer needs to tell apart. The filter's focus may add to that.
-    pub(super) fn need(&mut self, subject: Subject, needs: Needs) -> Result<()> {
-        (self.needs, self.coarsest) = self.filter.focus.widen(subject, needs)?;
+    pub(super) fn require(&mut self, subject: Subject, granularity: Granularity) -> Result<()> {
+        (self.granularity, self.coarsest) = self.filter.focus.widen(subject, granularity)?;
         Ok(())
     }
 

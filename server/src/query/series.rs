@@ -13,7 +13,7 @@ use self::answer::{Figures, Point, Series, Unit};
 use self::grid::Grid;
 use super::amounts::AllocationSums;
 use super::coverage::Coverage;
-use super::durations::{self, DurationSums, Histogram, Part};
+use super::durations::{self, DurationSums, EventPart, HeatmapColumn};
 use super::grouping::Merge;
 use super::observed::{Observed, Seconds};
 use super::records::{EventReader, ProfileReader};
@@ -28,7 +28,7 @@ use crate::store::{Kinds, Store};
 const MOST_POINTS: usize = 100_000;
 
 /// The sums of the steps that have any data.
-type Steps<Sums> = BTreeMap<usize, Sums>;
+type ByStep<Sums> = BTreeMap<usize, Sums>;
 
 pub(crate) async fn query(
     store: &Store,
@@ -53,7 +53,7 @@ pub(crate) async fn query(
     let mut scan = Scan::open(store, filter, finest_ns).await?;
     let grid = Grid::lay(&mut scan, step, loses_detail).await?;
     if let Some(metric) = metric {
-        scan.need(metric.subject, scan.needs)?;
+        scan.require(metric.subject, scan.granularity)?;
     }
     let coverage = Coverage::new(metric.map_or(Vec::new(), |metric| metric.subject.kinds()));
     let (observed, spans) = Default::default();
@@ -104,7 +104,7 @@ impl Plot<'_> {
         may_be_exact: bool,
     ) -> Result<Plotted> {
         // Each step's sums, and how many instances added to them.
-        let mut groups = BTreeMap::<String, Steps<(AllocationSums, u32)>>::new();
+        let mut groups = BTreeMap::<String, ByStep<(AllocationSums, u32)>>::new();
         while let Some((instance, group)) = self.next().await? {
             let (steps, mut last_step) = (groups.entry(group).or_default(), None);
             let mut reader = ProfileReader::open(&mut self.scan, &instance, kind).await?;
@@ -117,18 +117,18 @@ impl Plot<'_> {
             }
         }
         let mut total = AllocationSums::default();
-        groups.values().flat_map(Steps::values).for_each(|(sums, _)| total.merge(sums));
+        groups.values().flat_map(ByStep::values).for_each(|(sums, _)| total.merge(sums));
         let exact = may_be_exact && self.coverage.has_exact_counts();
-        let is_level = kind.row().merge == MergeRule::Latest;
+        let is_held_memory = kind.row().merge == MergeRule::Latest;
         let is_time = kind.row().amount_is_time && weight == Weight::Amount;
         let measure = if weight == Weight::Count { Measure::Objects } else { Measure::Bytes };
         let point = |(sums, instances): &(AllocationSums, u32), seconds| {
-            let row = sums.finish(if is_level { Seconds::default() } else { seconds }, exact);
+            let row = sums.finish(if is_held_memory { Seconds::default() } else { seconds }, exact);
             // An idle step beside samples that have no sizes must not read as zero objects.
             let amount =
                 row.amount(measure).filter(|_| measure == Measure::Bytes || !total.lacks_sizes());
             let level = amount
-                .filter(|_| is_level && *instances > 0)
+                .filter(|_| is_held_memory && *instances > 0)
                 .map(|amount| amount.estimate / f64::from(*instances));
             let value = level.or(amount.and_then(|amount| amount.per_second));
             let value = value.map(|value| if is_time { value / 1e9 } else { value });
@@ -141,14 +141,14 @@ impl Plot<'_> {
         let total = total.finish(Seconds::default(), false);
         let warnings = total.explain_warnings().chain(self.coverage.doubts()).collect();
         let rate = if is_time { Unit::TimeShare } else { Unit::PerSecond };
-        Ok((if is_level { Unit::Mean } else { rate }, series, warnings))
+        Ok((if is_held_memory { Unit::Mean } else { rate }, series, warnings))
     }
 
     async fn durations(&mut self, kinds: Kinds) -> Result<Plotted> {
-        let mut groups = BTreeMap::<String, Steps<(DurationSums, Histogram)>>::new();
+        let mut groups = BTreeMap::<String, ByStep<(DurationSums, HeatmapColumn)>>::new();
         while let Some((instance, group)) = self.next().await? {
             let (steps, grid) = (groups.entry(group).or_default(), self.grid);
-            let mut add = |Part { whole, .. }: Part<'_>| {
+            let mut add = |EventPart { whole, .. }: EventPart<'_>| {
                 for (step, time) in grid.touched_by(&whole.time) {
                     let Some(part) = whole.part_in(&time) else { continue };
                     let (sums, histogram) = steps.entry(step).or_default();
@@ -165,7 +165,7 @@ impl Plot<'_> {
                 durations::for_each_part(&block, &instance, &mut add);
             }
         }
-        let point = |(sums, histogram): &(DurationSums, Histogram), seconds| {
+        let point = |(sums, histogram): &(DurationSums, HeatmapColumn), seconds| {
             let row = sums.finish(kinds, seconds);
             Figures {
                 histogram: Some(histogram.buckets()),
@@ -173,14 +173,14 @@ impl Plot<'_> {
             }
         };
         let series = groups.iter().map(|(group, steps)| self.series(group, steps, point)).collect();
-        let shared_out = groups.values().flat_map(Steps::values).any(|(sums, _)| sums.is_estimate);
+        let shared_out = groups.values().flat_map(ByStep::values).any(|(sums, _)| sums.is_estimate);
         Ok((Unit::TimeShare, series, durations::warnings(kinds, &self.coverage, shared_out)))
     }
 
     fn series<Sums: Default>(
         &self,
         group: &str,
-        steps: &Steps<Sums>,
+        steps: &ByStep<Sums>,
         point: impl Fn(&Sums, Seconds) -> Figures,
     ) -> Series {
         let points = self.points(&self.observed[group], steps, point);
@@ -196,7 +196,7 @@ impl Plot<'_> {
     fn points<Sums: Default>(
         &self,
         observed: &[Observed],
-        steps: &Steps<Sums>,
+        steps: &ByStep<Sums>,
         point: impl Fn(&Sums, Seconds) -> Figures,
     ) -> Vec<Point> {
         let idle = Sums::default();

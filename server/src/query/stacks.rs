@@ -11,7 +11,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::amounts::{Allocated, AllocationSums};
 use super::coverage::Coverage;
-use super::durations::{self, Part};
+use super::durations::{self, EventPart};
 use super::grouping::{Site, UNKNOWN};
 use super::observed::Seconds;
 use super::records::{EventReader, ProfileReader};
@@ -52,7 +52,7 @@ impl Weights {
 }
 
 /// An event, or a block's record, with its stack and weights.
-pub(super) struct Weighed<'a> {
+pub(super) struct WeighedRecord<'a> {
     pub time: Range<i64>,
     /// Whether it happened somewhere in that time. Otherwise it is one event that filled it.
     pub is_block: bool,
@@ -72,7 +72,7 @@ impl Subject {
         self,
         scan: &mut Scan<'_>,
         instance: &Instance,
-        mut visit: impl FnMut(Weighed<'_>),
+        mut visit: impl FnMut(WeighedRecord<'_>),
     ) -> Result<()> {
         match self {
             Self::Profile(kind) => {
@@ -87,7 +87,14 @@ impl Subject {
                         let weights = Weights([objects, record.bytes.sum]);
                         let (time, stack) = (time.clone(), record.stack);
                         let (is_block, is_estimate, record) = (true, false, Some(record));
-                        visit(Weighed { time, is_block, is_estimate, stack, weights, record });
+                        visit(WeighedRecord {
+                            time,
+                            is_block,
+                            is_estimate,
+                            stack,
+                            weights,
+                            record,
+                        });
                     }
                 }
             }
@@ -98,8 +105,8 @@ impl Subject {
                     durations::for_each_part(
                         &block,
                         instance,
-                        |Part { whole, count, sum_ns, is_estimate, .. }| {
-                            visit(Weighed {
+                        |EventPart { whole, count, sum_ns, is_estimate, .. }| {
+                            visit(WeighedRecord {
                                 time: whole.time.start.max(range.start)
                                     ..whole.time.end.min(range.end),
                                 is_block: whole.is_spread,
@@ -118,7 +125,7 @@ impl Subject {
 }
 
 /// The stacks of a subject, with what an answer says beside them.
-pub(crate) struct Profile {
+pub(crate) struct StackProfile {
     pub window: Window,
     pub observed_ns: i64,
     pub stacks: Stacks,
@@ -157,13 +164,13 @@ impl Stacks {
 
 /// The weights of each stack so far, and a service that has it.
 #[derive(Default)]
-struct Scales {
+struct WeightsByStack {
     by_stack: HashMap<Id, (Id, Weights)>,
     total: Weights,
     other: Weights,
 }
 
-impl Profile {
+impl StackProfile {
     pub(crate) async fn read(store: &Store, filter: &Filter, subject: Subject) -> Result<Self> {
         Self::read_in_turn(store, filter, subject, store.turn_with_stacks().await).await
     }
@@ -175,28 +182,30 @@ impl Profile {
         turn: OwnedSemaphorePermit,
     ) -> Result<Self> {
         let mut scan = Scan::of_blocks(store, filter, subject.resolution_ns()).await?;
-        scan.need(subject, scan.needs)?;
-        if subject.is_level() {
+        scan.require(subject, scan.granularity)?;
+        if subject.is_held_memory() {
             scan.leave_out_replaced().await?;
         }
         let mut coverage = Coverage::new(subject.kinds());
-        let (mut scales, mut allocated, mut shared_out) =
-            (Scales::default(), AllocationSums::default(), false);
+        let (mut weights_by_stack, mut allocated, mut shared_out) =
+            (WeightsByStack::default(), AllocationSums::default(), false);
         let mut app = AppPackages::default();
         while let Some(instance) = scan.next().await? {
             if !instance.app.is_empty() {
                 app = instance.app.clone();
             }
             coverage.add(&mut scan, &instance, None, |_| {}).await?;
-            let add = |Weighed { stack, weights, record, is_estimate, .. }: Weighed<'_>| {
-                shared_out |= is_estimate;
-                scales.add(instance.row.service_id, stack, weights);
-                record.inspect(|record| allocated.add(record));
-            };
+            let add =
+                |WeighedRecord { stack, weights, record, is_estimate, .. }: WeighedRecord<'_>| {
+                    shared_out |= is_estimate;
+                    weights_by_stack.add(instance.row.service_id, stack, weights);
+                    record.inspect(|record| allocated.add(record));
+                };
             subject.for_each_weighed(&mut scan, &instance, add).await?;
         }
 
-        let (total, stacks) = (scales.total, scales.look_up_heaviest(&mut scan.snapshot).await?);
+        let (total, stacks) =
+            (weights_by_stack.total, weights_by_stack.look_up_heaviest(&mut scan.snapshot).await?);
         let allocated = allocated.finish(Seconds::default(), false);
         let mut warnings = match subject {
             Subject::Timed(kinds) => durations::warnings(kinds, &coverage, shared_out),
@@ -227,7 +236,7 @@ impl Profile {
     }
 }
 
-impl Scales {
+impl WeightsByStack {
     #[inline]
     fn add(&mut self, service_id: Id, stack: Id, weights: Weights) {
         if self.by_stack.len() >= MOST_WEIGHED {

@@ -26,17 +26,17 @@ use prost::encoding::{decode_key, decode_varint};
 
 pub(super) use self::events::decode_events;
 use self::events::encode_events;
-pub(crate) use self::events::{Events, StoredEvent};
+pub(crate) use self::events::{EventBlock, StoredEvent};
 pub(super) use self::first_locks::decode_first_locks;
 pub(crate) use self::lengths::{Bin, Lengths, middle_of};
-pub(super) use self::merge::Merged;
+pub(super) use self::merge::BlockBuilder;
 pub(super) use self::profile::decode_profile;
 pub(crate) use self::profile::{Profile, StoredAllocation, StoredExact};
 use self::profile::{encode_profile, encode_totals};
 pub(super) use self::readings::decode_readings;
 use self::readings::encode_readings;
 pub(crate) use self::readings::{Point, StoredReading};
-pub(crate) use self::stream::{Cut, Source, Stream};
+pub(crate) use self::stream::{Cut, Dataset, Stream};
 use super::{Id, Level, Result, StoreError};
 
 /// Stands in for the id of a name or stack that was never there, or that a roll-up has dropped.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use heapgauge_model::{ProfileKind, Records};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::block::{Block, Cut, Events, Merged, Profile, Source, Stream};
+use super::block::{Block, BlockBuilder, Cut, Dataset, EventBlock, Profile, Stream};
 use super::database::Database;
 use super::hours::Hour;
 use super::transaction::{Transaction, values};
@@ -13,21 +13,21 @@ use super::{Id, Level, Result, series};
 
 /// The blocks of a batch's slices.
 pub(super) fn of_batch(instance_id: Id, records: &Records) -> Vec<Block> {
-    let mut merged = Merged::new(Level::Slice);
+    let mut builder = BlockBuilder::new(Level::Slice);
     for run in records.allocations.chunk_by(|a, b| (a.kind, a.slice_ns) == (b.kind, b.slice_ns)) {
         let (time_ns, records) = (run[0].slice_ns, run.iter().map(Into::into).collect());
-        merged.add_profile(run[0].kind, Profile { time_ns, records, exact: Vec::new() });
+        builder.add_profile(run[0].kind, Profile { time_ns, records, exact: Vec::new() });
     }
     for run in records.exact.chunk_by(|a, b| a.time_ns == b.time_ns) {
         let (time_ns, exact) = (run[0].time_ns, run.iter().map(Into::into).collect());
-        merged
+        builder
             .add_profile(ProfileKind::Allocation, Profile { time_ns, records: Vec::new(), exact });
     }
     let events = records.timed.iter().map(Into::into).collect();
-    merged.add_events(&Events { events, bins: Vec::new() });
-    merged
+    builder.add_events(&EventBlock { events, bins: Vec::new() });
+    builder
         .add_readings(records.readings.iter().map(|reading| series::stored(instance_id, reading)));
-    merged.into_blocks()
+    builder.into_blocks()
 }
 
 pub(super) async fn insert(
@@ -85,7 +85,7 @@ pub(super) async fn try_writing(database: &Database) -> Result<()> {
     // No service has the id 0. The bytes are random so that they cannot be compressed.
     let data: Vec<u8> =
         (0u32..1 << 17).flat_map(|index| xxh3_64(&index.to_le_bytes()).to_le_bytes()).collect();
-    let block = Block { stream: Stream(Source::Readings, Cut::Whole), start_ns: 0, data };
+    let block = Block { stream: Stream(Dataset::Readings, Cut::Whole), start_ns: 0, data };
     for blocks in [&[block][..], &[]] {
         let mut tx = database.begin_write().await?;
         tx.execute("DELETE FROM blocks WHERE service_id = 0", &[]).await?;

@@ -7,7 +7,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::database::{Database, Reading};
+use super::database::{Database, ReaderPool};
 use super::transaction::values;
 use super::{Result, now_ns};
 
@@ -40,13 +40,13 @@ pub(super) struct Now {
 }
 
 struct State {
-    trust: Trust,
+    trusted: TrustedTime,
     read_at: Instant,
     saved_at: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Trust {
+struct TrustedTime {
     trusted_ns: i64,
     /// For how long the wall clock has been far from it.
     doubted_ns: i64,
@@ -58,12 +58,12 @@ impl Clock {
     /// Carries on from the time at which a server last ran on this database.
     pub(super) async fn load(database: &Database) -> Result<Self> {
         let select = "SELECT trusted_ns, doubted_ns FROM clock";
-        let mut snapshot = database.begin_read(Reading::Quick).await?;
+        let mut snapshot = database.begin_read(ReaderPool::Quick).await?;
         let (stored_ns, doubted_ns) = snapshot.fetch_one(select, &[]).await?;
         drop(snapshot);
         let trusted_ns = if stored_ns == 0 { now_ns() } else { stored_ns };
-        let trust = Trust { trusted_ns, doubted_ns, step_ns: None };
-        let clock = Self(Mutex::new(State { trust, read_at: Instant::now(), saved_at: None }));
+        let trusted = TrustedTime { trusted_ns, doubted_ns, step_ns: None };
+        let clock = Self(Mutex::new(State { trusted, read_at: Instant::now(), saved_at: None }));
         if stored_ns == 0 {
             clock.save(database).await?;
         }
@@ -74,18 +74,18 @@ impl Clock {
         let mut state = self.state();
         let last_read = std::mem::replace(&mut state.read_at, Instant::now());
         let elapsed_ns = (state.read_at - last_read).as_nanos().try_into().unwrap_or(i64::MAX);
-        state.trust.advance(now_ns(), elapsed_ns)
+        state.trusted.advance(now_ns(), elapsed_ns)
     }
 
     /// Stores the trusted time for the next server that starts, unless that was done just now.
     pub(super) async fn save(&self, database: &Database) -> Result<()> {
-        let State { trust, saved_at, .. } = *self.state();
+        let State { trusted, saved_at, .. } = *self.state();
         if saved_at.is_some_and(|saved_at| saved_at.elapsed() < SAVE_INTERVAL) {
             return Ok(());
         }
         let update = "UPDATE clock SET trusted_ns = $1, doubted_ns = $2 WHERE id = 1";
         let mut tx = database.begin_write().await?;
-        tx.execute(update, &values![trust.trusted_ns, trust.doubted_ns]).await?;
+        tx.execute(update, &values![trusted.trusted_ns, trusted.doubted_ns]).await?;
         tx.commit().await?;
         self.state().saved_at = Some(Instant::now());
         Ok(())
@@ -96,7 +96,7 @@ impl Clock {
     }
 }
 
-impl Trust {
+impl TrustedTime {
     fn advance(&mut self, wall_ns: i64, elapsed_ns: i64) -> Now {
         let elapsed_ns = if elapsed_ns > LONGEST_GAP_NS { 0 } else { elapsed_ns };
         self.trusted_ns = self.trusted_ns.saturating_add(elapsed_ns);
@@ -152,10 +152,10 @@ mod tests {
     /// Reads the clock once a minute with the wall clock off by each of `errors`, and gives the
     /// errors of the last reading.
     fn errors_after(errors: impl IntoIterator<Item = i64>) -> [i64; 2] {
-        let mut trust = Trust { trusted_ns: 100 * DAY_NS, ..Trust::default() };
+        let mut trusted = TrustedTime { trusted_ns: 100 * DAY_NS, ..TrustedTime::default() };
         let read = |(error_ns, minute)| {
             let true_ns = 100 * DAY_NS + minute * MINUTE_NS;
-            let now = trust.advance(true_ns + error_ns, MINUTE_NS);
+            let now = trusted.advance(true_ns + error_ns, MINUTE_NS);
             [now.earliest_ns - true_ns, now.latest_ns - true_ns]
         };
         errors.into_iter().zip(1..).map(read).last().unwrap()
@@ -186,7 +186,7 @@ mod tests {
 
     #[test]
     fn a_monotonic_clock_that_jumps_too_proves_nothing() {
-        let mut trust = Trust { trusted_ns: DAY_NS, doubted_ns: 0, step_ns: Some(0) };
-        assert_eq!(trust.advance(16 * DAY_NS, 15 * DAY_NS).earliest_ns, DAY_NS);
+        let mut trusted = TrustedTime { trusted_ns: DAY_NS, doubted_ns: 0, step_ns: Some(0) };
+        assert_eq!(trusted.advance(16 * DAY_NS, 15 * DAY_NS).earliest_ns, DAY_NS);
     }
 }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use heapgauge_model::{Family, MemoryChange, Name, ProfileKind, Records, TimedEvent, TimedKind};
 
-use super::block::{self, Cut, Events, Merged, Point, StoredReading};
-use super::database::Reading;
+use super::block::{self, BlockBuilder, Cut, EventBlock, Point, StoredReading};
+use super::database::ReaderPool;
 use super::hours::{FORMAT, Hour};
 use super::services::Service;
 use super::transaction::{Transaction, values};
@@ -22,7 +22,7 @@ pub(super) async fn convert_all(store: &Store) -> Result<()> {
     let (mut converted, mut told) = (0, None::<Instant>);
     loop {
         let due: Vec<Hour> =
-            store.database.begin_read(Reading::Quick).await?.fetch_all(select, &[]).await?;
+            store.database.begin_read(ReaderPool::Quick).await?.fetch_all(select, &[]).await?;
         if due.is_empty() {
             told.inspect(|_| tracing::info!(hours = converted, "converted the stored data"));
             return Ok(());
@@ -58,24 +58,28 @@ async fn convert(store: &Store, due: &Hour) -> Result<()> {
         rewrite_waits(&mut tx, due, level, &mut instance).await?;
     }
 
-    let (key, mut merged) = ([due.service_id, due.instance_id], Merged::new(Level::Slice));
+    let (key, mut builder) = ([due.service_id, due.instance_id], BlockBuilder::new(Level::Slice));
     let records = Records { timed: events(&mut tx, due).await?, ..Records::default() };
     records
         .timed
         .iter()
         .for_each(|event| instance.longest.add(event.kind, event.duration_ns as i64));
-    merged.add_events(&Events {
+    builder.add_events(&EventBlock {
         events: records.timed.iter().map(Into::into).collect(),
         bins: Vec::new(),
     });
     for series_id in series::ids(&mut tx, key).await? {
-        merged.add_readings(readings(&mut tx, due, series_id).await?);
+        builder.add_readings(readings(&mut tx, due, series_id).await?);
     }
-    blocks::insert(&mut tx, key, Level::Slice, instance.batches, &merged.into_blocks()).await?;
+    blocks::insert(&mut tx, key, Level::Slice, instance.batches, &builder.into_blocks()).await?;
 
     let select = "SELECT epoch FROM epochs WHERE service_id = $1";
     let (epoch,) = tx.fetch_one(select, &values![due.service_id]).await?;
-    store.known.unknown_in(Service { id: due.service_id, epoch }, &records).insert(&mut tx).await?;
+    store
+        .known_ids
+        .new_entries_in(Service { id: due.service_id, epoch }, &records)
+        .insert(&mut tx)
+        .await?;
     let update = "UPDATE instances SET longest = $3 WHERE service_id = $1 AND instance_id = $2";
     tx.execute(update, &values![key[0], key[1], &instance.longest.to_json()]).await?;
     tx.commit().await
@@ -113,15 +117,15 @@ async fn add_cuts(tx: &mut Transaction, hour: &Hour, level: Level) -> Result<()>
         else {
             continue;
         };
-        let mut merged = Merged::new(level);
-        merged.add_profile(ProfileKind::Allocation, profile);
+        let mut builder = BlockBuilder::new(level);
+        builder.add_profile(ProfileKind::Allocation, profile);
         let is_new = |cut| cut == Cut::Thinned || (cut, level) == (Cut::Totals, Level::Slice);
         blocks::insert(
             tx,
             [hour.service_id, hour.instance_id],
             level,
             id,
-            &merged.into_cuts(is_new),
+            &builder.into_cuts(is_new),
         )
         .await?;
     }
@@ -140,9 +144,9 @@ async fn rewrite_waits(
             continue;
         };
         events.iter().for_each(|wait| instance.longest.add(wait.kind, wait.duration_ns));
-        let mut merged = Merged::new(level);
-        merged.add_events(&Events { events, bins: Vec::new() });
-        blocks::insert(tx, [service_id, instance_id], level, id, &merged.into_blocks()).await?;
+        let mut builder = BlockBuilder::new(level);
+        builder.add_events(&EventBlock { events, bins: Vec::new() });
+        blocks::insert(tx, [service_id, instance_id], level, id, &builder.into_blocks()).await?;
     }
     let delete = "DELETE FROM blocks WHERE service_id = $1 AND instance_id = $2 AND kind = 'locks'
                   AND resolution_ms = $3 AND start_ns >= $4 AND start_ns < $5";

@@ -121,13 +121,13 @@ pub(super) enum Database {
 
 /// Which pool of readers to use.
 #[derive(Clone, Copy)]
-pub(super) enum Reading {
+pub(super) enum ReaderPool {
     Query,
     /// Upkeep or a health check, which must not wait behind queries.
     Quick,
 }
 
-/// The connections for each kind of [`Reading`].
+/// The connections for each kind of [`ReaderPool`].
 const READERS: [u32; 2] = [8, 2];
 
 impl Database {
@@ -201,13 +201,13 @@ impl Database {
         })
     }
 
-    pub(super) async fn begin_read(&self, reading: Reading) -> Result<Transaction> {
+    pub(super) async fn begin_read(&self, pool: ReaderPool) -> Result<Transaction> {
         Ok(match self {
             Self::Sqlite { readers, .. } => {
-                Transaction::Sqlite(readers[reading as usize].begin().await?)
+                Transaction::Sqlite(readers[pool as usize].begin().await?)
             }
             Self::Postgres { readers, .. } => {
-                Transaction::Postgres(readers[reading as usize].begin_with(BEGIN_READ).await?)
+                Transaction::Postgres(readers[pool as usize].begin_with(BEGIN_READ).await?)
             }
         })
     }

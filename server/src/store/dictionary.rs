@@ -16,17 +16,21 @@ const MOST_KNOWN: usize = 1_500_000;
 /// Remembers which names and stacks the database holds under each service's present epoch, since
 /// every batch repeats its own.
 #[derive(Default)]
-pub(super) struct Known(Mutex<HashMap<Service, HashSet<Id>>>);
+pub(super) struct KnownIds(Mutex<HashMap<Service, HashSet<Id>>>);
 
-/// The names and stacks of one batch that [`Known`] lacks, in the order of their ids.
-pub(super) struct Unknown<'a> {
+/// The names and stacks of one batch that [`KnownIds`] lacks, in the order of their ids.
+pub(super) struct NewEntries<'a> {
     service: Service,
     names: BTreeMap<Id, &'a Name>,
     stacks: BTreeMap<Id, Vec<u8>>,
 }
 
-impl Known {
-    pub(super) fn unknown_in<'a>(&self, service: Service, records: &'a Records) -> Unknown<'a> {
+impl KnownIds {
+    pub(super) fn new_entries_in<'a>(
+        &self,
+        service: Service,
+        records: &'a Records,
+    ) -> NewEntries<'a> {
         let mut names: HashSet<&Name> = HashSet::default();
         let mut stacks: HashSet<&Stack> = HashSet::default();
         for record in &records.allocations {
@@ -47,7 +51,7 @@ impl Known {
         names.retain(|name| is_new(name.id()));
         drop(known);
 
-        Unknown {
+        NewEntries {
             service,
             names: names.into_iter().map(|name| (name.id() as Id, name)).collect(),
             stacks: stacks
@@ -58,7 +62,7 @@ impl Known {
     }
 
     /// Call this only once they are committed.
-    pub(super) fn learn(&self, Unknown { service, names, stacks }: Unknown<'_>) {
+    pub(super) fn learn(&self, NewEntries { service, names, stacks }: NewEntries<'_>) {
         if names.is_empty() && stacks.is_empty() {
             return;
         }
@@ -71,7 +75,7 @@ impl Known {
     }
 }
 
-impl Unknown<'_> {
+impl NewEntries<'_> {
     /// Stores them, or marks them as used in this epoch.
     pub(super) async fn insert(&self, tx: &mut Transaction) -> Result<()> {
         let Service { id: service_id, epoch } = self.service;

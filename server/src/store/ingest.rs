@@ -40,7 +40,7 @@ async fn attempt(
     let mut spans = spans::cut_at_hours(&batch.records.spans)?;
     let touched = hours::touched_by(batch, &spans);
     let mut blocks = blocks::of_batch(instance_id, &batch.records);
-    let unknown = store.known.unknown_in(service, &batch.records);
+    let new_entries = store.known_ids.new_entries_in(service, &batch.records);
     let totals = arrival.live.then(|| Totals::of(&batch.records));
 
     let mut tx = store.database.begin_write().await?;
@@ -68,7 +68,7 @@ async fn attempt(
     losses::insert(&mut tx, key, &losses).await?;
     rows::insert(&mut tx, key, records, first_id("events")).await?;
     series::merge(&mut tx, key, &records.readings).await?;
-    unknown.insert(&mut tx).await?;
+    new_entries.insert(&mut tx).await?;
     if let Some(totals) = totals {
         totals::add(&mut tx, service_id, instance_id, &totals.with_losses(&losses)).await?;
     }
@@ -76,7 +76,7 @@ async fn attempt(
         return Ok(None);
     }
     tx.commit().await?;
-    store.known.learn(unknown);
+    store.known_ids.learn(new_entries);
     Ok(Some(Ingested::Stored))
 }
 
@@ -103,13 +103,13 @@ async fn attempt_log(
     blocks::insert(&mut tx, key, Level::Slice, instance.batches, &blocks).await?;
     rows::insert(&mut tx, key, records, first_id("events")).await?;
     series::merge(&mut tx, key, &records.readings).await?;
-    let unknown = store.known.unknown_in(service, records);
-    unknown.insert(&mut tx).await?;
+    let new_entries = store.known_ids.new_entries_in(service, records);
+    new_entries.insert(&mut tx).await?;
     if !service.is_current(&mut tx).await? {
         return Ok(None);
     }
     tx.commit().await?;
-    store.known.learn(unknown);
+    store.known_ids.learn(new_entries);
     Ok(Some(Ingested::Stored))
 }
 

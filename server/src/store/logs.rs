@@ -16,7 +16,7 @@ use super::{Id, Level, Result, StoreError};
 
 /// What the receipt of a log holds in place of sequence numbers.
 #[derive(Deserialize, Serialize)]
-struct KnownAs {
+struct LogIdentity {
     instance: String,
     started_ns: i64,
 }
@@ -71,7 +71,7 @@ async fn identify(
     service: Service,
     origin: LogOrigin,
     batch: &Batch,
-) -> Result<KnownAs> {
+) -> Result<LogIdentity> {
     let LogOrigin { started_ms, fingerprint, .. } = origin;
     let own = receipt_name(started_ms, fingerprint);
     let (from, to) = match started_ms {
@@ -97,7 +97,7 @@ async fn identify(
                 .fetch_optional(select, &values![service.id, instance_id(&batch.instance.id)])
                 .await?;
             let (started_ns,) = stored.unwrap_or((batch.instance.started_ns,));
-            KnownAs { instance: batch.instance.id.clone(), started_ns }
+            LogIdentity { instance: batch.instance.id.clone(), started_ns }
         }
     };
     let name = found.map_or(&own, |(name, _)| name);

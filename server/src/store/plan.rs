@@ -4,16 +4,16 @@ use std::ops::Range;
 
 use heapgauge_model::{Family, ProfileKind};
 
-use super::block::{Cut, Source};
+use super::block::{Cut, Dataset};
 use super::hours::Hour;
 use super::kinds::Kinds;
-use super::reader::Blocks;
+use super::reader::BlockReader;
 use super::transaction::values;
 use super::{Id, InstanceRow, Level, Result, Snapshot};
 
 /// What a reader must be able to tell apart. The less it needs, the less there is to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Needs {
+pub(crate) struct Granularity {
     /// Times, as finely as this level does.
     pub level: Level,
     pub cut: Cut,
@@ -21,7 +21,7 @@ pub(crate) struct Needs {
 
 /// The blocks of one level and cut that start in a range and whose id is above `after`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Piece {
+pub(super) struct BlockRange {
     pub level: Level,
     pub cut: Cut,
     pub range: Range<i64>,
@@ -36,9 +36,9 @@ pub(super) struct KnownHours {
     hours: Vec<Hour>,
 }
 
-impl Needs {
+impl Granularity {
     /// Each single event, and all that is known of it.
-    pub(crate) const EVERYTHING: Self = Self { level: Level::Slice, cut: Cut::Whole };
+    pub(crate) const FINEST: Self = Self { level: Level::Slice, cut: Cut::Whole };
 }
 
 impl Snapshot {
@@ -48,10 +48,11 @@ impl Snapshot {
         instance: &InstanceRow,
         kind: ProfileKind,
         range: &Range<i64>,
-        needs: Needs,
-    ) -> Result<Blocks> {
-        let plan = |hour: &Hour, pieces: &mut _| hour.plan(range.clone(), needs, pieces);
-        self.blocks(instance, Source::Profile(kind), range, plan).await
+        granularity: Granularity,
+    ) -> Result<BlockReader> {
+        let plan =
+            |hour: &Hour, block_ranges: &mut _| hour.plan(range.clone(), granularity, block_ranges);
+        self.blocks(instance, Dataset::Profile(kind), range, plan).await
     }
 
     /// The blocks with the readings of a range. Those at its ends can hold others too.
@@ -60,11 +61,11 @@ impl Snapshot {
         instance: &InstanceRow,
         range: &Range<i64>,
         level: Level,
-    ) -> Result<Blocks> {
-        let plan = |hour: &Hour, pieces: &mut _| {
-            hour.plan(range.clone(), Needs { level, cut: Cut::Whole }, pieces)
+    ) -> Result<BlockReader> {
+        let plan = |hour: &Hour, block_ranges: &mut _| {
+            hour.plan(range.clone(), Granularity { level, cut: Cut::Whole }, block_ranges)
         };
-        self.blocks(instance, Source::Readings, range, plan).await
+        self.blocks(instance, Dataset::Readings, range, plan).await
     }
 
     /// The blocks with the events of one family that overlap a range, and others too. No sum in them
@@ -74,27 +75,27 @@ impl Snapshot {
         instance: &InstanceRow,
         (family, kinds): (Family, Kinds),
         range: &Range<i64>,
-        needs: Needs,
-    ) -> Result<Blocks> {
-        let source = Source::Timed(family);
+        granularity: Granularity,
+    ) -> Result<BlockReader> {
+        let dataset = Dataset::Timed(family);
         let Some(longest_ns) = instance.longest.of(kinds) else {
-            return Ok(Blocks::new(instance, source, Vec::new()));
+            return Ok(BlockReader::new(instance, dataset, Vec::new()));
         };
         let reach = range.start - longest_ns..range.end;
-        let plan = |hour: &Hour, pieces: &mut _| match family {
-            Family::Runtime => hour.plan_kept_events(reach.start, range, needs, pieces),
-            Family::Wait => hour.plan_waits(reach.start, range, needs, pieces),
+        let plan = |hour: &Hour, block_ranges: &mut _| match family {
+            Family::Runtime => hour.plan_kept_events(reach.start, range, granularity, block_ranges),
+            Family::Wait => hour.plan_waits(reach.start, range, granularity, block_ranges),
         };
-        self.blocks(instance, source, &reach, plan).await
+        self.blocks(instance, dataset, &reach, plan).await
     }
 
     async fn blocks(
         &mut self,
         instance: &InstanceRow,
-        source: Source,
+        dataset: Dataset,
         range: &Range<i64>,
-        plan: impl Fn(&Hour, &mut Vec<Piece>),
-    ) -> Result<Blocks> {
+        plan: impl Fn(&Hour, &mut Vec<BlockRange>),
+    ) -> Result<BlockReader> {
         let (key, range) = ([instance.service_id, instance.instance_id], Level::Hour.around(range));
         let known = &self.known_hours;
         if known.instance != key || known.range.start > range.start || known.range.end < range.end {
@@ -106,44 +107,60 @@ impl Snapshot {
                 self.tx.fetch_all(select, &values![key[0], key[1], range.start, range.end]).await?;
             self.known_hours = KnownHours { instance: key, range, hours };
         }
-        let mut pieces = Vec::new();
-        self.known_hours.hours.iter().for_each(|hour| plan(hour, &mut pieces));
-        Ok(Blocks::new(instance, source, pieces))
+        let mut block_ranges = Vec::new();
+        self.known_hours.hours.iter().for_each(|hour| plan(hour, &mut block_ranges));
+        Ok(BlockReader::new(instance, dataset, block_ranges))
     }
 }
 
 impl Hour {
-    /// Adds the blocks of a range, none coarser than `needs` allows. Where the finer levels have
+    /// Adds the blocks of a range, none coarser than `granularity` allows. Where the finer levels have
     /// expired, they are those that overlap it.
-    fn plan(&self, range: Range<i64>, needs: Needs, pieces: &mut Vec<Piece>) {
-        let (range, level) = (self.clip(range), needs.level);
+    fn plan(
+        &self,
+        range: Range<i64>,
+        granularity: Granularity,
+        block_ranges: &mut Vec<BlockRange>,
+    ) {
+        let (range, level) = (self.clip(range), granularity.level);
         if range.is_empty() {
             return;
         }
         if level <= self.finest() {
             let level = self.finest();
-            return self.whole(level.around(&range), Needs { level, ..needs }, pieces);
+            return self.whole(
+                level.around(&range),
+                Granularity { level, ..granularity },
+                block_ranges,
+            );
         }
-        let (inside, finer) = (level.inside(&range), Needs { level: level.finer(), ..needs });
+        let (inside, finer) =
+            (level.inside(&range), Granularity { level: level.finer(), ..granularity });
         if inside.is_empty() {
-            return self.plan(range, finer, pieces);
+            return self.plan(range, finer, block_ranges);
         }
-        self.plan(range.start..inside.start, finer, pieces);
-        self.whole(inside.clone(), needs, pieces);
-        self.plan(inside.end..range.end, finer, pieces);
+        self.plan(range.start..inside.start, finer, block_ranges);
+        self.whole(inside.clone(), granularity, block_ranges);
+        self.plan(inside.end..range.end, finer, block_ranges);
     }
 
     /// Sums serve for whole slices. The slices at the ends, and those before the range, are read singly.
-    fn plan_waits(&self, reach_ns: i64, range: &Range<i64>, needs: Needs, pieces: &mut Vec<Piece>) {
-        let (step, singly) = (self.finest(), Needs { level: Level::Slice, cut: Cut::Whole });
+    fn plan_waits(
+        &self,
+        reach_ns: i64,
+        range: &Range<i64>,
+        granularity: Granularity,
+        block_ranges: &mut Vec<BlockRange>,
+    ) {
+        let (step, singly) = (self.finest(), Granularity { level: Level::Slice, cut: Cut::Whole });
         let (around, inside) = (step.around(range), step.inside(range));
-        self.plan(reach_ns..around.start, needs, pieces);
+        self.plan(reach_ns..around.start, granularity, block_ranges);
         if inside.is_empty() {
-            return self.plan(around, singly, pieces);
+            return self.plan(around, singly, block_ranges);
         }
-        self.plan(around.start..inside.start, singly, pieces);
-        self.plan(inside.clone(), needs, pieces);
-        self.plan(inside.end..around.end, singly, pieces);
+        self.plan(around.start..inside.start, singly, block_ranges);
+        self.plan(inside.clone(), granularity, block_ranges);
+        self.plan(inside.end..around.end, singly, block_ranges);
     }
 
     /// The minutes hold each of these events for as long as the hour is kept, so they serve
@@ -152,23 +169,23 @@ impl Hour {
         &self,
         reach_ns: i64,
         range: &Range<i64>,
-        needs: Needs,
-        pieces: &mut Vec<Piece>,
+        granularity: Granularity,
+        block_ranges: &mut Vec<BlockRange>,
     ) {
-        let singly = |range: Range<i64>, pieces: &mut Vec<Piece>| {
+        let singly = |range: Range<i64>, block_ranges: &mut Vec<BlockRange>| {
             if !range.is_empty() {
-                let needs = Needs { level: Level::Minute, cut: Cut::Whole };
-                self.whole(Level::Minute.around(&range), needs, pieces);
+                let granularity = Granularity { level: Level::Minute, cut: Cut::Whole };
+                self.whole(Level::Minute.around(&range), granularity, block_ranges);
             }
         };
         let (step, reach) = (self.finest().max(Level::Minute), self.clip(reach_ns..range.end));
         let inside = self.clip(step.inside(range));
-        if inside.is_empty() || needs.level < step {
-            return singly(reach, pieces);
+        if inside.is_empty() || granularity.level < step {
+            return singly(reach, block_ranges);
         }
-        singly(reach.start..inside.start, pieces);
-        self.plan(inside.clone(), needs, pieces);
-        singly(inside.end..reach.end, pieces);
+        singly(reach.start..inside.start, block_ranges);
+        self.plan(inside.clone(), granularity, block_ranges);
+        singly(inside.end..reach.end, block_ranges);
     }
 
     fn clip(&self, range: Range<i64>) -> Range<i64> {
@@ -176,16 +193,25 @@ impl Hour {
     }
 
     /// Adds whole steps of a level, and the finer blocks that it does not hold yet.
-    fn whole(&self, range: Range<i64>, Needs { level: top, cut }: Needs, pieces: &mut Vec<Piece>) {
+    fn whole(
+        &self,
+        range: Range<i64>,
+        Granularity { level: top, cut }: Granularity,
+        block_ranges: &mut Vec<BlockRange>,
+    ) {
         let mut after = 0;
         for level in Level::ALL.into_iter().filter(|level| *level <= top).rev() {
-            let carries_on = |last: &&mut Piece| {
+            let carries_on = |last: &&mut BlockRange| {
                 (last.cut, last.range.end, last.after) == (cut, range.start, after)
             };
-            match pieces.iter_mut().rfind(|piece| piece.level == level).filter(carries_on) {
+            match block_ranges
+                .iter_mut()
+                .rfind(|block_range| block_range.level == level)
+                .filter(carries_on)
+            {
                 Some(last) => last.range.end = range.end,
                 None if self.held_by(level) > after => {
-                    pieces.push(Piece { level, cut, range: range.clone(), after })
+                    block_ranges.push(BlockRange { level, cut, range: range.clone(), after })
                 }
                 None => {}
             }
@@ -222,16 +248,16 @@ mod tests {
             };
             ends.sort_unstable();
             let [reach_ns, start_ns, end_ns] = ends.map(|second| second * SECOND);
-            let (range, needs, mut pieces) = (start_ns..end_ns, Needs { level, cut: Cut::Totals }, Vec::new());
+            let (range, granularity, mut block_ranges) = (start_ns..end_ns, Granularity { level, cut: Cut::Totals }, Vec::new());
             let (wanted, is_kept) = (if shape == 0 { range.clone() } else { reach_ns..end_ns }, shape == 2);
             match shape {
-                0 => hour.plan(range.clone(), needs, &mut pieces),
-                1 => hour.plan_waits(reach_ns, &range, needs, &mut pieces),
-                _ => hour.plan_kept_events(reach_ns, &range, needs, &mut pieces),
+                0 => hour.plan(range.clone(), granularity, &mut block_ranges),
+                1 => hour.plan_waits(reach_ns, &range, granularity, &mut block_ranges),
+                _ => hour.plan_kept_events(reach_ns, &range, granularity, &mut block_ranges),
             }
 
             for (second, id) in seconds.into_iter().zip(1..) {
-                let reads: Vec<_> = pieces.iter().filter(|Piece { level, cut, range, after }| {
+                let reads: Vec<_> = block_ranges.iter().filter(|BlockRange { level, cut, range, after }| {
                     let outlasts = is_kept && (*level, *cut) == (Level::Minute, Cut::Whole);
                     let expired = *level < finest && id <= hour.held_by(Level::ALL[*level as usize + 1]);
                     let stored = id <= hour.held_by(*level) && (outlasts || !expired);
@@ -239,13 +265,13 @@ mod tests {
                 }).collect();
                 prop_assert!(reads.len() == 1 || reads.is_empty() && !wanted.contains(&(second * SECOND)));
                 // Where events are kept singly, no sum may cross an end of the range.
-                for Piece { level, cut, .. } in reads.into_iter().filter(|_| is_kept || shape == 1 && finest == Level::Slice) {
+                for BlockRange { level, cut, .. } in reads.into_iter().filter(|_| is_kept || shape == 1 && finest == Level::Slice) {
                     let block_ns = level.start_of(second * SECOND);
                     let crosses = [start_ns, end_ns].iter().any(|ns| (block_ns + 1..block_ns + level.ns()).contains(ns));
                     prop_assert!(!crosses || *cut == Cut::Whole);
                 }
             }
-            prop_assert!(is_kept || pieces.iter().all(|piece| piece.level <= level.max(finest)));
+            prop_assert!(is_kept || block_ranges.iter().all(|block_range| block_range.level <= level.max(finest)));
         }
     }
 }

@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 
 use heapgauge_model::Family;
 
-use super::block::{self, Cut, Events, Profile, Source, StoredReading, Stream};
-use super::plan::Piece;
+use super::block::{self, Cut, Dataset, EventBlock, Profile, StoredReading, Stream};
+use super::plan::BlockRange;
 use super::transaction::values;
 use super::{Id, InstanceRow, Level, Result, Snapshot};
 
@@ -17,49 +17,56 @@ const LARGE_BLOCKS: i64 = 16;
 const SMALL_BLOCKS: i64 = 512;
 
 /// The blocks of one source that are still to be read.
-pub(crate) struct Blocks {
+pub(crate) struct BlockReader {
     instance: [Id; 2],
-    source: Source,
-    levels: [Queue; 3],
+    dataset: Dataset,
+    levels: [LevelQueue; 3],
 }
 
 /// One level's part of them.
 #[derive(Default)]
-struct Queue {
-    pieces: VecDeque<Piece>,
+struct LevelQueue {
+    block_ranges: VecDeque<BlockRange>,
     /// The start and id of the last block that was read from the first piece.
     read_until: Option<(i64, Id)>,
     page: VecDeque<(i64, Id, Vec<u8>)>,
 }
 
 /// A block that has been fetched, and not yet decoded.
-pub(crate) struct Fetched {
+pub(crate) struct FetchedBlock {
     pub level: Level,
     pub start_ns: i64,
     data: Vec<u8>,
 }
 
-impl Blocks {
-    pub(super) fn new(instance: &InstanceRow, source: Source, pieces: Vec<Piece>) -> Self {
-        let mut levels = <[Queue; 3]>::default();
-        pieces.into_iter().for_each(|piece| levels[piece.level as usize].pieces.push_back(piece));
-        Self { instance: [instance.service_id, instance.instance_id], source, levels }
+impl BlockReader {
+    pub(super) fn new(
+        instance: &InstanceRow,
+        dataset: Dataset,
+        block_ranges: Vec<BlockRange>,
+    ) -> Self {
+        let mut levels = <[LevelQueue; 3]>::default();
+        block_ranges.into_iter().for_each(|block_range| {
+            levels[block_range.level as usize].block_ranges.push_back(block_range)
+        });
+        Self { instance: [instance.service_id, instance.instance_id], dataset, levels }
     }
 
     /// Leaves out the roll-ups that hold only sums.
     pub(crate) fn of_single_events(mut self) -> Self {
-        let source = self.source;
-        let has_singles = |piece: &Piece| {
-            piece.level == Level::Slice || Stream(source, piece.cut).outlasts(piece.level)
+        let dataset = self.dataset;
+        let has_singles = |block_range: &BlockRange| {
+            block_range.level == Level::Slice
+                || Stream(dataset, block_range.cut).outlasts(block_range.level)
         };
-        self.levels.iter_mut().for_each(|queue| queue.pieces.retain(has_singles));
+        self.levels.iter_mut().for_each(|queue| queue.block_ranges.retain(has_singles));
         self
     }
 
-    pub(crate) async fn next(&mut self, snapshot: &mut Snapshot) -> Result<Option<Fetched>> {
+    pub(crate) async fn next(&mut self, snapshot: &mut Snapshot) -> Result<Option<FetchedBlock>> {
         for queue in &mut self.levels {
-            while queue.page.is_empty() && !queue.pieces.is_empty() {
-                queue.fetch(snapshot, self.instance, self.source).await?;
+            while queue.page.is_empty() && !queue.block_ranges.is_empty() {
+                queue.fetch(snapshot, self.instance, self.dataset).await?;
             }
         }
         let queues = Level::ALL
@@ -70,21 +77,21 @@ impl Blocks {
         let Some((level, queue)) = queues.rev().min_by_key(|(_, queue)| queue.page[0].0) else {
             return Ok(None);
         };
-        Ok(queue.page.pop_front().map(|(start_ns, _, data)| Fetched { level, start_ns, data }))
+        Ok(queue.page.pop_front().map(|(start_ns, _, data)| FetchedBlock { level, start_ns, data }))
     }
 }
 
-impl Queue {
+impl LevelQueue {
     async fn fetch(
         &mut self,
         snapshot: &mut Snapshot,
         [service_id, instance_id]: [Id; 2],
-        source: Source,
+        dataset: Dataset,
     ) -> Result<()> {
-        let Piece { level, cut, ref range, after } = self.pieces[0];
-        let stream = Stream(source, cut).at(level);
+        let BlockRange { level, cut, ref range, after } = self.block_ranges[0];
+        let stream = Stream(dataset, cut).at(level);
         let most = match stream {
-            Stream(Source::Profile(_) | Source::Timed(Family::Wait), Cut::Whole) => LARGE_BLOCKS,
+            Stream(Dataset::Profile(_) | Dataset::Timed(Family::Wait), Cut::Whole) => LARGE_BLOCKS,
             _ => SMALL_BLOCKS,
         };
         let select = "SELECT start_ns, block_id, data FROM blocks
@@ -108,18 +115,18 @@ impl Queue {
         self.read_until =
             self.page.get(most as usize - 1).map(|(start_ns, id, _)| (*start_ns, *id));
         if self.read_until.is_none() {
-            self.pieces.pop_front();
+            self.block_ranges.pop_front();
         }
         Ok(())
     }
 }
 
-impl Fetched {
+impl FetchedBlock {
     pub(crate) fn profile(&self) -> Result<Profile> {
         block::decode_profile(&self.data, self.level, self.start_ns)
     }
 
-    pub(crate) fn events(&self, family: Family) -> Result<Events> {
+    pub(crate) fn events(&self, family: Family) -> Result<EventBlock> {
         block::decode_events(&self.data, family, self.start_ns)
     }
 

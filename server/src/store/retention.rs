@@ -10,7 +10,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 
 use self::expiry::Cutoffs;
-use super::database::Reading;
+use super::database::ReaderPool;
 use super::hours::Hour;
 use super::services::{self, Service};
 use super::transaction::{Row, Value, values};
@@ -154,6 +154,6 @@ impl Store {
     }
 
     async fn look_up<R: Row>(&self, select: &'static str, values: &[Value<'_>]) -> Result<Vec<R>> {
-        self.database.begin_read(Reading::Quick).await?.fetch_all(select, values).await
+        self.database.begin_read(ReaderPool::Quick).await?.fetch_all(select, values).await
     }
 }

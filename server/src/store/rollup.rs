@@ -5,8 +5,8 @@
 
 use sqlx::AssertSqlSafe;
 
-use super::block::{Block, Cut, Merged, Source, Stream};
-use super::database::{Database, Reading};
+use super::block::{Block, BlockBuilder, Cut, Dataset, Stream};
+use super::database::{Database, ReaderPool};
 use super::hours::Hour;
 use super::transaction::{Transaction, Value, values};
 use super::{Id, Level, Result, Retention, StoreError, blocks};
@@ -18,19 +18,19 @@ const MOST_RECORDS: usize = 100_000;
 /// Selects the blocks of one hour at one level that come after one batch, up to and including another.
 fn waiting(columns: &str) -> String {
     // Naming one stream at a time lets the database go straight to the hour.
-    let of_source = |(index, source): (usize, Source)| {
+    let of_dataset = |(index, dataset): (usize, Dataset)| {
         format!(
-            "SELECT {index} AS source, {columns} FROM blocks WHERE service_id = $1 AND instance_id = $2
+            "SELECT {index} AS dataset, {columns} FROM blocks WHERE service_id = $1 AND instance_id = $2
              AND kind = '{}' AND resolution_ms = $3
              AND start_ns >= $4 AND start_ns < $5 AND block_id > $6 AND block_id <= $7",
-            Stream(source, Cut::Whole).name()
+            Stream(dataset, Cut::Whole).name()
         )
     };
-    Source::all().enumerate().map(of_source).collect::<Vec<_>>().join(" UNION ALL ")
+    Dataset::all().enumerate().map(of_dataset).collect::<Vec<_>>().join(" UNION ALL ")
 }
 
-/// A block's place in [`Source::all`], its id, its start and its data.
-type Waiting = (i32, Id, i64, Vec<u8>);
+/// A block's place in [`Dataset::all`], its id, its start and its data.
+type WaitingBlock = (i32, Id, i64, Vec<u8>);
 
 pub(super) async fn roll_up(
     database: &Database,
@@ -38,7 +38,7 @@ pub(super) async fn roll_up(
     retention: &Retention,
     now_ns: i64,
 ) -> Result<()> {
-    let mut snapshot = database.begin_read(Reading::Quick).await?;
+    let mut snapshot = database.begin_read(ReaderPool::Quick).await?;
     let hour = due.reread(&mut snapshot).await?;
     let Some(hour) = hour.filter(|hour| hour.waiting_since_ns == due.waiting_since_ns) else {
         return Ok(());
@@ -50,7 +50,7 @@ pub(super) async fn roll_up(
     let level =
         if settled && hour.in_minutes == hour.last_block { Level::Hour } else { Level::Minute };
 
-    let step = Step { hour, level };
+    let step = RollupStep { hour, level };
     let (ready, fitting) = step.measure(&mut snapshot, quiet).await?;
     let select = waiting("block_id, start_ns, data");
     let finer = snapshot.fetch_all(AssertSqlSafe(select), &step.up_to(fitting)).await?;
@@ -72,27 +72,27 @@ pub(super) async fn roll_up(
 }
 
 /// Gives the last batch that was merged, which is `last` unless the records were too many.
-fn merge(level: Level, mut waiting: Vec<Waiting>, last: Id) -> Result<(Id, Vec<Block>)> {
+fn merge(level: Level, mut waiting: Vec<WaitingBlock>, last: Id) -> Result<(Id, Vec<Block>)> {
     waiting.sort_by_key(|(_, id, start_ns, _)| (*id, *start_ns));
-    let (mut merged, sources) = (Merged::new(level), Vec::from_iter(Source::all()));
+    let (mut builder, datasets) = (BlockBuilder::new(level), Vec::from_iter(Dataset::all()));
     for batch in waiting.chunk_by(|a, b| a.1 == b.1) {
-        if merged.records() > MOST_RECORDS {
-            return Ok((batch[0].1 - 1, merged.into_blocks()));
+        if builder.records() > MOST_RECORDS {
+            return Ok((batch[0].1 - 1, builder.into_blocks()));
         }
-        for (source, _, start_ns, data) in batch {
-            merged.add_block(sources[*source as usize], *start_ns, data)?;
+        for (dataset, _, start_ns, data) in batch {
+            builder.add_block(datasets[*dataset as usize], *start_ns, data)?;
         }
     }
-    Ok((last, merged.into_blocks()))
+    Ok((last, builder.into_blocks()))
 }
 
-struct Step {
+struct RollupStep {
     hour: Hour,
     /// The level that is written.
     level: Level,
 }
 
-impl Step {
+impl RollupStep {
     /// The parameters of [`waiting`].
     fn up_to(&self, last: Id) -> [Value<'static>; 7] {
         let Self { hour, level } = self;
@@ -108,7 +108,7 @@ impl Step {
         let select = format!(
             "SELECT block_id, coalesce(max(CASE WHEN kind <> '{}' THEN start_ns END), max(start_ns)),
              sum(bytes) FROM ({}) AS waiting GROUP BY block_id ORDER BY block_id",
-            Stream(Source::Readings, Cut::Whole).name(),
+            Stream(Dataset::Readings, Cut::Whole).name(),
             waiting("block_id, kind, start_ns, length(data) AS bytes")
         );
         let batches: Vec<(Id, i64, i64)> =

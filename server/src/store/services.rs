@@ -25,9 +25,9 @@ pub(super) struct Service {
 
 /// Services by name. An entry may be out of date, which [`Service::is_current`] finds.
 #[derive(Default)]
-pub(super) struct Services(Mutex<HashMap<String, Service>>);
+pub(super) struct ServiceCache(Mutex<HashMap<String, Service>>);
 
-impl Services {
+impl ServiceCache {
     /// Finds a service, and creates it if need be. That is a transaction of its own, since the list
     /// of services is the one table that is not distributed by service.
     pub(super) async fn find(&self, database: &Database, name: &str) -> Result<Service> {

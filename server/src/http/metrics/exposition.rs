@@ -60,7 +60,7 @@ impl Exposition {
         &mut self,
         name: &'static str,
         help: &str,
-        kind: MetricType,
+        metric_type: MetricType,
         labels: Labels<'_>,
         fill: impl FnOnce(&mut Metric),
     ) {
@@ -68,7 +68,7 @@ impl Exposition {
             let mut family = MetricFamily::default();
             family.set_name(format!("heapgauge_{name}"));
             family.set_help(help.into());
-            family.set_field_type(kind);
+            family.set_field_type(metric_type);
             family
         });
         let pair = |&(name, value): &(&str, &str)| {

@@ -7,7 +7,7 @@ use crate::http::params::{self, Params};
 use crate::pprof;
 use crate::query::QueryError;
 use crate::query::flamegraph::{FlameGraph, FlameMetric, MOST_NODES};
-use crate::query::stacks::Profile;
+use crate::query::stacks::StackProfile;
 use crate::store::Store;
 
 const USUAL_NODES: usize = 20_000;
@@ -61,7 +61,8 @@ impl Params<FlameParams> {
         if format == FlameFormat::Pprof && inverted {
             return Err(QueryError::parameter("invert", "pprof's own viewers invert a file"));
         }
-        let mut profile = Profile::read(store, &filter, FlameMetric::subject(own.metric)).await?;
+        let mut profile =
+            StackProfile::read(store, &filter, FlameMetric::subject(own.metric)).await?;
         // A pprof file has lines in any case.
         if own.lines == Some(true) && format != FlameFormat::Pprof {
             profile.stacks.name_lines();

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::http::params::{self, TableParams, parse};
+use crate::http::params::{self, RowParams, parse};
 use crate::query::counters::Counters;
 use crate::query::events::{Events, Listing, Sort};
 use crate::query::instances::Instances;
@@ -18,7 +18,7 @@ pub(crate) struct InstanceParams {
     cursor: Option<String>,
 }
 
-impl TableParams<InstanceParams> {
+impl RowParams<InstanceParams> {
     pub(crate) async fn answer(self, store: &Store) -> Result<Instances, QueryError> {
         let after = parse("cursor", self.own.cursor)?;
         query::instances::instances(store, &self.filter, after, self.limit).await
@@ -34,7 +34,7 @@ pub(crate) struct CounterParams {
     group_by: Option<String>,
 }
 
-impl TableParams<CounterParams> {
+impl RowParams<CounterParams> {
     pub(crate) async fn answer(self, store: &Store) -> Result<Counters, QueryError> {
         let Self { filter, limit, own, .. } = self;
         let (name, group_by) = (own.name.as_deref(), params::instance_group(own.group_by)?);
@@ -54,7 +54,7 @@ pub(crate) struct SeriesParams {
     group_by: Option<String>,
 }
 
-impl TableParams<SeriesParams, true> {
+impl RowParams<SeriesParams, true> {
     pub(crate) async fn answer(self, store: &Store) -> Result<TimeSeries, QueryError> {
         let Self { filter, limit, own, .. } = self;
         let metric = own.metric.as_deref().unwrap_or("objects");
@@ -78,7 +78,7 @@ pub(crate) struct EventParams {
     cursor: Option<String>,
 }
 
-impl TableParams<EventParams, true> {
+impl RowParams<EventParams, true> {
     pub(crate) async fn answer(self, store: &Store) -> Result<Events, QueryError> {
         let Self { filter, limit, own, .. } = self;
         let listing = Listing {

@@ -8,7 +8,7 @@ use heapgauge_model::{ProfileKind, SLICE_NS, Span};
 use super::Comparison;
 use super::border::keep_apart;
 use super::variation::Variation;
-use crate::query::allocations::Filer;
+use crate::query::allocations::RowChooser;
 use crate::query::amounts::AllocationSums;
 use crate::query::coverage::Coverage;
 use crate::query::grouping::{Key, Merge};
@@ -19,14 +19,14 @@ use crate::query::scan::{Instance, Scan};
 use crate::query::summary::Window;
 use crate::query::time::{round_down, round_up};
 use crate::query::{Filter, GroupBy, Measure, Result, Subject};
-use crate::store::{Id, Level, Names, Needs, Store};
+use crate::store::{Granularity, Id, Level, Names, Store};
 
 /// Neighbouring slices are alike, which would hide variation, so a long range is cut into about
 /// this many longer ones.
 const MOST_SLICES: i64 = 30;
 
 #[derive(Default)]
-pub(super) struct Row {
+pub(super) struct SideRow {
     pub sums: AllocationSums,
     /// For objects, then for bytes.
     pub between_slices: [Variation; 2],
@@ -36,10 +36,10 @@ pub(super) struct Row {
 }
 
 pub(super) struct Side {
-    pub rows: BTreeMap<String, Row>,
-    pub whole: Row,
+    pub rows: BTreeMap<String, SideRow>,
+    pub whole: SideRow,
     /// The whole of each service.
-    pub services: BTreeMap<Id, Row>,
+    pub services: BTreeMap<Id, SideRow>,
     pub mainly: HashMap<String, Mainly>,
     pub coverage: Coverage,
     pub window: Window,
@@ -47,7 +47,7 @@ pub(super) struct Side {
 
 /// One slice of one instance, or all of one instance.
 #[derive(Default)]
-struct Unit<K> {
+struct UnitSums<K> {
     seconds: f64,
     whole: AllocationSums,
     rows: BTreeMap<K, AllocationSums>,
@@ -71,21 +71,21 @@ impl Side {
             coverage: Coverage::new(subject.kinds()),
             window: scan.window(),
         };
-        let (mut filer, mut names) = (Filer::new(group_by), Names::default());
-        scan.need(subject, group_by.needs(subject))?;
-        let needs = scan.needs;
+        let (mut row_chooser, mut names) = (RowChooser::new(group_by), Names::default());
+        scan.require(subject, group_by.granularity(subject))?;
+        let granularity = scan.granularity;
         while let Some(mut instance) = scan.next().await? {
             if warm_up_ns > 0 {
                 let warm_ns = instance.row.started_ns.saturating_add(warm_up_ns);
                 instance.range.start =
                     instance.range.start.max(round_up(warm_ns, scan.resolution_ns));
             }
-            scan.needs = needs;
+            scan.granularity = granularity;
             let slices = side
                 .read_slices(
                     &mut scan,
                     &instance,
-                    (metric.kind(), group_by, &mut filer),
+                    (metric.kind(), group_by, &mut row_chooser),
                     &mut names,
                 )
                 .await?;
@@ -107,7 +107,8 @@ impl Side {
         }
         let measure = metric.measure().known_in(&side.whole.sums.finish(Seconds::default(), false));
         let keys = side.rows.keys().map(String::as_str).collect();
-        let mainly = filer.leaders.finish(&mut scan.snapshot, keys, measure as usize).await?;
+        let mainly =
+            row_chooser.mainly_builder.finish(&mut scan.snapshot, keys, measure as usize).await?;
         Ok(Self { window: scan.window(), mainly, ..side })
     }
 
@@ -115,20 +116,21 @@ impl Side {
         &mut self,
         scan: &mut Scan<'_>,
         instance: &Instance,
-        (kind, group_by, filer): (ProfileKind, &GroupBy, &mut Filer<'_>),
+        (kind, group_by, row_chooser): (ProfileKind, &GroupBy, &mut RowChooser<'_>),
         names: &mut Names,
-    ) -> Result<Vec<Unit<Option<Key>>>> {
+    ) -> Result<Vec<UnitSums<Option<Key>>>> {
         let first_ns = round_down(instance.row.first_seen_ns.max(instance.range.start), SLICE_NS);
         let wanted_ns =
             (instance.row.last_seen_ns.min(instance.range.end) - first_ns) / MOST_SLICES;
         // Each slice is made of whole blocks.
         let level = Level::coarsest(|ns| ns <= wanted_ns.max(scan.resolution_ns));
-        scan.needs = Needs { level: level.min(scan.needs.level), ..scan.needs };
+        scan.granularity =
+            Granularity { level: level.min(scan.granularity.level), ..scan.granularity };
         let (first_ns, length_ns) =
             (round_down(first_ns, level.ns()), round_up(wanted_ns.max(1), level.ns()));
         let index = |time_ns: i64| (time_ns - first_ns) / length_ns;
 
-        let mut slices = BTreeMap::<i64, Unit<_>>::new();
+        let mut slices = BTreeMap::<i64, UnitSums<_>>::new();
         let span = |span: &Span| {
             for slice in index(span.start_ns)..=index(span.end_ns - 1) {
                 let start_ns = first_ns + slice * length_ns;
@@ -139,10 +141,10 @@ impl Side {
         self.coverage.add(scan, instance, group_by.group_of(instance), span).await?;
         let mut reader = ProfileReader::open(scan, instance, kind).await?;
         while let Some((time, profile)) = reader.next(scan).await? {
-            filer.learn(&mut scan.snapshot, instance, &profile).await?;
+            row_chooser.learn(&mut scan.snapshot, instance, &profile).await?;
             let slice = slices.entry(index(time.start)).or_default();
             for record in &profile.records {
-                let (key, text) = filer.of(record).unzip();
+                let (key, text) = row_chooser.of(record).unzip();
                 slice.whole.add(record);
                 let new = || {
                     text.flatten().inspect(|text| names.insert(text));
@@ -157,15 +159,15 @@ impl Side {
     fn add_instance<'a>(
         &mut self,
         service_id: Id,
-        slices: Vec<Unit<Option<Key>>>,
+        slices: Vec<UnitSums<Option<Key>>>,
         text: impl Fn(Option<Key>) -> &'a str,
     ) {
         if slices.is_empty() {
             return;
         }
-        let mut instance = Unit::default();
-        for Unit { seconds, whole, rows } in slices {
-            let mut slice = Unit { seconds, whole, rows: BTreeMap::new() };
+        let mut instance = UnitSums::default();
+        for UnitSums { seconds, whole, rows } in slices {
+            let mut slice = UnitSums { seconds, whole, rows: BTreeMap::new() };
             for (key, sums) in rows {
                 slice.rows.entry(text(key)).or_default().merge(&sums);
                 instance.rows.entry(text(key)).or_default().merge(&sums);
@@ -183,10 +185,10 @@ impl Side {
     fn add_unit(
         &mut self,
         service_id: Id,
-        unit: &Unit<&str>,
-        variations: for<'r> fn(&'r mut Row, &AllocationSums) -> &'r mut [Variation; 2],
+        unit: &UnitSums<&str>,
+        variations: for<'r> fn(&'r mut SideRow, &AllocationSums) -> &'r mut [Variation; 2],
     ) {
-        let add = |row: &mut Row, sums: &AllocationSums| {
+        let add = |row: &mut SideRow, sums: &AllocationSums| {
             for (variation, measure) in
                 variations(row, sums).iter_mut().zip([Measure::Objects, Measure::Bytes])
             {

@@ -2,7 +2,7 @@
 
 /// What the amounts of a row are set against.
 #[derive(Clone, Copy)]
-pub(super) enum Per {
+pub(super) enum Denominator {
     /// The amount of all rows.
     Whole,
     /// The time observed.
@@ -47,12 +47,12 @@ impl Variation {
 
     /// The variance of the row's ratio, over the square of that ratio. `whole` is the variation of
     /// all rows together, to which every unit was added.
-    pub(super) fn relative_variance(&self, whole: &Self, per: Per) -> f64 {
+    pub(super) fn relative_variance(&self, whole: &Self, per: Denominator) -> f64 {
         let units = whole.units as f64;
         let (divisor, divisor_squares, products) = match per {
-            Per::Whole => (whole.amount, whole.amount_squares, self.amount_by_whole),
-            Per::Second => (whole.seconds, whole.second_squares, self.amount_by_seconds),
-            Per::Unit => (units, units, self.amount),
+            Denominator::Whole => (whole.amount, whole.amount_squares, self.amount_by_whole),
+            Denominator::Second => (whole.seconds, whole.second_squares, self.amount_by_seconds),
+            Denominator::Unit => (units, units, self.amount),
         };
         if whole.units < 2 || self.amount <= 0.0 || divisor <= 0.0 {
             return 0.0;

@@ -6,7 +6,7 @@ use crate::query::time::round_down;
 use crate::store::{Bin, InstanceRow, StoredEvent};
 
 /// An event, or a sum of like ones, with its place in time.
-pub(in crate::query) struct Placed<'a> {
+pub(in crate::query) struct PlacedEvent<'a> {
     pub event: &'a StoredEvent,
     /// Those of its block.
     pub bins: &'a [Bin],
@@ -16,10 +16,10 @@ pub(in crate::query) struct Placed<'a> {
     pub is_spread: bool,
 }
 
-/// What a range holds of a [`Placed`] event.
+/// What a range holds of a [`PlacedEvent`] event.
 #[derive(Clone, Copy)]
-pub(in crate::query) struct Part<'a> {
-    pub whole: &'a Placed<'a>,
+pub(in crate::query) struct EventPart<'a> {
+    pub whole: &'a PlacedEvent<'a>,
     /// How many overlap the range.
     pub count: u64,
     /// How many began in it. Rates go by this, so that a short range does not inflate them.
@@ -30,7 +30,7 @@ pub(in crate::query) struct Part<'a> {
     pub is_estimate: bool,
 }
 
-impl<'a> Placed<'a> {
+impl<'a> PlacedEvent<'a> {
     #[inline]
     pub(in crate::query) fn new(
         event: &'a StoredEvent,
@@ -51,13 +51,19 @@ impl<'a> Placed<'a> {
     }
 
     #[inline]
-    pub(in crate::query) fn part_in(&self, range: &Range<i64>) -> Option<Part<'_>> {
+    pub(in crate::query) fn part_in(&self, range: &Range<i64>) -> Option<EventPart<'_>> {
         let Range { start, end } = self.time;
         let inside = start.max(range.start)..end.min(range.end);
         let begins = range.contains(&start);
         if begins && end <= range.end {
             let (count, sum_ns) = (self.event.count, self.event.sum_ns);
-            return Some(Part { whole: self, count, began: count, sum_ns, is_estimate: false });
+            return Some(EventPart {
+                whole: self,
+                count,
+                began: count,
+                sum_ns,
+                is_estimate: false,
+            });
         }
         if inside.is_empty() {
             return None;
@@ -74,6 +80,6 @@ impl<'a> Placed<'a> {
             (self.event.count, if begins { self.event.count } else { 0 })
         };
         let sum_ns = share(self.event.sum_ns.into()) as i64;
-        Some(Part { whole: self, count, began, sum_ns, is_estimate: self.event.count > 1 })
+        Some(EventPart { whole: self, count, began, sum_ns, is_estimate: self.event.count > 1 })
     }
 }

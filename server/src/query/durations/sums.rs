@@ -6,7 +6,7 @@ use heapgauge_model::Kind;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Part;
+use super::EventPart;
 use crate::query::grouping::Merge;
 use crate::query::observed::{ByKind, Seconds};
 use crate::store::{Bin, Kinds, Lengths, middle_of};
@@ -47,11 +47,11 @@ pub(crate) struct Bucket {
 
 /// Durations by power of two, for a heatmap.
 #[derive(Default)]
-pub(in crate::query) struct Histogram(BTreeMap<u64, u64>);
+pub(in crate::query) struct HeatmapColumn(BTreeMap<u64, u64>);
 
-impl Histogram {
+impl HeatmapColumn {
     /// Adds `count` of a part's events.
-    pub(in crate::query) fn add(&mut self, part: Part<'_>, count: u64) {
+    pub(in crate::query) fn add(&mut self, part: EventPart<'_>, count: u64) {
         let mut add = |(top_ns, count): (u64, u64)| {
             if count > 0 {
                 let bucket = self.0.entry(top_ns).or_default();
@@ -102,7 +102,7 @@ impl Default for DurationSums {
     }
 }
 
-impl Part<'_> {
+impl EventPart<'_> {
     /// Visits the lengths of `count` of its events.
     #[inline]
     fn for_each_bin(self, count: u64, mut visit: impl FnMut(Bin)) {
@@ -121,8 +121,8 @@ impl Part<'_> {
 
 impl DurationSums {
     #[inline]
-    pub(in crate::query) fn add(&mut self, part: Part<'_>) {
-        let Part { whole, count, began, sum_ns, is_estimate } = part;
+    pub(in crate::query) fn add(&mut self, part: EventPart<'_>) {
+        let EventPart { whole, count, began, sum_ns, is_estimate } = part;
         let event = whole.event;
         self.count = self.count.saturating_add(count);
         (self.least_ns, self.max_ns) =
@@ -209,7 +209,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::query::durations::Placed;
+    use crate::query::durations::PlacedEvent;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
@@ -224,7 +224,7 @@ mod tests {
                 let ns = 10f64.powf(power) as i64;
                 durations.push(ns);
                 let event = (&TimedEvent::new(TimedKind::Pause, "".into(), 0, ns as u64)).into();
-                let whole = Placed { event: &event, bins: &[], time: 0..ns, is_spread: false };
+                let whole = PlacedEvent { event: &event, bins: &[], time: 0..ns, is_spread: false };
                 halves[usize::from(half)].add(whole.part_in(&(0..i64::MAX)).unwrap());
             }
             let [mut sums, other] = halves;

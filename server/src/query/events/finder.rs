@@ -13,7 +13,7 @@ use crate::query::page::Page;
 use crate::query::records::SingleReader;
 use crate::query::scan::{Instance, Scan};
 use crate::query::{Cursor, Result};
-use crate::store::{Cut, Id, Kinds, Level, LossRow, Needs, StoredEvent};
+use crate::store::{Cut, Granularity, Id, Kinds, Level, LossRow, StoredEvent};
 
 /// An event, and unless it is a loss, the service and ids that its text must still be looked up by.
 pub(super) type Found = (EventItem, Option<(Id, StoredEvent)>);
@@ -184,8 +184,8 @@ async fn longest_by_step(
     range: &Range<i64>,
     level: Level,
 ) -> Result<BTreeMap<i64, i64>> {
-    let (needs, mut steps) = (Needs { level, cut: Cut::Totals }, BTreeMap::new());
-    let mut blocks = scan.snapshot.event_blocks(&instance.row, kinds, range, needs).await?;
+    let (granularity, mut steps) = (Granularity { level, cut: Cut::Totals }, BTreeMap::new());
+    let mut blocks = scan.snapshot.event_blocks(&instance.row, kinds, range, granularity).await?;
     while let Some(block) = blocks.next(&mut scan.snapshot).await? {
         for event in
             block.events(kinds.0)?.events.iter().filter(|event| kinds.1.contains(event.kind))

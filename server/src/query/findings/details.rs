@@ -12,7 +12,7 @@ use crate::query::live::{Suspect, Suspects};
 use crate::query::records::{ProfileReader, SingleReader};
 use crate::query::scan::{Instance, Scan};
 use crate::query::{GroupBy, Result};
-use crate::store::{Cut, DROPPED, Id, Kinds, Level, Names, Needs, StoredEvent};
+use crate::store::{Cut, DROPPED, Granularity, Id, Kinds, Level, Names, StoredEvent};
 
 /// Past so many allocators, new ones are left out. The heavy ones come in every block.
 const MOST_ALLOCATORS: usize = 100_000;
@@ -72,7 +72,7 @@ pub(super) async fn read_allocators(
     cut: Cut,
     names: &mut Names,
 ) -> Result<Vec<Allocator>> {
-    scan.needs = Needs { level: Level::Hour, cut };
+    scan.granularity = Granularity { level: Level::Hour, cut };
     let mut reader = ProfileReader::open(scan, instance, ProfileKind::Allocation).await?;
     let mut blames = Blames::new(allocation_site, &GroupBy::Origin);
     let mut allocators = HashMap::<([u64; 2], Id, SizeBucket), Allocator>::default();

@@ -6,7 +6,7 @@ use std::ops::Range;
 use heapgauge_model::{EndReason, ProfileKind, TimedKind};
 
 use super::details::Details;
-use super::groups::{self, Group, Picked};
+use super::groups::{self, Group, PickedGroups};
 use super::leak_rules::HeldByOrigin;
 use super::trend::{Trend, after_warm_up};
 use crate::query::Result;
@@ -97,14 +97,14 @@ impl Facts {
         Ok(())
     }
 
-    pub(super) fn events(&self, kinds: impl IntoIterator<Item = TimedKind>) -> Picked<'_> {
+    pub(super) fn events(&self, kinds: impl IntoIterator<Item = TimedKind>) -> PickedGroups<'_> {
         let kinds = Kinds::of(kinds);
         let groups = self.groups.iter().filter(|group| kinds.contains(group.kind)).collect();
-        Picked { groups, kinds, seconds: self.seconds }
+        PickedGroups { groups, kinds, seconds: self.seconds }
     }
 
     /// The share of the time that some events took, if they were recorded for long enough to say.
-    pub(super) fn share(&self, events: &Picked) -> Option<f64> {
+    pub(super) fn share(&self, events: &PickedGroups) -> Option<f64> {
         let is_enough = events.kinds.iter().any(|kind| self.seconds.of(kind) >= SHORTEST_SECONDS);
         is_enough.then(|| events.durations().time_share)?
     }

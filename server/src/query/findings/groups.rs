@@ -8,13 +8,13 @@ use foldhash::HashMap;
 use heapgauge_model::{Extent, Name, TimedKind};
 
 use crate::query::blame::{Blame, Blames, lock_site};
-use crate::query::durations::{DurationSums, Durations, Part, for_each_part};
+use crate::query::durations::{DurationSums, Durations, EventPart, for_each_part};
 use crate::query::grouping::Merge;
 use crate::query::observed::Seconds;
 use crate::query::records::EventReader;
 use crate::query::scan::{Instance, Scan};
 use crate::query::{GroupBy, Result};
-use crate::store::{Cut, DROPPED, Id, Kinds, Level, Names, Needs};
+use crate::store::{Cut, DROPPED, Granularity, Id, Kinds, Level, Names};
 
 /// Past so many groups, further events are told apart only by their kind.
 const MOST_GROUPS: usize = 10_000;
@@ -40,7 +40,7 @@ impl Group {
         Self { kind, name, cause, thread, blame, sums, first: i64::MAX..i64::MAX, last_ns: 0 }
     }
 
-    pub(super) fn add(&mut self, part: Part<'_>) {
+    pub(super) fn add(&mut self, part: EventPart<'_>) {
         let time = &part.whole.time;
         self.sums.add(part);
         self.last_ns = self.last_ns.max(time.start);
@@ -63,7 +63,7 @@ pub(super) async fn read(
 ) -> Result<Vec<Group>> {
     use TimedKind::*;
     let kinds = Kinds::with(|kind| !matches!(kind, Phase | Attach | Idle));
-    scan.needs = Needs { level: Level::Hour, cut };
+    scan.granularity = Granularity { level: Level::Hour, cut };
     let mut reader = EventReader::open(scan, instance, kinds).await?;
     let mut blames = Blames::new(lock_site, &GroupBy::Origin);
     let mut groups = HashMap::<(TimedKind, [Id; 3], Option<[u64; 2]>), Group>::default();
@@ -100,13 +100,13 @@ pub(super) async fn read(
 
 /// Some of an instance's groups.
 #[derive(Clone)]
-pub(super) struct Picked<'a> {
+pub(super) struct PickedGroups<'a> {
     pub groups: Vec<&'a Group>,
     pub kinds: Kinds,
     pub seconds: Seconds,
 }
 
-impl<'a> Picked<'a> {
+impl<'a> PickedGroups<'a> {
     pub(super) fn only(&self, test: impl Fn(&Group) -> bool) -> Self {
         Self { groups: self.groups.iter().copied().filter(|group| test(group)).collect(), ..*self }
     }

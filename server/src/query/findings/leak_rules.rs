@@ -14,7 +14,7 @@ use crate::query::live::{Change, History, Holding};
 use crate::query::scan::{Instance, Scan};
 use crate::query::time::round_down;
 use crate::query::{GroupBy, Result};
-use crate::store::{Cut, Level, Names, Needs};
+use crate::store::{Cut, Granularity, Level, Names};
 
 /// Beside those that leak, so many of the heaviest origins are kept.
 const HEAVIEST: usize = 20;
@@ -50,11 +50,11 @@ impl HeldByOrigin {
         names: &mut Names,
     ) -> Result<Self> {
         let range = round_down(from_ns.max(instance.range.start), SLICE_NS)..instance.range.end;
-        let (instance, needs) = (Instance { range, ..instance.clone() }, scan.needs);
-        scan.needs = Needs { level: Level::Hour, cut: Cut::Whole };
+        let (instance, granularity) = (Instance { range, ..instance.clone() }, scan.granularity);
+        scan.granularity = Granularity { level: Level::Hour, cut: Cut::Whole };
         let History { times_ns, total, rows } =
             History::read(scan, &instance, (ProfileKind::Live, &GroupBy::Origin)).await?;
-        scan.needs = needs;
+        scan.granularity = granularity;
 
         let mut rows = Vec::from_iter(rows.values().map(|row| (row.leak(&times_ns), row)));
         let rank = |(leak, row): &(Option<Change>, &Holding)| {

@@ -4,7 +4,7 @@ use heapgauge_model::TimedKind::{Cancellation, Deadlock, Hold, Monitor, Park, Pi
 use heapgauge_model::human::{Nanoseconds, Quantity};
 
 use super::facts::Facts;
-use super::groups::{Group, Picked};
+use super::groups::{Group, PickedGroups};
 use super::wording::place;
 use super::{Code, NEVER, Observation, Severity};
 use crate::query::blame::Blame;
@@ -136,7 +136,12 @@ pub(super) fn pinned_threads(facts: &Facts) -> Option<Observation> {
 }
 
 /// What the rules about waits have in common. Its size is their share of the time.
-fn waiting(facts: &Facts, waits: &Picked, code: Code, thresholds: [f64; 3]) -> Option<Observation> {
+fn waiting(
+    facts: &Facts,
+    waits: &PickedGroups,
+    code: Code,
+    thresholds: [f64; 3],
+) -> Option<Observation> {
     let (share, all) = (facts.share(waits)?, waits.durations());
     Some(Observation {
         evidence: [

@@ -11,11 +11,11 @@ use heapgauge_model::{ProfileKind, Span};
 
 use super::facts::Facts;
 use super::{Code, Finding, INSTANCE_RULES, Observation, Rule, details, service_rules};
-use crate::query::allocations::Table;
+use crate::query::allocations::AllocationSummaryBuilder;
 use crate::query::coverage::Coverage;
 use crate::query::scan::{Instance, Scan};
 use crate::query::{Filter, GroupBy, Measure, Result, Subject};
-use crate::store::{Cut, Id, Level, Names, Needs};
+use crate::store::{Cut, Granularity, Id, Level, Names};
 
 /// An instance's origins are estimated from thinned blocks once it has so many samples over so long.
 /// Those hold at least 500 records, which tell an origin's share to within about four points.
@@ -32,8 +32,8 @@ pub(super) struct ServiceFindings {
     /// For each rule that fired, how many instances it applies to, and the worst of them.
     candidates: BTreeMap<Code, (u64, Vec<Candidate>)>,
     coverage: Coverage,
-    totals: Table<'static>,
-    origins: Table<'static>,
+    totals: AllocationSummaryBuilder<'static>,
+    origins: AllocationSummaryBuilder<'static>,
     names: Names,
 }
 
@@ -52,8 +52,8 @@ impl ServiceFindings {
             instances: 0,
             candidates: BTreeMap::new(),
             coverage: Coverage::new(Subject::ALLOCATIONS.kinds()),
-            totals: Table::new(ProfileKind::Allocation, &GroupBy::Service),
-            origins: Table::new(ProfileKind::Allocation, &GroupBy::Origin),
+            totals: AllocationSummaryBuilder::new(ProfileKind::Allocation, &GroupBy::Service),
+            origins: AllocationSummaryBuilder::new(ProfileKind::Allocation, &GroupBy::Origin),
             names: Names::default(),
         }
     }
@@ -67,12 +67,12 @@ impl ServiceFindings {
         self.instances += 1;
         let mut own = Coverage::new(Vec::new());
         Coverage::add_to_both([&mut own, &mut self.coverage], scan, instance).await?;
-        scan.needs = Needs { level: Level::Hour, cut: Cut::Totals };
+        scan.granularity = Granularity { level: Level::Hour, cut: Cut::Totals };
         let samples = self.totals.add(scan, instance).await?;
         let is_large = samples >= THINNED_FROM_SAMPLES && own.observed.ns >= THINNED_FROM_NS;
         let cut = if is_large { Cut::Thinned } else { Cut::Whole };
         if samples > 0 {
-            scan.needs.cut = cut;
+            scan.granularity.cut = cut;
             self.origins.add(scan, instance).await?;
         }
 
@@ -93,12 +93,12 @@ impl ServiceFindings {
 
     pub(super) async fn finish(self, scan: &mut Scan<'_>, filter: &Filter) -> Result<Vec<Finding>> {
         let Self { name, instances, candidates, coverage, totals, origins, names } = self;
-        let (mut findings, mut inquiry) =
-            (Vec::new(), Inquiry { facts: HashMap::default(), names });
+        let (mut findings, mut full_facts) =
+            (Vec::new(), FullFacts { facts: HashMap::default(), names });
         for (count, worst) in candidates.into_values() {
             for (candidate, cleared) in worst.into_iter().zip(0..) {
                 let id = candidate.instance.row.name.clone();
-                if let Some(observation) = inquiry.judge_again(scan, candidate).await? {
+                if let Some(observation) = full_facts.judge_again(scan, candidate).await? {
                     findings.push(Finding::new(
                         observation,
                         filter,
@@ -123,12 +123,12 @@ impl ServiceFindings {
 }
 
 /// The instances that have been read in full. One is often the worst by several rules.
-struct Inquiry {
+struct FullFacts {
     facts: HashMap<Id, Facts>,
     names: Names,
 }
 
-impl Inquiry {
+impl FullFacts {
     async fn judge_again(
         &mut self,
         scan: &mut Scan<'_>,

@@ -9,7 +9,7 @@ use super::Severity::{Critical, Info, Warning};
 use super::groups::Group;
 use super::trend::{Trend, after_warm_up};
 use super::*;
-use crate::query::durations::Placed;
+use crate::query::durations::PlacedEvent;
 use crate::query::observed::Observed;
 use crate::store::{Point, StoredEvent, StoredReading};
 
@@ -48,8 +48,12 @@ fn events(facts: &mut Facts, kind: TimedKind, words: &str, count: u64, each_ms: 
     let event = TimedEvent { summed, ..TimedEvent::new(kind, "".into(), 90 * SECOND, each_ns) };
     let event =
         StoredEvent { memory_bytes: Some([count as i64 * 1_000_000, 0]), ..(&event).into() };
-    let whole =
-        Placed { event: &event, bins: &[], time: event.start_ns..event.end_ns(), is_spread: false };
+    let whole = PlacedEvent {
+        event: &event,
+        bins: &[],
+        time: event.start_ns..event.end_ns(),
+        is_spread: false,
+    };
     let (name, cause) = words.split_once('/').unwrap_or((words, ""));
     let mut group = Group { name: name.into(), cause: cause.into(), ..Group::new(kind) };
     if count > 0 {

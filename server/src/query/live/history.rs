@@ -6,14 +6,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use heapgauge_model::{AgeBucket, Estimate, Name, ProfileKind, SLICE_NS};
 
-use crate::query::allocations::Filer;
+use crate::query::allocations::RowChooser;
 use crate::query::blame::Blame;
 use crate::query::grouping::Key;
 use crate::query::records::ProfileReader;
 use crate::query::scan::{Instance, Scan};
 use crate::query::time::round_up;
 use crate::query::{GroupBy, Result};
-use crate::store::{Id, Level, Needs, StoredAllocation};
+use crate::store::{Granularity, Id, Level, StoredAllocation};
 
 /// The time is cut into about so many steps, and the latest view of each is read.
 const STEPS: i64 = 16;
@@ -45,13 +45,14 @@ impl History {
         instance: &Instance,
         rows: (ProfileKind, &GroupBy),
     ) -> Result<Self> {
-        let (Instance { row, range, .. }, usual) = (instance, (scan.needs, scan.step_ns));
+        let (Instance { row, range, .. }, usual) = (instance, (scan.granularity, scan.step_ns));
         let length_ns = row.last_seen_ns.min(range.end) - row.first_seen_ns.max(range.start);
         let step_ns = (length_ns / STEPS).max(SLICE_NS);
-        let level = Level::coarsest(|ns| ns <= step_ns).min(scan.needs.level);
-        (scan.needs, scan.step_ns) = (Needs { level, ..scan.needs }, round_up(step_ns, level.ns()));
+        let level = Level::coarsest(|ns| ns <= step_ns).min(scan.granularity.level);
+        (scan.granularity, scan.step_ns) =
+            (Granularity { level, ..scan.granularity }, round_up(step_ns, level.ns()));
         let history = Self::read_steps(scan, instance, rows).await;
-        (scan.needs, scan.step_ns) = usual;
+        (scan.granularity, scan.step_ns) = usual;
         history
     }
 
@@ -61,18 +62,18 @@ impl History {
         (kind, group_by): (ProfileKind, &GroupBy),
     ) -> Result<Self> {
         let mut reader = ProfileReader::open(scan, instance, kind).await?;
-        let (times_ns, mut filer) = (reader.times_ns(), Filer::new(group_by));
+        let (times_ns, mut row_chooser) = (reader.times_ns(), RowChooser::new(group_by));
         let empty =
             Holding { bytes: vec![Estimate::default(); times_ns.len()], ..Holding::default() };
         let (mut total, mut rows) = (empty.clone(), HashMap::<Key, Holding>::default());
         while let Some((time, profile)) = reader.next(scan).await? {
             let view = times_ns.partition_point(|time_ns| *time_ns < time.start);
-            filer.learn_stacks(&mut scan.snapshot, instance, &profile).await?;
+            row_chooser.learn_stacks(&mut scan.snapshot, instance, &profile).await?;
             for record in &profile.records {
                 total.add(view, record, None);
-                let Some((key, name)) = filer.of(record) else { continue };
+                let Some((key, name)) = row_chooser.of(record) else { continue };
                 let new = || Holding { name: name.cloned(), ..empty.clone() };
-                rows.entry(key).or_insert_with(new).add(view, record, filer.blame(record));
+                rows.entry(key).or_insert_with(new).add(view, record, row_chooser.blame(record));
             }
         }
         Ok(Self { times_ns, total, rows })

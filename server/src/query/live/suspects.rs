@@ -14,7 +14,7 @@ use crate::query::records::ProfileReader;
 use crate::query::scan::{Instance, Scan};
 use crate::query::stack_memo::StackMemo;
 use crate::query::{GroupBy, Result};
-use crate::store::{Cut, Id, Names, Needs};
+use crate::store::{Cut, Granularity, Id, Names};
 
 /// A JVM gives 256 objects unless told otherwise.
 const MOST_ORIGINS: usize = 20_000;
@@ -38,11 +38,11 @@ pub struct Suspect {
 #[derive(Default)]
 pub(in crate::query) struct Suspects {
     pub as_of_ns: Option<i64>,
-    origins: HashMap<Name, Origin>,
+    origins: HashMap<Name, SuspectOrigin>,
 }
 
 #[derive(Default)]
-struct Origin {
+struct SuspectOrigin {
     service_id: Id,
     samples: u64,
     oldest_ns: u64,
@@ -60,10 +60,10 @@ impl Suspects {
         scan: &mut Scan<'_>,
         instance: &Instance,
     ) -> Result<()> {
-        let needs = scan.needs;
-        scan.needs = Needs { cut: Cut::Whole, ..needs };
+        let granularity = scan.granularity;
+        scan.granularity = Granularity { cut: Cut::Whole, ..granularity };
         let reader = ProfileReader::open(scan, instance, ProfileKind::Suspect).await;
-        scan.needs = needs;
+        scan.granularity = granularity;
         let (mut reader, mut holders) = (reader?, StackMemo::default());
         let mut blames = Blames::new(allocation_site, &GroupBy::Origin);
         while let Some((time, profile)) = reader.next(scan).await? {

@@ -8,7 +8,7 @@ use crate::query::observed::Observed;
 use crate::query::scan::Scan;
 use crate::query::time::round_up;
 use crate::query::{Length, QueryError, Result, Time};
-use crate::store::{Cut, Level, Needs};
+use crate::store::{Cut, Granularity, Level};
 
 /// The most steps in one series.
 const MOST_STEPS: i64 = 11_000;
@@ -55,8 +55,8 @@ impl Grid {
         let step_ns = scan.resolution_ns;
         // Sums serve only where no step cuts through them.
         let cut = if step_ns % Level::Slice.ns() == 0 { Cut::Totals } else { Cut::Whole };
-        (scan.needs, scan.step_ns) =
-            (Needs { level: Level::coarsest(|ns| step_ns % ns == 0), cut }, step_ns);
+        (scan.granularity, scan.step_ns) =
+            (Granularity { level: Level::coarsest(|ns| step_ns % ns == 0), cut }, step_ns);
         let steps = (range(scan).end - range(scan).start) / step_ns;
         if steps > MOST_STEPS {
             let message = format!("it gives {steps} points; the limit is {MOST_STEPS} a series");

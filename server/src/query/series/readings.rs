@@ -6,8 +6,8 @@ use std::ops::Range;
 use heapgauge_model::Span;
 
 use super::answer::{Detail, Figures, Series, Unit};
-use super::{Plot, Plotted, Steps};
-use crate::query::counters::{Combined, LAG_NS, Own, SeriesKey, presence};
+use super::{ByStep, Plot, Plotted};
+use crate::query::counters::{CombinedReadings, InstanceReadings, LAG_NS, SeriesKey, presence};
 use crate::query::metric::Metric;
 use crate::query::observed::{Observed, Seconds};
 use crate::query::readings::{ReadingReader, Track};
@@ -29,21 +29,24 @@ const MEMORY_GAUGES: [&str; 9] = [
 ];
 
 #[derive(Default)]
-struct Line {
-    whole: Combined,
-    steps: Steps<Combined>,
+struct SeriesBuilder {
+    whole: CombinedReadings,
+    steps: ByStep<CombinedReadings>,
     /// For a counter, whose rate divides by it: the time of the instances that have it.
     observed: Vec<Observed>,
 }
 
 impl Plot<'_> {
     pub(super) async fn readings(&mut self, name: &str) -> Result<Plotted> {
-        let mut lines = BTreeMap::<SeriesKey, Line>::new();
+        let mut lines = BTreeMap::<SeriesKey, SeriesBuilder>::new();
         while let Some((instance, group)) = self.next().await? {
             let reader =
                 ReadingReader::open(&mut self.scan, &instance, Some(name), Some(&group)).await?;
-            let (grid, level) = (self.grid, self.scan.needs.level);
-            let mut own = vec![(Own::default(), Steps::<Own>::new()); reader.tracks.len()];
+            let (grid, level) = (self.grid, self.scan.granularity.level);
+            let mut own = vec![
+                (InstanceReadings::default(), ByStep::<InstanceReadings>::new());
+                reader.tracks.len()
+            ];
             reader
                 .for_each(&mut self.scan, level, |place, reading| {
                     own[place].0.add(reading);
@@ -78,7 +81,13 @@ impl Plot<'_> {
         Ok((unit, series, self.coverage.doubts().collect()))
     }
 
-    fn add_steps(&self, line: &mut Line, instance: &Instance, track: &Track, own: &Steps<Own>) {
+    fn add_steps(
+        &self,
+        line: &mut SeriesBuilder,
+        instance: &Instance,
+        track: &Track,
+        own: &ByStep<InstanceReadings>,
+    ) {
         let (there, is_counter, mut level) =
             (presence(instance, track), track.key.is_counter(), track.before);
         // A JVM that is down to its counters gives fewer gauges, and the others' levels go stale.
@@ -104,13 +113,13 @@ impl Plot<'_> {
         }
     }
 
-    fn finish_line(&self, key: SeriesKey, mut line: Line, is_counter: bool) -> Series {
+    fn finish_line(&self, key: SeriesKey, mut line: SeriesBuilder, is_counter: bool) -> Series {
         let group = key.group.as_deref().unwrap_or(TOTAL);
         let observed =
             if line.observed.is_empty() { &self.observed[group] } else { &line.observed };
         // A level is not carried into a step that nobody observed.
         line.steps.retain(|step, sums| sums.readings > 0 || observed[*step].ns > 0);
-        let point = |sums: &Combined, seconds| {
+        let point = |sums: &CombinedReadings, seconds| {
             let row = sums.finish(is_counter, seconds);
             Figures::new(if is_counter { row.per_second } else { row.mean }, Detail::Values(row))
         };

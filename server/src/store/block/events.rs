@@ -32,13 +32,13 @@ pub(crate) struct StoredEvent {
     pub time_to_safepoint_ns: Option<i64>,
     /// The level before and after. A sum has what its events released, and 0.
     pub memory_bytes: Option<[i64; 2]>,
-    /// Its part of [`Events::bins`]. Without one, all of its events are as long as their mean.
+    /// Its part of [`EventBlock::bins`]. Without one, all of its events are as long as their mean.
     pub bins: [u32; 2],
 }
 
 /// What a block holds, earliest first.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Events {
+pub(crate) struct EventBlock {
     pub events: Vec<StoredEvent>,
     pub bins: Vec<Bin>,
 }
@@ -159,7 +159,7 @@ impl Columns {
     }
 }
 
-pub(crate) fn encode_events(Events { mut events, bins }: Events, block_ns: i64) -> Vec<u8> {
+pub(crate) fn encode_events(EventBlock { mut events, bins }: EventBlock, block_ns: i64) -> Vec<u8> {
     events.sort_unstable();
     let mut columns = Columns::default();
     let [mut stacks, mut names] = <[Dictionary; 2]>::default();
@@ -217,11 +217,11 @@ pub(crate) fn encode_events(Events { mut events, bins }: Events, block_ns: i64) 
     pack(&Columns { stack_ids: stacks.ids, name_ids: names.ids, ..columns })
 }
 
-pub(crate) fn decode_events(data: &[u8], family: Family, block_ns: i64) -> Result<Events> {
+pub(crate) fn decode_events(data: &[u8], family: Family, block_ns: i64) -> Result<EventBlock> {
     events(unpack(data)?, family, block_ns).ok_or_else(inconsistent)
 }
 
-fn events(mut columns: Columns, family: Family, block_ns: i64) -> Option<Events> {
+fn events(mut columns: Columns, family: Family, block_ns: i64) -> Option<EventBlock> {
     let rows = columns.kind.len();
     let (zeros, owned) = (vec![0; rows], columns.of_every_event().map(std::mem::take));
     let full = owned.each_ref().map(|column| if column.is_empty() { &zeros } else { column });
@@ -243,7 +243,7 @@ fn events(mut columns: Columns, family: Family, block_ns: i64) -> Option<Events>
         *last
     };
 
-    let mut block = Events {
+    let mut block = EventBlock {
         events: Vec::with_capacity(rows),
         bins: Vec::with_capacity(columns.bin_steps.len()),
     };

@@ -1,7 +1,7 @@
 //! Takes any bytes through every reader of blocks.
 
 use super::{
-    Level, Merged, Source, VERSION, decode_events, decode_first_locks, decode_profile,
+    BlockBuilder, Dataset, Level, VERSION, decode_events, decode_first_locks, decode_profile,
     decode_readings, decode_stack,
 };
 
@@ -12,15 +12,15 @@ pub(crate) fn fuzz_block(bytes: &[u8]) {
     for (data, level) in [(bytes, Level::Minute), (&packed, Level::Minute), (&packed, Level::Hour)]
     {
         let _ = decode_first_locks(data, level.finer());
-        let mut merged = Merged::new(level);
-        Source::all().for_each(|source| drop(merged.add_block(source, 0, data)));
-        for block in merged.into_blocks() {
+        let mut builder = BlockBuilder::new(level);
+        Dataset::all().for_each(|dataset| drop(builder.add_block(dataset, 0, data)));
+        for block in builder.into_blocks() {
             let read = match block.stream.0 {
-                Source::Profile(_) => decode_profile(&block.data, level, block.start_ns).map(drop),
-                Source::Timed(family) => {
+                Dataset::Profile(_) => decode_profile(&block.data, level, block.start_ns).map(drop),
+                Dataset::Timed(family) => {
                     decode_events(&block.data, family, block.start_ns).map(drop)
                 }
-                Source::Readings => decode_readings(&block.data, block.start_ns).map(drop),
+                Dataset::Readings => decode_readings(&block.data, block.start_ns).map(drop),
             };
             read.expect("a roll-up can be read");
         }

@@ -10,19 +10,19 @@ use heapgauge_model::{Family, ProfileKind};
 use self::events::EventStep;
 use self::profile::ProfileStep;
 use super::{
-    Block, Cut, Events, Level, Profile, Result, Source, StoredReading, Stream, decode_events,
+    Block, Cut, Dataset, EventBlock, Level, Profile, Result, StoredReading, Stream, decode_events,
     decode_profile, decode_readings, encode_readings,
 };
 
 /// Blocks under construction, by source and start.
-pub(in crate::store) struct Merged {
+pub(in crate::store) struct BlockBuilder {
     level: Level,
     profiles: BTreeMap<(ProfileKind, i64), ProfileStep>,
     events: BTreeMap<(Family, i64), EventStep>,
     readings: BTreeMap<i64, Vec<StoredReading>>,
 }
 
-impl Merged {
+impl BlockBuilder {
     pub(in crate::store) fn new(level: Level) -> Self {
         let (profiles, events, readings) = Default::default();
         Self { level, profiles, events, readings }
@@ -31,16 +31,16 @@ impl Merged {
     /// Adds a whole block of the next finer level.
     pub(in crate::store) fn add_block(
         &mut self,
-        source: Source,
+        dataset: Dataset,
         start_ns: i64,
         data: &[u8],
     ) -> Result<()> {
-        match source {
-            Source::Profile(kind) => {
+        match dataset {
+            Dataset::Profile(kind) => {
                 self.add_profile(kind, decode_profile(data, self.level.finer(), start_ns)?)
             }
-            Source::Timed(family) => self.add_events(&decode_events(data, family, start_ns)?),
-            Source::Readings => self.add_readings(decode_readings(data, start_ns)?),
+            Dataset::Timed(family) => self.add_events(&decode_events(data, family, start_ns)?),
+            Dataset::Readings => self.add_readings(decode_readings(data, start_ns)?),
         }
         Ok(())
     }
@@ -50,7 +50,7 @@ impl Merged {
         self.profiles.entry((kind, start_ns)).or_default().add(profile, kind, level);
     }
 
-    pub(in crate::store) fn add_events(&mut self, Events { events, bins }: &Events) {
+    pub(in crate::store) fn add_events(&mut self, EventBlock { events, bins }: &EventBlock) {
         let level = self.level;
         let key =
             |event: &super::StoredEvent| (event.kind.family(), level.start_of(event.start_ns));
@@ -87,19 +87,19 @@ impl Merged {
     /// The same, of only some cuts.
     pub(in crate::store) fn into_cuts(self, is_wanted: impl Fn(Cut) -> bool) -> Vec<Block> {
         let (level, mut blocks) = (self.level, Vec::new());
-        let mut add = |source: Source, start_ns, encode: &dyn Fn(Cut) -> Vec<u8>| {
-            let block = |&cut| Block { stream: Stream(source, cut), start_ns, data: encode(cut) };
-            blocks.extend(source.cuts(level).iter().filter(|cut| is_wanted(**cut)).map(block));
+        let mut add = |dataset: Dataset, start_ns, encode: &dyn Fn(Cut) -> Vec<u8>| {
+            let block = |&cut| Block { stream: Stream(dataset, cut), start_ns, data: encode(cut) };
+            blocks.extend(dataset.cuts(level).iter().filter(|cut| is_wanted(**cut)).map(block));
         };
         for ((kind, start_ns), step) in self.profiles {
-            add(Source::Profile(kind), start_ns, &step.finish(level));
+            add(Dataset::Profile(kind), start_ns, &step.finish(level));
         }
         for ((family, start_ns), step) in self.events {
-            add(Source::Timed(family), start_ns, &|cut| step.encode(cut, start_ns));
+            add(Dataset::Timed(family), start_ns, &|cut| step.encode(cut, start_ns));
         }
         for (start_ns, readings) in self.readings {
             let readings = merge_readings(readings, level);
-            add(Source::Readings, start_ns, &|_| encode_readings(readings.clone(), start_ns));
+            add(Dataset::Readings, start_ns, &|_| encode_readings(readings.clone(), start_ns));
         }
         blocks
     }

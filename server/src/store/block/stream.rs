@@ -7,7 +7,7 @@ use super::Level;
 
 /// Data of one shape that is stored, and rolled up, together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Source {
+pub(crate) enum Dataset {
     Profile(ProfileKind),
     Timed(Family),
     Readings,
@@ -31,9 +31,9 @@ pub(crate) enum Cut {
 
 /// The blocks of one cut of one source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stream(pub Source, pub Cut);
+pub(crate) struct Stream(pub Dataset, pub Cut);
 
-impl Source {
+impl Dataset {
     pub(in crate::store) fn all() -> impl Iterator<Item = Self> {
         let profiles = ProfileKind::ALL.iter().copied().map(Self::Profile);
         profiles.chain(Family::ALL.map(Self::Timed)).chain([Self::Readings])
@@ -54,41 +54,41 @@ impl Source {
 impl Stream {
     /// Every stream that is stored at a level.
     pub(in crate::store) fn all(level: Level) -> impl Iterator<Item = Self> {
-        Source::all()
-            .flat_map(move |source| source.cuts(level).iter().map(move |&cut| Self(source, cut)))
+        Dataset::all()
+            .flat_map(move |dataset| dataset.cuts(level).iter().map(move |&cut| Self(dataset, cut)))
     }
 
     /// The stream that stands for this one at a level that does not have it.
     pub(in crate::store) fn at(self, level: Level) -> Self {
         match self {
-            Self(source, cut) if source.cuts(level).contains(&cut) => self,
-            Self(source, Cut::Threads) if level == Level::Hour => Self(source, Cut::Totals),
-            Self(source, _) => Self(source, Cut::Whole),
+            Self(dataset, cut) if dataset.cuts(level).contains(&cut) => self,
+            Self(dataset, Cut::Threads) if level == Level::Hour => Self(dataset, Cut::Totals),
+            Self(dataset, _) => Self(dataset, Cut::Whole),
         }
     }
 
     /// Whether its blocks stay when the rest of their level expires. These hold each single event.
     pub(in crate::store) fn outlasts(self, level: Level) -> bool {
-        (self, level) == (Self(Source::Timed(Family::Runtime), Cut::Whole), Level::Minute)
+        (self, level) == (Self(Dataset::Timed(Family::Runtime), Cut::Whole), Level::Minute)
     }
 
     /// Its name in the `kind` column.
     pub(in crate::store) fn name(self) -> String {
-        let source = match self.0 {
-            Source::Profile(kind) => kind.as_str(),
-            Source::Timed(Family::Runtime) => "events",
-            Source::Timed(Family::Wait) => "waits",
-            Source::Readings => "readings",
+        let dataset = match self.0 {
+            Dataset::Profile(kind) => kind.as_str(),
+            Dataset::Timed(Family::Runtime) => "events",
+            Dataset::Timed(Family::Wait) => "waits",
+            Dataset::Readings => "readings",
         };
         match (self.0, self.1) {
             // The first profile had the plain names before there was a second.
-            (Source::Profile(ProfileKind::Allocation), Cut::Whole) => "allocations".into(),
-            (Source::Profile(ProfileKind::Allocation), Cut::Threads) => "threads".into(),
-            (Source::Profile(ProfileKind::Allocation), Cut::Totals) => "totals".into(),
-            (_, Cut::Whole) => source.into(),
-            (_, Cut::Threads) => format!("{source}:threads"),
-            (_, Cut::Totals) => format!("{source}:totals"),
-            (_, Cut::Thinned) => format!("{source}:thinned"),
+            (Dataset::Profile(ProfileKind::Allocation), Cut::Whole) => "allocations".into(),
+            (Dataset::Profile(ProfileKind::Allocation), Cut::Threads) => "threads".into(),
+            (Dataset::Profile(ProfileKind::Allocation), Cut::Totals) => "totals".into(),
+            (_, Cut::Whole) => dataset.into(),
+            (_, Cut::Threads) => format!("{dataset}:threads"),
+            (_, Cut::Totals) => format!("{dataset}:totals"),
+            (_, Cut::Thinned) => format!("{dataset}:thinned"),
         }
     }
 }

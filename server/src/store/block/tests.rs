@@ -43,15 +43,15 @@ fn of(records: Vec<StoredAllocation>) -> Profile {
 }
 
 /// Takes blocks of slices through the minute's and the hour's roll-ups.
-fn roll_up(slices: Merged) -> [Vec<Block>; 2] {
+fn roll_up(slices: BlockBuilder) -> [Vec<Block>; 2] {
     let next = |finer: &[Block], level| {
-        let mut merged = Merged::new(level);
+        let mut builder = BlockBuilder::new(level);
         for Block { stream, start_ns, data } in
             finer.iter().filter(|block| block.stream.1 == Cut::Whole)
         {
-            merged.add_block(stream.0, *start_ns, data).unwrap();
+            builder.add_block(stream.0, *start_ns, data).unwrap();
         }
-        merged.into_blocks()
+        builder.into_blocks()
     };
     let minutes = next(&slices.into_blocks(), Minute);
     let hours = next(&minutes, Hour);
@@ -100,7 +100,7 @@ fn totals_equal_the_sum_of_the_rounded_records_at_every_level() {
     let records =
         Vec::from_iter((1..40).map(|stack| record(stack, sampled(1e6 / stack as f64), 24)));
     let slices = || {
-        let mut slices = Merged::new(Slice);
+        let mut slices = BlockBuilder::new(Slice);
         slices.add_profile(ProfileKind::Allocation, of(records.clone()));
         slices
     };
@@ -134,12 +134,12 @@ fn thinned_blocks_are_small_and_their_intervals_hold() {
                 sum
             })
         };
-        let (truth, mut merged) = (site(&records).sum, Merged::new(Minute));
-        merged.add_profile(
+        let (truth, mut builder) = (site(&records).sum, BlockBuilder::new(Minute));
+        builder.add_profile(
             ProfileKind::Allocation,
             Profile { time_ns: round * Minute.ns(), ..of(records) },
         );
-        let block = merged.into_cuts(|cut| cut == Cut::Thinned).remove(0);
+        let block = builder.into_cuts(|cut| cut == Cut::Thinned).remove(0);
         let thinned = decode_profile(&block.data, Minute, 0).unwrap().records;
         assert!(thinned.len() <= 257);
         let interval = site(&thinned).interval(0.0);
@@ -207,7 +207,7 @@ proptest! {
     fn a_sum_that_has_been_through_every_level_is_within_a_tenth_of_a_percent(
         weights in prop::collection::vec(1f64..1e9, 1..50),
     ) {
-        let mut slices = Merged::new(Slice);
+        let mut slices = BlockBuilder::new(Slice);
         for (&weight, index) in weights.iter().zip(0..) {
             let profile = of(vec![record(1, Estimate::sampled(weight), 24)]);
             slices.add_profile(ProfileKind::Allocation, Profile { time_ns: index * Slice.ns(), ..profile });
@@ -224,8 +224,8 @@ proptest! {
     #[test]
     fn the_runtimes_events_are_kept_exactly_and_every_cut_has_exact_sums(events in prop::collection::vec(event(), 0..60)) {
         let mut events: Vec<StoredEvent> = events.iter().map(Into::into).collect();
-        let mut slices = Merged::new(Slice);
-        slices.add_events(&Events { events: events.clone(), bins: Vec::new() });
+        let mut slices = BlockBuilder::new(Slice);
+        slices.add_events(&EventBlock { events: events.clone(), bins: Vec::new() });
         events.sort();
         let sums = |events: &[StoredEvent], kind| {
             let own = events.iter().filter(|event| event.kind == kind);
@@ -236,7 +236,7 @@ proptest! {
         };
         for (blocks, level) in roll_up(slices).iter().zip([Minute, Hour]) {
             for (family, cut) in Family::ALL.into_iter().flat_map(|family| [(family, Cut::Whole), (family, Cut::Totals)]) {
-                let stream = Stream(Source::Timed(family), cut);
+                let stream = Stream(Dataset::Timed(family), cut);
                 let own = blocks.iter().filter(|block| block.stream == stream);
                 let stored: Vec<_> = own.flat_map(|block| decode_events(&block.data, family, block.start_ns).unwrap().events).collect();
                 TimedKind::of(family).for_each(|kind| assert_eq!(sums(&stored, kind), sums(&events, kind)));
@@ -252,7 +252,7 @@ proptest! {
         values in prop::collection::vec(prop_oneof![(-9i32..999).prop_map(f64::from), -1e30..1e30], 1..200),
     ) {
         let point = |index: usize| Point { time_ns: index as i64 * 1_700_000_001, value: values[index] };
-        let mut slices = Merged::new(Slice);
+        let mut slices = BlockBuilder::new(Slice);
         slices.add_readings((0..values.len()).rev().map(|index| StoredReading::single(7, point(index))));
         let [_, hours] = roll_up(slices);
         let stored = decode_readings(&hours[0].data, 0).unwrap()[0];

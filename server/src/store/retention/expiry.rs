@@ -4,7 +4,7 @@ use sqlx::AssertSqlSafe;
 
 use super::Retention;
 use crate::store::block::Stream;
-use crate::store::database::{Database, Reading};
+use crate::store::database::{Database, ReaderPool};
 use crate::store::hours::Hour;
 use crate::store::transaction::{Row, Transaction, Value, values};
 use crate::store::{Id, Level, Result, blocks, rows};
@@ -144,7 +144,7 @@ where
     // This locks rows in the order of their keys, as a batch does.
     let delete = format!("DELETE {rows} AND {key} <= $3 AND epoch < $4");
     loop {
-        let mut snapshot = database.begin_read(Reading::Quick).await?;
+        let mut snapshot = database.begin_read(ReaderPool::Quick).await?;
         let mut page: Vec<(K, i64)> =
             snapshot.fetch_all(AssertSqlSafe(&*select), &values![service_id, &from]).await?;
         drop(snapshot);

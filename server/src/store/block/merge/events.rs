@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use heapgauge_model::{Family, TimedKind};
 
-use crate::store::block::{Bin, Cut, DROPPED, Events, Lengths, StoredEvent, encode_events};
+use crate::store::block::{Bin, Cut, DROPPED, EventBlock, Lengths, StoredEvent, encode_events};
 use crate::store::{Id, Level};
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl EventStep {
 
     pub(super) fn encode(&self, cut: Cut, start_ns: i64) -> Vec<u8> {
         let Sums { singles, like } = if cut == Cut::Whole { &self.whole } else { &self.totals };
-        let mut block = Events { events: singles.clone(), bins: Vec::new() };
+        let mut block = EventBlock { events: singles.clone(), bins: Vec::new() };
         for (sum, lengths) in like.values() {
             let bins = if sum.least_ns == sum.duration_ns { Vec::new() } else { lengths.bins() };
             let place = [block.bins.len() as u32, bins.len() as u32];

@@ -18,9 +18,9 @@ pub(in crate::query) const LAG_NS: i64 = 3 * SLICE_NS;
 
 /// What one instance's readings of one series came to, in a range or a step.
 #[derive(Clone, Copy, Default)]
-pub(in crate::query) struct Own(Option<StoredReading>);
+pub(in crate::query) struct InstanceReadings(Option<StoredReading>);
 
-impl Own {
+impl InstanceReadings {
     /// A reading's `increase` must be its rise since the one before.
     pub(in crate::query) fn add(&mut self, reading: StoredReading) {
         let Some(own) = &mut self.0 else { return self.0 = Some(reading) };
@@ -43,7 +43,7 @@ pub(in crate::query) fn presence(instance: &Instance, track: &Track) -> Range<i6
 
 /// What the instances' readings of one series come to.
 #[derive(Debug, Default)]
-pub(in crate::query) struct Combined {
+pub(in crate::query) struct CombinedReadings {
     pub readings: u64,
     least: Option<f64>,
     most: Option<f64>,
@@ -55,9 +55,14 @@ pub(in crate::query) struct Combined {
     latest: Vec<(i64, [f64; 2])>,
 }
 
-impl Combined {
+impl CombinedReadings {
     /// Adds an instance's readings of all its range.
-    pub(in crate::query) fn add_whole(&mut self, instance: &Instance, track: &Track, own: Own) {
+    pub(in crate::query) fn add_whole(
+        &mut self,
+        instance: &Instance,
+        track: &Track,
+        own: InstanceReadings,
+    ) {
         let there = presence(instance, track);
         let end_ns = instance.range.end.min(instance.row.last_seen_ns);
         self.add(
@@ -73,7 +78,7 @@ impl Combined {
         &mut self,
         instance: &Instance,
         time: Range<i64>,
-        own: Own,
+        own: InstanceReadings,
         carried: Option<Point>,
     ) {
         self.readings = self.readings.saturating_add(own.0.map_or(0, |own| own.count));

@@ -10,7 +10,7 @@ use heapgauge_model::{Kind, ProfileKind, SLICE_NS, Span};
 use super::{Points, Steps};
 use crate::query::records::ProfileReader;
 use crate::query::scan::{Instance, Scan, replaced_before};
-use crate::query::stacks::Weighed;
+use crate::query::stacks::WeighedRecord;
 use crate::query::{Result, Subject, Weight};
 use crate::store::Id;
 
@@ -19,16 +19,16 @@ pub(super) const LOOK_BACK_NS: i64 = 900_000_000_000;
 
 /// The instances of one series, by service.
 #[derive(Default)]
-pub(super) struct Lives(BTreeMap<Id, Vec<Life>>);
+pub(super) struct Lifetimes(BTreeMap<Id, Vec<Lifetime>>);
 
-struct Life {
+struct Lifetime {
     first_ns: i64,
     last_ns: i64,
     /// What it held, if it ended within a step. That counts unless another took its place in the step.
     last_value: Option<f64>,
 }
 
-impl Lives {
+impl Lifetimes {
     /// Adds an instance's level to each step whose end it lived to see.
     pub(super) async fn add(
         &mut self,
@@ -42,7 +42,7 @@ impl Lives {
         // A view in which nothing matches says 0, and ends the one before it.
         let times_ns = ProfileReader::view_times(scan, instance, kind).await?;
         let mut views = BTreeMap::from_iter(times_ns.into_values().map(|time_ns| (time_ns, 0.0)));
-        let add = |Weighed { time, weights, .. }: Weighed<'_>| {
+        let add = |WeighedRecord { time, weights, .. }: WeighedRecord<'_>| {
             *views.entry(time.start).or_default() += weights.get(weight);
         };
         Subject::Profile(kind).for_each_weighed(scan, instance, add).await?;
@@ -55,7 +55,7 @@ impl Lives {
         };
         scan.snapshot.for_each_span(&instance.row, &instance.range, lengthen).await?;
 
-        let mut life = Life { first_ns: instance.row.first_seen_ns, last_ns, last_value: None };
+        let mut life = Lifetime { first_ns: instance.row.first_seen_ns, last_ns, last_value: None };
         let first_step = views.keys().next().map_or(steps.count, |ns| steps.holding(*ns).max(0));
         for step in first_step..=steps.holding(last_ns).min(steps.count - 1) {
             let value = views.range(..=steps.end_of(step)).next_back().map(|(_, value)| *value);
