@@ -9,11 +9,11 @@ use heapgauge_model::{Batch, Kind, TimedEvent, TimedKind};
 use crate::{Import, LogFile, Summary, Survey};
 
 const SEEDS: [&str; 5] = [
-    include_str!("tests/g1.log"),
-    include_str!("tests/zgc.log"),
-    include_str!("tests/shenandoah.log"),
-    include_str!("tests/cms.log"),
-    include_str!("tests/openj9.log"),
+    include_str!("../tests/fixtures/g1.log"),
+    include_str!("../tests/fixtures/zgc.log"),
+    include_str!("../tests/fixtures/shenandoah.log"),
+    include_str!("../tests/fixtures/cms.log"),
+    include_str!("../tests/fixtures/openj9.log"),
 ];
 
 const WRITTEN_NS: i64 = 1_800_000_000_000_000_000;

@@ -65,10 +65,13 @@ fn stack() -> Stack {
 /// Users' databases hold values like these. Never regenerate the files: add others.
 #[test]
 fn the_first_released_formats_still_read() {
-    let data = include_bytes!("allocations-1.block");
+    let data = include_bytes!("../../../tests/fixtures/allocations-1.block");
     assert_eq!(decode_profile(data, Slice, 0).unwrap(), allocations());
-    assert_eq!(decode_first_locks(include_bytes!("locks-1.block"), Slice).unwrap(), locks());
-    let stored = decode_stack(include_bytes!("stack-1.block")).unwrap();
+    assert_eq!(
+        decode_first_locks(include_bytes!("../../../tests/fixtures/locks-1.block"), Slice).unwrap(),
+        locks()
+    );
+    let stored = decode_stack(include_bytes!("../../../tests/fixtures/stack-1.block")).unwrap();
     assert_eq!(stored.functions, [stack().frames()[0].function.id() as Id]);
     assert_eq!((stored.lines, stored.truncated), (vec![42], true));
     assert_eq!(stack().id(), 0x67593cf90e149bd);
@@ -83,9 +86,13 @@ fn the_first_released_roll_ups_still_read() {
         least_ns: 6,
         ..locks()[0]
     }];
-    let data = include_bytes!("allocations-minute-1.block");
+    let data = include_bytes!("../../../tests/fixtures/allocations-minute-1.block");
     assert_eq!(decode_profile(data, Minute, 0).unwrap(), allocations());
-    assert_eq!(decode_first_locks(include_bytes!("locks-minute-1.block"), Minute).unwrap(), waits);
+    assert_eq!(
+        decode_first_locks(include_bytes!("../../../tests/fixtures/locks-minute-1.block"), Minute)
+            .unwrap(),
+        waits
+    );
 }
 
 #[test]
