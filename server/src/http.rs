@@ -3,6 +3,7 @@
 mod analysis;
 mod csv;
 pub(crate) mod dashboard;
+mod handler;
 mod metrics;
 pub(crate) mod params;
 mod problem;

@@ -2,11 +2,11 @@
 
 use axum::extract::State;
 
+use super::handler::{Reply, StoreState};
 use super::params::{Focusing, NoParams, Paging, RowParams, Selection};
 use super::problem::Failures;
 use super::questions::DiffParams;
 use super::reply::RowAnswer;
-use super::routes::{Reply, StoreState};
 use crate::query;
 use crate::query::diff::Diff;
 use crate::query::findings::Findings;

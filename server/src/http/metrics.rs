@@ -15,9 +15,9 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use self::exposition::{Exposition, Labels};
+use super::handler::{Reply, StoreState};
 use super::params::OwnParams;
 use super::problem::Failures;
-use super::routes::{Reply, StoreState};
 use crate::health::Health;
 use crate::query::Time;
 use crate::query::findings::{OpenFindings, Round};

@@ -14,9 +14,9 @@ use multer::{Constraints, Multipart, SizeLimit};
 use tokio::time::timeout;
 use tokio_stream::StreamExt;
 
+use super::handler::StoreState;
 use super::problem::Problem;
 use super::receive::{SILENCE, UPLOAD_BYTES, check_length, receive};
-use super::routes::StoreState;
 use crate::query::QueryError;
 use crate::store::UPLOADER_LABEL;
 use crate::upload::Destination;

@@ -11,10 +11,10 @@ use serde::Deserialize;
 use tokio_stream::StreamExt;
 use utoipa::IntoParams;
 
+use super::handler::StoreState;
 use super::params::OwnParams;
 use super::problem::{Failures, Problem};
 use super::receive::{check_length, receive};
-use super::routes::StoreState;
 use crate::query::{QueryError, Time};
 use crate::upload::{Destination, Uploaded};
 

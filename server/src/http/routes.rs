@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use heapgauge_model::TimedKind;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use super::handler::{Reply, StoreState};
 use super::params::{Focusing, NoParams, Paging, Params, RowParams, Selection};
-use super::problem::{Failures, Problem};
+use super::problem::Failures;
 use super::questions::{
     AllocationParams, CounterParams, CpuParams, EventParams, FlameParams, Flames, InstanceParams,
     LiveParams, LockParams, SeriesParams, TimedParams,
@@ -28,9 +29,6 @@ use crate::query::live::Live;
 use crate::query::series::TimeSeries;
 use crate::query::{self, Summary};
 use crate::store::Store;
-
-pub(super) type StoreState = State<Arc<Store>>;
-pub(super) type Reply = Result<Response, Problem>;
 
 pub(super) fn api() -> OpenApiRouter<Arc<Store>> {
     OpenApiRouter::new()
