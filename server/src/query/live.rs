@@ -21,7 +21,7 @@ use super::records::ProfileReader;
 use super::scan::{Instance, Scan};
 use super::summary::{Warning, WarningCode, keep_first};
 use super::{Filter, GroupBy, Measure, Result, Subject, Summary, Time};
-use crate::store::{Cut, Granularity, Level, Store};
+use crate::store::{Level, Store};
 
 /// A view that is older than this at the end of the range gets a warning.
 const STALE_NS: i64 = 300_000_000_000;
@@ -148,7 +148,7 @@ impl Views {
         instance: &Instance,
         (kind, group_by): (ProfileKind, &GroupBy),
     ) -> Result<()> {
-        let history = History::read(scan, instance, (kind, group_by)).await?;
+        let history = History::read(scan, instance, (kind, group_by), scan.granularity).await?;
         let (Some(&first_ns), Some(&last_ns)) = (history.times_ns.first(), history.times_ns.last())
         else {
             self.without_view += 1;
@@ -208,10 +208,7 @@ async fn view_before(
     instance: &Instance,
     kind: ProfileKind,
 ) -> Result<Option<i64>> {
-    let (before, granularity) =
-        (Instance { range: 0..instance.range.start, ..instance.clone() }, scan.granularity);
-    scan.granularity = Granularity { level: Level::Hour, cut: Cut::Totals };
-    let times_ns = ProfileReader::view_times(scan, &before, kind).await;
-    scan.granularity = granularity;
-    Ok(times_ns?.into_values().max())
+    let before = Instance { range: 0..instance.range.start, ..instance.clone() };
+    let times_ns = ProfileReader::view_times(scan, &before, kind, Level::Hour, i64::MAX).await?;
+    Ok(times_ns.into_values().max())
 }

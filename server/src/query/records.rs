@@ -15,6 +15,7 @@ pub(super) struct ProfileReader<'a> {
     blocks: BlockReader,
     /// For a level: the only slices that count, by step.
     latest_ns: Option<HashMap<i64, i64>>,
+    step_ns: i64,
 }
 
 impl<'a> ProfileReader<'a> {
@@ -23,13 +24,26 @@ impl<'a> ProfileReader<'a> {
         instance: &'a Instance,
         kind: ProfileKind,
     ) -> Result<Self> {
+        Self::open_at(scan, instance, kind, scan.granularity, scan.step_ns).await
+    }
+
+    /// Like [`Self::open`], with another granularity and step than the scan's own.
+    pub(super) async fn open_at(
+        scan: &mut Scan<'_>,
+        instance: &'a Instance,
+        kind: ProfileKind,
+        granularity: Granularity,
+        step_ns: i64,
+    ) -> Result<Self> {
         let latest_ns = match kind.row().merge {
             MergeRule::Sum => None,
-            MergeRule::Latest => Some(Self::view_times(scan, instance, kind).await?),
+            MergeRule::Latest => {
+                Some(Self::view_times(scan, instance, kind, granularity.level, step_ns).await?)
+            }
         };
         let Instance { row, range, .. } = instance;
-        let blocks = scan.snapshot.profile_blocks(row, kind, range, scan.granularity).await?;
-        Ok(Self { instance, blocks, latest_ns })
+        let blocks = scan.snapshot.profile_blocks(row, kind, range, granularity).await?;
+        Ok(Self { instance, blocks, latest_ns, step_ns })
     }
 
     /// Of a level: the latest slice in each of the scan's steps, by step.
@@ -37,13 +51,14 @@ impl<'a> ProfileReader<'a> {
         scan: &mut Scan<'_>,
         Instance { row, range, .. }: &Instance,
         kind: ProfileKind,
+        level: Level,
+        step_ns: i64,
     ) -> Result<HashMap<i64, i64>> {
-        let (mut latest_ns, totals) =
-            (HashMap::default(), Granularity { cut: Cut::Totals, ..scan.granularity });
+        let (mut latest_ns, totals) = (HashMap::default(), Granularity { level, cut: Cut::Totals });
         let mut blocks = scan.snapshot.profile_blocks(row, kind, range, totals).await?;
         while let Some(block) = blocks.next(&mut scan.snapshot).await? {
             let time_ns = block.profile()?.time_ns;
-            let latest = latest_ns.entry(time_ns / scan.step_ns).or_insert(time_ns);
+            let latest = latest_ns.entry(time_ns / step_ns).or_insert(time_ns);
             *latest = time_ns.max(*latest);
         }
         Ok(latest_ns)
@@ -66,7 +81,7 @@ impl<'a> ProfileReader<'a> {
             let time_ns = profile.time_ns;
             let length_ns = match &self.latest_ns {
                 None => block.level.ns(),
-                Some(latest_ns) if latest_ns.get(&(time_ns / scan.step_ns)) == Some(&time_ns) => {
+                Some(latest_ns) if latest_ns.get(&(time_ns / self.step_ns)) == Some(&time_ns) => {
                     SLICE_NS
                 }
                 Some(_) => continue,

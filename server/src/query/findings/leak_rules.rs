@@ -50,11 +50,11 @@ impl HeldByOrigin {
         names: &mut Names,
     ) -> Result<Self> {
         let range = round_down(from_ns.max(instance.range.start), SLICE_NS)..instance.range.end;
-        let (instance, granularity) = (Instance { range, ..instance.clone() }, scan.granularity);
-        scan.granularity = Granularity { level: Level::Hour, cut: Cut::Whole };
+        let instance = Instance { range, ..instance.clone() };
+        let granularity = Granularity { level: Level::Hour, cut: Cut::Whole };
         let History { times_ns, total, rows } =
-            History::read(scan, &instance, (ProfileKind::Live, &GroupBy::Origin)).await?;
-        scan.granularity = granularity;
+            History::read(scan, &instance, (ProfileKind::Live, &GroupBy::Origin), granularity)
+                .await?;
 
         let mut rows = Vec::from_iter(rows.values().map(|row| (row.leak(&times_ns), row)));
         let rank = |(leak, row): &(Option<Change>, &Holding)| {

@@ -40,7 +40,9 @@ impl Lifetimes {
     ) -> Result<()> {
         scan.step_ns = SLICE_NS;
         // A view in which nothing matches says 0, and ends the one before it.
-        let times_ns = ProfileReader::view_times(scan, instance, kind).await?;
+        let times_ns =
+            ProfileReader::view_times(scan, instance, kind, scan.granularity.level, scan.step_ns)
+                .await?;
         let mut views = BTreeMap::from_iter(times_ns.into_values().map(|time_ns| (time_ns, 0.0)));
         let add = |WeighedRecord { time, weights, .. }: WeighedRecord<'_>| {
             *views.entry(time.start).or_default() += weights.get(weight);

@@ -43,25 +43,16 @@ impl History {
     pub(in crate::query) async fn read(
         scan: &mut Scan<'_>,
         instance: &Instance,
-        rows: (ProfileKind, &GroupBy),
+        (kind, group_by): (ProfileKind, &GroupBy),
+        granularity: Granularity,
     ) -> Result<Self> {
-        let (Instance { row, range, .. }, usual) = (instance, (scan.granularity, scan.step_ns));
+        let Instance { row, range, .. } = instance;
         let length_ns = row.last_seen_ns.min(range.end) - row.first_seen_ns.max(range.start);
         let step_ns = (length_ns / STEPS).max(SLICE_NS);
-        let level = Level::coarsest(|ns| ns <= step_ns).min(scan.granularity.level);
-        (scan.granularity, scan.step_ns) =
-            (Granularity { level, ..scan.granularity }, round_up(step_ns, level.ns()));
-        let history = Self::read_steps(scan, instance, rows).await;
-        (scan.granularity, scan.step_ns) = usual;
-        history
-    }
-
-    async fn read_steps(
-        scan: &mut Scan<'_>,
-        instance: &Instance,
-        (kind, group_by): (ProfileKind, &GroupBy),
-    ) -> Result<Self> {
-        let mut reader = ProfileReader::open(scan, instance, kind).await?;
+        let level = Level::coarsest(|ns| ns <= step_ns).min(granularity.level);
+        let (granularity, step_ns) =
+            (Granularity { level, ..granularity }, round_up(step_ns, level.ns()));
+        let mut reader = ProfileReader::open_at(scan, instance, kind, granularity, step_ns).await?;
         let (times_ns, mut row_chooser) = (reader.times_ns(), RowChooser::new(group_by));
         let empty =
             Holding { bytes: vec![Estimate::default(); times_ns.len()], ..Holding::default() };

@@ -60,11 +60,11 @@ impl Suspects {
         scan: &mut Scan<'_>,
         instance: &Instance,
     ) -> Result<()> {
-        let granularity = scan.granularity;
-        scan.granularity = Granularity { cut: Cut::Whole, ..granularity };
-        let reader = ProfileReader::open(scan, instance, ProfileKind::Suspect).await;
-        scan.granularity = granularity;
-        let (mut reader, mut holders) = (reader?, StackMemo::default());
+        let whole = Granularity { cut: Cut::Whole, ..scan.granularity };
+        let mut reader =
+            ProfileReader::open_at(scan, instance, ProfileKind::Suspect, whole, scan.step_ns)
+                .await?;
+        let mut holders = StackMemo::default();
         let mut blames = Blames::new(allocation_site, &GroupBy::Origin);
         while let Some((time, profile)) = reader.next(scan).await? {
             self.as_of_ns = Some(self.as_of_ns.map_or(time.start, |ns| ns.min(time.start)));
