@@ -7,15 +7,15 @@ use heapgauge_server::Refusal;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::recordings::Recordings;
 use crate::remote::Remote;
+use crate::temporary_store::TemporaryStore;
 
 /// The most rows that the API gives.
 pub const ALL_ROWS: usize = 10_000;
 
 pub enum Api {
     Remote(Remote),
-    Local(Box<Recordings>),
+    Local(Box<TemporaryStore>),
 }
 
 /// The parameters of a request.
@@ -67,9 +67,7 @@ impl Api {
     pub fn file(&self, route: &str, query: &Query) -> anyhow::Result<Vec<u8>> {
         match self {
             Self::Remote(server) => server.file(route, query),
-            Self::Local(recordings) => {
-                recordings.answer(route, &query.to_string()).map_err(explain)
-            }
+            Self::Local(store) => store.answer(route, &query.to_string()).map_err(explain),
         }
     }
 }

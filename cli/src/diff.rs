@@ -11,7 +11,7 @@ use heapgauge_terminal::{bad_usage, printable};
 use crate::api::{ALL_ROWS, Api, Query};
 use crate::flags::{FocusFlags, QueryFlags};
 use crate::page::{self, text};
-use crate::recordings::Recordings;
+use crate::temporary_store::TemporaryStore;
 use crate::views;
 
 #[derive(Args)]
@@ -124,11 +124,11 @@ impl DiffFlags {
     fn sides(&self) -> anyhow::Result<(Api, Query)> {
         let query = self.focus.add_to(&self.current.query());
         if let Some([base, current]) = self.files.as_deref() {
-            let recordings = Recordings::new()?;
-            recordings.import(base, "base")?;
-            recordings.import(current, "current")?;
+            let store = TemporaryStore::new()?;
+            store.import(base, "base")?;
+            store.import(current, "current")?;
             return Ok((
-                Api::Local(recordings.into()),
+                Api::Local(store.into()),
                 query.and("base_service", "base").and("service", "current"),
             ));
         }

@@ -9,9 +9,9 @@ use clap::{Args, ValueEnum};
 use heapgauge_terminal::{bad_usage, printable};
 
 use crate::api::ALL_ROWS;
-use crate::flags::{Files, FocusFlags, SelectionFlags};
+use crate::flags::{FileFlags, FocusFlags, SelectionFlags};
 use crate::page;
-use crate::recordings::is_recording;
+use crate::temporary_store::is_recording;
 
 const TABLES: [&str; 13] = [
     "allocations",
@@ -56,7 +56,7 @@ pub struct ExportFlags {
     output: Option<PathBuf>,
 
     #[command(flatten)]
-    files: Files,
+    files: FileFlags,
 
     #[command(flatten)]
     selection: SelectionFlags,

@@ -10,11 +10,11 @@ use heapgauge_terminal::{ConnectionFlags, moment, printable};
 
 use crate::api::{Api, Query};
 use crate::page::{self, Section, text};
-use crate::recordings::{Recordings, ensure_whole, print_notes};
 use crate::remote::Remote;
+use crate::temporary_store::{TemporaryStore, ensure_whole, print_notes};
 
 #[derive(Args)]
-pub struct Files {
+pub struct FileFlags {
     /// JFR recordings and GC logs to read in place of a server, or folders and archives of them; - is standard input. Each is a service, named for its file
     #[arg(value_name = "FILE")]
     paths: Vec<PathBuf>,
@@ -110,7 +110,7 @@ impl SelectionFlags {
     }
 
     /// The server's address, unless the answers come from files.
-    pub fn server_url(&self, files: &Files) -> Option<ServerUrl> {
+    pub fn server_url(&self, files: &FileFlags) -> Option<ServerUrl> {
         files.paths.is_empty().then(|| self.connection.server())
     }
 
@@ -118,16 +118,16 @@ impl SelectionFlags {
     /// and then it is an error.
     pub fn ask(
         &self,
-        files: &Files,
+        files: &FileFlags,
         ask: impl FnOnce(&Api) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         if files.paths.is_empty() {
             return ask(&self.server()?);
         }
-        let recordings = Recordings::new()?;
-        let imported = recordings.import_all(&files.paths, files.start_time);
+        let store = TemporaryStore::new()?;
+        let imported = store.import_all(&files.paths, files.start_time);
         print_notes(&imported);
-        let api = Api::Local(recordings.into());
+        let api = Api::Local(store.into());
         if !api.answer::<Services>("services", &Query::default())?.services.is_empty() {
             ask(&api)?;
         }
@@ -184,7 +184,7 @@ impl QueryFlags {
     /// Prints the answer of `route` as JSON, or else the sections.
     pub fn show(
         &self,
-        files: &Files,
+        files: &FileFlags,
         (route, query): (&str, &Query),
         sections: impl FnOnce(&Api) -> anyhow::Result<Vec<Section>>,
     ) -> anyhow::Result<()> {

@@ -10,11 +10,11 @@ mod export;
 mod flags;
 mod page;
 mod queries;
-mod recordings;
 mod remote;
 mod report;
 mod run;
 mod serve;
+mod temporary_store;
 mod views;
 
 use std::process::ExitCode;

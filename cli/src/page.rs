@@ -5,7 +5,7 @@ pub mod text;
 
 use std::io::{self, Write};
 
-use heapgauge_terminal::{Table, is_command};
+use heapgauge_terminal::{Table, is_terminal_control};
 
 /// A titled part of the output. All its text is users' text until a renderer has escaped it.
 #[derive(Default)]
@@ -36,6 +36,7 @@ pub fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
 
 /// Prints an answer as one line of JSON that a terminal can only show.
 pub fn print_json(answer: &serde_json::Value) -> anyhow::Result<()> {
-    let escape = |c: char| if is_command(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
+    let escape =
+        |c: char| if is_terminal_control(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
     print(answer.to_string().chars().map(escape).collect::<String>() + "\n")
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use heapgauge_server::answers::{Allocations, DurationRow, Live, Summary, WarningCode};
 
 use crate::api::{Api, Query};
-use crate::flags::{Files, FocusFlags, QueryFlags};
+use crate::flags::{FileFlags, FocusFlags, QueryFlags};
 use crate::page::Section;
 use crate::views;
 
@@ -36,7 +36,7 @@ pub struct TopFlags {
     cpu: bool,
 
     #[command(flatten)]
-    files: Files,
+    files: FileFlags,
 
     #[command(flatten)]
     query: QueryFlags,
@@ -56,7 +56,7 @@ pub struct PausesFlags {
     thread: Option<String>,
 
     #[command(flatten)]
-    files: Files,
+    files: FileFlags,
 
     #[command(flatten)]
     query: QueryFlags,
@@ -73,7 +73,7 @@ pub struct LocksFlags {
     kind: Option<String>,
 
     #[command(flatten)]
-    files: Files,
+    files: FileFlags,
 
     #[command(flatten)]
     query: QueryFlags,
@@ -85,7 +85,7 @@ pub struct LocksFlags {
 #[derive(Args)]
 pub struct FindingsFlags {
     #[command(flatten)]
-    files: Files,
+    files: FileFlags,
 
     #[command(flatten)]
     query: QueryFlags,

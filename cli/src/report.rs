@@ -12,9 +12,9 @@ use heapgauge_terminal::moment;
 use serde_json::{Map, Value, json};
 
 use crate::api::{Api, Query};
-use crate::page::html::Part;
+use crate::page::html::ServiceReport;
 use crate::page::{self, Section, html, text};
-use crate::recordings::{Imported, Recordings, ensure_whole, is_recording};
+use crate::temporary_store::{Imported, TemporaryStore, ensure_whole, is_recording};
 use crate::{queries, views};
 
 /// What the page's flame graph and timeline can show.
@@ -78,19 +78,19 @@ impl OutputFlags {
 
 pub fn run(flags: &ReportFlags) -> anyhow::Result<()> {
     flags.output.check()?;
-    let recordings = Recordings::new()?;
-    let imported = recordings.import_all(&flags.files, flags.start_time);
-    show(recordings, &imported, &flags.output)?;
+    let store = TemporaryStore::new()?;
+    let imported = store.import_all(&flags.files, flags.start_time);
+    show(store, &imported, &flags.output)?;
     ensure_whole(&imported)
 }
 
 /// Gives each service a report of its own.
 pub fn show(
-    recordings: Recordings,
+    store: TemporaryStore,
     services: &[Imported],
     flags: &OutputFlags,
 ) -> anyhow::Result<()> {
-    let (api, mut parts, mut first) = (Api::Local(recordings.into()), Vec::new(), None);
+    let (api, mut reports, mut first) = (Api::Local(store.into()), Vec::new(), None);
     for Imported { service, error, notes } in
         services.iter().filter(|file| !file.service.is_empty())
     {
@@ -107,23 +107,23 @@ pub fn show(
             error.iter().map(|error| format!("This report is partial: {}", error.root_cause()));
         sections[0].warnings.extend(partial);
         let charts = flags.html.as_ref().map(|_| charts(&api, &query)).transpose()?;
-        parts.push(Part { heading: service.clone(), sections, charts });
+        reports.push(ServiceReport { heading: service.clone(), sections, charts });
         first = first.or(Some((query, item)));
     }
 
-    if let Some(out) = flags.html.as_ref().filter(|_| !parts.is_empty()) {
-        fs::write(out, html::render(&parts))
+    if let Some(out) = flags.html.as_ref().filter(|_| !reports.is_empty()) {
+        fs::write(out, html::render(&reports))
             .with_context(|| format!("cannot write {}", out.display()))?;
     }
-    let with_heading = |Part { heading, sections, .. }| {
+    let with_heading = |ServiceReport { heading, sections, .. }| {
         [Section { title: format!("== {heading}"), ..Section::default() }]
             .into_iter()
             .chain(sections)
     };
-    text::show(&parts.into_iter().flat_map(with_heading).collect::<Vec<_>>())?;
+    text::show(&reports.into_iter().flat_map(with_heading).collect::<Vec<_>>())?;
     match (api, first) {
-        (Api::Local(recordings), Some((query, item))) if flags.open => {
-            recordings.serve(|server| announce(server, &query, &item))
+        (Api::Local(store), Some((query, item))) if flags.open => {
+            store.serve(|server| announce(server, &query, &item))
         }
         _ => Ok(()),
     }

@@ -12,14 +12,14 @@ use clap::Args;
 use heapgauge_delivery::Stop;
 use heapgauge_model::human::Bytes;
 use heapgauge_terminal::printable;
-use heapgauge_watch::{Launch, Launched, Options};
+use heapgauge_watch::{Launch, LaunchedJvm, Options};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
-use crate::recordings::{Imported, Recordings};
 use crate::report::{self, OutputFlags};
+use crate::temporary_store::{Imported, TemporaryStore};
 
 /// What a shell gives for a command that it cannot find, and for one that it cannot run.
 const NOT_FOUND: u8 = 127;
@@ -116,7 +116,7 @@ fn execute(command: &[OsString], launch: &Launch) -> io::Result<ExitStatus> {
     status
 }
 
-fn report_on(jvms: Vec<Launched>, launch: Launch, flags: &RunFlags) -> anyhow::Result<()> {
+fn report_on(jvms: Vec<LaunchedJvm>, launch: Launch, flags: &RunFlags) -> anyhow::Result<()> {
     if jvms.is_empty() {
         eprintln!(
             "heapgauge: the command recorded no JVM. It must start `java`, of JDK 11 or later, on \
@@ -131,7 +131,7 @@ fn report_on(jvms: Vec<Launched>, launch: Launch, flags: &RunFlags) -> anyhow::R
     if let Some(path) = &flags.keep {
         keep(&jvms, path).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let (recordings, mut services) = (Recordings::new()?, Vec::<Imported>::new());
+    let (store, mut services) = (TemporaryStore::new()?, Vec::<Imported>::new());
     for jvm in jvms {
         // A recording gives up whole chunks, so a full one is somewhat under its limit.
         let is_cut = jvm.bytes + (launch.most_bytes / 2).min(16 << 20) > launch.most_bytes;
@@ -140,17 +140,17 @@ fn report_on(jvms: Vec<Launched>, launch: Launch, flags: &RunFlags) -> anyhow::R
             anyhow!("only the last {limit} of the recording were kept, for lack of room in the temporary folder")
         });
         let service = jvm.name.clone();
-        let error = jvm.read(|batch| recordings.store(&batch)).err().or(cut);
+        let error = jvm.read(|batch| store.store(&batch)).err().or(cut);
         match services.iter_mut().find(|other| other.service == service) {
             Some(other) => other.error = other.error.take().or(error),
             None => services.push(Imported { service, error, notes: Vec::new() }),
         }
     }
     drop(launch);
-    report::show(recordings, &services, &flags.output)
+    report::show(store, &services, &flags.output)
 }
 
-fn keep(jvms: &[Launched], path: &Path) -> io::Result<()> {
+fn keep(jvms: &[LaunchedJvm], path: &Path) -> io::Result<()> {
     let mut file = File::create(path)?;
     jvms.iter().try_for_each(|jvm| io::copy(&mut jvm.recording()?, &mut file).map(drop))
 }

@@ -9,7 +9,7 @@ use heapgauge_model::{Batch, Instance, InstanceError};
 
 use crate::outbox::Outbox;
 use crate::sender::Sender;
-use crate::spool::{Prepared, Spool};
+use crate::spool::{Spool, SpoolFile};
 use crate::{Run, ServerUrl, Tally};
 
 /// Spools batches and sends them from a thread of its own. It works while no server is up.
@@ -104,11 +104,11 @@ impl Agent {
     /// A file can wait, so nothing is dropped for it: while the spool is full this waits for the
     /// server, for up to `patience`.
     pub fn send_recorded(&self, batch: &Batch, patience: Duration) -> Result<(), Error> {
-        let prepared = Prepared::new(batch);
-        if !self.outbox.wait_until(patience, |spool| spool.has_room_for(&prepared)) {
+        let file = SpoolFile::new(batch);
+        if !self.outbox.wait_until(patience, |spool| spool.has_room_for(&file)) {
             return Err(self.unacknowledged());
         }
-        let written = self.outbox.add(|spool| spool.push(&prepared));
+        let written = self.outbox.add(|spool| spool.push(&file));
         written.map_err(|source| Error::Spool { path: self.spool.clone(), source })
     }
 

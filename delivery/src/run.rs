@@ -5,7 +5,7 @@ use std::sync::Arc;
 use heapgauge_model::{Batch, BatchName, Batcher, End, Instance, Origin};
 
 use crate::outbox::Outbox;
-use crate::spool::Prepared;
+use crate::spool::SpoolFile;
 
 /// Sends the events of one live instance.
 ///
@@ -57,6 +57,6 @@ impl Run {
 }
 
 pub(crate) fn spool_live(outbox: &Outbox, batch: &Batch) {
-    let prepared = Prepared::new(batch);
-    outbox.add(|spool| spool.push_evicting(prepared));
+    let file = SpoolFile::new(batch);
+    outbox.add(|spool| spool.push_evicting(file));
 }

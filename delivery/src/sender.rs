@@ -20,7 +20,7 @@ use crate::outbox::Outbox;
 use crate::{Config, Error, ServerUrl, backoff, parse_token};
 
 /// How many batches may await acknowledgement. A slow server leaves the rest on disk.
-const WINDOW: usize = 3;
+const MOST_UNANSWERED: usize = 3;
 
 /// How long a server that still answers pings may take over one batch.
 const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -42,15 +42,15 @@ impl Sender {
     pub(crate) fn start(config: &Config, outbox: Arc<Outbox>) -> Result<Self, Error> {
         let authorization = config.token.as_deref().map(bearer).transpose()?;
         let (server, endpoint) = (config.server.clone(), endpoint(config)?);
-        let link =
-            Link { server, endpoint, authorization, outbox, failures: 0, said_too_old: false };
+        let send_loop =
+            SendLoop { server, endpoint, authorization, outbox, failures: 0, said_too_old: false };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Error::Thread)?;
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new().name("sender".into()).spawn(move || {
             runtime.block_on(async {
                 tokio::select! {
-                    () = link.keep_sending() => {}
+                    () = send_loop.keep_sending() => {}
                     _ = stopped => {}
                 }
             });
@@ -93,7 +93,7 @@ fn bearer(token: &str) -> Result<HeaderValue, Error> {
     Ok(value)
 }
 
-struct Link {
+struct SendLoop {
     server: ServerUrl,
     endpoint: Endpoint,
     authorization: Option<HeaderValue>,
@@ -104,7 +104,7 @@ struct Link {
     said_too_old: bool,
 }
 
-impl Link {
+impl SendLoop {
     async fn keep_sending(mut self) {
         loop {
             while self.outbox.spool().len() == 0 {
@@ -122,7 +122,7 @@ impl Link {
                     tracing::warn!(server = %self.server, cause, "{news}");
                 }
             }
-            self.outbox.spool().release_leases();
+            self.outbox.spool().check_in_all();
             sleep(backoff::delay(self.failures, rand::random())).await;
             self.failures = self.failures.saturating_add(1);
         }
@@ -132,11 +132,11 @@ impl Link {
     async fn stream(&mut self) -> Result<(), Status> {
         let channel =
             self.endpoint.connect().await.map_err(|error| Status::from_error(error.into()))?;
-        let (requests, outgoing) = mpsc::channel(WINDOW);
+        let (requests, outgoing) = mpsc::channel(MOST_UNANSWERED);
         let mut unanswered = VecDeque::new();
         self.said_too_old = false;
         // Some proxies hold back the response's headers until its first message.
-        self.fill_window(&requests, &mut unanswered);
+        self.send_more(&requests, &mut unanswered);
         let opened =
             call::open(channel, self.server.prefix(), self.authorization.clone(), outgoing);
         let mut responses =
@@ -155,7 +155,7 @@ impl Link {
                 },
                 () = self.outbox.added() => false,
                 () = sleep_until(reread_at), if put_off => {
-                    self.outbox.spool().release_leases();
+                    self.outbox.spool().check_in_all();
                     self.outbox.spool().retry_one();
                     reread_at = Instant::now() + REREAD_INTERVAL;
                     false
@@ -165,14 +165,14 @@ impl Link {
             if answered || idle {
                 deadline = Instant::now() + ACKNOWLEDGEMENT_TIMEOUT;
             }
-            self.fill_window(&requests, &mut unanswered);
+            self.send_more(&requests, &mut unanswered);
         }
     }
 
-    fn fill_window(&self, requests: &mpsc::Sender<Vec<u8>>, unanswered: &mut VecDeque<u64>) {
-        while unanswered.len() < WINDOW
+    fn send_more(&self, requests: &mpsc::Sender<Vec<u8>>, unanswered: &mut VecDeque<u64>) {
+        while unanswered.len() < MOST_UNANSWERED
             && let Ok(permit) = requests.try_reserve()
-            && let Some((ticket, batch)) = self.outbox.remove(|spool| spool.lease_newest())
+            && let Some((ticket, batch)) = self.outbox.remove(|spool| spool.check_out_newest())
         {
             unanswered.push_back(ticket);
             permit.send(call::message(ticket, &batch));
@@ -200,7 +200,7 @@ impl Link {
             }
         }
         self.failures = 0;
-        if !self.outbox.spool().is_waiting() && self.outbox.set_failure(None) {
+        if !self.outbox.spool().awaits_newer_server() && self.outbox.set_failure(None) {
             tracing::info!(server = %self.server, "sending again");
         }
         Ok(())

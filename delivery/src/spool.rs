@@ -21,7 +21,7 @@ use heapgauge_proto::v1::LossReason;
 
 #[cfg(feature = "fuzzing")]
 pub use self::file::fuzz_spool_file;
-pub(crate) use self::file::{Packed, Prepared};
+pub(crate) use self::file::{CompressedBatch, SpoolFile};
 use self::notice::Notice;
 use self::slot::Slot;
 
@@ -49,9 +49,9 @@ pub(crate) struct Spool {
     /// The size of each batch. Keys rise with time, are shared with notices, and name the files.
     batches: BTreeMap<u64, u64>,
     notices: BTreeMap<u64, Notice>,
-    leased: Vec<u64>,
+    checked_out: Vec<u64>,
     /// What the server was too old for.
-    waiting: BTreeSet<u64>,
+    unsupported: BTreeSet<u64>,
     /// The last of those to be tried again.
     retried: Option<u64>,
     /// The last file that was put off, and why.
@@ -66,15 +66,15 @@ impl Spool {
             tracing::info!(batches = batches.len(), "sending what earlier runs left in the spool");
         }
         let used_bytes = batches.values().sum();
-        let (notices, leased, waiting, retried, unreadable, tally) = Default::default();
+        let (notices, checked_out, unsupported, retried, unreadable, tally) = Default::default();
         Ok(Self {
             slot,
             limit_bytes,
             used_bytes,
             batches,
             notices,
-            leased,
-            waiting,
+            checked_out,
+            unsupported,
             retried,
             unreadable,
             tally,
@@ -90,13 +90,13 @@ impl Spool {
     }
 
     /// An empty spool takes a batch of any size, or one larger than the limit could never pass.
-    pub(crate) fn has_room_for(&self, batch: &Prepared) -> bool {
+    pub(crate) fn has_room_for(&self, batch: &SpoolFile) -> bool {
         let needed = slot::size_on_disk(batch.bytes.len() as u64);
         self.batches.is_empty() || self.used_bytes + needed <= self.limit_bytes
     }
 
     /// Writes a batch to disk, whatever the limit.
-    pub(crate) fn push(&mut self, batch: &Prepared) -> io::Result<()> {
+    pub(crate) fn push(&mut self, batch: &SpoolFile) -> io::Result<()> {
         for (key, size) in self.slot.reclaim_if_deleted()? {
             self.remember(key, size);
         }
@@ -107,7 +107,7 @@ impl Spool {
     }
 
     /// Writes a live batch, giving up the oldest ones if the spool or the disk is full.
-    pub(crate) fn push_evicting(&mut self, batch: Prepared) {
+    pub(crate) fn push_evicting(&mut self, batch: SpoolFile) {
         while !self.has_room_for(&batch) && self.evict_oldest() {}
         while let Err(error) = self.push(&batch) {
             let full =
@@ -122,12 +122,12 @@ impl Spool {
     }
 
     /// The newest batch that is not already on its way, or failing that a notice, with its key.
-    pub(crate) fn lease_newest(&mut self) -> Option<(u64, Packed)> {
+    pub(crate) fn check_out_newest(&mut self) -> Option<(u64, CompressedBatch)> {
         while let Some(&key) = self.batches.keys().rev().find(|key| self.is_ready(key)) {
             let Some(file) = self.read(key) else { continue };
             match file::read_batch(&file) {
                 Ok(Some(batch)) => {
-                    self.leased.push(key);
+                    self.checked_out.push(key);
                     return Some((key, batch));
                 }
                 // An earlier agent left only the notice.
@@ -144,12 +144,12 @@ impl Spool {
             }
         }
         let (&key, notice) = self.notices.iter().find(|(key, _)| self.is_ready(key))?;
-        self.leased.push(key);
-        Some((key, Packed::new(&notice.to_batch())))
+        self.checked_out.push(key);
+        Some((key, CompressedBatch::new(&notice.to_batch())))
     }
 
     fn is_ready(&self, key: &u64) -> bool {
-        !self.leased.contains(key) && !self.waiting.contains(key)
+        !self.checked_out.contains(key) && !self.unsupported.contains(key)
     }
 
     /// A file's bytes, which are none if it is gone. One that cannot be read for now is put off.
@@ -165,7 +165,7 @@ impl Spool {
 
     /// Passes over a file that may be whole but cannot be read now, until the leases are released.
     fn put_off(&mut self, key: u64, error: &io::Error) {
-        self.leased.push(key);
+        self.checked_out.push(key);
         let cause = format!("cannot read spool file {key:020}.batch: {error}");
         if self.unreadable.is_none() {
             tracing::warn!("{cause}; keeping it, and sending the others");
@@ -179,32 +179,32 @@ impl Spool {
     }
 
     /// Makes everything that was put off, or that a stream left unanswered, available again.
-    pub(crate) fn release_leases(&mut self) {
-        self.leased.clear();
+    pub(crate) fn check_in_all(&mut self) {
+        self.checked_out.clear();
     }
 
     /// Keeps a batch that the server is too old for.
     pub(crate) fn unsupported(&mut self, key: u64) {
-        self.leased.retain(|leased| *leased != key);
-        self.waiting.insert(key);
+        self.checked_out.retain(|checked_out| *checked_out != key);
+        self.unsupported.insert(key);
     }
 
     /// Whether any batch waits for a newer server.
-    pub(crate) fn is_waiting(&self) -> bool {
-        !self.waiting.is_empty()
+    pub(crate) fn awaits_newer_server(&self) -> bool {
+        !self.unsupported.is_empty()
     }
 
     /// Offers the next waiting batch again. One is enough to find out whether the server has changed.
     pub(crate) fn retry_one(&mut self) {
-        let next = self.waiting.range(self.retried.map_or(0, |key| key + 1)..).next();
-        self.retried = next.or(self.waiting.first()).copied();
-        self.retried.inspect(|key| _ = self.waiting.remove(key));
+        let next = self.unsupported.range(self.retried.map_or(0, |key| key + 1)..).next();
+        self.retried = next.or(self.unsupported.first()).copied();
+        self.retried.inspect(|key| _ = self.unsupported.remove(key));
     }
 
     /// A server that takes one of the waiting batches is likely to take the rest.
     fn note_accepted(&mut self, key: u64) {
         if self.retried == Some(key) {
-            self.waiting.clear();
+            self.unsupported.clear();
         }
     }
 
@@ -233,7 +233,7 @@ impl Spool {
 
     /// False once there is no batch left to try.
     fn evict_oldest(&mut self) -> bool {
-        let Some(&key) = self.batches.keys().find(|key| !self.leased.contains(key)) else {
+        let Some(&key) = self.batches.keys().find(|key| !self.checked_out.contains(key)) else {
             return false;
         };
         let Some(file) = self.read(key) else { return true };
@@ -260,7 +260,8 @@ impl Spool {
     /// Keeps a notice, as part of the one before it if it can, so that a long outage takes few files.
     fn keep_notice(&mut self, key: u64, notice: Option<Notice>) {
         let Some(notice) = notice else { return };
-        let mut earlier = self.notices.iter_mut().filter(|(key, _)| !self.leased.contains(key));
+        let mut earlier =
+            self.notices.iter_mut().filter(|(key, _)| !self.checked_out.contains(key));
         let home = earlier.rfind(|(_, earlier)| earlier.is_continued_by(&notice));
         let (home_key, home) = match home {
             Some((&home_key, earlier)) => (home_key, earlier.append(notice)),
@@ -272,7 +273,7 @@ impl Spool {
             self.slot.delete(key);
         }
         if self.notices.len() > MOST_NOTICES
-            && let Some(&oldest) = self.notices.keys().find(|key| !self.leased.contains(key))
+            && let Some(&oldest) = self.notices.keys().find(|key| !self.checked_out.contains(key))
         {
             tracing::warn!("the spool holds too many notices; some lost batches go uncounted");
             self.remove(oldest);
@@ -292,8 +293,8 @@ impl Spool {
     fn forget(&mut self, key: u64) {
         self.used_bytes -= self.batches.remove(&key).unwrap_or(0);
         self.notices.remove(&key);
-        self.waiting.remove(&key);
+        self.unsupported.remove(&key);
         self.unreadable.take_if(|(unreadable, _)| *unreadable == key);
-        self.leased.retain(|leased| *leased != key);
+        self.checked_out.retain(|checked_out| *checked_out != key);
     }
 }

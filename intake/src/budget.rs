@@ -42,14 +42,14 @@ impl From<PastLimit> for io::Error {
 
 /// What one input has cost so far.
 #[derive(Debug, Default)]
-pub(crate) struct Budget {
+pub(crate) struct ExpansionBudget {
     most_bytes: u64,
     packed: AtomicU64,
     expanded: AtomicU64,
     files: AtomicU64,
 }
 
-impl Budget {
+impl ExpansionBudget {
     pub fn new(most_bytes: u64) -> Arc<Self> {
         Arc::new(Self { most_bytes, ..Self::default() })
     }

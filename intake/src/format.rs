@@ -77,7 +77,7 @@ impl Format {
 /// What text is, if it has no line of a GC log.
 pub(crate) fn describe_text(head: &[u8]) -> &'static str {
     let head = String::from_utf8_lossy(head).to_ascii_lowercase();
-    let kinds = [
+    let signs = [
         ("full thread dump", "it is a thread dump"),
         ("0section", "it is an OpenJ9 javacore"),
         ("a fatal error has been detected", "it is a JVM's crash report"),
@@ -90,10 +90,10 @@ pub(crate) fn describe_text(head: &[u8]) -> &'static str {
         ("\"recording\"", "it is the output of `jfr print`; import the recording itself"),
         ("<af type=", "it is in the format of IBM Java 6, which is not read"),
     ];
-    let known = kinds.into_iter().find(|(words, _)| head.contains(words));
+    let known = signs.into_iter().find(|(words, _)| head.contains(words));
     known.map_or(
         "it is text with no collection in it; a JVM writes a log with -Xlog:gc*:file=gc.log",
-        |(_, kind)| kind,
+        |(_, what)| what,
     )
 }
 
@@ -101,19 +101,19 @@ impl Compression {
     pub fn expand<'a>(self, packed: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
         let packed = BufReader::with_capacity(64 << 10, packed);
         Ok(match self {
-            Self::Gzip => Box::new(Named("gzip", MultiGzDecoder::new(packed))),
-            Self::Zstd => Box::new(Named("zstd", zstd::Decoder::with_buffer(packed)?)),
+            Self::Gzip => Box::new(NamedLayer("gzip", MultiGzDecoder::new(packed))),
+            Self::Zstd => Box::new(NamedLayer("zstd", zstd::Decoder::with_buffer(packed)?)),
             Self::Lz4 => {
-                Box::new(Named("lz4", Lz4Frames(lz4_flex::frame::FrameDecoder::new(packed))))
+                Box::new(NamedLayer("lz4", Lz4Frames(lz4_flex::frame::FrameDecoder::new(packed))))
             }
         })
     }
 }
 
 /// Says which layer a file ends in the middle of.
-struct Named<R>(&'static str, R);
+struct NamedLayer<R>(&'static str, R);
 
-impl<R: Read> Read for Named<R> {
+impl<R: Read> Read for NamedLayer<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.1.read(buffer).map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => {

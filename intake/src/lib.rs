@@ -8,15 +8,15 @@
 mod budget;
 mod error;
 mod format;
+mod importable;
 mod names;
 mod progress;
 mod scratch;
-mod source;
 #[cfg(test)]
 mod tests;
 mod walk;
 
 pub use error::Error;
+pub use importable::{Contents, Import, Importable};
 pub use progress::Progress;
-pub use source::{Contents, Import, Source};
 pub use walk::{Found, Input, Intake};

@@ -14,7 +14,7 @@ pub(crate) struct Scratch(Rc<RefCell<SpooledTempFile>>);
 
 /// A part of a [`Scratch`] that has been written.
 #[derive(Clone)]
-pub(crate) struct Kept {
+pub(crate) struct ScratchCopy {
     scratch: Scratch,
     start: u64,
     end: u64,
@@ -26,7 +26,7 @@ impl Scratch {
     }
 
     /// Keeps a compressed copy of as much as can be read. Also gives the error that ended that early.
-    pub fn keep(&self, text: &mut dyn Read) -> io::Result<(Kept, Option<io::Error>)> {
+    pub fn keep(&self, text: &mut dyn Read) -> io::Result<(ScratchCopy, Option<io::Error>)> {
         let mut file = self.0.borrow_mut();
         let start = file.seek(SeekFrom::End(0))?;
         let mut packer = zstd::Encoder::new(&mut *file, 1)?;
@@ -40,7 +40,7 @@ impl Scratch {
             }
         };
         let end = packer.finish().map_err(explain)?.stream_position()?;
-        Ok((Kept { scratch: self.clone(), start, end }, damage))
+        Ok((ScratchCopy { scratch: self.clone(), start, end }, damage))
     }
 }
 
@@ -57,7 +57,7 @@ fn explain(error: io::Error) -> io::Error {
     ))
 }
 
-impl Read for Kept {
+impl Read for ScratchCopy {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut file = self.scratch.0.borrow_mut();
         file.seek(SeekFrom::Start(self.start))?;

@@ -56,9 +56,10 @@ fn found(input: Input) -> Vec<String> {
         lines.push(match found {
             Found::Skipped(path, what) => format!("skipped {}: {what}", names::file_name(&path)),
             Found::Failed(_, error) => format!("failed: {error}"),
-            Found::Source(source) => {
-                let (name, is_log) = (source.stem().to_owned(), source.log_files().is_some());
-                let mut import = source.import("shop".into(), Default::default());
+            Found::Source(importable) => {
+                let (name, is_log) =
+                    (importable.stem().to_owned(), importable.log_files().is_some());
+                let mut import = importable.import("shop".into(), Default::default());
                 let batches = import.by_ref().flat_map(Result::unwrap).count();
                 match is_log {
                     true => format!("{name}: {} pause(s)", import.contents().found[0].1),

@@ -12,11 +12,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use heapgauge_gclog::{LogFile, Survey};
 use walkdir::WalkDir;
 
-use crate::budget::{Budget, MOST_LAYERS, Metered, PastLimit};
+use crate::budget::{ExpansionBudget, MOST_LAYERS, Metered, PastLimit};
 use crate::format::{Format, HEAD_BYTES, describe_text};
+use crate::importable::{LogText, Payload, TextLocation};
 use crate::scratch::{self, Scratch};
-use crate::source::{Data, Place, Text};
-use crate::{Error, Progress, Source, names};
+use crate::{Error, Importable, Progress, names};
 
 /// Something to import.
 pub enum Input {
@@ -36,7 +36,7 @@ pub enum Input {
 /// What [`Intake::read`] comes across.
 pub enum Found<'a> {
     /// A recording or a log.
-    Source(Source<'a>),
+    Source(Importable<'a>),
     /// A file in a folder or an archive that is neither, by its path and what it is.
     Skipped(String, &'static str),
     /// A file that cannot be read, or not to its end, by its path. What could be read is found too.
@@ -61,7 +61,7 @@ impl Intake {
         inputs: impl IntoIterator<Item = Input>,
         mut visit: impl FnMut(Found) -> ControlFlow<()>,
     ) {
-        let (logs, scratch, budget) = (Vec::new(), Scratch::new(), Budget::new(0));
+        let (logs, scratch, budget) = (Vec::new(), Scratch::new(), ExpansionBudget::new(0));
         let mut walk = Walk {
             intake: self,
             visit: &mut visit,
@@ -75,9 +75,9 @@ impl Intake {
             walk.input(input);
         }
         for (path, files) in std::mem::take(&mut walk.logs) {
-            walk.report(Found::Source(Source {
+            walk.report(Found::Source(Importable {
                 path,
-                data: Data::Log { files, start_ns: self.start_ns },
+                payload: Payload::Log { files, start_ns: self.start_ns },
             }));
         }
     }
@@ -87,9 +87,9 @@ struct Walk<'a> {
     intake: &'a Intake,
     visit: &'a mut dyn FnMut(Found) -> ControlFlow<()>,
     /// The files of each rotation, by the path that they share.
-    logs: Vec<(String, Vec<LogFile<Text>>)>,
+    logs: Vec<(String, Vec<LogFile<LogText>>)>,
     scratch: Scratch,
-    budget: Arc<Budget>,
+    budget: Arc<ExpansionBudget>,
     /// How many sources and failures there have been.
     outcomes: u64,
     is_stopped: bool,
@@ -97,7 +97,7 @@ struct Walk<'a> {
 
 /// A file that is about to be read.
 #[derive(Clone)]
-struct Item {
+struct PendingFile {
     path: String,
     modified_ns: Option<i64>,
     /// How many archives and compressions it is inside.
@@ -133,7 +133,7 @@ impl Walk<'_> {
                 path.to_string_lossy().into_owned()
             }
             Input::Stream { name, mut bytes, modified_ns } => {
-                let item = Item {
+                let item = PendingFile {
                     path: name.clone(),
                     modified_ns,
                     layers: 0,
@@ -174,7 +174,7 @@ impl Walk<'_> {
             Ok(opened) => opened,
             Err(error) => return self.report(Found::Failed(name, error.into())),
         };
-        let item = Item {
+        let item = PendingFile {
             path: name.clone(),
             modified_ns: metadata.modified().ok().filter(|_| metadata.is_file()).and_then(unix_ns),
             layers: 0,
@@ -184,8 +184,8 @@ impl Walk<'_> {
         self.outermost(&item, &mut Metered(file, self.intake.progress.of(name, metadata.len())));
     }
 
-    fn outermost(&mut self, item: &Item, bytes: &mut dyn Read) {
-        let budget = Budget::new(self.intake.most_bytes.unwrap_or(u64::MAX));
+    fn outermost(&mut self, item: &PendingFile, bytes: &mut dyn Read) {
+        let budget = ExpansionBudget::new(self.intake.most_bytes.unwrap_or(u64::MAX));
         self.budget = budget.clone();
         let count = |length| {
             budget.count_packed(length);
@@ -196,7 +196,7 @@ impl Walk<'_> {
         }
     }
 
-    fn open(&mut self, item: &Item, bytes: &mut dyn Read) -> Result<(), Error> {
+    fn open(&mut self, item: &PendingFile, bytes: &mut dyn Read) -> Result<(), Error> {
         if item.layers > MOST_LAYERS {
             return Err(Error::Io(PastLimit::Layers.into()));
         }
@@ -205,16 +205,16 @@ impl Walk<'_> {
         let mut whole = Cursor::new(&head).chain(bytes);
         match Format::of(&head) {
             Format::Recording => {
-                let data = Data::Recording {
+                let payload = Payload::Recording {
                     stream: &mut whole,
                     most_bytes: self.intake.most_bytes.unwrap_or(u64::MAX),
                 };
-                self.report(Found::Source(Source { path: item.path.clone(), data }));
+                self.report(Found::Source(Importable { path: item.path.clone(), payload }));
                 Ok(())
             }
             Format::Text => self.text(item, &head, &mut whole),
             Format::Compressed(compression) => {
-                let inner = Item { layers: item.layers + 1, on_disk: None, ..item.clone() };
+                let inner = PendingFile { layers: item.layers + 1, on_disk: None, ..item.clone() };
                 self.open_expanded(&inner, compression.expand(whole)?)
             }
             Format::Tar => self.tar(item, whole),
@@ -229,12 +229,12 @@ impl Walk<'_> {
         }
     }
 
-    fn open_expanded(&mut self, item: &Item, bytes: impl Read) -> Result<(), Error> {
+    fn open_expanded(&mut self, item: &PendingFile, bytes: impl Read) -> Result<(), Error> {
         let budget = self.budget.clone();
         self.open(item, &mut Metered(bytes, |length| budget.count_expanded(length)))
     }
 
-    fn foreign(&mut self, item: &Item, what: &'static str) -> Result<(), Error> {
+    fn foreign(&mut self, item: &PendingFile, what: &'static str) -> Result<(), Error> {
         if !item.is_unasked {
             return Err(Error::Foreign(what));
         }
@@ -242,16 +242,21 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn text(&mut self, item: &Item, head: &[u8], bytes: &mut dyn Read) -> Result<(), Error> {
-        let (place, damage) = match item.on_disk.clone() {
-            Some((path, length)) => (Place::File(path, length, self.intake.progress.clone()), None),
-            None => self.scratch.keep(bytes).map(|(kept, damage)| (Place::Kept(kept), damage))?,
+    fn text(&mut self, item: &PendingFile, head: &[u8], bytes: &mut dyn Read) -> Result<(), Error> {
+        let (location, damage) = match item.on_disk.clone() {
+            Some((path, length)) => {
+                (TextLocation::File(path, length, self.intake.progress.clone()), None)
+            }
+            None => self
+                .scratch
+                .keep(bytes)
+                .map(|(kept, damage)| (TextLocation::ScratchCopy(kept), damage))?,
         };
         let damage = match damage {
             Some(error) if error.kind() == PastLimit::KIND => return Err(error.into()),
             damage => damage.map_or(Ok(()), |error| Err(error.into())),
         };
-        let Some(survey) = Survey::of(Text::at(place.clone()))? else {
+        let Some(survey) = Survey::of(LogText::at(location.clone()))? else {
             return damage.and_then(|()| self.foreign(item, describe_text(head)));
         };
         let file = LogFile {
@@ -259,7 +264,7 @@ impl Walk<'_> {
             survey,
             modified_ns: item.modified_ns.or(unix_ns(SystemTime::now())).unwrap_or(0),
             has_own_time: item.modified_ns.is_some(),
-            text: Text::at(place),
+            text: LogText::at(location),
         };
         let rotation = names::rotation(&item.path);
         match self.logs.iter_mut().find(|(other, _)| other == rotation) {

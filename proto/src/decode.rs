@@ -49,17 +49,20 @@ fn batch(message: v1::Batch) -> Checked<Batch> {
     at_most("the number of records", counts.iter().sum(), limits::RECORDS)?;
     let name = batch_name(required("name", message.name)?)?;
     let instance = instance(required("instance", message.instance)?)?;
-    let tables = Tables::new(message.names, message.frames, message.stacks)?;
-    let mut timed = each("timed_events", message.timed_events, |event| tables.timed_event(event))?;
-    timed.extend(each("lock_waits", message.lock_waits, |wait| tables.lock_wait(wait))?);
-    timed.extend(each("lock_sums", message.lock_sums, |sum| tables.lock_sum(sum))?);
+    let dictionary = Dictionary::new(message.names, message.frames, message.stacks)?;
+    let mut timed =
+        each("timed_events", message.timed_events, |event| dictionary.timed_event(event))?;
+    timed.extend(each("lock_waits", message.lock_waits, |wait| dictionary.lock_wait(wait))?);
+    timed.extend(each("lock_sums", message.lock_sums, |sum| dictionary.lock_sum(sum))?);
     let records = Records {
         spans: each("spans", message.spans, span)?,
         losses: each("losses", message.losses, loss)?,
         timed,
-        readings: each("readings", message.readings, |reading| tables.reading(reading))?,
-        exact: each("exact_counts", message.exact_counts, |count| tables.exact_count(count))?,
-        allocations: each("allocations", message.allocations, |record| tables.allocation(record))?,
+        readings: each("readings", message.readings, |reading| dictionary.reading(reading))?,
+        exact: each("exact_counts", message.exact_counts, |count| dictionary.exact_count(count))?,
+        allocations: each("allocations", message.allocations, |record| {
+            dictionary.allocation(record)
+        })?,
     };
     let in_full = records
         .timed
@@ -195,16 +198,16 @@ fn maybe<T, U>(
     value.map(|value| check(field, value)).transpose()
 }
 
-fn kind<Kind>(number: i32, find: impl Fn(u64) -> Option<Kind>) -> Checked<Kind> {
+fn kind<K>(number: i32, find: impl Fn(u64) -> Option<K>) -> Checked<K> {
     find(number as u64).ok_or_else(|| format!("kind {number} is not one that this server knows"))
 }
 
-struct Tables {
+struct Dictionary {
     names: Vec<Name>,
     stacks: Vec<Stack>,
 }
 
-impl Tables {
+impl Dictionary {
     fn new(names: Vec<String>, frames: Vec<v1::Frame>, stacks: Vec<v1::Stack>) -> Checked<Self> {
         let names = each("names", names, |text| {
             at_most("its length", text.len(), limits::NAME_BYTES).map(|_| Name::from(text))

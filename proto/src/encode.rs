@@ -11,7 +11,7 @@ use crate::v1;
 /// The message for a batch, with each name, frame and stack listed once.
 pub fn encode(batch: &Batch) -> v1::Batch {
     let records = &batch.records;
-    let mut tables = Tables::default();
+    let mut dictionary = Dictionary::default();
     let of = |family| records.timed.iter().filter(move |event| event.kind.family() == family);
     let (single_waits, sums): (Vec<_>, Vec<_>) =
         of(Family::Wait).partition(|wait| wait.summed.is_none());
@@ -20,20 +20,24 @@ pub fn encode(batch: &Batch) -> v1::Batch {
         instance: Some(instance(&batch.instance)),
         spans: records.spans.iter().map(span).collect(),
         losses: records.losses.iter().map(loss).collect(),
-        timed_events: of(Family::Runtime).map(|event| tables.timed_event(event)).collect(),
-        readings: records.readings.iter().map(|reading| tables.reading(reading)).collect(),
-        lock_waits: single_waits.into_iter().map(|wait| tables.lock_wait(wait)).collect(),
-        lock_sums: sums.into_iter().map(|sum| tables.lock_sum(sum)).collect(),
-        exact_counts: records.exact.iter().map(|count| tables.exact_count(count)).collect(),
-        allocations: records.allocations.iter().map(|record| tables.allocation(record)).collect(),
-        names: tables.names,
-        frames: tables.frames,
-        stacks: tables.stacks,
+        timed_events: of(Family::Runtime).map(|event| dictionary.timed_event(event)).collect(),
+        readings: records.readings.iter().map(|reading| dictionary.reading(reading)).collect(),
+        lock_waits: single_waits.into_iter().map(|wait| dictionary.lock_wait(wait)).collect(),
+        lock_sums: sums.into_iter().map(|sum| dictionary.lock_sum(sum)).collect(),
+        exact_counts: records.exact.iter().map(|count| dictionary.exact_count(count)).collect(),
+        allocations: records
+            .allocations
+            .iter()
+            .map(|record| dictionary.allocation(record))
+            .collect(),
+        names: dictionary.names,
+        frames: dictionary.frames,
+        stacks: dictionary.stacks,
     }
 }
 
 #[derive(Default)]
-struct Tables {
+struct Dictionary {
     names: Vec<String>,
     frames: Vec<v1::Frame>,
     stacks: Vec<v1::Stack>,
@@ -42,7 +46,7 @@ struct Tables {
     stack_index: HashMap<u64, u32>,
 }
 
-impl Tables {
+impl Dictionary {
     fn name(&mut self, name: &Name) -> u32 {
         let entry = self.name_index.entry(name.id());
         *entry.or_insert_with(|| append(&mut self.names, name.as_str().to_owned()))
@@ -147,9 +151,9 @@ impl Tables {
     }
 }
 
-fn append<T>(table: &mut Vec<T>, entry: T) -> u32 {
-    table.push(entry);
-    table.len() as u32 - 1
+fn append<T>(list: &mut Vec<T>, entry: T) -> u32 {
+    list.push(entry);
+    list.len() as u32 - 1
 }
 
 fn batch_name(BatchName { origin, sequence, last, lost }: BatchName) -> v1::BatchName {

@@ -26,7 +26,7 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_prost::ProstEncoder;
 
-use self::clock::Clock;
+use self::clock::AgentClock;
 use self::gate::{Admitted, Gate, Messages};
 use crate::store::{Arrival, Ingested, Store, StoreError};
 
@@ -101,7 +101,7 @@ async fn send(State(ingest): State<Ingest>, request: Request) -> Response {
 impl Ingest {
     /// Reads the next batch only after answering the last, so a slow database pushes back on agents.
     async fn serve(&self, mut messages: Messages, answers: mpsc::Sender<Answer>) {
-        let (mut clock, mut warned) = (Clock::default(), false);
+        let (mut clock, mut warned) = (AgentClock::default(), false);
         loop {
             let next = timeout(IDLE_TIMEOUT, messages.next());
             let answer = match self.stopping.run_until_cancelled(next).await {

@@ -16,6 +16,6 @@ pub use connection::{ConnectionFlags, tokens_in};
 pub use exit::exit_code;
 pub use flags::{bad_usage, parse_flags};
 pub use logs::LogFlags;
-pub use printable::{is_command, printable};
+pub use printable::{is_terminal_control, printable};
 pub use signals::on_termination;
 pub use table::Table;

@@ -1,13 +1,13 @@
 //! Keeps text from files and other processes from controlling the terminal that shows it.
 
 /// Whether a terminal would act on this character, or reorder the line around it.
-pub fn is_command(c: char) -> bool {
+pub fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Text that a terminal can only show.
 pub fn printable(text: &str) -> String {
     text.chars()
-        .map(|c| if is_command(c) { c.escape_unicode().to_string() } else { c.into() })
+        .map(|c| if is_terminal_control(c) { c.escape_unicode().to_string() } else { c.into() })
         .collect()
 }

@@ -16,10 +16,10 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{Gid, Uid, getegid, geteuid};
 
+use crate::error::JvmError;
+use crate::jfr_control::TIMEOUT;
 use crate::jvm::Jvm;
-use crate::process::within;
-use crate::recorder::TIMEOUT;
-use crate::refusal::Refusal;
+use crate::process::path_in;
 
 /// How long one call waits for the socket that a signal asked for. It usually takes 1 to 15 ms.
 const SOCKET_WAIT: Duration = Duration::from_secs(2);
@@ -30,28 +30,34 @@ const REPLY_BYTES: u64 = 16 << 20;
 pub(crate) struct Attach<'a> {
     jvm: &'a Jvm<'a>,
     /// Exists from our signal until the socket does, however long: there is no second signal.
-    trigger: Option<OwnFile>,
+    trigger: Option<TmpFile>,
     /// A command that timed out. Until it is answered we send no more, so none queue up.
     unanswered: Option<UnixStream>,
     /// When the latest command was sent. For one that is allowed to be slow, this is so much later.
     asked: Instant,
-    answers: bool,
+    last_was_answered: bool,
 }
 
 /// A file of ours in the JVM's `/tmp`, which is removed when this is dropped.
-pub(crate) struct OwnFile {
+pub(crate) struct TmpFile {
     _folder: File,
     path: PathBuf,
 }
 
 impl<'a> Attach<'a> {
     pub fn new(jvm: &'a Jvm) -> Self {
-        Self { jvm, trigger: None, unanswered: None, asked: Instant::now(), answers: false }
+        Self {
+            jvm,
+            trigger: None,
+            unanswered: None,
+            asked: Instant::now(),
+            last_was_answered: false,
+        }
     }
 
     /// Whether the last command was answered.
-    pub fn answers(&self) -> bool {
-        self.answers
+    pub fn last_was_answered(&self) -> bool {
+        self.last_was_answered
     }
 
     /// Whether the JVM has been asked for something that it has not yet done.
@@ -62,7 +68,7 @@ impl<'a> Attach<'a> {
     /// When the command was sent that the JVM has still not answered, if there is one.
     pub fn unanswered_since_ns(&mut self) -> Option<i64> {
         let stream = self.unanswered.take()?;
-        self.answers = self.reply(stream, Duration::from_millis(1)).is_ok();
+        self.last_was_answered = self.reply(stream, Duration::from_millis(1)).is_ok();
         self.unanswered.as_ref().map(|_| now_ns() - self.asked.elapsed().as_nanos() as i64)
     }
 
@@ -71,8 +77,8 @@ impl<'a> Attach<'a> {
     }
 
     /// Runs a diagnostic command, and returns the text of the reply.
-    pub fn command(&mut self, command: &str, timeout: Duration) -> Result<String, Refusal> {
-        self.answers = false;
+    pub fn command(&mut self, command: &str, timeout: Duration) -> Result<String, JvmError> {
+        self.last_was_answered = false;
         if let Some(stream) = self.unanswered.take() {
             self.reply(stream, Duration::from_millis(1))?;
         }
@@ -80,13 +86,13 @@ impl<'a> Attach<'a> {
         self.asked = Instant::now() + timeout.saturating_sub(TIMEOUT);
         let sent = stream.write_all(format!("1\0jcmd\0{command}\0\0\0").as_bytes());
         let mut reply = sent.map_or(Ok(String::new()), |()| self.reply(stream, timeout))?;
-        let status_end = reply.find('\n').ok_or(Refusal::Rejected)?;
-        self.answers = true;
+        let status_end = reply.find('\n').ok_or(JvmError::Rejected)?;
+        self.last_was_answered = true;
         reply.drain(..=status_end);
         Ok(reply)
     }
 
-    fn reply(&mut self, stream: UnixStream, timeout: Duration) -> Result<String, Refusal> {
+    fn reply(&mut self, stream: UnixStream, timeout: Duration) -> Result<String, JvmError> {
         let (deadline, mut reply) = (Instant::now() + timeout, Vec::new());
         stream.set_nonblocking(false)?;
         let (mut limited, mut buffer) = ((&stream).take(REPLY_BYTES), [0; 8192]);
@@ -99,7 +105,7 @@ impl<'a> Attach<'a> {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     self.unanswered = Some(stream);
-                    return Err(Refusal::NoAnswer);
+                    return Err(JvmError::NoAnswer);
                 }
                 Err(_) => break,
             }
@@ -108,7 +114,7 @@ impl<'a> Attach<'a> {
     }
 
     /// Connects, first asking the JVM for a socket if it has none and that is safe.
-    fn open(&mut self) -> Result<UnixStream, Refusal> {
+    fn open(&mut self) -> Result<UnixStream, JvmError> {
         let deadline = Instant::now() + SOCKET_WAIT;
         loop {
             if let Some(stream) = connect(self.jvm, &self.jvm.socket_name())? {
@@ -123,31 +129,31 @@ impl<'a> Attach<'a> {
                 self.trigger = Some(trigger);
             }
             if self.jvm.process.wait(Duration::from_millis(10)) {
-                return Err(Refusal::Ended);
+                return Err(JvmError::Ended);
             }
             if Instant::now() > deadline {
-                return Err(Refusal::NoSocket);
+                return Err(JvmError::NoSocket);
             }
         }
     }
 
     /// Makes a file in the JVM's `/tmp`, owned by the JVM's user as HotSpot requires.
-    pub fn create(&self, name: &str, content: &str) -> Result<OwnFile, Refusal> {
+    pub fn create(&self, name: &str, content: &str) -> Result<TmpFile, JvmError> {
         let folder = self.jvm.tmp()?;
-        let path = within(&folder, name);
+        let path = path_in(&folder, name);
         // One that a killed tool left may be anybody's, or a link.
         let _ = fs::remove_file(&path);
         let created = File::options().write(true).create_new(true).mode(0o644).open(&path);
-        let mut file = created.map_err(Refusal::NoTmp)?;
-        let own = OwnFile { _folder: folder, path };
-        file.write_all(content.as_bytes()).map_err(Refusal::NoTmp)?;
+        let mut file = created.map_err(JvmError::NoTmp)?;
+        let own = TmpFile { _folder: folder, path };
+        file.write_all(content.as_bytes()).map_err(JvmError::NoTmp)?;
         // Without the right to give it away we are that user already, or root, which also counts.
         let _ = fchown(&file, Some(self.jvm.owner.0), None);
         Ok(own)
     }
 }
 
-impl Drop for OwnFile {
+impl Drop for TmpFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
@@ -155,11 +161,11 @@ impl Drop for OwnFile {
 
 /// Connects to a socket of the JVM's own in its `/tmp`, without blocking. `None` if nothing listens:
 /// a JVM that was killed leaves its sockets for the next with its pid.
-pub(crate) fn connect(jvm: &Jvm, name: &str) -> Result<Option<UnixStream>, Refusal> {
+pub(crate) fn connect(jvm: &Jvm, name: &str) -> Result<Option<UnixStream>, JvmError> {
     let tmp = jvm.tmp()?;
-    let path = within(&tmp, name);
+    let path = path_in(&tmp, name);
     if path.is_symlink() {
-        return Err(Refusal::ForeignSocket);
+        return Err(JvmError::ForeignSocket);
     }
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let connect = || {
@@ -171,16 +177,16 @@ pub(crate) fn connect(jvm: &Jvm, name: &str) -> Result<Option<UnixStream>, Refus
     };
     match as_user(jvm.owner, connect)? {
         Ok((socket, peer)) if peer as u32 == jvm.process.pid => Ok(Some(socket.into())),
-        Ok(_) => Err(Refusal::ForeignSocket),
+        Ok(_) => Err(JvmError::ForeignSocket),
         Err(Errno::NOENT | Errno::CONNREFUSED) => Ok(None),
-        Err(Errno::AGAIN) => Err(Refusal::NoAnswer),
+        Err(Errno::AGAIN) => Err(JvmError::NoAnswer),
         Err(Errno::ACCESS) => Err(no_access(jvm)),
-        Err(error) => Err(Refusal::Io(error.into())),
+        Err(error) => Err(JvmError::Io(error.into())),
     }
 }
 
-fn no_access(jvm: &Jvm) -> Refusal {
-    Refusal::NoAccess { uid: jvm.owner.0 }
+fn no_access(jvm: &Jvm) -> JvmError {
+    JvmError::NoAccess { uid: jvm.owner.0 }
 }
 
 /// Runs `action` as another user, if we may, on a thread that ends with it.

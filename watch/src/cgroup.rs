@@ -7,7 +7,7 @@ use heapgauge_model::{Batcher, Reading, limits};
 use procfs_core::process::MountInfo;
 use procfs_core::{FromRead, ProcessCGroups};
 
-use crate::process::{Process, read_text, within};
+use crate::process::{Process, path_in, read_text};
 
 const USAGE: [&str; 2] = ["memory.current", "memory.usage_in_bytes"];
 
@@ -122,7 +122,7 @@ impl Group {
             let below = Path::new(&group.pathname).strip_prefix(&info.root).ok()?;
             let open_mount =
                 File::open(root.join(info.mount_point.strip_prefix("/").ok()?)).ok()?;
-            let mount = within(&open_mount, "");
+            let mount = path_in(&open_mount, "");
             let folder = mount.join(below);
             // A group outside our cgroup namespace shows as a path that climbs out of it.
             (!below.starts_with("..") && folder.is_dir()).then_some(Self {

@@ -7,9 +7,9 @@ use std::os::unix::fs::MetadataExt;
 use regex::Regex;
 
 use crate::cgroup::Cgroup;
+use crate::error::JvmError;
 use crate::jvm::Jvm;
 use crate::process::Process;
-use crate::refusal::Refusal;
 use crate::{identity, starter};
 
 /// No JVM that has started has fewer threads.
@@ -21,7 +21,7 @@ const LONGEST_WAIT: u64 = 64;
 /// A JVM on this machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Listed {
+pub struct ListedJvm {
     /// Its process id, as the agent sees it.
     pub pid: u32,
     /// Its main class or jar, where that can be told.
@@ -35,7 +35,7 @@ pub struct Listed {
 }
 
 /// Lists the JVMs that the agent can see. None of them is contacted or signalled.
-pub fn list() -> Vec<Listed> {
+pub fn list() -> Vec<ListedJvm> {
     let listed = |process: Process| {
         let jvm = Jvm::inspect(&process);
         let known = jvm.as_ref().ok();
@@ -46,8 +46,8 @@ pub fn list() -> Vec<Listed> {
             jvm.check_started()?;
             starter::check_from_outside(&jvm, &Cgroup::of(&process))
         });
-        let obstacle = recordable.err().map(|refusal| refusal.to_string());
-        Listed { pid: process.pid, main, version, obstacle, has_counters }
+        let obstacle = recordable.err().map(|error| error.to_string());
+        ListedJvm { pid: process.pid, main, version, obstacle, has_counters }
     };
     Scanner::default().scan(|_| true, |_| false).into_iter().map(listed).collect()
 }
@@ -91,9 +91,9 @@ impl Scanner {
 
 fn is_jvm(process: &Process) -> bool {
     match Jvm::inspect(process) {
-        Ok(_) | Err(Refusal::OpenJ9 | Refusal::Starting) => true,
+        Ok(_) | Err(JvmError::OpenJ9 | JvmError::Starting) => true,
         // Its name is all that we may know of it.
-        Err(Refusal::NoAccess { .. }) => process.read("comm").is_ok_and(|name| name == "java\n"),
+        Err(JvmError::NoAccess { .. }) => process.read("comm").is_ok_and(|name| name == "java\n"),
         Err(_) => false,
     }
 }

@@ -34,7 +34,7 @@ impl Distress {
                 .lines()
                 .filter_map(|line| line.strip_prefix("OutOfMemoryError ")?.split_once('='));
             counts
-                .filter(|(kind, _)| kind.ends_with(name))
+                .filter(|(counter, _)| counter.ends_with(name))
                 .filter_map(|(_, count)| count.trim().parse::<u64>().ok())
                 .sum()
         };

@@ -10,7 +10,7 @@ use heapgauge_delivery::now_ns;
 use heapgauge_model::{Batcher, TimedKind};
 
 use crate::attach::Attach;
-use crate::recorder::TIMEOUT;
+use crate::jfr_control::TIMEOUT;
 
 /// Dumps stop the JVM for at most one part in this many of the time.
 const COST_PARTS: u32 = 1500;

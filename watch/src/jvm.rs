@@ -11,18 +11,16 @@ use std::time::Duration;
 
 use rustix::fs::OFlags;
 
+use crate::error::JvmError;
 use crate::perf_data::{Counters, PerfData};
-use crate::process::{Process, within};
-use crate::refusal::Refusal;
+use crate::process::{Process, path_in};
+use crate::version::check_version;
 
 /// SIGQUIT's bit in a mask of signals.
 const SIGQUIT: u64 = 1 << 2;
 
 /// With no counter to say that start-up is over, a JVM is given this long.
 const START_UP: Duration = Duration::from_secs(2);
-
-/// OpenJDK 8 has had the Flight Recorder since this update.
-const FIRST_JDK_8_UPDATE: u32 = 262;
 
 /// A HotSpot JVM.
 #[derive(Debug)]
@@ -38,23 +36,23 @@ pub(crate) struct Jvm<'a> {
 }
 
 impl<'a> Jvm<'a> {
-    pub fn inspect(process: &'a Process) -> Result<Self, Refusal> {
-        let status = process.status().map_err(|_| Refusal::Ended)?;
+    pub fn inspect(process: &'a Process) -> Result<Self, JvmError> {
+        let status = process.status().map_err(|_| JvmError::Ended)?;
         let owner = (status.euid, status.egid);
         // A JVM has thousands of mappings and only a few names matter, so the text is not parsed.
         let maps = match process.read("maps") {
-            _ if process.has_ended() => return Err(Refusal::Ended),
+            _ if process.has_ended() => return Err(JvmError::Ended),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                return Err(Refusal::NoAccess { uid: owner.0 });
+                return Err(JvmError::NoAccess { uid: owner.0 });
             }
             maps => maps?,
         };
         let launched = maps.contains("/libjli.so");
         if maps.contains("/libj9vm") {
-            return Err(Refusal::OpenJ9);
+            return Err(JvmError::OpenJ9);
         }
         if !maps.contains("/libjvm.so") {
-            return Err(if launched { Refusal::Starting } else { Refusal::NotJvm });
+            return Err(if launched { JvmError::Starting } else { JvmError::NotJvm });
         }
         let own_pid = status.nspid.and_then(|pids| u64::try_from(*pids.last()?).ok());
         let own_pid = own_pid.unwrap_or(process.pid.into());
@@ -68,8 +66,8 @@ impl<'a> Jvm<'a> {
     }
 
     /// Its own `/tmp`, where it looks for attach files whatever `java.io.tmpdir` says.
-    pub fn tmp(&self) -> Result<File, Refusal> {
-        self.process.open_in_root(Path::new("/tmp"), OFlags::DIRECTORY).map_err(Refusal::NoTmp)
+    pub fn tmp(&self) -> Result<File, JvmError> {
+        self.process.open_in_root(Path::new("/tmp"), OFlags::DIRECTORY).map_err(JvmError::NoTmp)
     }
 
     pub fn socket_name(&self) -> String {
@@ -77,32 +75,32 @@ impl<'a> Jvm<'a> {
     }
 
     /// Whether attaching should work, judged without contacting the JVM.
-    pub fn check_attachable(&self) -> Result<(), Refusal> {
+    pub fn check_attachable(&self) -> Result<(), JvmError> {
         let counters = self.counters();
         let disabled = match counters.text("sun.rt.jvmCapabilities") {
             Some(capabilities) => capabilities.starts_with('0'),
             None => self.option("-XX:+DisableAttachMechanism").is_some(),
         };
         if disabled {
-            return Err(Refusal::AttachDisabled);
+            return Err(JvmError::AttachDisabled);
         }
         self.version().as_deref().map_or(Ok(()), check_version)?;
         let tmp = self.tmp()?;
-        if within(&tmp, &self.socket_name()).exists() {
+        if path_in(&tmp, &self.socket_name()).exists() {
             return Ok(());
         }
-        rustix::fs::access(within(&tmp, ""), rustix::fs::Access::WRITE_OK)
-            .map_err(|error| Refusal::NoTmp(error.into()))?;
+        rustix::fs::access(path_in(&tmp, ""), rustix::fs::Access::WRITE_OK)
+            .map_err(|error| JvmError::NoTmp(error.into()))?;
         self.check_signal()
     }
 
     /// Whether it is ready for commands. It takes them some time before it can carry them out.
-    pub fn check_started(&self) -> Result<(), Refusal> {
+    pub fn check_started(&self) -> Result<(), JvmError> {
         let started = match self.counters().number("sun.rt.createVmEndTime") {
             Some(time) => time > 0,
             None => self.age() > START_UP,
         };
-        if started { Ok(()) } else { Err(Refusal::Starting) }
+        if started { Ok(()) } else { Err(JvmError::Starting) }
     }
 
     /// Its version, such as `17.0.15`, if it keeps counters.
@@ -116,19 +114,19 @@ impl<'a> Jvm<'a> {
     }
 
     /// Whether SIGQUIT would reach HotSpot's own handler, and reach it now.
-    pub fn check_signal(&self) -> Result<(), Refusal> {
+    pub fn check_signal(&self) -> Result<(), JvmError> {
         if !self.launched {
-            return Err(Refusal::Embedded);
+            return Err(JvmError::Embedded);
         }
         // This thread starts after the handler is installed, and not at all under -Xrs.
         let dispatches = self.thread_age("Signal Dispatcher").is_some();
         let status = self.process.status()?;
         if !dispatches || status.sigcgt & SIGQUIT == 0 {
             let early = self.perf_data.is_none() && self.age() < 10 * START_UP;
-            return Err(if early { Refusal::Starting } else { Refusal::NoSignalHandler });
+            return Err(if early { JvmError::Starting } else { JvmError::NoSignalHandler });
         }
         // A signal that is handled late, with the trigger file gone, prints a thread dump.
-        if self.is_stopped() { Err(Refusal::Stopped) } else { Ok(()) }
+        if self.is_stopped() { Err(JvmError::Stopped) } else { Ok(()) }
     }
 
     /// Whether a signal or a debugger holds it.
@@ -137,7 +135,7 @@ impl<'a> Jvm<'a> {
     }
 
     /// The folder that Flight Recorder will make its repository in, as far as the options show.
-    pub fn temporary_folder(&self) -> Result<File, Refusal> {
+    pub fn temporary_folder(&self) -> Result<File, JvmError> {
         let named = self.option("-Djava.io.tmpdir=").filter(|path| path.starts_with('/'));
         let opened = named.map(|path| self.process.open_in_root(path.as_ref(), OFlags::DIRECTORY));
         opened.and_then(Result::ok).map_or_else(|| self.tmp(), Ok)
@@ -156,13 +154,13 @@ impl<'a> Jvm<'a> {
     pub fn option(&self, start: &str) -> Option<String> {
         let variable = |name| self.process.variable(name).unwrap_or_default().replace(' ', "\0");
         let arguments = self.process.read("cmdline").unwrap_or_default();
-        let sources = [
+        let lists = [
             variable("JAVA_TOOL_OPTIONS"),
             variable("JDK_JAVA_OPTIONS"),
             arguments,
             variable("_JAVA_OPTIONS"),
         ];
-        sources
+        lists
             .join("\0")
             .rsplit('\0')
             .find_map(|option| option.strip_prefix(start))
@@ -176,22 +174,6 @@ fn kernel_names(name: &str) -> [String; 2] {
         return [name.into(), name.into()];
     }
     [name[..15].into(), format!("{}..{}", &name[..7], &name[name.len() - 6..])]
-}
-
-/// Refuses the versions whose recorder cannot be driven from outside.
-pub(crate) fn check_version(version: &str) -> Result<(), Refusal> {
-    let update = version.split(['_', '-']).nth(1).and_then(|update| update.parse::<u32>().ok());
-    match feature_release(version) {
-        Some(8) if update >= Some(FIRST_JDK_8_UPDATE) => Ok(()),
-        Some(..11) => Err(Refusal::TooOld(version.into())),
-        _ => Ok(()),
-    }
-}
-
-/// 8 for `1.8.0_402`, 17 for `17.0.15`.
-pub(crate) fn feature_release(version: &str) -> Option<u32> {
-    let version = version.strip_prefix("1.").unwrap_or(version);
-    version.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
 }
 
 #[cfg(test)]

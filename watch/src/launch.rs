@@ -21,12 +21,12 @@ use heapgauge_model::{Batch, BatchName, Instance, Origin};
 use rustix::fs::StatVfsMountFlags;
 use tempfile::TempDir;
 
-use self::companion::Notes;
+use self::companion::CompanionNotes;
 use crate::Options;
 use crate::discovery::Scanner;
+use crate::jfr_control::{self, STACK_DEPTH};
 use crate::probe::write_probe;
 use crate::process::Process;
-use crate::recorder::{self, STACK_DEPTH};
 
 /// Only launchers from JDK 9 on read this, so an older one never meets options that it would refuse.
 const VARIABLE: &str = "JDK_JAVA_OPTIONS";
@@ -50,13 +50,13 @@ pub struct Launch {
 }
 
 /// One JVM of the command.
-pub struct Launched {
+pub struct LaunchedJvm {
     /// Its main class or jar.
     pub name: String,
     /// The size of its recording.
     pub bytes: u64,
     files: Vec<PathBuf>,
-    notes: Option<Notes>,
+    notes: Option<CompanionNotes>,
 }
 
 impl Launch {
@@ -78,7 +78,7 @@ impl Launch {
         );
         fs::write(
             folder.path().join("settings.jfc"),
-            recorder::launch_settings(options.lock_threshold),
+            jfr_control::launch_settings(options.lock_threshold),
         )?;
         fs::create_dir(folder.path().join("ended"))?;
         let recording = format!(
@@ -112,32 +112,32 @@ impl Launch {
 
     /// The variable to give the command, which keeps any options that the user has put in it.
     pub fn variable(&self) -> (&'static str, OsString) {
-        let mut value = OsString::from(self.mark());
+        let mut value = OsString::from(self.options_argument());
         if let Some(own) = env::var_os(VARIABLE) {
             value.extend([" ".into(), own]);
         }
         (VARIABLE, value)
     }
 
-    fn mark(&self) -> String {
+    fn options_argument(&self) -> String {
         let path = self.folder.path().join("options").display().to_string();
         if path.contains(char::is_whitespace) { format!("\"@{path}\"") } else { format!("@{path}") }
     }
 
     /// Whether a process got our variable, which holds even for one whose parent has left it.
-    fn has_started(&self, process: &Process) -> bool {
-        process.variable(VARIABLE).is_some_and(|value| value.contains(&self.mark()))
+    fn is_from_command(&self, process: &Process) -> bool {
+        process.variable(VARIABLE).is_some_and(|value| value.contains(&self.options_argument()))
     }
 
     /// Follows the command's JVMs until a stop is requested, and then gives them, oldest first. Those
     /// that are still running stop recording.
-    pub fn follow(&self, stop: &Stop) -> io::Result<Vec<Launched>> {
+    pub fn follow(&self, stop: &Stop) -> io::Result<Vec<LaunchedJvm>> {
         let mut notes = thread::scope(|scope| {
             let (mut scanner, mut known, mut companions) =
                 (Scanner::default(), HashSet::new(), Vec::new());
             while !stop.wait(SCAN_INTERVAL) {
-                for process in
-                    scanner.scan(|process| self.has_started(process), |pid| known.contains(&pid))
+                for process in scanner
+                    .scan(|process| self.is_from_command(process), |pid| known.contains(&pid))
                 {
                     known.insert(process.pid);
                     companions
@@ -150,7 +150,7 @@ impl Launch {
         let launched = |(pid, files): (u32, Vec<PathBuf>)| {
             let (notes, bytes) = (notes.remove(&pid), files.iter().map(|file| length(file)).sum());
             let name = notes.as_ref().map_or("java".into(), |notes| notes.instance.service.clone());
-            Launched { name, bytes, files, notes }
+            LaunchedJvm { name, bytes, files, notes }
         };
         let mut jvms: Vec<_> = self.recordings()?.into_iter().map(launched).collect();
         jvms.sort_by_key(|jvm| {
@@ -187,7 +187,9 @@ impl Drop for Launch {
     fn drop(&mut self) {
         let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        if pids.filter_map(|pid| Process::open(pid).ok()).any(|process| self.has_started(&process))
+        if pids
+            .filter_map(|pid| Process::open(pid).ok())
+            .any(|process| self.is_from_command(&process))
         {
             self.folder.disable_cleanup(true);
             let _ = fs::write(self.folder.path().join("options"), "");
@@ -208,7 +210,7 @@ fn length(file: &Path) -> u64 {
     file.metadata().map_or(0, |metadata| metadata.len())
 }
 
-impl Launched {
+impl LaunchedJvm {
     /// Its recording, as the bytes of one JFR file.
     pub fn recording(&self) -> io::Result<impl Read + Send + use<>> {
         let empty: Box<dyn Read + Send> = Box::new(io::empty());
@@ -231,8 +233,8 @@ impl Launched {
                 Vec::new()
             }) {
                 last = Some(batch.instance.clone());
-                if let Some(tap) = notes.as_mut().and_then(|notes| notes.tap.as_mut()) {
-                    tap.amend(&mut batch.records);
+                if let Some(capture) = notes.as_mut().and_then(|notes| notes.capture.as_mut()) {
+                    capture.amend(&mut batch.records);
                 }
                 store(batch)?;
             }
@@ -246,7 +248,7 @@ impl Launched {
                 Ok(())
             };
             notes.batcher.take().into_iter().try_for_each(&mut store_own)?;
-            notes.tap.map_or(Ok(()), |tap| tap.replay(store_own))?;
+            notes.capture.map_or(Ok(()), |capture| capture.replay(store_own))?;
         }
         Ok(result?)
     }

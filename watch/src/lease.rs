@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use heapgauge_delivery::now_ns;
 use heapgauge_jfr::Tail;
 
-use crate::recorder::{LeaseSettings, Recorder, RecordingId};
-use crate::refusal::Refusal;
+use crate::error::JvmError;
+use crate::jfr_control::{JfrControl, LeaseSettings, RecordingId};
 
 const SECOND: Duration = Duration::from_secs(1);
 const SECOND_NS: i64 = 1_000_000_000;
@@ -36,7 +36,7 @@ pub(crate) struct Lease {
     burst: Option<Running>,
     suspects_due: Instant,
     /// Whether there may be recordings of ours that we do not know by id.
-    untidy: bool,
+    may_have_strays: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +55,7 @@ pub(crate) enum Sampling {
 
 /// The way to a JVM's recordings. Commands must tell the tail what they do.
 pub(crate) struct Controls<'a, 'jvm> {
-    pub recorder: &'a mut Recorder<'jvm>,
+    pub jfr: &'a mut JfrControl<'jvm>,
     pub tail: &'a mut Tail,
 }
 
@@ -69,7 +69,15 @@ impl Lease {
     ) -> Self {
         let current = Running { id, ends: started + length };
         let suspects_due = Instant::now() + FIRST_SUSPECTS;
-        Self { length, current, settings, replaced: None, burst: None, suspects_due, untidy: true }
+        Self {
+            length,
+            current,
+            settings,
+            replaced: None,
+            burst: None,
+            suspects_due,
+            may_have_strays: true,
+        }
     }
 
     /// When recording ends, or ended, unless the lease is replaced.
@@ -83,11 +91,11 @@ impl Lease {
     }
 
     pub fn is_one_recording(&self) -> bool {
-        self.replaced.is_none() && self.burst.is_none() && !self.untidy
+        self.replaced.is_none() && self.burst.is_none() && !self.may_have_strays
     }
 
-    pub fn is_running(&self, recorder: &mut Recorder) -> Result<bool, Refusal> {
-        Ok(recorder.running()?.contains(&self.current.id))
+    pub fn is_running(&self, jfr: &mut JfrControl) -> Result<bool, JvmError> {
+        Ok(jfr.running()?.contains(&self.current.id))
     }
 
     /// The JVM times a recording by its wall clock, so after a step nobody knows when this one ends.
@@ -101,8 +109,8 @@ impl Lease {
         controls: &mut Controls,
         sampling: Sampling,
         lock_threshold: Duration,
-    ) -> Result<(), Refusal> {
-        self.tidy(controls)?;
+    ) -> Result<(), JvmError> {
+        self.stop_strays(controls)?;
         let allocations = match sampling {
             Sampling::For(_) => self.settings.allocations,
             _ => sampling == Sampling::Continuous,
@@ -113,7 +121,7 @@ impl Lease {
         }
         if let Some((id, _)) = self.replaced.take_if(|(_, due)| *due <= Instant::now()) {
             self.suspects_due = Instant::now() + LATER_SUSPECTS;
-            self.rotating(controls, |recorder| recorder.stop(id))?;
+            self.rotating(controls, |jfr| jfr.stop(id))?;
         }
         self.ask_for_suspects_if_due(controls)?;
         let burst = match sampling {
@@ -122,16 +130,19 @@ impl Lease {
         };
         match std::mem::replace(&mut self.burst, burst) {
             Some(old) if burst.is_none_or(|new| new.id != old.id) => {
-                self.rotating(controls, |recorder| recorder.stop(old.id))
+                self.rotating(controls, |jfr| jfr.stop(old.id))
             }
             _ => Ok(()),
         }
     }
 
-    fn replace(&mut self, controls: &mut Controls, settings: LeaseSettings) -> Result<(), Refusal> {
+    fn replace(
+        &mut self,
+        controls: &mut Controls,
+        settings: LeaseSettings,
+    ) -> Result<(), JvmError> {
         let (started, length) = (Instant::now(), self.length);
-        let id =
-            self.rotating(controls, |recorder| recorder.start_lease(settings, length, false))?;
+        let id = self.rotating(controls, |jfr| jfr.start_lease(settings, length, false))?;
         // The JVM records all that any recording asks for, so a cut takes effect only with the stop.
         let is_a_cut = self.settings.allocations && !settings.allocations
             || self.settings.lock_threshold < settings.lock_threshold;
@@ -139,61 +150,61 @@ impl Lease {
         let due = if is_a_cut { started } else { started + overlap };
         let older = self.replaced.replace((self.current.id, due));
         (self.current, self.settings) = (Running { id, ends: started + length }, settings);
-        older.map_or(Ok(()), |(id, _)| self.rotating(controls, |recorder| recorder.stop(id)))
+        older.map_or(Ok(()), |(id, _)| self.rotating(controls, |jfr| jfr.stop(id)))
     }
 
-    fn ask_for_suspects_if_due(&mut self, controls: &mut Controls) -> Result<(), Refusal> {
+    fn ask_for_suspects_if_due(&mut self, controls: &mut Controls) -> Result<(), JvmError> {
         if Instant::now() >= self.suspects_due {
             self.suspects_due = Instant::now() + LATER_SUSPECTS;
-            if self.settings.allocations && controls.recorder.can_keep_suspects() {
-                let id = self.rotating(controls, |recorder| recorder.start_suspects(OVERLAP))?;
-                self.rotating(controls, |recorder| recorder.stop(id))?;
+            if self.settings.allocations && controls.jfr.can_keep_suspects() {
+                let id = self.rotating(controls, |jfr| jfr.start_suspects(OVERLAP))?;
+                self.rotating(controls, |jfr| jfr.stop(id))?;
             }
         }
         Ok(())
     }
 
     /// A burst that lasts this long, and would end soon after even without us.
-    fn burst_for(&mut self, controls: &mut Controls, time: Duration) -> Result<Running, Refusal> {
+    fn burst_for(&mut self, controls: &mut Controls, time: Duration) -> Result<Running, JvmError> {
         let (now, length) = (Instant::now(), time + 2 * SECOND);
         if let Some(burst) = self.burst.filter(|burst| burst.ends > now + time + SECOND) {
             return Ok(burst);
         }
-        let id = self.rotating(controls, |recorder| recorder.start_burst(length))?;
+        let id = self.rotating(controls, |jfr| jfr.start_burst(length))?;
         Ok(Running { id, ends: now + length })
     }
 
     /// Makes a JVM that does not flush finish its chunk, so that it can be read.
-    pub fn force_flush(&mut self, controls: &mut Controls) -> Result<(), Refusal> {
+    pub fn force_flush(&mut self, controls: &mut Controls) -> Result<(), JvmError> {
         controls.tail.expect_own_safepoints(now_ns(), now_ns() + 2 * SECOND_NS);
-        self.rotating(controls, Recorder::rotate).map(drop)
+        self.rotating(controls, JfrControl::rotate).map(drop)
     }
 
     /// Stops every recording of ours. The lease goes last, so that the last chunk is whole.
-    pub fn stop(&mut self, controls: &mut Controls) -> Result<(), Refusal> {
-        self.tidy(controls)?;
+    pub fn stop(&mut self, controls: &mut Controls) -> Result<(), JvmError> {
+        self.stop_strays(controls)?;
         let others =
             [self.burst.take().map(|burst| burst.id), self.replaced.take().map(|(id, _)| id)];
         for id in others.into_iter().flatten().chain([self.current.id]) {
-            self.rotating(controls, |recorder| recorder.stop(id))?;
+            self.rotating(controls, |jfr| jfr.stop(id))?;
         }
         Ok(())
     }
 
     /// Stops the recordings of an earlier agent, and those that a command that timed out has left.
-    fn tidy(&mut self, controls: &mut Controls) -> Result<(), Refusal> {
-        if self.untidy {
+    fn stop_strays(&mut self, controls: &mut Controls) -> Result<(), JvmError> {
+        if self.may_have_strays {
             let known = [
                 Some(self.current.id),
                 self.burst.map(|burst| burst.id),
                 self.replaced.map(|(id, _)| id),
             ];
-            for id in controls.recorder.running()? {
+            for id in controls.jfr.running()? {
                 if !known.contains(&Some(id)) {
-                    self.rotating(controls, |recorder| recorder.stop(id))?;
+                    self.rotating(controls, |jfr| jfr.stop(id))?;
                 }
             }
-            self.untidy = false;
+            self.may_have_strays = false;
         }
         Ok(())
     }
@@ -201,16 +212,16 @@ impl Lease {
     /// Runs a command that makes the JVM start a new chunk, and may make it delete old ones.
     fn rotating<'jvm, T>(
         &mut self,
-        Controls { recorder, tail }: &mut Controls<'_, 'jvm>,
-        command: impl FnOnce(&mut Recorder<'jvm>) -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
+        Controls { jfr, tail }: &mut Controls<'_, 'jvm>,
+        command: impl FnOnce(&mut JfrControl<'jvm>) -> Result<T, JvmError>,
+    ) -> Result<T, JvmError> {
         tail.hold_chunks();
         let start_ns = now_ns();
-        let result = command(recorder);
+        let result = command(jfr);
         tail.expect_own_safepoints(start_ns, now_ns());
         tail.hold_chunks();
         // A command that timed out may still be carried out.
-        self.untidy |= result.is_err();
+        self.may_have_strays |= result.is_err();
         result
     }
 }

@@ -1,46 +1,47 @@
 //! Live JVMs as a source: no restart, no flag, and no code of ours inside the process.
 //!
 //! Each JVM gets a thread, so one that is frozen holds up no other. The thread waits until the JVM
-//! has started (`approach`), and then sends a batch for each time slice (`session`). While it is
+//! has started (`readiness`), and then sends a batch for each time slice (`session`). While it is
 //! safe (`starter`), a Flight Recorder recording runs and is read as it is flushed (`recording`).
 //! At all other times the batches hold only what can be read without touching the JVM.
 //! A JVM that its user has started with our library also says what stays on its heap (`probe`).
 //!
 //! - A process is signalled only when it is proven that HotSpot will handle the signal (`jvm`).
 //! - Whatever we start in a JVM ends by itself, and leaves no file.
-//! - We record only while the JVM has memory (`headroom`), disk and file descriptors (`room`) to spare.
+//! - We record only while the JVM has memory (`memory_headroom`), disk and file descriptors (`file_headroom`) to spare.
 //! - Of a command line, an environment or a command's reply, only named parts leave memory.
 
 #![cfg(target_os = "linux")]
 #![forbid(unsafe_code)]
 
-mod approach;
+mod allocation_budget;
 mod attach;
-mod budget;
 mod cgroup;
 mod clock;
 mod discovery;
 mod distress;
 mod dumps;
-mod headroom;
+mod error;
+mod file_headroom;
 mod identity;
+mod jfr_control;
 mod journal;
 mod jvm;
 mod launch;
 mod lease;
 mod memory;
+mod memory_headroom;
 mod perf_data;
 mod probe;
 mod process;
-mod recorder;
+mod readiness;
 mod recording;
-mod refusal;
 mod reserve;
-mod room;
 mod session;
 mod starter;
 mod trim;
 mod turnstile;
+mod version;
 mod wait_budget;
 
 use std::collections::{BTreeMap, HashMap};
@@ -55,8 +56,8 @@ use regex::Regex;
 use rustix::fs::OFlags;
 
 use self::discovery::Scanner;
-pub use self::discovery::{Listed, list};
-pub use self::launch::{Launch, Launched};
+pub use self::discovery::{ListedJvm, list};
+pub use self::launch::{Launch, LaunchedJvm};
 pub use self::probe::write_probe;
 use self::process::Process;
 use self::turnstile::Turnstile;
@@ -136,7 +137,8 @@ pub fn process(pid: u32, options: &Options, agent: &Agent, stop: &Stop) -> anyho
         io::ErrorKind::InvalidInput => anyhow!("that is the id of a thread; give its process's"),
         _ => error.into(),
     });
-    let watched = process.and_then(|process| approach::watch(&process, &context, PATIENCE));
+    let watched =
+        process.and_then(|process| readiness::watch_when_ready(&process, &context, PATIENCE));
     watched.with_context(|| format!("cannot watch process {pid}"))
 }
 
@@ -160,7 +162,9 @@ pub fn matching(
                 let (pid, process) = (process.pid, Arc::new(process));
                 let watched = process.clone();
                 let watch = move || {
-                    if let Err(error) = approach::watch(&watched, context, Duration::MAX) {
+                    if let Err(error) =
+                        readiness::watch_when_ready(&watched, context, Duration::MAX)
+                    {
                         tracing::warn!("cannot watch process {pid}: {error:#}");
                     }
                 };

@@ -9,10 +9,10 @@ use heapgauge_model::{Batcher, EndReason, Reading};
 use crate::attach::Attach;
 use crate::cgroup::Cgroup;
 use crate::distress::Distress;
+use crate::jfr_control::TIMEOUT;
 use crate::jvm::Jvm;
 use crate::perf_data::Collections;
 use crate::process::kib_to_bytes;
-use crate::recorder::TIMEOUT;
 
 /// The JVM spends at most one part in this many on telling us about its native heap.
 const NATIVE_HEAP_COST: u32 = 500;
@@ -61,18 +61,18 @@ impl Memory {
     pub fn record(
         &mut self,
         attach: &mut Attach,
-        answers: bool,
+        may_ask: bool,
         tail: Option<&Tail>,
         cgroup: &Cgroup,
         batcher: &mut Batcher,
     ) {
         let metaspace =
-            answers.then(|| attach.command("VM.metaspace basic", TIMEOUT).ok()).flatten();
+            may_ask.then(|| attach.command("VM.metaspace basic", TIMEOUT).ok()).flatten();
         let metaspace = metaspace.as_deref().and_then(metaspace_committed);
         self.distress.check_silence(attach, tail, batcher);
         let jvm = attach.jvm();
         let is_exhausted = self.distress.check_heap(jvm, batcher);
-        let native_heap_read = answers && self.read_native_heap(attach, is_exhausted, batcher);
+        let native_heap_read = may_ask && self.read_native_heap(attach, is_exhausted, batcher);
 
         let (oom_kills, counters) = (cgroup.oom_kills(), jvm.counters());
         // A process that is dying has no memory, and its kill must still be news when it has died.

@@ -4,9 +4,9 @@
 //! later, which moments followed a collection of the whole heap. So what the probe sends waits until
 //! the recording's window closes, and is then replayed up to the same time.
 
-mod link;
-mod observer;
-mod tap;
+mod capture;
+mod replayer;
+mod socket;
 mod views;
 
 use std::io;
@@ -16,10 +16,10 @@ use std::time::{Duration, Instant};
 use heapgauge_delivery::{now_ns, write_atomically};
 use heapgauge_model::Batcher;
 
-use self::link::Link;
-use self::observer::{Observer, Takeover};
-pub(crate) use self::tap::Tap;
-use self::views::Views;
+pub(crate) use self::capture::Capture;
+use self::replayer::{Replayer, Takeover};
+use self::socket::ProbeSocket;
+use self::views::ViewSchedule;
 use crate::Options;
 use crate::jvm::Jvm;
 
@@ -42,16 +42,16 @@ pub(crate) struct Probe<'a> {
     jvm: &'a Jvm<'a>,
     options: &'a Options,
     connection: Option<Connection>,
-    views: Views,
+    views: ViewSchedule,
     next_look: Instant,
     last_heard: Instant,
     /// Whether the recording leaves allocations to the probe.
-    counts: bool,
+    counts_allocations: bool,
 }
 
 struct Connection {
-    link: Link,
-    observer: Observer,
+    socket: ProbeSocket,
+    replayer: Replayer,
     /// From here on, each window has had the probe's samples.
     covered_from_ns: Option<i64>,
 }
@@ -59,7 +59,7 @@ struct Connection {
 impl<'a> Probe<'a> {
     /// An earlier agent may have sent views up to `resumed_ns`.
     pub fn new(jvm: &'a Jvm, options: &'a Options, resumed_ns: Option<i64>) -> Self {
-        let (views, now) = (Views::new(jvm, resumed_ns), Instant::now());
+        let (views, now) = (ViewSchedule::new(jvm, resumed_ns), Instant::now());
         Self {
             jvm,
             options,
@@ -67,55 +67,55 @@ impl<'a> Probe<'a> {
             views,
             next_look: now,
             last_heard: now,
-            counts: false,
+            counts_allocations: false,
         }
     }
 
     /// Connects if that is due, and takes what has been sent.
     pub fn read(&mut self) {
         if self.connection.is_none() && Instant::now() >= self.next_look {
-            self.connection = Link::open(self.jvm).map(|link| {
+            self.connection = ProbeSocket::open(self.jvm).map(|socket| {
                 tracing::info!("reading the JVM's probe");
-                let observer = Observer::new(link.hello, self.options.lock_threshold);
-                Connection { link, observer, covered_from_ns: None }
+                let replayer = Replayer::new(socket.hello, self.options.lock_threshold);
+                Connection { socket, replayer, covered_from_ns: None }
             });
             self.next_look = Instant::now() + LOOK_AGAIN;
         }
         if let Some(connection) = &mut self.connection {
-            connection.link.read();
+            connection.socket.read();
             self.last_heard = Instant::now();
         }
     }
 
     /// The budget of allocation events for a recording that starts now. It is for all of that
     /// recording, whose weights would otherwise make up for time that the probe has counted.
-    pub fn leave_to_recorder(&mut self) -> u64 {
-        let can_count = self.connection.as_ref().is_some_and(|it| it.observer.is_unbiased());
-        self.counts = can_count && self.options.max_events > 0;
-        if self.counts { 0 } else { self.options.max_events }
+    pub fn budget_for_new_recording(&mut self) -> u64 {
+        let can_count = self.connection.as_ref().is_some_and(|it| it.replayer.is_unbiased());
+        self.counts_allocations = can_count && self.options.max_events > 0;
+        if self.counts_allocations { 0 } else { self.options.max_events }
     }
 
     /// Removes the socket that a JVM leaves when it is killed.
-    pub fn tidy(&self) {
-        self.connection.iter().for_each(|connection| connection.link.remove_socket());
+    pub fn remove_socket(&self) {
+        self.connection.iter().for_each(|connection| connection.socket.remove_socket());
     }
 
     /// Whether nothing counts allocations any more.
     pub fn is_missed(&self) -> bool {
-        self.counts && self.connection.is_none() && self.last_heard.elapsed() > GONE
+        self.counts_allocations && self.connection.is_none() && self.last_heard.elapsed() > GONE
     }
 
     /// Adds what the probe saw to one window of the recording. `is_last` says that none follows it.
     pub fn amend(&mut self, window: &mut Batcher, is_last: bool) {
-        let Some(Connection { link, observer, covered_from_ns }) = &mut self.connection else {
+        let Some(Connection { socket, replayer, covered_from_ns }) = &mut self.connection else {
             return;
         };
-        link.read();
+        socket.read();
         let mut records = window.take_uncut();
         self.views.note(&records);
         let spans = records.spans.iter().map(|span| span.start_ns..span.end_ns);
         let times_ns = spans.reduce(|first, last| first.start..last.end);
-        let covered_ns = times_ns.clone().filter(|times_ns| link.covers(times_ns));
+        let covered_ns = times_ns.clone().filter(|times_ns| socket.covers(times_ns));
         if times_ns.is_none() && !is_last {
             *window = records.into();
             return;
@@ -124,19 +124,19 @@ impl<'a> Probe<'a> {
         let takeover = Takeover {
             times_ns: covered_from_ns.unwrap_or(0)
                 ..covered_ns.as_ref().map_or(0, |times| times.end),
-            allocations: self.counts,
+            allocations: self.counts_allocations,
         };
         if covered_ns.is_some() {
-            observer.take_over(&mut records, &takeover);
+            replayer.take_over(&mut records, &takeover);
         }
         *window = records.into();
         let until_ns = times_ns.filter(|_| !is_last).map_or(now_ns(), |times_ns| times_ns.end);
         let replayed =
-            observer.replay(&mut link.unread, until_ns, &takeover, &mut self.views, window);
+            replayer.replay(&mut socket.unread, until_ns, &takeover, &mut self.views, window);
         if replayed.is_err() {
             tracing::warn!("cannot understand the JVM's probe; connecting again");
         }
-        if replayed.is_err() || link.ended_ns.is_some_and(|ended_ns| ended_ns <= until_ns) {
+        if replayed.is_err() || socket.ended_ns.is_some_and(|ended_ns| ended_ns <= until_ns) {
             self.connection = None;
         }
     }

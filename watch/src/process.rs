@@ -42,7 +42,7 @@ impl Process {
 
     /// The path of one of its files in `/proc`.
     pub fn path(&self, name: &str) -> PathBuf {
-        within(&self.folder, name)
+        path_in(&self.folder, name)
     }
 
     pub fn read(&self, name: &str) -> io::Result<String> {
@@ -116,7 +116,7 @@ fn age(start_ticks: u64) -> Duration {
 }
 
 /// A path to something in an open folder.
-pub(crate) fn within(folder: &File, name: &str) -> PathBuf {
+pub(crate) fn path_in(folder: &File, name: &str) -> PathBuf {
     format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
 }
 

@@ -10,15 +10,15 @@ use heapgauge_jfr::{Position, Tail};
 use heapgauge_model::{TimedEvent, TimedKind};
 
 use crate::Options;
-use crate::budget::{Budget, Usage};
+use crate::allocation_budget::{AllocationBudget, Usage};
 use crate::cgroup::Cgroup;
-use crate::headroom::Limits;
+use crate::error::JvmError;
+use crate::file_headroom::{self, Disk};
+use crate::jfr_control::JfrControl;
 use crate::lease::{Controls, Lease, Sampling};
-use crate::process::within;
-use crate::recorder::Recorder;
-use crate::refusal::Refusal;
+use crate::memory_headroom::Limits;
+use crate::process::path_in;
 use crate::reserve::Reserve;
-use crate::room::{self, Disk};
 use crate::wait_budget::WaitBudget;
 
 /// How often memory and descriptors are checked.
@@ -48,7 +48,7 @@ pub(crate) struct Recording {
     lease: Lease,
     /// The tail reaches the repository through this.
     repository: File,
-    budget: Budget,
+    budget: AllocationBudget,
     wait_budget: WaitBudget,
     limits: Limits,
     headroom_due: Instant,
@@ -61,7 +61,7 @@ pub(crate) struct Recording {
 }
 
 /// A lease that has just been started.
-pub(crate) struct Started {
+pub(crate) struct StartedLease {
     pub lease: Lease,
     pub repository: File,
     pub limits: Limits,
@@ -73,9 +73,9 @@ pub(crate) struct Started {
 
 impl Recording {
     /// `resume` is where an earlier agent had come to, and when its recording ended.
-    pub fn new(started: Started, resume: Option<(Position, i64)>, options: &Options) -> Self {
-        let Started { lease, repository, limits, max_events, start_ns, took } = started;
-        let (folder, started_ns) = (within(&repository, ""), start_ns..now_ns());
+    pub fn new(started: StartedLease, resume: Option<(Position, i64)>, options: &Options) -> Self {
+        let StartedLease { lease, repository, limits, max_events, start_ns, took } = started;
+        let (folder, started_ns) = (path_in(&repository, ""), start_ns..now_ns());
         let mut tail = match resume {
             Some((position, until_ns)) => Tail::resume(folder, position, until_ns, started_ns),
             None => Tail::new(folder, started_ns),
@@ -89,7 +89,7 @@ impl Recording {
             max_events,
             lease,
             repository,
-            budget: Budget::new(max_events, rand::random(), now_ns()),
+            budget: AllocationBudget::new(max_events, rand::random(), now_ns()),
             wait_budget: WaitBudget::new(options.lock_threshold, now),
             limits,
             headroom_due: now,
@@ -117,26 +117,26 @@ impl Recording {
 
     pub fn follow_clock_step(&mut self) {
         self.tail.follow_clock_step(now_ns);
-        self.budget = Budget::new(self.max_events, rand::random(), now_ns());
+        self.budget = AllocationBudget::new(self.max_events, rand::random(), now_ns());
         self.lease.replace_soon();
         self.clock_stepped = Some(Instant::now());
     }
 
     /// Whether it may go on, judged without contacting the JVM. If so, for how long that is certain.
-    pub fn check(&mut self, recorder: &Recorder, cgroup: &Cgroup) -> Result<Duration, Refusal> {
-        let jvm = recorder.attach.jvm();
+    pub fn check(&mut self, jfr: &JfrControl, cgroup: &Cgroup) -> Result<Duration, JvmError> {
+        let jvm = jfr.attach.jvm();
         self.disk.check(&self.repository, false)?;
         if self.repository.metadata()?.nlink() == 0 {
-            return Err(Refusal::RecordingGone);
+            return Err(JvmError::RecordingGone);
         }
         if self.disk.safe_for() < RESERVE_WITHIN {
             self.reserve.hold(&self.repository, self.tail.chunk_file(), jvm.owner.0);
         }
-        if self.may_hang(recorder) && self.tail.volume().chunk_bytes > LAST_CHUNK_BYTES {
-            return Err(Refusal::ClockBehind);
+        if self.may_hang(jfr) && self.tail.volume().chunk_bytes > LAST_CHUNK_BYTES {
+            return Err(JvmError::ClockBehind);
         }
         if Instant::now() >= self.headroom_due {
-            room::check_descriptors(jvm.process, false)?;
+            file_headroom::check_descriptors(jvm.process, false)?;
             let headroom = self.limits.check(&self.tail, cgroup);
             self.failed_checks = if headroom.is_ok() { 0 } else { self.failed_checks + 1 };
             if self.failed_checks >= CHECKS_TO_FAIL {
@@ -149,12 +149,12 @@ impl Recording {
 
     /// Sends the commands that are due, and returns how long it is until the next may be.
     /// `wanted_ns` is the time up to which the events are needed.
-    pub fn steer(&mut self, recorder: &mut Recorder, wanted_ns: i64) -> Result<Duration, Refusal> {
-        if self.may_hang(recorder) {
+    pub fn steer(&mut self, jfr: &mut JfrControl, wanted_ns: i64) -> Result<Duration, JvmError> {
+        if self.may_hang(jfr) {
             return Ok(Duration::MAX);
         }
         if self.last_flush.1.elapsed() > QUIET {
-            self.check_still_there(recorder)?;
+            self.check_still_there(jfr)?;
         }
         let (volume, now_ns) = (self.tail.volume(), now_ns());
         let (sample, until_ns) =
@@ -165,9 +165,9 @@ impl Recording {
             true => Sampling::For(until),
             false => Sampling::Off,
         };
-        let (began, flushes) = (Instant::now(), recorder.flushes());
+        let (began, flushes) = (Instant::now(), jfr.flushes());
         let unread = self.tail.flushed_ns() < wanted_ns && now_ns > wanted_ns;
-        let mut controls = Controls { recorder, tail: &mut self.tail };
+        let mut controls = Controls { jfr, tail: &mut self.tail };
         self.lease.keep(
             &mut controls,
             sampling,
@@ -181,21 +181,21 @@ impl Recording {
     }
 
     /// A quiet repository may have been moved by `JFR.configure`, or our recording stopped.
-    fn check_still_there(&mut self, recorder: &mut Recorder) -> Result<(), Refusal> {
+    fn check_still_there(&mut self, jfr: &mut JfrControl) -> Result<(), JvmError> {
         let inode = |folder: &File| folder.metadata().map(|metadata| metadata.ino());
-        let there = self.lease.is_running(recorder)?
-            && inode(&recorder.repository()?)? == inode(&self.repository)?;
+        let there =
+            self.lease.is_running(jfr)? && inode(&jfr.repository()?)? == inode(&self.repository)?;
         self.last_flush.1 = Instant::now();
-        if there { Ok(()) } else { Err(Refusal::RecordingGone) }
+        if there { Ok(()) } else { Err(JvmError::RecordingGone) }
     }
 
     /// Stops our recordings, and reads the last of what they wrote.
-    pub fn stop(&mut self, recorder: &mut Recorder) -> Result<(), Refusal> {
-        if self.may_hang(recorder) && !self.lease.is_one_recording() {
-            return Err(Refusal::ClockBehind);
+    pub fn stop(&mut self, jfr: &mut JfrControl) -> Result<(), JvmError> {
+        if self.may_hang(jfr) && !self.lease.is_one_recording() {
+            return Err(JvmError::ClockBehind);
         }
         self.reserve.release_for_next_chunk();
-        let stopped = self.lease.stop(&mut Controls { recorder, tail: &mut self.tail });
+        let stopped = self.lease.stop(&mut Controls { jfr, tail: &mut self.tail });
         self.read();
         stopped
     }
@@ -210,9 +210,8 @@ impl Recording {
     }
 
     /// Whether the JVM can start only one more chunk for now. It needs that one to shut down.
-    fn may_hang(&self, recorder: &Recorder) -> bool {
+    fn may_hang(&self, jfr: &JfrControl) -> bool {
         let in_doubt = self.clock_stepped.is_some_and(|at| at.elapsed() < CLOCK_DOUBT);
-        recorder.waits_for_the_clock()
-            && (in_doubt || self.tail.jvm_clock_stopped_at_ns().is_some())
+        jfr.waits_for_the_clock() && (in_doubt || self.tail.jvm_clock_stopped_at_ns().is_some())
     }
 }

@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use heapgauge_jfr::is_finished_chunk;
 use rustix::fs::FallocateFlags;
 
-use crate::process::{reopen_for_writing, within};
+use crate::process::{path_in, reopen_for_writing};
 
 /// More than a JVM within its budget writes in a second.
 const HELD_BYTES: u64 = 4 << 20;
@@ -32,7 +32,7 @@ impl Reserve {
     /// Makes sure of the space. `chunk` is touched only if it belongs to the JVM's user, `owner`.
     pub fn hold(&mut self, folder: &File, chunk: Option<&File>, owner: u32) {
         if self.for_next_chunk.is_none() {
-            self.for_next_chunk = tempfile::tempfile_in(within(folder, "")).ok();
+            self.for_next_chunk = tempfile::tempfile_in(path_in(folder, "")).ok();
             self.for_next_chunk.iter().for_each(|file| allocate(file, 0));
         }
         let Some((chunk, Ok(metadata))) = chunk.map(|chunk| (chunk, chunk.metadata())) else {

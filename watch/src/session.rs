@@ -15,13 +15,13 @@ use heapgauge_model::{
 use crate::cgroup::Cgroup;
 use crate::clock::{Clocks, Step};
 use crate::dumps::Dumps;
+use crate::error::JvmError;
+use crate::jfr_control::{JfrControl, NAME_PREFIX};
 use crate::journal::Journal;
 use crate::jvm::Jvm;
 use crate::memory::Memory;
 use crate::probe::Probe;
-use crate::recorder::{NAME_PREFIX, Recorder};
 use crate::recording::Recording;
-use crate::refusal::Refusal;
 use crate::starter::Starter;
 use crate::trim::Trimmer;
 use crate::{Context, identity};
@@ -41,7 +41,7 @@ const RETRY: Duration = Duration::from_secs(2);
 pub(crate) struct Session<'a> {
     jvm: &'a Jvm<'a>,
     context: &'a Context<'a>,
-    recorder: Recorder<'a>,
+    jfr: JfrControl<'a>,
     starter: Starter,
     recording: Option<Recording>,
     probe: Probe<'a>,
@@ -52,7 +52,7 @@ pub(crate) struct Session<'a> {
     accounted_ns: Option<i64>,
     journal: Journal,
     /// Records that do not come from the recording, for the next batch.
-    own: Batcher,
+    extra_records: Batcher,
     window_end_ns: i64,
     cgroup: Cgroup,
     memory: Memory,
@@ -75,7 +75,7 @@ impl<'a> Session<'a> {
         Ok(Self {
             jvm,
             context,
-            recorder: Recorder::new(jvm),
+            jfr: JfrControl::new(jvm),
             starter: Starter::default(),
             recording: None,
             probe: Probe::new(jvm, context.options, accounted_ns),
@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
             obstacle: None,
             accounted_ns,
             journal,
-            own: Batcher::default(),
+            extra_records: Batcher::default(),
             window_end_ns: i64::MAX,
             memory: Memory::new(&cgroup),
             cgroup,
@@ -97,7 +97,7 @@ impl<'a> Session<'a> {
     }
 
     /// Another agent that turns out to be watching is waited out, for as long as `patience`.
-    pub fn run(mut self, patience: Duration) -> Result<(), Refusal> {
+    pub fn run(mut self, patience: Duration) -> Result<(), JvmError> {
         let (began, mut told) = (Instant::now(), false);
         loop {
             self.follow_clock();
@@ -107,11 +107,11 @@ impl<'a> Session<'a> {
                 return self.detach();
             }
             match self.start_recording() {
-                Err(refusal) if !self.has_sent && began.elapsed() > patience => {
-                    return Err(refusal);
+                Err(error) if !self.has_sent && began.elapsed() > patience => {
+                    return Err(error);
                 }
-                Err(refusal) if !std::mem::replace(&mut told, true) => {
-                    tracing::warn!("waiting: {refusal}")
+                Err(error) if !std::mem::replace(&mut told, true) => {
+                    tracing::warn!("waiting: {error}")
                 }
                 _ => {}
             }
@@ -141,24 +141,24 @@ impl<'a> Session<'a> {
     }
 
     /// Starts a recording if there is none and that is safe. Only another agent is an error.
-    fn start_recording(&mut self) -> Result<(), Refusal> {
+    fn start_recording(&mut self) -> Result<(), JvmError> {
         if self.recording.is_some() {
             return Ok(());
         }
-        let (began_ns, max_events) = (now_ns(), self.probe.leave_to_recorder());
-        let Self { starter, recorder, cgroup, .. } = self;
-        let attempt = starter.attempt(recorder, cgroup, self.context, max_events, self.resume);
+        let (began_ns, max_events) = (now_ns(), self.probe.budget_for_new_recording());
+        let Self { starter, jfr, cgroup, .. } = self;
+        let attempt = starter.attempt(jfr, cgroup, self.context, max_events, self.resume);
         let Some(attempt) = attempt else {
-            self.attaching &= self.recorder.attach.is_waiting();
+            self.attaching &= self.jfr.attach.is_waiting();
             return Ok(());
         };
         self.attaching |= self.starter.has_asked;
         match attempt {
             Ok(recording) => self.begin(recording),
-            Err(Refusal::AlreadyWatched) => return Err(Refusal::AlreadyWatched),
+            Err(JvmError::AlreadyWatched) => return Err(JvmError::AlreadyWatched),
             // A JVM that is ending refuses in all sorts of ways.
             Err(_) if self.jvm.process.wait(Duration::from_millis(50)) => {}
-            Err(refusal) => self.meet(&refusal, began_ns),
+            Err(error) => self.note_obstacle(&error, began_ns),
         }
         Ok(())
     }
@@ -170,24 +170,24 @@ impl<'a> Session<'a> {
         if self.resume.take().is_none() {
             self.account_until(recording.attach_event.start_ns);
         }
-        self.own.timed(recording.attach_event.clone());
+        self.extra_records.timed(recording.attach_event.clone());
         (self.obstacle, self.accounted_ns, self.retry_at) = (None, None, None);
         (self.recording, self.window_end_ns) = (Some(recording), now_ns() + FIRST_WINDOW_NS);
     }
 
     /// Notes that a refusal has kept us from recording since `time_ns`.
-    fn meet(&mut self, refusal: &Refusal, time_ns: i64) {
-        if refusal.obstacle().is_none_or(|obstacle| self.obstacle == Some(obstacle)) {
+    fn note_obstacle(&mut self, error: &JvmError, time_ns: i64) {
+        if error.obstacle().is_none_or(|obstacle| self.obstacle == Some(obstacle)) {
             return;
         }
         let instance = self.journal.instance();
         tracing::warn!(
             service = instance.service,
             instance = instance.id,
-            "sending counters only: {refusal}"
+            "sending counters only: {error}"
         );
         self.account_until(time_ns);
-        (self.obstacle, self.resume) = (refusal.obstacle(), None);
+        (self.obstacle, self.resume) = (error.obstacle(), None);
         self.accounted_ns = self.accounted_ns.or(Some(time_ns));
         self.window_end_ns = self.window_end_ns.min(now_ns() + FIRST_WINDOW_NS);
     }
@@ -200,11 +200,17 @@ impl<'a> Session<'a> {
         match self.obstacle {
             obstacle @ Some(_) => {
                 let unrecorded = Unrecorded::all();
-                self.own.span(Span { start_ns, end_ns, unrecorded, obstacle, ..Span::default() });
+                self.extra_records.span(Span {
+                    start_ns,
+                    end_ns,
+                    unrecorded,
+                    obstacle,
+                    ..Span::default()
+                });
             }
             None => {
                 let reason = LossReason::Unobserved;
-                self.own.loss(Loss { reason, start_ns, end_ns, events: 0, bytes: 0 });
+                self.extra_records.loss(Loss { reason, start_ns, end_ns, events: 0, bytes: 0 });
             }
         }
         self.accounted_ns = Some(end_ns);
@@ -217,14 +223,14 @@ impl<'a> Session<'a> {
             self.recording.as_mut().filter(|recording| recording.tail.shutdown_ns().is_none());
         let Some(recording) = running else { return POLL };
         let may_command = self.retry_at.is_none_or(|at| Instant::now() >= at);
-        let steered = match recording.check(&self.recorder, &self.cgroup) {
+        let steered = match recording.check(&self.jfr, &self.cgroup) {
             Ok(safe_for) if !may_command => return safe_for,
-            Ok(_) if self.probe.is_missed() => self.stop_recording(&Refusal::ProbeGone),
-            Ok(safe_for) => match recording.steer(&mut self.recorder, self.window_end_ns) {
-                Err(gone @ Refusal::RecordingGone) => self.stop_recording(&gone),
+            Ok(_) if self.probe.is_missed() => self.stop_recording(&JvmError::ProbeGone),
+            Ok(safe_for) => match recording.steer(&mut self.jfr, self.window_end_ns) {
+                Err(gone @ JvmError::RecordingGone) => self.stop_recording(&gone),
                 steered => steered.map(|until_next| until_next.min(safe_for)),
             },
-            Err(refusal) => self.stop_recording(&refusal),
+            Err(error) => self.stop_recording(&error),
         };
         match steered {
             Ok(pause) => {
@@ -233,19 +239,19 @@ impl<'a> Session<'a> {
                 }
                 pause
             }
-            Err(refusal) => {
+            Err(error) => {
                 let first = self.retry_at.replace(Instant::now() + RETRY).is_none();
                 if first && !self.jvm.process.wait(POLL) {
-                    tracing::warn!("{refusal}; still trying");
+                    tracing::warn!("{error}; still trying");
                 }
                 POLL
             }
         }
     }
 
-    fn stop_recording(&mut self, why: &Refusal) -> Result<Duration, Refusal> {
+    fn stop_recording(&mut self, why: &JvmError) -> Result<Duration, JvmError> {
         let Some(recording) = &mut self.recording else { return Ok(POLL) };
-        recording.stop(&mut self.recorder)?;
+        recording.stop(&mut self.jfr)?;
         // The JVM removes its repository as it shuts down.
         if recording.tail.shutdown_ns().is_some() {
             return Ok(POLL);
@@ -255,7 +261,7 @@ impl<'a> Session<'a> {
         let until_ns = until_ns.max(recording.attach_event.start_ns).min(now_ns());
         (self.recording, self.accounted_ns, self.retry_at) = (None, Some(until_ns), None);
         match why.obstacle() {
-            Some(_) => self.meet(why, until_ns),
+            Some(_) => self.note_obstacle(why, until_ns),
             None => tracing::warn!("{why}; starting another, and the time between counts as lost"),
         }
         self.send(windows);
@@ -263,12 +269,12 @@ impl<'a> Session<'a> {
     }
 
     fn trim(&mut self) {
-        let trim = self.may_ask().then(|| self.trimmer.trim_if_due(&mut self.recorder.attach));
+        let trim = self.may_ask().then(|| self.trimmer.trim_if_due(&mut self.jfr.attach));
         if let Some(trim) = trim.flatten() {
             let change =
                 trim.memory.map(|memory| memory.before_bytes.saturating_sub(memory.after_bytes));
             self.memory.trimmed_bytes += change.unwrap_or(0);
-            self.own.timed(trim);
+            self.extra_records.timed(trim);
         }
     }
 
@@ -276,7 +282,8 @@ impl<'a> Session<'a> {
     fn dump_threads(&mut self) {
         let is_allowed = self.context.options.thread_dumps && self.may_ask();
         if let Some(recording) = self.recording.as_mut().filter(|_| is_allowed)
-            && let Some(time_ns) = self.dumps.take_if_due(&mut self.recorder.attach, &mut self.own)
+            && let Some(time_ns) =
+                self.dumps.take_if_due(&mut self.jfr.attach, &mut self.extra_records)
         {
             recording.tail.expect_own_safepoints(time_ns.start, time_ns.end);
         }
@@ -286,7 +293,7 @@ impl<'a> Session<'a> {
     fn may_ask(&self) -> bool {
         match &self.recording {
             Some(recording) => recording.tail.shutdown_ns().is_none() && self.retry_at.is_none(),
-            None => self.recorder.attach.answers(),
+            None => self.jfr.attach.last_was_answered(),
         }
     }
 
@@ -306,7 +313,13 @@ impl<'a> Session<'a> {
         self.account_until(now_ns());
         let (may_ask, tail) =
             (self.may_ask(), self.recording.as_ref().map(|recording| &recording.tail));
-        self.memory.record(&mut self.recorder.attach, may_ask, tail, &self.cgroup, &mut self.own);
+        self.memory.record(
+            &mut self.jfr.attach,
+            may_ask,
+            tail,
+            &self.cgroup,
+            &mut self.extra_records,
+        );
         self.send(windows.unwrap_or_default());
         self.window_end_ns = slice_start(end_ns.max(now_ns() - wait_ns)) + SLICE_NS;
     }
@@ -316,7 +329,7 @@ impl<'a> Session<'a> {
         windows.iter_mut().for_each(|window| self.probe.amend(window, false));
         self.probe
             .amend(&mut last, self.recording.is_none() || self.journal.instance().end.is_some());
-        let Records { spans, losses, timed, readings, .. } = self.own.take_uncut();
+        let Records { spans, losses, timed, readings, .. } = self.extra_records.take_uncut();
         spans.into_iter().for_each(|span| last.span(span));
         losses.into_iter().for_each(|loss| last.loss(loss));
         timed.into_iter().for_each(|event| last.timed(event));
@@ -324,7 +337,7 @@ impl<'a> Session<'a> {
         windows.push(last);
         let collector = self.recording.as_ref().and_then(|recording| recording.tail.collector());
         for (name, value) in
-            [("collector", collector), ("jvm_version", self.recorder.version.as_deref())]
+            [("collector", collector), ("jvm_version", self.jfr.version.as_deref())]
         {
             if let Some(value) = value {
                 self.journal.instance().labels.entry(name.into()).or_insert_with(|| value.into());
@@ -344,22 +357,22 @@ impl<'a> Session<'a> {
         self.has_sent = true;
     }
 
-    fn detach(mut self) -> Result<(), Refusal> {
+    fn detach(mut self) -> Result<(), JvmError> {
         if let Some(recording) = &mut self.recording
-            && let Err(refusal) = recording.stop(&mut self.recorder)
+            && let Err(error) = recording.stop(&mut self.jfr)
         {
             if self.jvm.process.wait(POLL) {
                 return self.end();
             }
-            tracing::warn!("{refusal}; our recordings will end by themselves");
+            tracing::warn!("{error}; our recordings will end by themselves");
         }
         self.finish(EndReason::Detached);
         Ok(())
     }
 
-    fn end(mut self) -> Result<(), Refusal> {
-        let cause = self.memory.cause_of_end(self.jvm, &self.cgroup, &mut self.own);
-        self.cgroup.record(now_ns(), &mut self.own);
+    fn end(mut self) -> Result<(), JvmError> {
+        let cause = self.memory.cause_of_end(self.jvm, &self.cgroup, &mut self.extra_records);
+        self.cgroup.record(now_ns(), &mut self.extra_records);
         self.recording.iter_mut().for_each(Recording::read);
         let tail = self.recording.as_ref().map(|recording| &recording.tail);
         let is_orderly = tail.and_then(|tail| tail.shutdown_ns()).is_some();
@@ -370,15 +383,15 @@ impl<'a> Session<'a> {
         };
         // A JVM that is killed leaves its chunks, and a crash loop would fill its disk with ours.
         tail.inspect(|tail| tail.delete_chunks_if_all_from(NAME_PREFIX));
-        self.probe.tidy();
+        self.probe.remove_socket();
         self.finish(reason);
         self.journal.remove();
         match reason {
             // A program can simply be short, and then it is recorded to its end.
             _ if is_orderly => Ok(()),
-            _ if self.attaching => Err(Refusal::EndedWhileAttaching),
+            _ if self.attaching => Err(JvmError::EndedWhileAttaching),
             _ if self.has_sent => Ok(()),
-            _ => Err(Refusal::Ended),
+            _ => Err(JvmError::Ended),
         }
     }
 

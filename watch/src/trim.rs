@@ -6,8 +6,8 @@ use heapgauge_delivery::now_ns;
 use heapgauge_model::{MemoryChange, TimedEvent, TimedKind};
 
 use crate::attach::Attach;
+use crate::jfr_control::TIMEOUT;
 use crate::process::{Process, kib_to_bytes};
-use crate::recorder::TIMEOUT;
 
 /// A trim that releases less has returned nothing to speak of.
 const WORTHWHILE_BYTES: u64 = 1 << 20;

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use crate::recorder::TIMEOUT;
+use crate::jfr_control::TIMEOUT;
 
 /// When the current turn began.
 #[derive(Default)]

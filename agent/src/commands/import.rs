@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use clap::Args;
 use heapgauge_delivery::{Agent, Stop};
-use heapgauge_intake::{Contents, Found, Input, Intake, Progress, Source};
+use heapgauge_intake::{Contents, Found, Importable, Input, Intake, Progress};
 use heapgauge_model::Instance;
 use heapgauge_terminal::{moment, printable};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
@@ -51,7 +51,7 @@ pub fn run(flags: &ImportFlags, stop: &Stop) -> anyhow::Result<()> {
     let (mut failed, mut fatal) = (0, None);
     intake.read(flags.files.iter().cloned().map(Input::Path), |found| {
         let (path, result) = match found {
-            Found::Source(source) => (source.path.clone(), importer.import(source)),
+            Found::Source(importable) => (importable.path.clone(), importer.import(importable)),
             Found::Failed(path, error) => (path, Err(error.into())),
             Found::Skipped(path, what) => {
                 bar.suspend(|| eprintln!("skipped {}: {what}", printable(&path)));
@@ -90,12 +90,13 @@ struct Importer<'a> {
 }
 
 impl Importer<'_> {
-    fn import(&self, source: Source) -> anyhow::Result<()> {
-        let service = self.flags.identity.service.as_deref().unwrap_or(source.stem()).to_owned();
+    fn import(&self, importable: Importable) -> anyhow::Result<()> {
+        let service =
+            self.flags.identity.service.as_deref().unwrap_or(importable.stem()).to_owned();
         Instance::validate_service(&service)
             .context("the file's name will not do; pass --service")?;
-        let (path, log_files) = (printable(&source.path), source.log_files());
-        let (mut import, mut chunks) = (source.import(service.clone(), self.labels.clone()), 0);
+        let (path, log_files) = (printable(&importable.path), importable.log_files());
+        let (mut import, mut chunks) = (importable.import(service.clone(), self.labels.clone()), 0);
         let result =
             import.by_ref().take_while(|_| !self.stop.is_requested()).try_for_each(|batches| {
                 for batch in batches? {

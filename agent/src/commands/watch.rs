@@ -7,7 +7,7 @@ use clap::{ArgGroup, Args};
 use heapgauge_delivery::Stop;
 use heapgauge_model::Instance;
 use heapgauge_terminal::{Table, bad_usage, values};
-use heapgauge_watch::{self as watch, Listed, Options};
+use heapgauge_watch::{self as watch, ListedJvm, Options};
 use regex::Regex;
 use serde_json::json;
 
@@ -104,14 +104,14 @@ pub fn run(flags: &WatchFlags, stop: &Stop) -> anyhow::Result<()> {
 pub fn list(flags: &JvmsFlags) -> anyhow::Result<()> {
     let (jvms, mut out) = (watch::list(), io::stdout().lock());
     if flags.json {
-        let row = |Listed { pid, main, version, obstacle, .. }: &Listed| {
+        let row = |ListedJvm { pid, main, version, obstacle, .. }: &ListedJvm| {
             let watchable = obstacle.is_none();
             json!({"pid": pid, "main": main, "version": version, "watchable": watchable, "obstacle": obstacle})
         };
         return Ok(writeln!(out, "{}", json!({"jvms": jvms.iter().map(row).collect::<Vec<_>>()}))?);
     }
     let mut table = Table::new(["PID", "VERSION", "MAIN", "WATCHABLE"], [0]);
-    for Listed { pid, main, version, obstacle, has_counters, .. } in jvms {
+    for ListedJvm { pid, main, version, obstacle, has_counters, .. } in jvms {
         let [version, main] = [version, main].map(|text| text.unwrap_or_else(|| "-".into()));
         let extent = if has_counters { "counters only" } else { "no" };
         let verdict = obstacle.map_or("yes".into(), |obstacle| format!("{extent}: {obstacle}"));

@@ -11,14 +11,14 @@ use sha2::{Digest, Sha256};
 use super::Section;
 
 /// The report on one service.
-pub struct Part {
+pub struct ServiceReport {
     pub heading: String,
     pub sections: Vec<Section>,
     /// The answers that its flame graph and timeline are drawn from. They come after the first section.
     pub charts: Option<Value>,
 }
 
-pub fn render(parts: &[Part]) -> String {
+pub fn render(reports: &[ServiceReport]) -> String {
     let script_hash = BASE64_STANDARD.encode(Sha256::digest(REPORT_SCRIPT));
     let policy =
         format!("default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'");
@@ -35,7 +35,7 @@ pub fn render(parts: &[Part]) -> String {
                 style { (PreEscaped(REPORT_STYLE)) (PreEscaped(include_str!("report.css"))) }
             }
             body {
-                @for Part { heading, sections, charts } in parts {
+                @for ServiceReport { heading, sections, charts } in reports {
                     h1 { (heading) }
                     @for each in sections.iter().take(1) { (section(each)) }
                     @if let Some(charts) = charts { div.charts { script type="application/json" { (data(charts)) } } }
@@ -102,7 +102,7 @@ mod tests {
             notes: vec![text()],
             warnings: vec![text()],
         };
-        let page = render(&[Part {
+        let page = render(&[ServiceReport {
             heading: text(),
             sections: vec![section],
             charts: Some(text().into()),

@@ -16,15 +16,15 @@ pub fn show(sections: &[Section]) -> anyhow::Result<()> {
     let colour =
         io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let rendered: Vec<_> =
-        sections.iter().map(|section| Text { colour }.section(section)).collect();
+        sections.iter().map(|section| Painter { colour }.section(section)).collect();
     super::print(rendered.join("\n"))
 }
 
-struct Text {
+struct Painter {
     colour: bool,
 }
 
-impl Text {
+impl Painter {
     fn section(&self, section: &Section) -> String {
         let mut lines = vec![self.paint(BOLD, &section.title)];
         lines.extend(section.table.iter().map(|table| table.to_string().trim_end().to_owned()));
@@ -74,7 +74,7 @@ mod tests {
         let section =
             Section { title: "Sites\u{9b}".into(), table: Some(table), ..Section::default() };
         assert_eq!(
-            Text { colour: false }.section(&section),
+            Painter { colour: false }.section(&section),
             "Sites\\u{9b}\n N  NAME            NOTE\n 1  日本語          wide\n20  \\u{1b}[2J\\u{a}\n21  total\n"
         );
     }

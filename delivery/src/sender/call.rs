@@ -22,11 +22,11 @@ use tonic_prost::ProstDecoder;
 use tower::ServiceExt;
 
 use crate::now_ns;
-use crate::spool::Packed;
+use crate::spool::CompressedBatch;
 
 /// One gRPC message. zstd reads frames that follow each other as one text, so a small frame with the
 /// request's other fields goes before the batch's own.
-pub(super) fn message(ticket: u64, batch: &Packed) -> Vec<u8> {
+pub(super) fn message(ticket: u64, batch: &CompressedBatch) -> Vec<u8> {
     let mut fields = SendRequest { ticket, batch: None, sent_ns: now_ns() }.encode_to_vec();
     encode_key(BATCH_FIELD, WireType::LengthDelimited, &mut fields);
     encode_varint(batch.length as u64, &mut fields);

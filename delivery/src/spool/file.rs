@@ -31,12 +31,12 @@ const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 const LARGEST_BATCH: usize = limits::BATCH_BYTES - 32;
 
 /// A batch as the bytes of its file. Making one is the slow part of spooling, and needs no lock.
-pub(crate) struct Prepared {
+pub(crate) struct SpoolFile {
     pub(super) bytes: Vec<u8>,
     pub(super) notice: Option<Notice>,
 }
 
-impl Prepared {
+impl SpoolFile {
     pub(crate) fn new(batch: &Batch) -> Self {
         let notice = Notice::for_batch(batch);
         let head = notice.as_ref().map_or_else(|| write_head(&[]), write_notice);
@@ -47,13 +47,13 @@ impl Prepared {
 
 /// An encoded batch in a zstd frame. It is sent as it is, so it is encoded and compressed only once.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Packed {
+pub(crate) struct CompressedBatch {
     /// Its length once expanded.
     pub length: usize,
     pub frame: Vec<u8>,
 }
 
-impl Packed {
+impl CompressedBatch {
     pub(super) fn new(batch: &v1::Batch) -> Self {
         let body = batch.encode_to_vec();
         let frame = compress_onto(Vec::new(), &body).expect("writing to memory does not fail");
@@ -99,12 +99,12 @@ pub(super) fn read_notice(file: &[u8]) -> io::Result<Option<Notice>> {
 }
 
 /// The batch in a file, once it is found to be whole, or `None` if the file is a notice alone.
-pub(super) fn read_batch(file: &[u8]) -> io::Result<Option<Packed>> {
+pub(super) fn read_batch(file: &[u8]) -> io::Result<Option<CompressedBatch>> {
     let (notice, compressed) = split(file)?;
     if compressed.is_empty() && !notice.is_empty() {
         return Ok(None);
     }
-    Packed::checked(compressed).map(Some)
+    CompressedBatch::checked(compressed).map(Some)
 }
 
 /// Repairs the part of a file before its batch, if that part is damaged and the batch is still whole.
@@ -131,7 +131,7 @@ fn with_our_version(file: &[u8]) -> Option<Vec<u8>> {
 
 fn with_new_head(file: &[u8]) -> Option<Vec<u8>> {
     let start = file.windows(ZSTD_MAGIC.len()).position(|bytes| bytes == ZSTD_MAGIC)?;
-    Some(Prepared::new(&Packed::checked(&file[start..]).ok()?.unpack()?).bytes)
+    Some(SpoolFile::new(&CompressedBatch::checked(&file[start..]).ok()?.unpack()?).bytes)
 }
 
 /// The notice and the compressed batch.
@@ -168,7 +168,7 @@ pub fn fuzz_spool_file(bytes: &[u8]) {
             read_notice(&write_notice(notice.append(copy))).expect("a notice can be read again");
         }
         if let Some(batch) = read_batch(file).ok().flatten().and_then(|batch| batch.unpack()) {
-            read_batch(&Prepared::new(&batch).bytes).expect("a valid batch can be spooled");
+            read_batch(&SpoolFile::new(&batch).bytes).expect("a valid batch can be spooled");
         }
     }
 }

@@ -30,14 +30,14 @@ fn batch(origin: Origin, sequence: u32) -> Batch {
 fn spool_with(origin: Origin, count: u32, limit: u64) -> (TempDir, Spool) {
     let root = tempdir().unwrap();
     let mut spool = Spool::open(root.path(), limit).unwrap();
-    (0..count).for_each(|sequence| spool.push_evicting(Prepared::new(&batch(origin, sequence))));
+    (0..count).for_each(|sequence| spool.push_evicting(SpoolFile::new(&batch(origin, sequence))));
     (root, spool)
 }
 
 /// Acknowledges everything, and returns it in the order that it was sent.
 fn drain(spool: &mut Spool) -> Vec<Batch> {
     std::iter::from_fn(|| {
-        let (key, batch) = spool.lease_newest()?;
+        let (key, batch) = spool.check_out_newest()?;
         spool.stored(key);
         Some(batch.unpack().unwrap())
     })
@@ -84,7 +84,7 @@ fn a_lost_batch_leaves_a_gap_of_its_own_slice_however_long_its_waits() {
         ..Records::default()
     };
     let mut spool = Spool::open(root.path(), FILE).unwrap();
-    [lost, batch(LIVE, 1)].iter().for_each(|batch| spool.push_evicting(Prepared::new(batch)));
+    [lost, batch(LIVE, 1)].iter().for_each(|batch| spool.push_evicting(SpoolFile::new(batch)));
     let loss = drain(&mut spool)[1].records.losses[0];
     assert_eq!((loss.start_ns, loss.end_ns), (start_ns, end_ns));
 }
@@ -98,7 +98,7 @@ fn an_evicted_batch_from_a_recording_leaves_no_notice() {
 #[test]
 fn a_refused_batch_is_set_aside_and_reported_as_lost() {
     let (root, mut spool) = spool_with(LIVE, 2, u64::MAX);
-    let (key, _) = spool.lease_newest().unwrap();
+    let (key, _) = spool.check_out_newest().unwrap();
     spool.refused(key, "no");
     let sent = drain(&mut spool);
     assert_eq!(names(&sent), [(0, 0), (1, 1)]);
@@ -129,7 +129,7 @@ fn a_whole_batch_behind_a_damaged_head_is_sent_or_counted() {
         bytes[at] ^= 0x55;
         fs::write(file, bytes).unwrap();
     }
-    spool.push_evicting(Prepared::new(&batch(LIVE, 3)));
+    spool.push_evicting(SpoolFile::new(&batch(LIVE, 3)));
     let sent = drain(&mut spool);
     assert_eq!(sent[..3], [3, 2, 1].map(|sequence| batch(LIVE, sequence)));
     assert_eq!(names(&sent[3..]), [(0, 1)]);
@@ -173,10 +173,10 @@ fn a_file_that_cannot_be_read_for_now_is_not_evicted_uncounted() {
     let (oldest, away) = (files(root.path().join("0")).remove(0), root.path().join("away"));
     fs::rename(&oldest, &away).unwrap();
     fs::create_dir(&oldest).unwrap();
-    spool.push_evicting(Prepared::new(&batch(LIVE, 2)));
+    spool.push_evicting(SpoolFile::new(&batch(LIVE, 2)));
     fs::remove_dir(&oldest).unwrap();
     fs::rename(away, oldest).unwrap();
-    spool.release_leases();
+    spool.check_in_all();
     assert_eq!(names(&drain(&mut spool)), [(2, 0), (0, 0), (1, 1)]);
 }
 
@@ -193,7 +193,7 @@ fn a_file_that_cannot_be_read_for_now_or_by_this_release_is_kept() {
 
     fs::remove_dir(&files[2]).unwrap();
     fs::write(&files[2], locked).unwrap();
-    spool.release_leases();
+    spool.check_in_all();
     assert_eq!(names(&drain(&mut spool)), [(2, 0)]);
     assert_eq!((spool.len(), spool.tally().lost), (1, 0));
 }
@@ -202,7 +202,7 @@ fn a_file_that_cannot_be_read_for_now_or_by_this_release_is_kept() {
 fn a_batch_that_cannot_be_written_is_still_reported() {
     let (root, mut spool) = spool_with(LIVE, 0, u64::MAX);
     fs::rename(root.path().join("0"), root.path().join("away")).unwrap();
-    (0..2).for_each(|sequence| spool.push_evicting(Prepared::new(&batch(LIVE, sequence))));
+    (0..2).for_each(|sequence| spool.push_evicting(SpoolFile::new(&batch(LIVE, sequence))));
     assert_eq!(names(&drain(&mut spool)), [(0, 2)]);
 }
 
@@ -220,7 +220,7 @@ fn a_file_that_a_killed_agent_had_half_written_is_removed() {
 fn a_spool_that_is_deleted_while_in_use_starts_again() {
     let (root, mut spool) = spool_with(LIVE, 1, u64::MAX);
     fs::remove_dir_all(root.path()).unwrap();
-    spool.push_evicting(Prepared::new(&batch(LIVE, 1)));
+    spool.push_evicting(SpoolFile::new(&batch(LIVE, 1)));
     assert_eq!(names(&drain(&mut spool)), [(1, 0)]);
     assert_eq!(spool.tally().lost, 1);
 }
@@ -230,7 +230,7 @@ fn agents_share_a_folder_and_the_next_one_takes_over_what_they_leave() {
     let (root, first) = spool_with(LIVE, 1, u64::MAX);
     let mut second = Spool::open(root.path(), u64::MAX).unwrap();
     assert_eq!(second.len(), 0);
-    second.push_evicting(Prepared::new(&batch(LIVE, 1)));
+    second.push_evicting(SpoolFile::new(&batch(LIVE, 1)));
     drop((first, second));
     assert_eq!(names(&drain(&mut Spool::open(root.path(), u64::MAX).unwrap())), [(1, 0), (0, 0)]);
 }
@@ -246,7 +246,7 @@ fn the_first_released_format_still_reads() {
 
 #[test]
 fn no_single_damaged_byte_changes_a_batch_unnoticed() {
-    let clean = Prepared::new(&batch(LIVE, 5)).bytes;
+    let clean = SpoolFile::new(&batch(LIVE, 5)).bytes;
     for index in 0..clean.len() {
         let mut damaged = clean.clone();
         damaged[index] ^= 0x41;
@@ -260,7 +260,7 @@ fn no_single_damaged_byte_changes_a_batch_unnoticed() {
 #[derive(Clone, Copy, Debug)]
 enum Step {
     Push,
-    Lease,
+    CheckOut,
     Acknowledge,
     Refuse,
     Disconnect,
@@ -273,8 +273,8 @@ fn step() -> impl Strategy<Value = Step> {
         Push,
         Push,
         Push,
-        Lease,
-        Lease,
+        CheckOut,
+        CheckOut,
         Acknowledge,
         Refuse,
         Disconnect,
@@ -288,33 +288,33 @@ proptest! {
     #[test]
     fn every_batch_is_delivered_or_reported_lost_once(steps in prop::collection::vec(step(), 0..40)) {
         let (root, mut spool) = spool_with(LIVE, 0, 3 * FILE);
-        let (mut pushed, mut leased, mut answered) = (0, Vec::new(), Vec::new());
+        let (mut pushed, mut checked_out, mut answered) = (0, Vec::new(), Vec::new());
         for step in steps {
             match step {
                 Step::Push => {
-                    spool.push_evicting(Prepared::new(&batch(LIVE, pushed)));
+                    spool.push_evicting(SpoolFile::new(&batch(LIVE, pushed)));
                     pushed += 1;
                 }
-                Step::Lease => leased.extend(spool.lease_newest()),
-                Step::Acknowledge => if let Some((key, batch)) = leased.pop() {
+                Step::CheckOut => checked_out.extend(spool.check_out_newest()),
+                Step::Acknowledge => if let Some((key, batch)) = checked_out.pop() {
                     spool.stored(key);
                     answered.push(batch.unpack().unwrap());
                 },
-                Step::Refuse => if let Some((key, _)) = leased.pop_if(|(_, b)| b.unpack().unwrap().name.lost == 0) {
+                Step::Refuse => if let Some((key, _)) = checked_out.pop_if(|(_, b)| b.unpack().unwrap().name.lost == 0) {
                     spool.refused(key, "no");
                 },
                 Step::Disconnect => {
-                    leased.clear();
-                    spool.release_leases();
+                    checked_out.clear();
+                    spool.check_in_all();
                 }
                 Step::Restart => {
-                    leased.clear();
+                    checked_out.clear();
                     drop(spool);
                     spool = Spool::open(root.path(), 3 * FILE).unwrap();
                 }
             }
         }
-        spool.release_leases();
+        spool.check_in_all();
         answered.extend(drain(&mut spool));
         let ranges = names(&answered).into_iter().map(|(first, lost)| first..first + lost.max(1));
         let mut sequences: Vec<u32> = ranges.flatten().collect();
@@ -328,15 +328,15 @@ proptest! {
 fn batches_that_wait_for_a_newer_server_hold_up_no_others_and_keep_to_the_limit() {
     let (_root, mut spool) = spool_with(LIVE, 0, 3 * FILE);
     let turn_away = |spool: &mut Spool| {
-        let (key, batch) = spool.lease_newest().unwrap();
+        let (key, batch) = spool.check_out_newest().unwrap();
         spool.unsupported(key);
         batch.unpack().unwrap().name.sequence
     };
     for sequence in 0..3 {
-        spool.push_evicting(Prepared::new(&batch(LIVE, sequence)));
+        spool.push_evicting(SpoolFile::new(&batch(LIVE, sequence)));
         turn_away(&mut spool);
     }
-    spool.push_evicting(Prepared::new(&batch(LIVE, 3)));
+    spool.push_evicting(SpoolFile::new(&batch(LIVE, 3)));
     assert_eq!(names(&drain(&mut spool)), [(3, 0), (0, 1)]);
 
     let retried = [(); 3].map(|()| {

@@ -7,24 +7,24 @@ use jiff::tz::TimeZone;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::{Found, Item, Walk};
+use super::{Found, PendingFile, Walk};
 use crate::Error;
 use crate::budget::{MOST_FILES, PastLimit};
 use crate::names::file_name;
 
 impl Walk<'_> {
-    pub(super) fn tar(&mut self, archive: &Item, bytes: impl Read) -> Result<(), Error> {
+    pub(super) fn tar(&mut self, archive: &PendingFile, bytes: impl Read) -> Result<(), Error> {
         for entry in tar::Archive::new(bytes).entries()? {
             let entry = entry?;
             self.budget.count_file()?;
             // A sparse file's holes are made up as it is read, and can be of any size.
-            let (kind, seconds) = (entry.header().entry_type(), entry.header().mtime().ok());
-            if kind.is_file() || kind.is_gnu_sparse() {
+            let (entry_type, seconds) = (entry.header().entry_type(), entry.header().mtime().ok());
+            if entry_type.is_file() || entry_type.is_gnu_sparse() {
                 let modified_ns = seconds
                     .and_then(|seconds| i64::try_from(seconds).ok()?.checked_mul(1_000_000_000));
                 let member =
                     archive.member(&String::from_utf8_lossy(&entry.path_bytes()), modified_ns);
-                self.member(&member, Ok(entry), kind.is_gnu_sparse())?;
+                self.member(&member, Ok(entry), entry_type.is_gnu_sparse())?;
             }
             if self.is_stopped {
                 break;
@@ -33,7 +33,11 @@ impl Walk<'_> {
         Ok(())
     }
 
-    pub(super) fn zip(&mut self, archive: &Item, bytes: impl Read + Seek) -> Result<(), Error> {
+    pub(super) fn zip(
+        &mut self,
+        archive: &PendingFile,
+        bytes: impl Read + Seek,
+    ) -> Result<(), Error> {
         let damaged =
             |cause| io::Error::other(format!("the zip archive is damaged or cut short ({cause})"));
         let mut zip = ZipArchive::new(io::BufReader::new(bytes)).map_err(damaged)?;
@@ -61,7 +65,7 @@ impl Walk<'_> {
     /// A damaged file does not keep the others from being read. Passing a limit does.
     fn member(
         &mut self,
-        item: &Item,
+        item: &PendingFile,
         bytes: io::Result<impl Read>,
         expands: bool,
     ) -> Result<(), Error> {
@@ -79,7 +83,7 @@ impl Walk<'_> {
     }
 }
 
-impl Item {
+impl PendingFile {
     fn member(&self, name: &str, modified_ns: Option<i64>) -> Self {
         let name = name.trim_start_matches("./");
         let name = &name[name.ceil_char_boundary(name.len().saturating_sub(1024))..];

@@ -60,9 +60,9 @@ pub(super) fn between(field: &str, value: f64, low: f64, high: f64) -> Checked<f
     Err(format!("{field} is {value:?}, which is not between {low:?} and {high:?}"))
 }
 
-pub(super) fn entry<T: Clone>(field: &str, table: &[T], index: u32) -> Checked<T> {
-    let entry = table.get(index as usize).cloned();
-    entry.ok_or_else(|| format!("{field} refers to entry {index} of a table of {}", table.len()))
+pub(super) fn entry<T: Clone>(field: &str, list: &[T], index: u32) -> Checked<T> {
+    let entry = list.get(index as usize).cloned();
+    entry.ok_or_else(|| format!("{field} refers to entry {index} of a table of {}", list.len()))
 }
 
 /// Converts every item of a repeated field, and names the one that fails.

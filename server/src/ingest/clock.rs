@@ -5,11 +5,11 @@ const TOLERANCE_S: i64 = 10;
 
 /// What one stream has shown of its agent's clock.
 #[derive(Default)]
-pub(super) struct Clock {
+pub(super) struct AgentClock {
     ahead_s: i64,
 }
 
-impl Clock {
+impl AgentClock {
     pub(super) fn compare(&mut self, sent_ns: i64, arrived_ns: i64) {
         let [sent_s, arrived_s] = [sent_ns, arrived_ns].map(|ns| ns / 1_000_000_000);
         self.ahead_s = if sent_ns == 0 { 0 } else { sent_s - arrived_s };

@@ -36,7 +36,7 @@ const TURNS: usize = 8;
 const TRANSFER_TIME: Duration = Duration::from_secs(30);
 
 /// A message that had to be awaited for this long was not lying in a buffer.
-const AWAITED: Duration = Duration::from_millis(100);
+const SHORTEST_REAL_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(super) struct Gate {
@@ -91,7 +91,7 @@ impl Messages {
         if arrived == 0 {
             return Ok(None);
         }
-        let fresh = std::mem::take(&mut self.first) || asked.elapsed() >= AWAITED;
+        let fresh = std::mem::take(&mut self.first) || asked.elapsed() >= SHORTEST_REAL_WAIT;
         let arrived_ns = fresh.then(now_ns);
         self.stream.read_exact(&mut prefix[arrived..]).await?;
         let Prefix { is_compressed, length } = Prefix::from_bytes(prefix);

@@ -10,11 +10,11 @@ use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, Fi
 const OPEN_ENUMS: [&str; 4] = ["EndReason", "Estimator", "LossReason", "Obstacle"];
 
 /// What a request may hold, from the protocol's own descriptors.
-pub(super) struct Schema(Shape);
+pub(super) struct Schema(Expected);
 
-enum Shape {
+enum Expected {
     /// The name, and the shape of each field, by its number.
-    Message(String, Vec<Option<Shape>>),
+    Message(String, Vec<Option<Expected>>),
     Enum(String, Vec<i32>),
     Flags(String, u32),
     Plain,
@@ -41,14 +41,14 @@ impl Schema {
     }
 }
 
-impl Shape {
+impl Expected {
     /// No message of the protocol holds itself, so the input cannot make this recurse deeply.
     fn first_unknown(&self, content: &[u8]) -> Option<String> {
         match self {
             Self::Message(name, known) => fields(content).find_map(|(tag, content)| {
                 match known.get(tag as usize).and_then(Option::as_ref) {
                     Some(Self::Plain) => None,
-                    Some(shape) => shape.first_unknown(content),
+                    Some(expected) => expected.first_unknown(content),
                     None => Some(format!("field {tag} of {name}")),
                 }
             }),
@@ -71,31 +71,32 @@ struct Types<'a> {
 }
 
 impl Types<'_> {
-    fn named(&self, name: &str) -> Shape {
+    fn named(&self, name: &str) -> Expected {
         if let Some(message) = self.messages.iter().find(|message| message.name() == name) {
             let numbered = |number| message.field.iter().find(|field| field.number() == number);
             let last = message.field.iter().map(|field| field.number()).max().unwrap_or(0);
-            let shape = |number| numbered(number).map(|field| self.of_field(name, field));
-            return Shape::Message(name.into(), (0..=last).map(shape).collect());
+            let expected = |number| numbered(number).map(|field| self.of_field(name, field));
+            return Expected::Message(name.into(), (0..=last).map(expected).collect());
         }
         match self.enums.iter().find(|each| each.name() == name && !OPEN_ENUMS.contains(&name)) {
             Some(each) => {
-                Shape::Enum(name.into(), each.value.iter().map(|value| value.number()).collect())
+                Expected::Enum(name.into(), each.value.iter().map(|value| value.number()).collect())
             }
-            None => Shape::Plain,
+            None => Expected::Plain,
         }
     }
 
-    fn of_field(&self, message: &str, field: &FieldDescriptorProto) -> Shape {
+    fn of_field(&self, message: &str, field: &FieldDescriptorProto) -> Expected {
         let name = format!("{message}.{}", field.name());
         let type_name = field.type_name().rsplit('.').next().unwrap_or_default();
         let timed = |family| TimedKind::of(family).map(|kind| kind.row().number.into());
         // An event whose kind is 0 is malformed, which decoding will say.
-        let kinds = |numbers: Vec<i32>| Shape::Enum(type_name.into(), [numbers, vec![0]].concat());
+        let kinds =
+            |numbers: Vec<i32>| Expected::Enum(type_name.into(), [numbers, vec![0]].concat());
         match &*name {
-            "Allocation.trust" => Shape::Flags(name, Trust::all().bits()),
-            "Span.unrecorded" => Shape::Flags(name, Unrecorded::all().bits()),
-            "Span.also_recorded" => Shape::Flags(name, Kind::listed_bits()),
+            "Allocation.trust" => Expected::Flags(name, Trust::all().bits()),
+            "Span.unrecorded" => Expected::Flags(name, Unrecorded::all().bits()),
+            "Span.also_recorded" => Expected::Flags(name, Kind::listed_bits()),
             "Allocation.kind" => {
                 kinds(ProfileKind::ALL.iter().map(|kind| kind.row().number.into()).collect())
             }
@@ -109,8 +110,8 @@ impl Types<'_> {
 /// The number and content of each field of a message. It stops at damage, as decoding will.
 pub(super) fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     std::iter::from_fn(move || {
-        let (tag, kind) = decode_key(&mut message).ok()?;
-        let length = match kind {
+        let (tag, wire_type) = decode_key(&mut message).ok()?;
+        let length = match wire_type {
             WireType::LengthDelimited => decode_varint(&mut message).ok()? as usize,
             WireType::Varint => message.iter().position(|byte| *byte < 0x80)? + 1,
             WireType::SixtyFourBit => 8,

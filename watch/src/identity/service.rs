@@ -180,20 +180,20 @@ fn manifest(jvm: &Jvm, jar: Option<&str>) -> Option<String> {
     if jar.is_none() {
         return io::read_to_string(file.take(MANIFEST_BYTES)).ok();
     }
-    let mut archive = ZipArchive::new(Limited(BufReader::new(file).take(JAR_BYTES))).ok()?;
+    let mut archive = ZipArchive::new(LimitedReader(BufReader::new(file).take(JAR_BYTES))).ok()?;
     io::read_to_string(archive.by_name(MANIFEST).ok()?.take(MANIFEST_BYTES)).ok()
 }
 
 /// Reads only so many bytes, wherever in the file they are.
-struct Limited<R>(io::Take<R>);
+struct LimitedReader<R>(io::Take<R>);
 
-impl<R: Read> Read for Limited<R> {
+impl<R: Read> Read for LimitedReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer)
     }
 }
 
-impl<R: Seek> Seek for Limited<R> {
+impl<R: Seek> Seek for LimitedReader<R> {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         self.0.get_mut().seek(position)
     }

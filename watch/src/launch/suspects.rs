@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use heapgauge_delivery::now_ns;
 
 use crate::cgroup::Cgroup;
-use crate::recorder::{Recorder, RecordingId};
+use crate::jfr_control::{JfrControl, RecordingId};
 use crate::starter;
 
 /// A JVM that lives no longer than this is left alone. Later intervals double up to the longest.
@@ -28,27 +28,27 @@ impl Suspects {
     }
 
     /// Returns when its commands were under way, if it sent any.
-    pub fn ask_if_due(&mut self, recorder: &mut Recorder, cgroup: &Cgroup) -> Option<Range<i64>> {
+    pub fn ask_if_due(&mut self, jfr: &mut JfrControl, cgroup: &Cgroup) -> Option<Range<i64>> {
         if Instant::now() < self.due {
             return None;
         }
         self.interval = (2 * self.interval).min(LONGEST_INTERVAL);
         self.due = Instant::now() + self.interval;
-        starter::check_from_outside(recorder.attach.jvm(), cgroup).ok()?;
-        recorder.check_version().ok().filter(|()| recorder.can_keep_suspects())?;
+        starter::check_from_outside(jfr.attach.jvm(), cgroup).ok()?;
+        jfr.check_version().ok().filter(|()| jfr.can_keep_suspects())?;
         // The JVM forgets its suspects when no recording asks for them, so the next starts first.
         let start_ns = now_ns();
-        if let Ok(next) = recorder.start_suspects(3 * LONGEST_INTERVAL) {
-            self.stop(recorder);
+        if let Ok(next) = jfr.start_suspects(3 * LONGEST_INTERVAL) {
+            self.stop(jfr);
             self.running = Some(next);
         }
         Some(start_ns..now_ns())
     }
 
     /// If this fails, the recording ends by itself.
-    pub fn stop(&mut self, recorder: &mut Recorder) {
+    pub fn stop(&mut self, jfr: &mut JfrControl) {
         if let Some(id) = self.running.take() {
-            let _ = recorder.stop(id);
+            let _ = jfr.stop(id);
         }
     }
 }

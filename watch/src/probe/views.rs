@@ -13,7 +13,7 @@ use crate::jvm::Jvm;
 const STALE_NS: i64 = 2_000_000_000;
 
 #[derive(Default)]
-pub(super) struct Views {
+pub(super) struct ViewSchedule {
     /// Generational Shenandoah gives its young cycles the same name as those of the whole heap.
     only_explicit: bool,
     /// The cycles to come, in order of their ends.
@@ -32,7 +32,7 @@ pub(super) struct Cycle {
     pub is_thorough: bool,
 }
 
-impl Views {
+impl ViewSchedule {
     pub fn new(jvm: &Jvm, resumed_ns: Option<i64>) -> Self {
         let mut gate = ViewGate::default();
         if let Some(resumed_ns) = resumed_ns {
@@ -93,7 +93,7 @@ mod tests {
             cycle_id: Some(second as u64),
             ..TimedEvent::new(kind, name.into(), second * SECOND_NS, 1000)
         };
-        let mut views = Views::default();
+        let mut views = ViewSchedule::default();
         views.note(&Records { timed: events.iter().map(event).collect(), ..Records::default() });
         (0..200)
             .filter_map(|tick| Some(views.due(tick * SECOND_NS / 5)?.start_ns / SECOND_NS))

@@ -10,28 +10,28 @@ use heapgauge_gclog::LogFile;
 use heapgauge_model::Batch;
 
 use crate::budget::Metered;
-use crate::scratch::Kept;
+use crate::scratch::ScratchCopy;
 use crate::{Error, Progress, names};
 
 /// One recording, or all the files of one log.
-pub struct Source<'a> {
+pub struct Importable<'a> {
     /// Its path, which goes on into any archive that it is in. A rotation has the path that its files share.
     pub path: String,
-    pub(crate) data: Data<'a>,
+    pub(crate) payload: Payload<'a>,
 }
 
-pub(crate) enum Data<'a> {
+pub(crate) enum Payload<'a> {
     Recording { stream: &'a mut dyn Read, most_bytes: u64 },
-    Log { files: Vec<LogFile<Text>>, start_ns: Option<i64> },
+    Log { files: Vec<LogFile<LogText>>, start_ns: Option<i64> },
 }
 
-/// The batches of a [`Source`]. Each item is stored whole: a chunk of a recording, or a part of a log.
+/// The batches of a [`Importable`]. Each item is stored whole: a chunk of a recording, or a part of a log.
 /// After an error there are no more items.
 pub struct Import<'a>(Reader<'a>);
 
 enum Reader<'a> {
     Recording(Box<heapgauge_jfr::Import<&'a mut dyn Read>>),
-    Log(Box<heapgauge_gclog::Import<Text>>),
+    Log(Box<heapgauge_gclog::Import<LogText>>),
 }
 
 /// What has been read of a source, for the person who imported it.
@@ -49,15 +49,15 @@ pub struct Contents {
     pub notes: Vec<String>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> Importable<'a> {
     /// The path of the whole that it is part of: its own, or that of a JVM's repository.
-    pub fn whole(&self) -> &str {
+    pub fn group_path(&self) -> &str {
         names::repository(&self.path).unwrap_or(&self.path)
     }
 
-    /// The last part of [`Self::whole`].
+    /// The last part of [`Self::group_path`].
     pub fn name(&self) -> &str {
-        names::file_name(self.whole())
+        names::file_name(self.group_path())
     }
 
     /// That name without its extensions.
@@ -67,19 +67,19 @@ impl<'a> Source<'a> {
 
     /// How many files it has, if it is a GC log.
     pub fn log_files(&self) -> Option<usize> {
-        match &self.data {
-            Data::Recording { .. } => None,
-            Data::Log { files, .. } => Some(files.len()),
+        match &self.payload {
+            Payload::Recording { .. } => None,
+            Payload::Log { files, .. } => Some(files.len()),
         }
     }
 
     /// `labels` are added to those that the source gives, and win.
     pub fn import(self, service: String, labels: BTreeMap<String, String>) -> Import<'a> {
-        Import(match self.data {
-            Data::Recording { stream, most_bytes } => Reader::Recording(
+        Import(match self.payload {
+            Payload::Recording { stream, most_bytes } => Reader::Recording(
                 heapgauge_jfr::Import::new(stream, service, labels).limited_to(most_bytes).into(),
             ),
-            Data::Log { files, start_ns } => {
+            Payload::Log { files, start_ns } => {
                 Reader::Log(heapgauge_gclog::Import::new(files, service, labels, start_ns).into())
             }
         })
@@ -130,31 +130,31 @@ impl Iterator for Import<'_> {
 
 /// Where the text of a log's file can be read again.
 #[derive(Clone)]
-pub(crate) enum Place {
+pub(crate) enum TextLocation {
     /// A plain file, and its length when it was found. It may still be growing.
     File(PathBuf, u64, Progress),
-    Kept(Kept),
+    ScratchCopy(ScratchCopy),
 }
 
 /// A log's text. It is opened at its first read, since a folder can hold more files than may be open.
-pub(crate) struct Text {
-    place: Place,
+pub(crate) struct LogText {
+    location: TextLocation,
     opened: Option<Box<dyn BufRead>>,
 }
 
-impl Text {
-    pub fn at(place: Place) -> Self {
-        Self { place, opened: None }
+impl LogText {
+    pub fn at(location: TextLocation) -> Self {
+        Self { location, opened: None }
     }
 
     fn opened(&mut self) -> io::Result<&mut dyn BufRead> {
         if self.opened.is_none() {
-            let bytes: Box<dyn Read> = match self.place.clone() {
-                Place::File(path, length, progress) => {
+            let bytes: Box<dyn Read> = match self.location.clone() {
+                TextLocation::File(path, length, progress) => {
                     let advance = progress.of(path.to_string_lossy().into(), length);
                     Box::new(Metered(File::open(path)?.take(length), advance))
                 }
-                Place::Kept(kept) => Box::new(zstd::Decoder::new(kept)?),
+                TextLocation::ScratchCopy(kept) => Box::new(zstd::Decoder::new(kept)?),
             };
             // PowerShell's `>` writes UTF-16.
             let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes);
@@ -164,13 +164,13 @@ impl Text {
     }
 }
 
-impl Read for Text {
+impl Read for LogText {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.opened()?.read(buffer)
     }
 }
 
-impl BufRead for Text {
+impl BufRead for LogText {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         self.opened()?.fill_buf()
     }

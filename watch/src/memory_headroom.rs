@@ -10,10 +10,10 @@ use heapgauge_jfr::Tail;
 
 use crate::attach::Attach;
 use crate::cgroup::Cgroup;
+use crate::error::JvmError;
+use crate::jfr_control::TIMEOUT;
 use crate::jvm::Jvm;
 use crate::memory::metaspace_committed;
-use crate::recorder::TIMEOUT;
-use crate::refusal::Refusal;
 
 /// A limited part of the memory, and the MiB that must be free in it at each [`Stage`].
 struct Area {
@@ -46,7 +46,7 @@ pub(crate) struct Limits {
 }
 
 /// Judges without contacting the JVM, for which even attaching makes a thread on its heap.
-pub(crate) fn check_from_outside(jvm: &Jvm, cgroup: &Cgroup) -> Result<(), Refusal> {
+pub(crate) fn check_from_outside(jvm: &Jvm, cgroup: &Cgroup) -> Result<(), JvmError> {
     let counters = jvm.counters();
     let heap = counters.heap_max_bytes().map(|max| max.saturating_sub(counters.survivor_bytes()));
     let check = |stage| {
@@ -58,7 +58,7 @@ pub(crate) fn check_from_outside(jvm: &Jvm, cgroup: &Cgroup) -> Result<(), Refus
 }
 
 /// Asks the JVM, since its counters can be out of date or missing. These commands run no Java code.
-pub(crate) fn check_by_asking(attach: &mut Attach) -> Result<Limits, Refusal> {
+pub(crate) fn check_by_asking(attach: &mut Attach) -> Result<Limits, JvmError> {
     let (jvm, flags) = (attach.jvm(), attach.command("VM.flags", TIMEOUT)?);
     let heap = attach.command("GC.heap_info", TIMEOUT)?;
     let limits = Limits {
@@ -76,7 +76,7 @@ pub(crate) fn check_by_asking(attach: &mut Attach) -> Result<Limits, Refusal> {
 
 impl Limits {
     /// Judges a JVM that is being recorded by what its latest collection left.
-    pub fn check(self, tail: &Tail, cgroup: &Cgroup) -> Result<(), Refusal> {
+    pub fn check(self, tail: &Tail, cgroup: &Cgroup) -> Result<(), JvmError> {
         check_heap(self.heap_bytes, tail.gauge("heap_live_bytes"), Stage::Recording)?;
         let metaspace = free(self.metaspace_bytes, tail.gauge("metaspace_committed_bytes"));
         METASPACE.check(metaspace, 0, Stage::Recording)?;
@@ -91,18 +91,21 @@ impl Stage {
 }
 
 impl Area {
-    fn check(&self, free: Option<u64>, at_least_mib: u64, stage: Stage) -> Result<(), Refusal> {
+    fn check(&self, free: Option<u64>, at_least_mib: u64, stage: Stage) -> Result<(), JvmError> {
         let needed_mib = self.needed_mib[stage as usize].max(at_least_mib);
         match free.map(|bytes| bytes >> 20) {
-            Some(free_mib) if free_mib < needed_mib => {
-                Err(Refusal::LowMemory { area: self.name, limit: self.limit, free_mib, needed_mib })
-            }
+            Some(free_mib) if free_mib < needed_mib => Err(JvmError::LowMemory {
+                area: self.name,
+                limit: self.limit,
+                free_mib,
+                needed_mib,
+            }),
             _ => Ok(()),
         }
     }
 }
 
-fn check_heap(limit: Option<u64>, used: Option<u64>, stage: Stage) -> Result<(), Refusal> {
+fn check_heap(limit: Option<u64>, used: Option<u64>, stage: Stage) -> Result<(), JvmError> {
     let part = limit.filter(|_| stage == Stage::FirstStart).map_or(0, |limit| limit / HEAP_PARTS);
     HEAP.check(free(limit, used), part >> 20, stage)
 }
@@ -178,8 +181,8 @@ mod tests {
     #[test]
     fn a_large_heap_needs_a_larger_margin_only_at_first() {
         let (limit, used) = (Some(8 << 30), Some((8 << 30) - (50 << 20)));
-        let refusal = check_heap(limit, used, Stage::FirstStart).unwrap_err().to_string();
-        assert!(refusal.contains("50 MiB free") && refusal.contains("needs 81 MiB"), "{refusal}");
+        let error = check_heap(limit, used, Stage::FirstStart).unwrap_err().to_string();
+        assert!(error.contains("50 MiB free") && error.contains("needs 81 MiB"), "{error}");
         assert!(check_heap(limit, used, Stage::LaterStart).is_ok());
     }
 }

@@ -11,8 +11,9 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 
 use crate::attach::Attach;
-use crate::jvm::{Jvm, check_version, feature_release};
-use crate::refusal::Refusal;
+use crate::error::JvmError;
+use crate::jvm::Jvm;
+use crate::version::{check_version, parse_version};
 
 /// How long a command may take. The usual time is under 50 ms.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
@@ -47,7 +48,7 @@ const FIRST_TO_KEEP_SUSPECTS: [u32; 3] = [17, 0, 3];
 /// a step back of the clock that time stands still, so the first new chunk is the last for as long.
 const FIRST_TO_WAIT_FOR_THE_CLOCK: u32 = 22;
 
-pub(crate) struct Recorder<'a> {
+pub(crate) struct JfrControl<'a> {
     pub attach: Attach<'a>,
     /// The JVM's version, such as `17.0.15`, once it has answered.
     pub version: Option<String>,
@@ -65,24 +66,24 @@ pub(crate) struct LeaseSettings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RecordingId(u64);
 
-impl<'a> Recorder<'a> {
+impl<'a> JfrControl<'a> {
     pub fn new(jvm: &'a Jvm) -> Self {
         Self { attach: Attach::new(jvm), version: None }
     }
 
     /// Asks the JVM for its version, unless that is known.
-    pub fn check_version(&mut self) -> Result<(), Refusal> {
+    pub fn check_version(&mut self) -> Result<(), JvmError> {
         if self.version.is_none() {
             let reply = self.attach.command("VM.version", TIMEOUT)?;
             let version = reply.lines().find_map(|line| line.strip_prefix("JDK "));
             self.version = version.map(|version| version.trim().chars().take(32).collect());
         }
-        self.release().ok_or(Refusal::Rejected)?;
+        self.release().ok_or(JvmError::Rejected)?;
         self.version.as_deref().map_or(Ok(()), check_version)
     }
 
     fn release(&self) -> Option<u32> {
-        self.version.as_deref().and_then(feature_release)
+        parse_version(self.version.as_deref()?).map(|[release, ..]| release)
     }
 
     /// Whether the JVM makes its events readable every second, and not only when a chunk ends.
@@ -103,7 +104,7 @@ impl<'a> Recorder<'a> {
 
     /// Makes stacks whole. It works only before a JVM's first recording, and a depth that the user
     /// has chosen is left as it is.
-    pub fn deepen_stacks(&mut self) -> Result<(), Refusal> {
+    pub fn deepen_stacks(&mut self) -> Result<(), JvmError> {
         let configured = self.attach.command("JFR.configure", FIRST_TIMEOUT)?;
         if configured.lines().any(|line| line.trim_end() == DEFAULT_STACK_DEPTH) {
             self.attach.command(&format!("JFR.configure stackdepth={STACK_DEPTH}"), TIMEOUT)?;
@@ -116,7 +117,7 @@ impl<'a> Recorder<'a> {
         settings: LeaseSettings,
         duration: Duration,
         first: bool,
-    ) -> Result<RecordingId, Refusal> {
+    ) -> Result<RecordingId, JvmError> {
         // Suspects cost a stack at each new TLAB, which is what part-time sampling is there to save.
         let suspects = (settings.allocations && self.can_keep_suspects()).then_some(SUSPECT_EVENT);
         self.start(
@@ -126,17 +127,17 @@ impl<'a> Recorder<'a> {
         )
     }
 
-    pub fn start_burst(&mut self, duration: Duration) -> Result<RecordingId, Refusal> {
+    pub fn start_burst(&mut self, duration: Duration) -> Result<RecordingId, JvmError> {
         self.start(&configuration(&ALLOCATION_EVENTS), duration, TIMEOUT)
     }
 
     /// Starts a recording at whose stop the JVM writes its leak suspects.
-    pub fn start_suspects(&mut self, duration: Duration) -> Result<RecordingId, Refusal> {
+    pub fn start_suspects(&mut self, duration: Duration) -> Result<RecordingId, JvmError> {
         self.start(&configuration(&[SUSPECT_EVENT]), duration, TIMEOUT)
     }
 
     /// Ends the current chunk, by starting a recording of nothing.
-    pub fn rotate(&mut self) -> Result<RecordingId, Refusal> {
+    pub fn rotate(&mut self) -> Result<RecordingId, JvmError> {
         self.start(&configuration(&[]), Duration::from_secs(1), TIMEOUT)
     }
 
@@ -145,7 +146,7 @@ impl<'a> Recorder<'a> {
         configuration: &str,
         duration: Duration,
         timeout: Duration,
-    ) -> Result<RecordingId, Refusal> {
+    ) -> Result<RecordingId, JvmError> {
         // Settings go in a file, as a command holds only 1,024 bytes, and before 17 no settings.
         let name = format!("{NAME_PREFIX}{:08x}", rand::random::<u32>());
         let file = format!(".{NAME_PREFIX}{}.jfc", self.attach.jvm().own_pid);
@@ -158,30 +159,29 @@ impl<'a> Recorder<'a> {
         started(&self.attach.command(&command, timeout)?)
     }
 
-    pub fn stop(&mut self, RecordingId(id): RecordingId) -> Result<(), Refusal> {
+    pub fn stop(&mut self, RecordingId(id): RecordingId) -> Result<(), JvmError> {
         self.attach.command(&format!("JFR.stop name={id}"), TIMEOUT).map(drop)
     }
 
     /// Every running recording of ours or of an earlier agent, oldest first.
-    pub fn running(&mut self) -> Result<Vec<RecordingId>, Refusal> {
+    pub fn running(&mut self) -> Result<Vec<RecordingId>, JvmError> {
         Ok(self.attach.command("JFR.check", TIMEOUT)?.lines().filter_map(ours).collect())
     }
 
     /// Opens the folder of the JVM's chunks.
-    pub fn repository(&mut self) -> Result<File, Refusal> {
+    pub fn repository(&mut self) -> Result<File, JvmError> {
         let reply = self.attach.command("JFR.configure", TIMEOUT)?;
         let path = reply.lines().find_map(|line| line.strip_prefix("Repository path: "));
-        let path = Path::new(path.ok_or(Refusal::Recording("it names no repository".into()))?);
+        let path = Path::new(path.ok_or(JvmError::Recording("it names no repository".into()))?);
         let folder = self.attach.jvm().process.open_in_root(path, OFlags::DIRECTORY);
-        folder.map_err(|cause| Refusal::Recording(format!("cannot open its repository: {cause}")))
+        folder.map_err(|cause| JvmError::Recording(format!("cannot open its repository: {cause}")))
     }
 }
 
 /// Keeping them can crash Shenandoah, and makes generational ZGC stall.
 fn can_keep_suspects(version: &str, collector: Option<&str>) -> bool {
-    let numbers = version.split(['-', '+']).next().unwrap_or_default().split('.');
-    let numbers = numbers.map_while(|number| number.parse::<u32>().ok());
-    matches!(collector, Some("G1" | "Parallel" | "Serial")) && numbers.ge(FIRST_TO_KEEP_SUSPECTS)
+    matches!(collector, Some("G1" | "Parallel" | "Serial"))
+        && parse_version(version) >= Some(FIRST_TO_KEEP_SUSPECTS)
 }
 
 /// The settings of a recording that a JVM starts by itself, and that is read as a file.
@@ -245,17 +245,17 @@ fn configuration(events: &[Event]) -> String {
     text + "</configuration>"
 }
 
-fn started(reply: &str) -> Result<RecordingId, Refusal> {
+fn started(reply: &str) -> Result<RecordingId, JvmError> {
     let id = reply.split_once("Started recording ").and_then(|(_, rest)| rest.split('.').next());
     if let Some(id) = id.and_then(|id| id.parse().ok()) {
         return Ok(RecordingId(id));
     }
     if reply.contains("jdk.jfr not found") || reply.contains("Unknown diagnostic command") {
-        return Err(Refusal::NoRecorder);
+        return Err(JvmError::NoRecorder);
     }
     // A path in the reply may come from the JVM's properties, which are not ours to log.
     let printable = |character: &char| (' '..='~').contains(character) && *character != '/';
-    Err(Refusal::Recording(reply.trim().chars().take_while(printable).take(200).collect()))
+    Err(JvmError::Recording(reply.trim().chars().take_while(printable).take(200).collect()))
 }
 
 /// Reads a line such as `Recording 3: name=heapgauge-watch-1f duration=90s (running)`.
@@ -305,8 +305,8 @@ mod tests {
             ),
             ("Unable to create JFR repository in /srv/secret\n", "repository in "),
         ] {
-            let refusal = started(reply).unwrap_err().to_string();
-            assert!(refusal.contains(message) && !refusal.contains("secret"), "{refusal}");
+            let error = started(reply).unwrap_err().to_string();
+            assert!(error.contains(message) && !error.contains("secret"), "{error}");
         }
     }
 }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use procfs_core::process::{LimitValue, Limits};
 
+use crate::error::JvmError;
 use crate::process::Process;
-use crate::refusal::Refusal;
 
 /// The free space below which we stop. To start there must be twice as much: the difference is
 /// about what our recordings keep.
@@ -34,7 +34,7 @@ pub(crate) struct Disk {
 
 impl Disk {
     /// Whether there is room to go on recording into `folder`, or with `starting`, to begin.
-    pub fn check(&mut self, folder: &File, starting: bool) -> Result<(), Refusal> {
+    pub fn check(&mut self, folder: &File, starting: bool) -> Result<(), JvmError> {
         let margin = if starting { 2 } else { 1 };
         let disk = rustix::fs::fstatvfs(folder).map_err(io::Error::from)?;
         // File systems that have no fixed size, or no fixed number of inodes, report a total of 0.
@@ -44,14 +44,14 @@ impl Disk {
         if free < margin * SPARE_BYTES || disk.f_files > 0 && disk.f_favail < margin * SPARE_INODES
         {
             let (needed_mib, needed_inodes) = ((2 * SPARE_BYTES) >> 20, 2 * SPARE_INODES);
-            return Err(Refusal::DiskFull { needed_mib, needed_inodes });
+            return Err(JvmError::DiskFull { needed_mib, needed_inodes });
         }
         let Some((then, free_then)) = earlier else { return Ok(()) };
         let rate =
             free_then.saturating_sub(free) as f64 / then.elapsed().max(SHORTEST_LOOK).as_secs_f64();
         let coming = rate * if starting { STARTING } else { STOPPING }.as_secs_f64();
         let coming = (coming as u64).min(MOST_ANTICIPATED_BYTES[usize::from(starting)]);
-        if free < margin * SPARE_BYTES + coming { Err(Refusal::DiskFilling) } else { Ok(()) }
+        if free < margin * SPARE_BYTES + coming { Err(JvmError::DiskFilling) } else { Ok(()) }
     }
 
     /// How long the folder can safely be left alone.
@@ -63,7 +63,7 @@ impl Disk {
 }
 
 /// Whether the process has descriptors enough to go on recording, or with `starting`, to begin.
-pub(crate) fn check_descriptors(process: &Process, starting: bool) -> Result<(), Refusal> {
+pub(crate) fn check_descriptors(process: &Process, starting: bool) -> Result<(), JvmError> {
     let margin = if starting { 2 } else { 1 };
     let limit = match process.parse::<Limits>("limits") {
         Ok(limits) => limits.max_open_files.soft_limit,
@@ -76,7 +76,7 @@ pub(crate) fn check_descriptors(process: &Process, starting: bool) -> Result<(),
         // The size of the table is an upper bound that costs nothing to read.
         let may_be_over = u64::from(process.status()?.fdsize) > most;
         if may_be_over && open_files(process)? > most {
-            return Err(Refusal::NoDescriptors { limit });
+            return Err(JvmError::NoDescriptors { limit });
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use heapgauge_model::Obstacle;
 
 /// Why a process cannot be watched or recorded. No message holds any text from its command line.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
+pub(crate) enum JvmError {
     #[error("the process ended before it could be watched")]
     Ended,
     #[error(
@@ -93,10 +93,10 @@ pub(crate) enum Refusal {
     Io(#[from] io::Error),
 }
 
-impl Refusal {
+impl JvmError {
     /// What a span says of it. `None` if it is no reason to send counters only.
     pub fn obstacle(&self) -> Option<Obstacle> {
-        use Refusal::*;
+        use JvmError::*;
         Some(match self {
             Ended | EndedWhileAttaching | NotJvm | OpenJ9 | Starting | NotItsTurn
             | AlreadyWatched | RecordingGone | ProbeGone => return None,

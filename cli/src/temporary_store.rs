@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-use heapgauge_intake::{Found, Input, Intake, Source};
+use heapgauge_intake::{Found, Importable, Input, Intake};
 use heapgauge_model::{Batch, limits};
 use heapgauge_server::{Config, DatabaseUrl, Local, Refusal, Server};
 use heapgauge_terminal::{on_termination, printable};
@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 /// It is deleted when this is dropped, or the process is interrupted.
-pub struct Recordings {
+pub struct TemporaryStore {
     local: Local,
     runtime: Runtime,
     folder: TempDir,
@@ -31,7 +31,7 @@ pub struct Imported {
     pub notes: Vec<String>,
 }
 
-impl Recordings {
+impl TemporaryStore {
     pub fn new() -> anyhow::Result<Self> {
         let (folder, runtime) =
             (tempfile::Builder::new().prefix("heapgauge-").tempdir()?, Runtime::new()?);
@@ -48,15 +48,15 @@ impl Recordings {
     /// Stores each recording and each log as a service of its own, and prints what could not be read.
     pub fn import_all(&self, files: &[PathBuf], start_ns: Option<i64>) -> Vec<Imported> {
         let mut services = BTreeMap::<String, String>::new();
-        let imported = self.import_as(files, start_ns, |source| {
-            let name = printable(source.name());
+        let imported = self.import_as(files, start_ns, |importable| {
+            let name = printable(importable.name());
             let name = name[..name.floor_char_boundary(limits::IDENTIFIER_BYTES - 20)].trim();
             let numbered = (2..).map(|number| format!("{name} ({number})").trim().to_owned());
             let is_free =
                 |name: &String| !name.is_empty() && services.values().all(|other| other != name);
             let free =
                 [name.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
-            services.entry(source.whole().into()).or_insert(free).clone()
+            services.entry(importable.group_path().into()).or_insert(free).clone()
         });
         imported
             .iter()
@@ -76,7 +76,7 @@ impl Recordings {
         &self,
         files: &[PathBuf],
         start_ns: Option<i64>,
-        mut name: impl FnMut(&Source) -> String,
+        mut name: impl FnMut(&Importable) -> String,
     ) -> Vec<Imported> {
         let mut all = Vec::<Imported>::new();
         let failure = |path: &str, cause: &dyn ToString| {
@@ -91,9 +91,9 @@ impl Recordings {
                         error: Some(failure(&path, &cause)),
                         ..Imported::default()
                     }),
-                    Found::Source(source) => {
-                        let (service, path) = (name(&source), source.path.clone());
-                        let mut import = source.import(service.clone(), BTreeMap::new());
+                    Found::Source(importable) => {
+                        let (service, path) = (name(&importable), importable.path.clone());
+                        let mut import = importable.import(service.clone(), BTreeMap::new());
                         let stored = import.try_for_each(|batches| {
                             batches?.iter().try_for_each(|batch| self.store(batch))
                         });

@@ -14,7 +14,7 @@ use rand::{RngExt, SeedableRng};
 const SLICE_SECONDS: f64 = SLICE_NS as f64 / 1e9;
 
 /// Plans aim this far below the budget, since the rate is never quite steady.
-const HEADROOM: f64 = 0.9;
+const TARGET_SHARE: f64 = 0.9;
 
 /// Turning sampling on and off takes about this long, so no stretch is shorter.
 const SHORTEST_NS: f64 = 20e6;
@@ -23,7 +23,7 @@ const SHORTEST_NS: f64 = 20e6;
 const UNSEEN_EVENTS: f64 = 30_000.0;
 
 /// The sampling in a slice when nothing is known and a slice's budget is less than can go unseen.
-const PROBE_NS: f64 = 100e6;
+const TRIAL_NS: f64 = 100e6;
 
 /// Between flushes the JVM writes only whole buffers of 512 KiB, at about 20 bytes an event.
 const BUFFER_BYTES: u64 = 400 << 10;
@@ -55,7 +55,7 @@ impl Usage {
 }
 
 #[derive(Debug)]
-pub(crate) struct Budget {
+pub(crate) struct AllocationBudget {
     events_per_slice: f64,
     random: SmallRng,
     /// Events for each second of sampling. It rises at once and falls slowly.
@@ -74,11 +74,11 @@ pub(crate) struct Budget {
     caution_ns: f64,
 }
 
-impl Budget {
+impl AllocationBudget {
     pub fn new(events_per_second: u64, seed: u64, now_ns: i64) -> Self {
         let events_per_slice = events_per_second as f64 * SLICE_SECONDS;
         let caution_ns =
-            if Self::starts_continuous(events_per_second) { SLICE_NS as f64 } else { PROBE_NS };
+            if Self::starts_continuous(events_per_second) { SLICE_NS as f64 } else { TRIAL_NS };
         let length_ns = if events_per_second == 0 { 0 } else { caution_ns as i64 };
         Self {
             events_per_slice,
@@ -140,7 +140,7 @@ impl Budget {
             self.caution_ns *= 8.0;
         }
         let within_budget = self.rate * SLICE_SECONDS <= allowed && self.debt <= 0.0;
-        let affordable = (HEADROOM * allowed - self.debt.max(0.0) / 2.0).max(allowed / 10.0);
+        let affordable = (TARGET_SHARE * allowed - self.debt.max(0.0) / 2.0).max(allowed / 10.0);
         let mut length_ns = if within_budget { f64::MAX } else { 1e9 * affordable / self.rate };
         if allowed == 0.0 {
             length_ns = 0.0;
@@ -163,7 +163,7 @@ mod tests {
     /// Runs ten minutes of a JVM that flushes every second. Returns its events a second, and the
     /// share of the time that was sampled in each second of a slice.
     fn run(budget: u64, rate_at: fn(i64) -> u64) -> (u64, [f64; 5]) {
-        let mut budget = Budget::new(budget, 1, 0);
+        let mut budget = AllocationBudget::new(budget, 1, 0);
         let (mut actual, mut flushed, mut sampling) = (Usage::default(), Usage::default(), false);
         let mut shares = [0.0; 5];
         for step in 0..60_000 {

@@ -12,7 +12,7 @@ use heapgauge_model::{
 };
 use heapgauge_probe::wire::{self, Event, Hello, Malformed, Message, Tick};
 
-use super::views::{Cycle, Views};
+use super::views::{Cycle, ViewSchedule};
 
 /// Before this release, the JVM's sampler loses count at objects that go outside the TLAB.
 const FIRST_UNBIASED: u16 = 25;
@@ -29,7 +29,7 @@ const MOST_HELD: usize = 1 << 16;
 const MOST_DEFINED_BYTES: usize = 8 << 20;
 const MOST_WEIGHT: f64 = 1e13;
 
-pub(super) struct Observer {
+pub(super) struct Replayer {
     hello: Hello,
     lock_threshold: Duration,
     methods: HashMap<u32, Name>,
@@ -62,7 +62,7 @@ struct Sampled {
     thread: Name,
 }
 
-impl Observer {
+impl Replayer {
     pub fn new(hello: Hello, lock_threshold: Duration) -> Self {
         Self {
             hello,
@@ -108,7 +108,7 @@ impl Observer {
         unread: &mut Vec<u8>,
         until_ns: i64,
         takeover: &Takeover,
-        views: &mut Views,
+        views: &mut ViewSchedule,
         batcher: &mut Batcher,
     ) -> Result<(), Malformed> {
         // After the clock has stepped back, the ticks from before lie in the future.
@@ -165,7 +165,8 @@ impl Observer {
             Message::Allocated { objects, bytes, event }
                 if takeover.allocations && is_wanted(&event) =>
             {
-                let sampled = self.sampled(objects, bytes, event)?.within(&mut self.detail.0);
+                let sampled =
+                    self.sampled(objects, bytes, event)?.within_budget(&mut self.detail.0);
                 batcher.sample(&self.weigh(&sampled));
             }
             Message::Held { id, objects, bytes, event } => {
@@ -187,7 +188,7 @@ impl Observer {
                     && Duration::from_nanos(duration_ns) >= self.lock_threshold =>
             {
                 let Sampled { time_ns, stack, class, thread, .. } =
-                    self.sampled(count as f64, 1, event)?.within(&mut self.detail.0);
+                    self.sampled(count as f64, 1, event)?.within_budget(&mut self.detail.0);
                 let (kind, start_ns) = (LockKind::Monitor, self.wall_ns(time_ns));
                 let (duration_ns, owner) = (duration_ns.min(limits::DURATION_NS), None);
                 let wait = LockWait { kind, start_ns, duration_ns, class, stack, thread, owner };
@@ -204,7 +205,7 @@ impl Observer {
     }
 
     /// Records the samples that a cycle has found alive.
-    fn view(&mut self, cycle: Cycle, views: &mut Views, batcher: &mut Batcher) {
+    fn view(&mut self, cycle: Cycle, views: &mut ViewSchedule, batcher: &mut Batcher) {
         // Where young objects are never freed, the cycle has judged only those that were old. They
         // grow old in order of birth, so the youngest that it freed shows how far that had come.
         let freed_ns = self.youngest_freed_ns.take().map(|ns| self.wall_ns(ns));
@@ -219,7 +220,7 @@ impl Observer {
             if self.wall_ns(sample.time_ns) >= judged_ns {
                 continue;
             }
-            let sample = sample.clone().within(&mut self.view_detail);
+            let sample = sample.clone().within_budget(&mut self.view_detail);
             let mut sample = self.weigh(&sample);
             if sample.time_ns >= stand_ins_ns {
                 let factor = (1 + STAND_IN_FOR) as f64;
@@ -263,7 +264,7 @@ impl Observer {
 
 impl Sampled {
     /// With no more detail than the budget allows.
-    fn within(self, detail: &mut Detail) -> Self {
+    fn within_budget(self, detail: &mut Detail) -> Self {
         Self {
             stack: detail.stack(self.stack),
             class: detail.name(self.class, "(other classes)"),
@@ -307,11 +308,11 @@ mod tests {
             Tick::end(&mut bytes, place, time_ns, time_ns as i64);
         }
         let cycle = TimedEvent::new(TimedKind::Cycle, "Z".into(), 20 * SECOND_NS as i64, 1000);
-        let (mut views, mut batcher) = (Views::default(), Batcher::default());
+        let (mut views, mut batcher) = (ViewSchedule::default(), Batcher::default());
         views.note(&Records { timed: vec![cycle], ..Records::default() });
         let hello = Hello { release: 25, keeps_young, ..Hello::default() };
         let takeover = Takeover { times_ns: 0..0, allocations: false };
-        Observer::new(hello, Duration::ZERO)
+        Replayer::new(hello, Duration::ZERO)
             .replay(&mut bytes, i64::MAX, &takeover, &mut views, &mut batcher)
             .unwrap();
         let records = batcher.take_uncut().allocations;

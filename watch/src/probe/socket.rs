@@ -12,7 +12,7 @@ use heapgauge_probe::wire::{self, Hello};
 
 use crate::attach;
 use crate::jvm::Jvm;
-use crate::process::within;
+use crate::process::path_in;
 
 /// The probe answers at its next tick, a fifth of a second away at most.
 const HELLO_WAIT: Duration = Duration::from_secs(2);
@@ -24,7 +24,7 @@ const REFILL: Duration = Duration::from_millis(15);
 /// Reading stops here, and the probe then drops us when its own buffer is full.
 const MOST_UNREAD_BYTES: usize = wire::MOST_BYTES + (1 << 20);
 
-pub(super) struct Link {
+pub(super) struct ProbeSocket {
     pub hello: Hello,
     /// What has come after the hello, and has not been used.
     pub unread: Vec<u8>,
@@ -35,7 +35,7 @@ pub(super) struct Link {
     place: (File, String),
 }
 
-impl Link {
+impl ProbeSocket {
     /// `None` if the JVM has no probe, or another agent is reading it.
     pub fn open(jvm: &Jvm) -> Option<Self> {
         let name = heapgauge_probe::socket_name(jvm.own_pid);
@@ -51,7 +51,7 @@ impl Link {
 
     /// For a JVM that has ended. If another has its pid by now, that one's probe makes a new socket.
     pub fn remove_socket(&self) {
-        let _ = fs::remove_file(within(&self.place.0, &self.place.1));
+        let _ = fs::remove_file(path_in(&self.place.0, &self.place.1));
     }
 
     pub fn read(&mut self) {
