@@ -17,7 +17,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     rustc.args(["src/lib.rs", "--crate-name=heapgauge_probe", "--crate-type=cdylib"]);
     rustc.args(["--edition=2024", "--cfg=shared_library", "--cap-lints=allow"]);
     rustc.args(["--target", &env::var("TARGET")?, "--out-dir", &env::var("OUT_DIR")?]);
-    // A panic must unwind to be caught, and musl's default of static linking allows no library.
+    // Panics must unwind, so that the probe can catch them before they reach the JVM. musl targets
+    // link statically by default, and cannot make a shared library that way.
     rustc.args(["-Cpanic=unwind", "-Ctarget-feature=-crt-static"]);
     rustc.args(["-Copt-level=3", "-Clto", "-Ccodegen-units=1", "-Cstrip=symbols"]);
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));

@@ -1,18 +1,20 @@
-//! What a log says, in words that all its formats share.
+//! The entries that every format's reader turns its lines into.
 
 use heapgauge_model::{MemoryChange, Name, TimedEvent, TimedKind};
 
-/// One thing that a log says. All but a tick are about the time of the latest tick.
+/// One thing that a log says. A tick sets the time, and every other entry happened at the time of
+/// the latest tick.
 #[derive(Debug)]
 pub(crate) enum Entry {
     Tick(Stamp),
-    /// What follows is of another JVM, or of an earlier time.
+    /// The entries that follow are from another JVM, or from an earlier time.
     Break,
-    /// The log is here from the start of its JVM.
+    /// The log has its JVM's first lines, so nothing before this point is missing.
     Beginning,
-    /// A line that has its collection's number, which shows that no lines are missing up to here.
+    /// This line carries its collection's number. Unless a `Gap` came just before, no lines are
+    /// missing up to here.
     Numbered,
-    /// Lines are missing since the last that had a number.
+    /// Some lines are missing since the last numbered line.
     Gap,
     /// The JVM shut down.
     Exit,
@@ -20,17 +22,19 @@ pub(crate) enum Entry {
     Version(String),
     /// A size that stays as it is for the life of the JVM, by the name of its gauge.
     Limit(&'static str, u64),
-    /// This kind of event is being logged, whether or not there has been one.
+    /// The log's settings include this kind of event, whether or not one has happened yet.
     Logs(TimedKind),
     /// An event that has just ended. The timeline gives it its start.
     Event(TimedEvent),
-    /// Every thread was stopped, for the pauses just before this or for something else.
+    /// A safepoint has ended. Every thread was stopped, either for the pauses logged just before or
+    /// for something else.
     Stop(Stop),
     Heap(Heap),
-    /// A pause of G1's concurrent cycle freed so many bytes, all of the old generation.
+    /// A pause of G1's concurrent cycle freed this many bytes, all of them in the old generation.
     FreedOld(u64),
     Gauge(&'static str, u64),
-    /// The bytes that were allocated since the last such entry, if the log shows them.
+    /// The bytes that were allocated since the previous `Allocated` entry, or `None` if the log
+    /// does not show them.
     Allocated(Option<u64>),
 }
 
@@ -43,12 +47,13 @@ pub(crate) struct Stamp {
     pub received_ns: Option<i64>,
     /// Whether the date had no time zone, so that this machine's was assumed.
     pub is_zone_assumed: bool,
-    /// Whether the line had no time at all, so that the uptime only keeps events in order.
+    /// Whether the line had no time at all. Its uptime is then made up, and only keeps events in
+    /// order.
     pub is_made_up: bool,
 }
 
 impl Stamp {
-    /// A time to measure between lines by.
+    /// The line's time on whichever clock it has. Use it only to measure the time between lines.
     pub fn clock_ns(&self) -> Option<i64> {
         self.uptime_ns.or(self.date_ns).or(self.received_ns)
     }
@@ -94,7 +99,8 @@ pub(crate) struct Heap {
     pub duration_ns: u64,
     /// Whether it collected everything with every thread stopped.
     pub is_full: bool,
-    /// Whether it ran for lack of room, and not because something asked.
+    /// Whether the collection ran because the heap had no room, and not because something asked for
+    /// it.
     pub is_for_room: bool,
 }
 

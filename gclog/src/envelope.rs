@@ -12,7 +12,7 @@ use crate::text;
 pub(crate) struct Unwrapped<'a> {
     pub text: Cow<'a, str>,
     pub received_ns: Option<i64>,
-    /// Whether the runtime cut a long line, whose rest is in the next.
+    /// Whether the container runtime split a long line here, so that the next line holds the rest.
     pub is_partial: bool,
 }
 
@@ -32,14 +32,15 @@ fn json(line: &str) -> Option<Unwrapped<'_>> {
     Some(Unwrapped {
         text: log.trim_end_matches(['\r', '\n']).to_owned().into(),
         received_ns: fields["time"].as_str().and_then(text::date),
-        // Docker cuts at 16 KiB. Log shippers write the same fields, and drop every line's end.
+        // Docker splits lines at 16 KiB, and only the last part ends in a newline. Log shippers
+        // write the same fields but strip every newline, so the length must be checked too.
         is_partial: !log.ends_with('\n') && log.len() >= 16 << 10,
     })
 }
 
 /// containerd's and CRI-O's `TIME stdout F ...`, or the `TIME ...` of `kubectl logs --timestamps`.
 fn dated(line: &str) -> Option<Unwrapped<'_>> {
-    // JDK 8's own dates end in a colon.
+    // A date that ends in a colon is JDK 8's own, and must stay on the line.
     let (time, rest) = line.split_once(' ').filter(|(time, _)| !time.ends_with(':'))?;
     let received_ns = Some(text::date(time)?);
     let flagged = rest.strip_prefix("stdout ").or_else(|| rest.strip_prefix("stderr "));

@@ -9,7 +9,7 @@ use crate::entry::Heap;
 #[derive(Debug, Default)]
 pub(crate) struct HeapSizes {
     pub collector: Option<&'static str>,
-    /// By the names of their gauges.
+    /// The sizes that are fixed for the life of the JVM, by the names of their gauges.
     pub limits: BTreeMap<&'static str, u64>,
     /// The heap's size, if the last full collection left it nearly full.
     cramped_at: Option<u64>,
@@ -17,14 +17,16 @@ pub(crate) struct HeapSizes {
 }
 
 impl HeapSizes {
-    /// The levels after a collection.
+    /// The gauges' values after a collection.
     pub fn gauges(&mut self, heap: &Heap) -> impl Iterator<Item = (&'static str, u64)> + use<> {
         let (young, old) = (heap.generations.young, heap.generations.old);
         let old_bytes = old
             .map(|old| old.after)
             .or(young.map(|young| heap.whole.after.saturating_sub(young.after)));
         self.old_bytes = old_bytes;
-        // A heap that has all but reached its limit shows how that limit is shared out.
+        // The log may not state the young generation's limit. Once the heap has grown to 95% of its
+        // own limit, the old generation is at its largest, and the rest is the young generation's
+        // limit.
         if let Some((young_max, max)) = self.young_max(heap).zip(self.limit("heap_max_bytes"))
             && heap.whole.capacity >= Some(max / 20 * 19)
         {
@@ -40,7 +42,8 @@ impl HeapSizes {
         gauges.into_iter().filter_map(|(name, bytes)| Some((name, bytes?)))
     }
 
-    /// The old generation's level, once so much of it has been freed.
+    /// Subtracts freed bytes from the old generation's size, and returns the new size if it is
+    /// known.
     pub fn free_old(&mut self, bytes: u64) -> Option<u64> {
         self.old_bytes = self.old_bytes.map(|old| old.saturating_sub(bytes));
         self.old_bytes
@@ -60,7 +63,9 @@ impl HeapSizes {
             let young_max = self.limit("heap_young_max_bytes").unwrap_or(max / 3);
             return limits(max, young_max).is_exhausted(heap.whole.after);
         }
-        // Without the header the limit is unknown. A heap that could grow would not stay so full at one size.
+        // Without the log's header the heap's limit is unknown. A heap that could still grow would
+        // do so after one nearly full collection, so two in a row at the same size mean that it is
+        // exhausted.
         let is_cramped =
             |size: &u64| heap.is_for_room && limits(*size, size / 6).is_exhausted(heap.whole.after);
         let cramped_at = heap.whole.capacity.filter(is_cramped);
@@ -71,7 +76,8 @@ impl HeapSizes {
         self.limits.get(gauge).copied()
     }
 
-    /// What the old generation leaves of the heap's limit, under a collector that fixes both.
+    /// The heap's limit less the old generation's size. `None` unless the collector gives each
+    /// generation a fixed limit.
     fn young_max(&self, heap: &Heap) -> Option<u64> {
         let (young, old) = (heap.generations.young, heap.generations.old);
         let old_size = old

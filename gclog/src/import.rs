@@ -18,11 +18,11 @@ use crate::survey::Survey;
 pub struct LogFile<R> {
     /// What messages call it.
     pub name: String,
-    /// What its first reading found.
+    /// What the first pass over the file found.
     pub survey: Survey,
     /// When it was last written, or else the present time.
     pub modified_ns: i64,
-    /// Whether `modified_ns` is the file's own.
+    /// Whether `modified_ns` comes from the file, and is not just the present time.
     pub has_own_time: bool,
     /// Its text, from the start.
     pub text: R,
@@ -146,7 +146,8 @@ impl<R: BufRead> Import<R> {
                 self.run.tick(stamp);
             }
             entry => {
-                // The entries of one collection stay together, since they share one moment.
+                // A batch is closed only before these entries. The others describe the collection
+                // that was just added and share its time, so they must stay in its batch.
                 let is_cut = matches!(
                     entry,
                     Entry::Event(_) | Entry::Stop(_) | Entry::Numbered | Entry::Gauge(..)
@@ -159,7 +160,8 @@ impl<R: BufRead> Import<R> {
         }
     }
 
-    /// When the JVM started, if its first line has an uptime and no date.
+    /// Works out when the JVM started, if its first line has an uptime but no date, and notes the
+    /// assumption for the user.
     fn assume_start(&mut self, stamp: Stamp) -> Option<i64> {
         let assumptions = &mut self.summary.assumptions;
         assumptions.extend(stamp.is_zone_assumed.then_some(Assumption::LocalZone));

@@ -6,10 +6,12 @@ use crate::entry::{Entry, Heap, Pause, SizeChange, Stamp};
 use crate::names::Names;
 use crate::text::{MILLISECOND, SECOND};
 
-/// Threads take their time before their turn to write, so lines can be this far out of order.
+/// A thread reads the clock before it gets its turn to write, so lines can be this far out of order
+/// within one JVM.
 const DISORDER_NS: i64 = SECOND as i64;
 
-/// If the date moves this much more or less than the uptime, it is another JVM or the clock was set.
+/// If the date moves this much more or less than the uptime between two lines, either another JVM
+/// has started or the clock was set.
 const CLOCK_STEP_NS: u64 = 5 * SECOND;
 
 #[derive(Debug, Default)]
@@ -21,7 +23,8 @@ pub(crate) struct Journal {
     pub unreadable: u64,
     /// How many cycles were logged without their length.
     pub unmeasured_cycles: u64,
-    /// Rises at each break, which tells a format's reader to forget what it had.
+    /// The number of breaks so far. When it changes, a format's reader forgets what it knew of the
+    /// previous JVM.
     pub breaks: u64,
     pub names: Names,
     jvm: SinceBreak,
@@ -72,7 +75,8 @@ impl Journal {
         self.entries.push(Entry::Break);
     }
 
-    /// A line that a JVM writes only as it starts.
+    /// Notes a line that a JVM writes only as it starts. If events came before it, they were
+    /// another JVM's.
     pub fn beginning(&mut self, stamp: Stamp) {
         if self.jvm.has_events {
             self.break_off();
@@ -165,7 +169,8 @@ impl Journal {
                 cause.is_none_or(|cause| for_room.iter().any(|word| cause.starts_with(word)));
             self.push(Entry::Heap(Heap { whole, generations, duration_ns, is_full, is_for_room }));
         }
-        // HotSpot gives these causes only once metaspace has failed to grow.
+        // HotSpot gives these causes only after metaspace has failed to grow, so they mean that it
+        // has run out.
         if matches!(cause, Some("Metadata GC Clear Soft References" | "Last ditch collection")) {
             self.ran_out("metaspace");
         }
@@ -175,11 +180,12 @@ impl Journal {
         self.event(self.names.event(TimedKind::Exhaustion, area, None, None, 0));
     }
 
-    /// Works out what was allocated since the last collection: what this one found, less what that
-    /// one left, plus what was allocated `during` this one.
+    /// Works out the bytes allocated since the previous collection: the heap before this
+    /// collection, less what the previous one left, plus what was allocated `during` this one.
     pub fn heap_changed(&mut self, whole: SizeChange, young: Option<SizeChange>, during: i64) {
         let grown = self.jvm.left.map(|left| whole.before as i64 - left as i64 + during);
         // CMS sweeps the old generation between collections, which hides some of the heap's growth.
+        // The young generation's growth is used if it is larger.
         let young_grown =
             young.zip(self.jvm.young_left).map(|(young, left)| young.before as i64 - left as i64);
         (self.jvm.left, self.jvm.young_left) = (Some(whole.after), young.map(|young| young.after));

@@ -17,7 +17,8 @@ use crate::text::{self, SECOND};
 pub(crate) struct Legacy {
     header: Header,
     open: Option<Record>,
-    /// G1 gives the sizes of a pause some lines after its record.
+    /// A pause that has been parsed but not yet written to the journal, because G1 gives a pause's
+    /// sizes some lines after its record.
     awaiting_sizes: Option<ParsedPause>,
     cycle: Option<Cycle>,
 }
@@ -27,7 +28,8 @@ struct Cycle {
     name: &'static str,
     cause: Option<String>,
     start_ns: i64,
-    /// The journal's count of breaks when it began.
+    /// The journal's count of breaks when the cycle began. If the count has changed, the cycle
+    /// belonged to another JVM and is dropped.
     breaks: u64,
 }
 
@@ -81,7 +83,8 @@ impl Legacy {
     }
 
     fn read_pauses(&mut self, mut text: &str, journal: &mut Journal) {
-        // Shenandoah's backport to JDK 8 has a format of its own.
+        // Shenandoah's backport to JDK 8 has a format of its own, which is not read. Its pauses are
+        // counted as unreadable, so that the user is told.
         journal.unreadable += u64::from(text.ends_with(" ms]") && text.contains(": [Pause "));
         while !text.is_empty() {
             let start = record::start_in(text);
@@ -118,7 +121,7 @@ impl Legacy {
         }
     }
 
-    /// Writes down the pause that has been read.
+    /// Writes the pause in `awaiting_sizes`, if there is one, to the journal.
     fn settle(&mut self, journal: &mut Journal) {
         let Some(finished) = self.awaiting_sizes.take() else { return };
         journal.at(finished.stamp.later_by(finished.duration_ns));
@@ -154,7 +157,8 @@ impl Legacy {
             .metaspace_bytes
             .into_iter()
             .for_each(|bytes| journal.push(Entry::Gauge("metaspace_used_bytes", bytes)));
-        // With no details, CMS logs nothing of a cycle after this.
+        // Without `-XX:+PrintGCDetails`, the remark is the last that CMS logs of a cycle, so the
+        // cycle ends there.
         let is_terse_cms = journal.collector() == Some("CMS") && !finished.has_details;
         if pause.name == "Pause Cleanup" || pause.name == "Pause Remark" && is_terse_cms {
             self.end_cycle(journal);
@@ -168,7 +172,7 @@ impl Legacy {
         let Some((phase, figures)) = words.split_once(if is_cms { ": " } else { "-end, " }) else {
             return;
         };
-        // CMS gives the time that it worked, and then the time that passed.
+        // CMS gives its working time and then the elapsed time, as `worked/elapsed`.
         let elapsed = if is_cms {
             figures.split_once('/').map(|(_, elapsed)| elapsed)
         } else {
@@ -188,7 +192,9 @@ impl Legacy {
             "cleanup" => "Concurrent Cleanup",
             _ => return,
         };
-        // A pause that waits for its sizes ended first, unless this was written among its details.
+        // A pause that is still waiting ended before this phase, so it is written first. The
+        // exception is a pause that lacks its heap sizes: this line was written among its details,
+        // and the sizes are still to come.
         if self.awaiting_sizes.as_ref().is_some_and(|pause| !pause.lacks_heap()) {
             self.settle(journal);
         }
@@ -215,7 +221,8 @@ impl Legacy {
     }
 }
 
-/// `1: 40 1000 [B`. A histogram can be inside a record, and an array's class opens a bracket.
+/// Whether a line looks like `1: 40 1000 [B`. A class histogram can be printed inside a record, and
+/// the `[` of an array class would count as a bracket that never closes.
 fn is_row_of_a_histogram(line: &str) -> bool {
     let mut words = line.split_ascii_whitespace().rev().skip(1).map(text::integer);
     let mut next_ends_in = |end| words.next().flatten().is_some_and(|(_, rest)| rest == end);

@@ -3,8 +3,9 @@
 //! A log is read twice. [`Survey`] finds out whether a file is a log and what time it covers, which
 //! puts rotated files in order and dates those that have only uptimes. [`Import`] then makes batches.
 //!
-//! Each format's reader writes what its lines say to a journal, in words that they all share, and a
-//! timeline turns those into records. Memory follows one batch, and no input makes any of it panic.
+//! Each format's reader turns its lines into entries, which are the same for all formats, and
+//! writes them to a journal. A timeline turns the entries into records. Only one batch is held in
+//! memory, and no input causes a panic.
 
 #![forbid(unsafe_code)]
 

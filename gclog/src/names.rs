@@ -1,10 +1,11 @@
-//! A log repeats a few names without end, and making each anew would be much of the cost of reading it.
+//! A cache of names. A log repeats a few names endlessly, and allocating and hashing each one again
+//! would be much of the cost of reading it.
 
 use std::cell::RefCell;
 
 use heapgauge_model::{Name, TimedEvent, TimedKind};
 
-/// Names past so many are made each time.
+/// The most names that are cached. Any further name is made anew each time.
 const MOST_NAMES: usize = 64;
 
 #[derive(Debug, Default)]

@@ -20,7 +20,7 @@ pub(crate) struct OpenJ9 {
     kickoff_ns: Option<i64>,
 }
 
-/// What has been read since every thread was stopped.
+/// What has been read of a pause so far, from its `exclusive-start` tag on.
 #[derive(Default)]
 struct OpenPause {
     name: Option<&'static str>,
@@ -66,7 +66,8 @@ impl OpenJ9 {
 
     fn read_tag(&mut self, tag: &Tag, journal: &mut Journal) {
         match tag.name() {
-            // Each rotated file repeats this, with the next number.
+            // Every rotated file repeats this tag with a higher id. Only id 1 means that a JVM has
+            // started.
             b"initialized" if tag.text("id").is_some_and(|id| id == "1") => {
                 self.finish(journal);
                 self.kickoff_ns = None;
@@ -172,7 +173,8 @@ fn resize(area: &mut Option<SizeChange>, tag: &Tag, is_after: bool) {
     }
 }
 
-/// The JVM's arguments are in tags of another name, which are never read.
+/// Reads the GC policy or the heap's limit from an `attribute` tag. The JVM's arguments, which can
+/// hold secrets, are in other tags that are never read.
 fn setting(tag: &Tag, journal: &mut Journal) {
     let Some((name, value)) = tag.text("name").zip(tag.text("value")) else { return };
     match (&*name, value.trim_start_matches("-Xgcpolicy:")) {

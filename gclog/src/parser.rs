@@ -18,7 +18,7 @@ pub(crate) struct Parser {
     legacy: Legacy,
     openj9: OpenJ9,
     line: Vec<u8>,
-    /// The parts so far of a line that a container runtime cut up.
+    /// The parts read so far of a line that a container runtime split.
     parts: String,
 }
 
@@ -28,7 +28,8 @@ impl Parser {
         let mut line = std::mem::take(&mut self.line);
         line.clear();
         let mut length = file.by_ref().take(LINE_BYTES as u64).read_until(b'\n', &mut line)?;
-        // `copytruncate` leaves a hole of NULs before the next line, which can be of any length.
+        // After logrotate's `copytruncate`, the JVM goes on writing at its old offset. The next
+        // line then follows a run of NULs, which can be of any length.
         let hole = line.iter().take_while(|byte| **byte == 0).count();
         if length == LINE_BYTES && !line.ends_with(b"\n") {
             length += match hole {

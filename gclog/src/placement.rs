@@ -6,22 +6,24 @@ use crate::import::LogFile;
 use crate::survey::Survey;
 use crate::text::SECOND;
 
-/// A file in its turn.
+/// One file of a log, with its place in the order of reading.
 pub(crate) struct PlacedFile<R> {
     pub file: LogFile<R>,
     /// Whether its first line is of the same JVM as the last line of the file before.
     pub continues: bool,
-    /// When each JVM in it started. Empty for a file that has dates.
+    /// The start time of each JVM in the file. Empty for a file that has dates.
     pub starts_ns: VecDeque<i64>,
 }
 
-/// With `start_ns`, the first JVM starts then, and each later one as the one before it ends. Without,
-/// the last line of a JVM's last file is taken to be from when that file was last written.
+/// Orders the files, and gives a start time to each JVM that logged only uptimes. With `start_ns`,
+/// the first JVM starts then, and each later one just after the one before it ends. Without it, a
+/// JVM's last line is taken to have been written when its last file was last modified.
 pub(crate) fn place<R>(files: Vec<LogFile<R>>, start_ns: Option<i64>) -> VecDeque<PlacedFile<R>> {
     let (mut dated, undated): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|file| file.survey.date_ns().is_some());
     dated.sort_by_key(|file| (file.survey.date_ns(), !file.survey.starts_with_a_jvm));
-    // Their own dates show where another JVM starts.
+    // Files with dates are read as one stream, since the journal can tell from the dates where
+    // another JVM starts.
     let as_it_is = |file| PlacedFile { file, continues: true, starts_ns: VecDeque::new() };
     let mut placed: VecDeque<_> = dated.into_iter().map(as_it_is).collect();
 
@@ -54,8 +56,9 @@ pub(crate) fn place<R>(files: Vec<LogFile<R>>, start_ns: Option<i64>) -> VecDequ
     placed
 }
 
-/// Lists of files that carry on from each other, the oldest list first. A JVM that restarts takes
-/// over the rotation of the one before, so uptimes alone do not give the order.
+/// Groups files into chains, in which each file carries on from the one before. The oldest chain
+/// comes first. Sorting by uptime would not do, because a JVM that restarts takes over the rotation
+/// of the one before, and the files of both are mixed.
 fn chains<R>(mut files: Vec<LogFile<R>>) -> Vec<Vec<LogFile<R>>> {
     files.sort_by_key(|file| {
         (!file.survey.starts_with_a_jvm, file.survey.first.uptime_ns, file.survey.ids)
@@ -74,7 +77,8 @@ fn chains<R>(mut files: Vec<LogFile<R>>) -> Vec<Vec<LogFile<R>>> {
     chains
 }
 
-/// The collections and the time between two files, if the later one can be of the same JVM.
+/// How far apart two files are, in collections and in time. `None` if `later` cannot be a
+/// continuation of `earlier`.
 fn distance(earlier: &Survey, later: &Survey) -> Option<(u64, i64)> {
     let between_ns = later.first.uptime_ns? - earlier.last_uptimes_ns.last()?;
     let ids = earlier.ids.zip(later.ids).map_or(0, |((_, last), (first, _))| first.abs_diff(last));

@@ -21,7 +21,7 @@ pub struct Summary {
     counts: [Option<u64>; KINDS.len()],
     shows_allocation: bool,
     pub(crate) unreadable: u64,
-    /// The file and the line at which the first of those was noticed.
+    /// The file and the line at which the first unreadable pause was noticed.
     pub(crate) first_unreadable: Option<(String, u64)>,
     pub(crate) unmeasured_cycles: u64,
     pub(crate) assumptions: BTreeSet<Assumption>,
@@ -46,7 +46,7 @@ impl Summary {
         KINDS.into_iter().zip(self.counts).filter_map(|((_, name), count)| Some((name, count?)))
     }
 
-    /// Each kind that was not, in words.
+    /// Each kind that was not being logged, in words.
     pub fn not_recorded(&self) -> impl Iterator<Item = &'static str> {
         let missing = KINDS.into_iter().zip(self.counts).filter(|(_, count)| count.is_none());
         (missing.map(|((_, name), _)| name))

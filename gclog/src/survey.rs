@@ -1,14 +1,14 @@
-//! The first reading of a file: whether it is a GC log, and what time it covers.
+//! The first pass over a file, which finds out whether it is a GC log and what time it covers.
 
 use std::io::{self, BufRead};
 
 use crate::entry::{Entry, Stamp};
 use crate::parser::Parser;
 
-/// Text with no line of a GC log in so many bytes is taken for something else.
+/// A file is taken not to be a GC log if this many bytes at its start hold no line of one.
 pub(crate) const SEARCHED_BYTES: u64 = 256 << 20;
 
-/// How many restarts in one file are given a time of their own.
+/// The most JVMs in one file that are each given a start time of their own.
 const MOST_RUNS: usize = 100_000;
 
 /// What must be known of a log's file before its events can be given their times.
@@ -18,7 +18,8 @@ pub struct Survey {
     pub(crate) starts_with_a_jvm: bool,
     /// The numbers of its first collection, and of its last.
     pub(crate) ids: Option<(u64, u64)>,
-    /// The last uptime of each JVM in it. A log that has dates is not read far enough to say.
+    /// The last uptime of each JVM in the file. Incomplete if the log has dates, since the survey
+    /// then stops early.
     pub(crate) last_uptimes_ns: Vec<i64>,
 }
 

@@ -1,5 +1,5 @@
-//! The files beside this are cuts of logs that `system/workloads/Collect.java` wrote, but for
-//! OpenJ9's, which is made up.
+//! The logs in `tests/fixtures/` are excerpts of logs that `system/workloads/Collect.java` wrote,
+//! except for OpenJ9's, which is made up.
 
 mod formats;
 mod saved;
@@ -27,7 +27,8 @@ fn read(text: &str) -> Imported {
     read_files(&[text], None)
 }
 
-/// Also checks what a server relies on: that batches are valid, and that events end within spans.
+/// Imports the texts as the files of one log. Also checks what a server relies on: that every batch
+/// is valid, and that each event ends within its batch's spans.
 fn read_files(texts: &[impl AsRef<[u8]>], start_ns: Option<i64>) -> Imported {
     let files = texts.iter().map(AsRef::as_ref).filter_map(|text| {
         let survey = Survey::of(text).unwrap()?;
@@ -69,7 +70,7 @@ impl Imported {
             .filter(move |event| event.kind == kind)
     }
 
-    /// Each as `name, cause, microseconds`.
+    /// The events of a kind, each as `name, cause, microseconds`.
     fn listed(&self, kind: TimedKind) -> Vec<String> {
         let line = |event: &TimedEvent| {
             let cause = event.cause.as_ref().map_or("-", |cause| cause.as_str());

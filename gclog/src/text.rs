@@ -8,7 +8,7 @@ use crate::entry::SizeChange;
 pub(crate) const MILLISECOND: u64 = 1_000_000;
 pub(crate) const SECOND: u64 = 1_000_000_000;
 
-/// No heap is larger, and sums of such sizes cannot overflow.
+/// The largest size that is believed. No heap is larger, and sums of such sizes cannot overflow.
 const MOST_BYTES: u64 = 1 << 48;
 
 /// The whole number that `text` starts with, and what follows it.
@@ -50,7 +50,8 @@ pub(crate) fn duration(text: &str, unit: u64) -> Option<(u64, &str)> {
     (ns <= limits::DURATION_NS).then_some((ns, rest))
 }
 
-/// The duration that follows `label`, if `suffix` shows that none of it was cut off.
+/// The duration that follows `label`. It must be followed by `suffix`, or a line that was cut off
+/// in the middle of the number would give a wrong duration.
 pub(crate) fn duration_after(text: &str, label: &str, unit: u64, suffix: &str) -> Option<u64> {
     let (ns, rest) = duration(&text[find(text, label)? + label.len()..], unit)?;
     rest.starts_with(suffix).then_some(ns)
@@ -79,7 +80,8 @@ pub(crate) fn change(text: &str) -> Option<SizeChange> {
     Some(SizeChange { before, after, capacity })
 }
 
-/// The place of `words` in a line. `str::find` takes longer to prepare than to search a line.
+/// The index of `words` in a line. `str::find` is not used, because setting up its searcher takes
+/// longer than searching a short line.
 pub(crate) fn find(line: &str, words: &str) -> Option<usize> {
     let (line, words) = (line.as_bytes(), words.as_bytes());
     memchr::memchr_iter(*words.first()?, line).find(|&start| line[start..].starts_with(words))

@@ -1,8 +1,9 @@
 //! Turns one JVM's entries into records.
 //!
-//! A server keeps only the records that end in time that it has not seen of that JVM, which is what
-//! makes a longer copy of a log count once. So no two events end in the same nanosecond, each ends
-//! within its batch's spans, and the spans stop short of any event that a longer copy could add.
+//! A longer copy of a log must add only what is new. For that, a server keeps only the records that
+//! end at a time for which it has no span of the JVM. Three rules here make that work: no two
+//! events end in the same nanosecond, each event ends within its batch's spans, and the spans stop
+//! short of any event that a longer copy could add.
 
 mod stops;
 
@@ -19,26 +20,32 @@ use crate::heap::HeapSizes;
 use crate::names::Names;
 use crate::text::{MILLISECOND, SECOND};
 
-/// A batch is closed at about so many records. Names are short, so it stays far below the limits.
+/// A batch is closed at about this many records. A log's names are short, so the batch stays far
+/// below the limit in bytes.
 const BATCH_RECORDS: usize = 6_000;
 
-/// A batch is also closed at this length, since the server spreads its bytes over every slice.
+/// A batch is also closed once it covers this much time, because the server makes an allocation
+/// record for every slice of it.
 const BATCH_NS: i64 = 6 * 3600 * SECOND as i64;
 
-/// Times are logged in milliseconds, so an event on the next line can seem to end this much earlier.
+/// Times are logged in whole milliseconds, so an event on the next line can seem to end up to this
+/// much before the latest line. The last span stops short by this much, or a longer copy would lose
+/// that event.
 const ROUNDING_NS: i64 = 2 * MILLISECOND as i64;
 
-/// A silence this long is taken for missing lines.
+/// If two lines are further apart than this, lines between them are taken to be missing.
 const LONGEST_SILENCE_NS: i64 = 30 * 86_400 * SECOND as i64;
 
-/// A JVM that ends this soon after its memory ran out has ended of that.
+/// If a JVM exits within this time of running out of memory, that is recorded as the reason for its
+/// end.
 const FATAL_WITHIN_NS: i64 = 10 * SECOND as i64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Timeline {
     pub sizes: HeapSizes,
     pub version: Option<String>,
-    /// Whether the times only keep events in order, so that nothing can be said of rates.
+    /// Whether the log has no times, so that ours are made up to keep events in order. No time then
+    /// counts as recorded, since rates would be meaningless.
     pub is_made_up: bool,
     records: Records,
     name_bytes: usize,
@@ -48,16 +55,17 @@ pub(crate) struct Timeline {
     now_ns: i64,
     /// The end of the latest event.
     latest_ns: i64,
-    /// Where the open batch starts, and where its spans have got to.
+    /// From the start of the open batch to the end of its spans so far.
     batch_ns: Range<i64>,
-    /// The longest time between two lines, since the last that showed none to be missing.
+    /// The longest interval between two lines since the last numbered line. If the next number
+    /// shows that lines are missing, they are taken to be from this interval.
     silence_ns: Range<i64>,
-    /// Whether the silence that ends at the next line is known to hide some.
+    /// Whether lines are known to be missing between the latest line and the next.
     expects_gap: bool,
     is_at_numbered_line: bool,
-    /// When the bytes allocated were last known, and their sum in this batch.
+    /// The time up to which allocated bytes have been counted, and their sum in this batch.
     allocated: (i64, u64),
-    /// The time of the last reading of that sum.
+    /// The time of the last reading of [`ALLOCATED_BYTES`] that was written.
     counted_ns: i64,
     exhausted_ns: Option<i64>,
     has_exited: bool,
@@ -84,7 +92,8 @@ impl Timeline {
         match entry {
             Entry::Tick(_) | Entry::Break | Entry::Beginning => {}
             Entry::Numbered => (self.silence_ns, self.is_at_numbered_line) = (0..0, true),
-            // JDK 8 says so before the line that ends the gap, and numbers show it only afterwards.
+            // JDK 8's header reveals a gap before the first line after it, so the gap ends at the
+            // next tick. Collection numbers reveal a gap only once it has passed.
             Entry::Gap if !self.is_at_numbered_line => self.expects_gap = true,
             Entry::Gap => self.leave_out(self.silence_ns.clone()),
             Entry::Exit => self.has_exited = true,
@@ -113,7 +122,8 @@ impl Timeline {
         &self.records.timed
     }
 
-    /// Whether it is time for [`Self::take`]. A pause is given a moment for its safepoint's line.
+    /// Whether it is time for [`Self::take`]. Just after a pause the batch stays open a little
+    /// longer, because the safepoint's line that follows adds the time to safepoint to that pause.
     pub fn is_full(&self) -> bool {
         let records =
             self.records.timed.len() + self.records.readings.len() + self.records.spans.len();
@@ -160,7 +170,9 @@ impl Timeline {
         match event.kind {
             TimedKind::Pause => {
                 self.stops.add_pause(self.records.timed.len(), &event);
-                // Where the log starts with the line that ends a pause, that pause was observed too.
+                // If the log starts with the line that ends a pause, the observed time is moved
+                // back to that pause's start. Otherwise the pause would take more time than was
+                // observed.
                 if self.logged.is_empty()
                     && self.records.spans.is_empty()
                     && event.start_ns < self.batch_ns.start
@@ -173,7 +185,8 @@ impl Timeline {
         }
         self.note_logged(event.kind);
         self.name_bytes += event.names().map(|name| name.as_str().len()).sum::<usize>();
-        // JDK 8 also prints its closing summary in a thread dump. Only concurrent work can follow the real one.
+        // JDK 8 prints its closing summary of the heap in thread dumps too. No pause can follow a
+        // real exit, so a pause shows that the JVM was still running.
         self.has_exited &= event.kind != TimedKind::Pause;
         self.records.timed.push(event);
     }
@@ -214,14 +227,18 @@ impl Timeline {
     }
 
     fn allocated(&mut self, bytes: Option<u64>) {
-        // The next event must not end at this time, or a copy that stops here would hide it.
+        // The reading takes a nanosecond of its own, as an event does. If the next event ended at
+        // the same time, a copy of the log that stops here would already cover that time, and the
+        // server would drop the event from a longer copy.
         self.latest_ns = self.now_ns.max(self.latest_ns.max(self.batch_ns.end) + 1);
         let ((since_ns, sum), bytes) = (self.allocated, bytes.filter(|_| !self.is_made_up));
         self.observe(self.latest_ns, bytes.is_some());
         let new_sum = (sum + bytes.unwrap_or(0)).min(limits::COUNT);
         self.allocated = (self.latest_ns, new_sum);
         if bytes.is_some() {
-            // The first rise of a batch, and one after an unknown time, needs the point that it rises from.
+            // The server takes rises between pairs of readings. The first rise of a batch, and a
+            // rise after a time of unknown allocation, have no previous reading, so their starting
+            // point is written too.
             let has_start =
                 std::mem::replace(&mut self.counted_ns, self.latest_ns) == since_ns && sum > 0;
             for (time_ns, sum) in
@@ -252,10 +269,11 @@ impl Timeline {
         self.batch_ns.end = end_ns;
     }
 
-    /// Keeps a time whose lines are missing out of the spans.
+    /// Skips an interval whose lines are missing, so that it does not count as observed time.
     fn leave_out(&mut self, silence_ns: Range<i64>) {
         if length(&silence_ns) > 2 * ROUNDING_NS {
-            // Events of one millisecond are spread over the nanoseconds after it.
+            // Events that were logged in the same millisecond end a few nanoseconds after it, and
+            // so inside the silence. The span is first extended to cover them.
             let ends = self
                 .records
                 .timed

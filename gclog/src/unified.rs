@@ -18,7 +18,8 @@ use crate::entry::{Entry, Stop};
 use crate::journal::Journal;
 use crate::text;
 
-/// Collections are numbered as they start, and a few can be under way at once.
+/// Collections are numbered as they start, and a few can be under way at once. So numbers can jump
+/// by this much without any line being missing.
 const MOST_OVERLAP: u64 = 3;
 
 #[derive(Default)]
@@ -31,9 +32,12 @@ pub(crate) struct Unified {
 #[derive(Default)]
 struct JvmReader {
     latest_id: Option<u64>,
-    /// How many numbers in a row there have been. A log that was filtered, as by `grep`, has few.
+    /// How many collections in a row have had no jump in their numbers. A jump counts as missing
+    /// lines only after several. A log that was filtered, as by `grep`, jumps all the time, and
+    /// would lose all its observed time.
     ids_in_a_row: u64,
-    /// The operation that JDK 9 to 12 name on a line before that of its length.
+    /// The operation of the current safepoint. JDK 9 to 12 name it on one line, and give its length
+    /// on a later one.
     operation: Option<Name>,
     generational: Generational,
     zgc: Zgc,
@@ -47,7 +51,8 @@ impl Unified {
             return false;
         };
         let numbered = numbered(line.message);
-        // An application's own lines can start with a time in brackets too.
+        // An application's own lines can start with a time in brackets too, so a line without our
+        // tags counts only if its words are known.
         if numbered.is_none() && line.tags.is_none() && !is_known(line.message) {
             return false;
         }
@@ -97,7 +102,9 @@ impl JvmReader {
             journal.collector_is(collector);
         }
         if timed.is_pause() && timed.duration_ns.is_none() {
-            // The line that announces a pause has words alone, and never has the one tag `gc`.
+            // A pause without a duration is either the line that announces its start, or a damaged
+            // line. An announcement has no figures, and its tags are never just `gc`. It also shows
+            // that the log is detailed enough to have phases.
             match timed.has_figures || line.tags == Some("gc") {
                 true => journal.unreadable += 1,
                 false => journal.push(Entry::Logs(TimedKind::Phase)),
@@ -140,7 +147,7 @@ impl JvmReader {
     }
 }
 
-/// A line with no time and no tags. It may still have a level or a process id.
+/// Reads a line that has no time and no tags. It may still have a level or a process id.
 fn undecorated(text: &str) -> Option<Line<'_>> {
     let message = match text::find(text, "GC(") {
         Some(start) => &text[start..],
@@ -162,7 +169,7 @@ fn numbered(message: &str) -> Option<(u64, &str)> {
     Some((u32::try_from(id).ok()?.into(), rest.strip_prefix(") ")?))
 }
 
-/// Whether a line with no number is one that is read.
+/// Whether a message without a collection number is one that this reader understands.
 fn is_known(message: &str) -> bool {
     const STARTS: [&str; 12] = [
         "Safepoint \"",
@@ -196,8 +203,9 @@ fn safepoint(text: &str) -> Option<Stop> {
     })
 }
 
-/// `9K(9K)->9K(9K) ...`, or ZGC's `9M used, 9M committed, ...`, or before JDK 16 `9K->9K(9K)`, where
-/// the last figure is only what is reserved.
+/// Reads metaspace's sizes in any of three forms: `9K(9K)->9K(9K) ...`, ZGC's `9M used, 9M
+/// committed, ...`, and `9K->9K(9K)` from before JDK 16. In the last form the size in parentheses
+/// is reserved and not committed, so it is ignored.
 fn metaspace(text: &str, journal: &mut Journal) {
     let listed = |word| text.split(", ").filter_map(text::size).find(|(_, rest)| *rest == word);
     let (used, committed) = match text::change(text) {

@@ -26,13 +26,14 @@ pub struct Sample<'a> {
     pub thread: &'a Name,
     /// Its size, or [`SizeBucket::UNKNOWN`].
     pub size: SizeBucket,
-    /// The objects that it stands for. Without a size this is left at its default.
+    /// The number of objects that the sample stands for. Without a size this is left at its
+    /// default.
     pub objects: Estimate,
-    /// The bytes that it stands for.
+    /// The number of bytes that the sample stands for.
     pub bytes: Estimate,
-    /// What made the weights.
+    /// The method that gave the sample its weights.
     pub estimator: Estimator,
-    /// The estimator's doubts about them.
+    /// The estimator's doubts about those weights.
     pub trust: Trust,
 }
 
@@ -55,7 +56,7 @@ pub struct Allocation {
     pub age: AgeBucket,
     /// How many samples were summed, whatever their weight.
     pub samples: u64,
-    /// The objects that they stand for. It means nothing where the size is unknown.
+    /// The number of objects that the samples stand for. It means nothing if the size is unknown.
     pub objects: Estimate,
     /// The bytes that they stand for.
     pub bytes: Estimate,
@@ -137,11 +138,12 @@ pub enum Estimator {
     /// async-profiler's samples.
     AsyncProfiler = 5,
     /// The part of a [`Self::Tlab`] weight that rests on a guess, such as how much of its last TLAB
-    /// a thread used. Guesses err together, however many there are.
+    /// a thread used. Such guesses tend to be wrong in the same direction, so their error does not
+    /// shrink as more are added up.
     TlabGuess = 6,
     /// The heap's growth between the collections in a GC log. It gives bytes alone.
     GcLog = 7,
-    /// A sample each time that a thread has used so much CPU time.
+    /// One sample each time that a thread has used a fixed amount of CPU time.
     CpuTimer = 8,
     /// JFR's `ExecutionSample`: at each tick of a clock, a few of the threads that are in Java code.
     JavaThreads = 9,
@@ -159,8 +161,9 @@ impl Estimator {
 
     /// The standard error, as a share of the estimate, that no number of samples removes.
     ///
-    /// Samplers that are not random rest on a model of the allocator, whose error is shared by
-    /// every record and so cannot be carried in their variances.
+    /// A sampler that is not random rests on a model of the allocator. If the model is off, every
+    /// record is off in the same direction. The records' variances cannot express that, because
+    /// they add up as independent errors do.
     pub fn systematic_error(self) -> f64 {
         match self {
             Self::Tlab | Self::ObjectSample | Self::AsyncProfiler | Self::GcLog => 0.02,

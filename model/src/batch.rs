@@ -7,7 +7,7 @@ use crate::{
 /// Records with everything that a server needs to store them. It refers to no other batch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Batch {
-    /// What makes a repeat recognisable.
+    /// The name by which a server recognises a batch that it has already stored.
     pub name: BatchName,
     /// The process that the records came from.
     pub instance: Instance,
@@ -22,11 +22,13 @@ pub struct BatchName {
     pub origin: Origin,
     /// Its place in that series, from 0.
     pub sequence: u32,
-    /// Whether the series ends here. The server then ignores any later number, so a release that
-    /// cuts a chunk into more parts cannot add to a chunk that is already stored.
+    /// Whether this is the last batch of its series. The server then ignores any later number.
+    /// Otherwise a release that cuts a chunk into more batches would add the extra ones to a chunk
+    /// that is already stored.
     pub last: bool,
-    /// If not 0, this is a notice that stands in for so many lost batches, from `sequence` on, and
-    /// holds one [`Loss`] for each. The server counts only those that had not reached it.
+    /// If not 0, this batch is a notice that this many batches were lost, starting with number
+    /// `sequence`. It holds one [`Loss`] for each. The server counts only the batches that had not
+    /// reached it after all.
     pub lost: u32,
 }
 
@@ -73,7 +75,8 @@ impl Records {
         samples.chain(timed).fold(self.readings.len() as u64, u64::saturating_add)
     }
 
-    /// The time that the records account for. An event can have begun long before it.
+    /// The time that the records' spans and losses cover, or [`Self::time_range`] if they have no
+    /// spans. An event can have begun long before this range.
     pub fn covered_range(&self) -> Option<(i64, i64)> {
         let spans = self.spans.iter().map(|span| (span.start_ns, span.end_ns));
         let losses = self.losses.iter().map(|loss| (loss.start_ns, loss.end_ns));

@@ -30,7 +30,8 @@ type AllocationKey = (ProfileKind, i64, u64, u64, u64, SizeBucket, AgeBucket, Es
 /// Slice, site, class and size.
 type ExactKey = (i64, u64, u64, SizeBucket);
 
-/// Goes on from records that were taken. What is added is not summed with them.
+/// Continues from records that were taken earlier. Samples added from now on make new records, and
+/// are not summed into those.
 impl From<Records> for Batcher {
     fn from(records: Records) -> Self {
         Self { records, ..Self::default() }
@@ -44,7 +45,7 @@ impl Batcher {
         self.samples(1, sample);
     }
 
-    /// Adds `count` samples that are alike, whose weights `sum` already holds added up.
+    /// Adds `count` similar samples at once. `sum` holds their weights, already added up.
     #[inline]
     pub fn samples(&mut self, count: u64, sum: &Sample<'_>) {
         self.profile(ProfileKind::Allocation, count, sum);
@@ -56,8 +57,9 @@ impl Batcher {
         self.add_to_profile((kind, slice_start(sum.time_ns), AgeBucket::UNKNOWN), count, sum);
     }
 
-    /// Adds a sampled object that was still there in a view of the heap at `seen_ns`. Ask a
-    /// [`ViewGate`](crate::ViewGate) before each view.
+    /// Adds a sampled object that was still alive in a view of the heap at `seen_ns`. Ask a
+    /// [`ViewGate`](crate::ViewGate) before each view, since two views in one slice would be added
+    /// together.
     pub fn held(&mut self, kind: ProfileKind, seen_ns: i64, sample: &Sample<'_>) {
         let age = AgeBucket::of(seen_ns.saturating_sub(sample.time_ns).max(0) as u64);
         self.add_to_profile((kind, slice_start(seen_ns), age), 1, sample);
@@ -131,7 +133,8 @@ impl Batcher {
         }
     }
 
-    /// Records a lock wait. Idle waits, and all waits past a slice's budget, are summed with their like.
+    /// Records a lock wait. Idle waits, and all waits past a slice's budget, are summed with
+    /// similar ones.
     pub fn lock(&mut self, wait: LockWait) {
         self.locks(1, wait);
     }

@@ -1,4 +1,4 @@
-//! What a JVM's collections are called, and what the heap that they leave says.
+//! What a JVM's collections are called, and how to tell from one that the heap has run out.
 
 /// A full collection that leaves this share of the usable heap in use has failed to make room.
 const EXHAUSTED: f64 = 0.9;
@@ -17,7 +17,7 @@ pub enum Extent {
 }
 
 impl Extent {
-    /// That of the cycle or the pause with this name, if the name says.
+    /// The extent of the cycle or pause with this name, or `None` if the name does not say.
     pub fn of(name: &str) -> Option<Self> {
         Some(match name {
             "G1New" | "ParallelScavenge" | "DefNew" | "ParNew" | "ZGC Minor" | "Young" => {
@@ -38,7 +38,8 @@ impl Extent {
 
 /// Whether a VM operation is the collector's own, so that its time is that of a GC pause.
 pub fn is_collectors_operation(operation: &str) -> bool {
-    // JDK 21 has both generations of ZGC, and spells the older one with an X.
+    // JDK 21 has ZGC both with and without generations, and the operations of the one without start
+    // with an X.
     const PREFIXES: [&str; 14] = [
         "G1",
         "Parallel",
@@ -65,14 +66,15 @@ pub struct HeapLimits<'a> {
     pub collector: Option<&'a str>,
     /// The most that the heap may grow to.
     pub max_bytes: u64,
-    /// The part of that for the young generation, or 0 if it is unknown.
+    /// The part of `max_bytes` that is for the young generation, or 0 if it is unknown.
     pub young_max_bytes: u64,
 }
 
 impl HeapLimits<'_> {
-    /// Whether a full collection that left so much in use has found the heap exhausted.
+    /// Whether a full collection that left `used_bytes` in use has found the heap exhausted.
     pub fn is_exhausted(&self, used_bytes: u64) -> bool {
-        // Survivor spaces stay empty after a full collection. Parallel lets them grow very large.
+        // Survivor spaces stay empty after a full collection, so their room does not count as
+        // usable. Under Parallel they can take two thirds of the young generation.
         let survivor_share = match self.collector {
             Some("Parallel") => 2.0 / 3.0,
             Some("Serial" | "CMS") => 0.1,

@@ -4,8 +4,9 @@ use crate::{Kind, Recorded};
 
 /// A stretch of time that a source observed, whether or not anything happened in it.
 ///
-/// Rates divide by these. Spans of one instance that overlap both count, unless they recorded
-/// different kinds of event: then they count as one that recorded both.
+/// Rates divide by the length of spans. If two spans of one instance overlap, both count. The
+/// exception is a pair that recorded different kinds of event, which counts as one span that
+/// recorded them all.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Span {
     /// Its start.
@@ -23,10 +24,11 @@ pub struct Span {
     pub monitor_threshold_ns: Option<u64>,
     /// Shorter parks were not recorded. `None` if the threshold is unknown.
     pub park_threshold_ns: Option<u64>,
-    /// The kinds of event that would not have been seen, had they happened. For allocations,
-    /// `duty_cycle` says so.
+    /// The kinds of event that were not being recorded. Allocations have no flag here: a
+    /// `duty_cycle` of 0 says that they were not recorded.
     pub unrecorded: Unrecorded,
-    /// The kinds that count as recorded only where a span says so, by the bits in their rows.
+    /// The optional kinds that were being recorded, as the bits of their [`Recorded::IfListed`]
+    /// rules.
     pub also_recorded: u32,
     /// Why a watched process was not being recorded, if that is known.
     pub obstacle: Option<Obstacle>,
@@ -37,7 +39,8 @@ pub struct Span {
 }
 
 impl Span {
-    /// Says that a kind was being recorded, if it is one that spans must list.
+    /// Marks an optional kind as recorded in this span. Does nothing for a kind whose rule is not
+    /// [`Recorded::IfListed`].
     pub fn list(&mut self, kind: impl Into<Kind>) {
         if let Recorded::IfListed(bit) = kind.into().row().recorded {
             self.also_recorded |= bit;
@@ -64,8 +67,8 @@ bitflags::bitflags! {
     }
 }
 
-/// What keeps an agent from recording a process. It still sends the counters that cost the process
-/// nothing. The numbers are sent and stored.
+/// What keeps an agent from recording a process. Meanwhile the agent still sends the counters that
+/// it can read at no cost to the process. The numbers are sent and stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Obstacle {
     /// The heap, metaspace or container has too little memory free.

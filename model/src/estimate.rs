@@ -55,8 +55,8 @@ impl Estimate {
 
     /// The 95% gamma interval (Fay and Feuer's, for a weighted sum of rare events).
     ///
-    /// Unlike a normal interval it stays positive and keeps its coverage down to a few samples.
-    /// `seen` is how much is known to have happened, which no bound can be below.
+    /// Unlike a normal interval, it stays positive and keeps its coverage down to a few samples.
+    /// `seen` is the amount that is known to have happened, and neither bound goes below it.
     pub fn interval(&self, seen: f64) -> Interval {
         let Self { sum, variance, next_weight } = *self;
         let low = gamma_quantile(Tail::Lower, sum, variance);
@@ -81,14 +81,16 @@ fn gamma_quantile(tail: Tail, mean: f64, variance: f64) -> f64 {
         Tail::Lower => (0.025, -1.959_963_984_540_054),
         Tail::Upper => (0.975, 1.959_963_984_540_054),
     };
-    // The shape is the effective number of samples. The floor keeps the solver in its range.
+    // The shape is the effective number of samples. It is kept above 0.05, because the solver for
+    // the quantile is unreliable for smaller shapes.
     let shape = (mean / variance * mean).max(0.05);
     if shape < 100.0
         && let Ok(gamma) = Gamma::new(shape, 1.0)
     {
         return mean * gamma.inverse_cdf(probability) / shape;
     }
-    // Wilson and Hilferty's approximation is within 0.01% here, and needs no iteration.
+    // From a shape of 100 on, Wilson and Hilferty's approximation is within 0.01%, and needs no
+    // iteration.
     let spread = 1.0 / (9.0 * shape);
     mean * (1.0 - spread + z * spread.sqrt()).powi(3)
 }

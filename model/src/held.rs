@@ -1,5 +1,5 @@
-//! What profiles of held memory need beside those of allocations: ages, holders, and one view to
-//! a slice.
+//! What only profiles of held memory need: objects' ages, their holders, and a limit of one view of
+//! the heap for each slice.
 
 use crate::slice_start;
 
@@ -33,7 +33,8 @@ impl AgeBucket {
     }
 }
 
-/// Lets through one view of the heap for each slice. A second would be added to the first.
+/// Admits at most one view of the heap for each slice. The batcher would add a second view to the
+/// first, and so double the memory held.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ViewGate {
     last_slice_ns: Option<i64>,
@@ -49,11 +50,12 @@ impl ViewGate {
     }
 }
 
-/// A suspect's stack can end in a frame that is no call, and says what holds the object.
+/// The outermost frame of a leak suspect's stack can be a stand-in that names what holds the
+/// object, instead of a call.
 pub mod held_by {
     use crate::{Name, Stack};
 
-    /// The name of that frame.
+    /// The name of the stand-in frame for this holder.
     pub fn frame_name(holder: &str) -> Name {
         format!("(held by {holder})").into()
     }

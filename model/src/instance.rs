@@ -96,7 +96,7 @@ fn check_identifier(what: &str, text: &str) -> Result<(), InstanceError> {
     if text.contains(char::is_control) {
         return Err(InstanceError(format!("{what} holds a control character: {text:?}")));
     }
-    // Queries trim what they are given, so such a name could never be asked for.
+    // Queries trim their parameters, so a name with a space at either end could never be asked for.
     if text.trim() != text {
         return Err(InstanceError(format!("{what} begins or ends with a space: {text:?}")));
     }

@@ -1,8 +1,9 @@
 //! The table of kinds: everything that heapgauge knows of a kind of data, in one row.
 //!
-//! Data has three shapes. A *profile* is weighted stacks for each slice, a *timed event* has a start
-//! and a length, and a *reading* is a level or a running total. The wire, the store and the queries
-//! are written once for each shape and never name a kind, so a new row is all that they need.
+//! Data has three shapes. A *profile* is weighted stacks for each slice, a *timed event* has a
+//! start and a length, and a *reading* is the value of a gauge or counter. The wire, the store and
+//! the queries are written once for each shape and never name a kind, so a new kind needs only a
+//! new row.
 
 mod profile;
 mod timed;
@@ -20,14 +21,14 @@ pub enum Kind {
     Timed(TimedKind),
 }
 
-/// The part of a row that both shapes have.
+/// The part of a row that profiles and timed events have in common.
 #[derive(Debug)]
 pub struct KindRow {
     /// The name that is stored and shown.
     pub name: &'static str,
     /// What people call it, as in "GC pauses were not recorded".
     pub plural: &'static str,
-    /// How a span shows that it was being recorded.
+    /// How to tell from a span whether this kind was being recorded.
     pub recorded: Recorded,
     /// The JFR events that hold it.
     pub jfr_events: &'static [&'static str],
@@ -42,8 +43,8 @@ pub enum Recorded {
     WhileSampling,
     /// Unless the span has all of these flags.
     Unless(Unrecorded),
-    /// Only if [`Span::also_recorded`] has this bit. A new kind needs this rule, since the spans
-    /// that are already stored say nothing of it.
+    /// Only if [`Span::also_recorded`] has this bit. A new kind must use this rule. Under any
+    /// other, spans that were stored before the kind existed would claim to have recorded it.
     IfListed(u32),
 }
 
@@ -107,7 +108,8 @@ impl Kind {
         }
     }
 
-    /// Whether it would have been seen in this span, had it happened.
+    /// Whether events of this kind were being recorded in the span, so that having none means that
+    /// none happened.
     pub fn is_recorded_in(self, span: &Span) -> bool {
         match self.row().recorded {
             Recorded::Always => true,
@@ -117,7 +119,7 @@ impl Kind {
         }
     }
 
-    /// The bits of [`Span::also_recorded`] that some kind has.
+    /// All the bits of [`Span::also_recorded`] that belong to a kind.
     pub fn listed_bits() -> u32 {
         Self::all().fold(0, |bits, kind| match kind.row().recorded {
             Recorded::IfListed(bit) => bits | bit,

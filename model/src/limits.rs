@@ -14,7 +14,7 @@ pub const IDENTIFIER_BYTES: usize = 200;
 /// The most labels on an instance.
 pub const LABELS: usize = 64;
 
-/// The most of them that a user may give, which leaves room for those that sources add.
+/// The most labels that a user may give, which leaves room for those that sources add.
 pub const USER_LABELS: usize = LABELS - 16;
 
 /// The most attributes on a reading.

@@ -1,22 +1,27 @@
-//! How a server knows a GC log again, whichever copy of it comes.
+//! How a server recognises a GC log that it has seen before, even in a longer or shorter copy.
 
 /// The counter by which a log's batch gives the bytes that were allocated between collections.
 ///
-/// It starts again in each batch, and is not stored: the server spreads each rise over its time.
-/// A source cannot do that itself, since it does not know which collections the server already has.
+/// The counter starts from 0 in each batch, and is not stored as a reading. The server turns each
+/// rise into allocation records, spread over the time of the rise. The source cannot do that
+/// itself: it does not know which collections the server already has, and one slice's record could
+/// mix those with new ones.
 pub const ALLOCATED_BYTES: &str = "heap_allocated_bytes";
 
 /// Names one JVM's GC log within a service.
 ///
-/// A log grows, so its batches are not told apart by their numbers. Of each, a server keeps the
-/// records that end at a time of which it has no span for that JVM.
+/// A log grows, so the same batch number can hold more records in a later import, and numbers
+/// cannot identify repeats. Instead the server keeps those records of a batch that end at a time
+/// for which it has no span of that JVM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LogOrigin {
     /// When the JVM started, in Unix milliseconds, or 0 if the log does not say. It is worked out from
     /// two rounded times, so two parts of one log can differ by 1.
     pub started_ms: u64,
-    /// A hash of the first event. Beside a start it may be 0, for a part that is not the first.
+    /// A hash of the first event, which tells logs apart. If `started_ms` is known, this is 0 for
+    /// any part of the log but the first.
     pub fingerprint: u64,
-    /// Whether the times are the log's own. If not, they move to agree with what is stored of it.
+    /// Whether the times come from dates in the log. If not, the server shifts them to match the
+    /// start time with which the log was first stored.
     pub is_dated: bool,
 }

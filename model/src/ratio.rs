@@ -8,7 +8,8 @@ use crate::{Estimate, Interval};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Measured {
     estimate: Estimate,
-    /// Satterthwaite's sum of `variance² / degrees of freedom`, over the parts that were observed.
+    /// How uncertain the variance itself is: Satterthwaite's sum of `variance² / degrees of
+    /// freedom`, over the parts that [`Self::widen`] added.
     doubt: f64,
 }
 
@@ -28,7 +29,8 @@ impl Measured {
         Self { estimate: self.estimate.scaled(factor), doubt: self.doubt * factor.powi(4) }
     }
 
-    /// Allows for variance beyond what is already counted, as seen between `units` slices or instances.
+    /// Adds `excess` to the variance. `units` is the number of slices or instances that it was
+    /// measured from: the fewer they are, the more it widens the interval.
     pub fn widen(&mut self, excess: f64, units: usize) {
         if excess > 0.0 && units > 1 {
             self.estimate.variance += excess;
@@ -36,8 +38,9 @@ impl Measured {
         }
     }
 
-    /// `self / base`, with an interval that misses the true ratio with probability `risk`.
-    /// Where the base may be 0 the upper bound is infinite, and where it is 0 so is the estimate.
+    /// `self / base`, with an interval that misses the true ratio with probability `risk`. If the
+    /// base could be 0, the upper bound is infinite. If the base is 0, the estimate is infinite
+    /// too.
     pub fn over(&self, base: &Self, risk: f64) -> Interval {
         let quantile = quantile(1.0 - risk / 2.0, [self, base]);
         let (top, bottom) = (&self.estimate, &base.estimate);

@@ -1,4 +1,4 @@
-//! Named levels and running totals.
+//! The values of gauges and counters.
 
 use crate::Name;
 
@@ -24,7 +24,8 @@ pub struct Reading {
 pub enum ReadingKind {
     /// A level, such as RSS.
     Gauge,
-    /// A total that never falls within one instance, so a lost reading loses nothing.
+    /// A running total that never falls within one instance. If a reading is lost, the next one
+    /// still includes its rise.
     Counter,
 }
 

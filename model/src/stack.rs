@@ -23,7 +23,8 @@ struct Inner {
 #[derive(Debug)]
 enum Frames {
     Listed(Box<[Frame]>),
-    /// A server knows nearly every stack that it is sent, and needs only the ids of those.
+    /// Indexes into a batch's list of frames, which are copied out only on demand. A server has
+    /// already stored nearly every stack that it is sent, and needs only the ids of those.
     Indexed {
         table: Arc<[Frame]>,
         indexes: Vec<u32>,
@@ -50,8 +51,9 @@ impl Stack {
         Self(Arc::new(Inner { id, frames: Frames::Listed(frames.into()), truncated }))
     }
 
-    /// The stack of these entries of a table, which are copied only if they are asked for.
-    /// The caller has checked the indexes, and their number.
+    /// The stack whose frames are these entries of `table`. The frames are copied only if they are
+    /// asked for. The caller must have checked that the indexes are in range, and no more than
+    /// [`limits::STACK_DEPTH`].
     #[doc(hidden)]
     pub fn in_table(table: Arc<[Frame]>, indexes: Vec<u32>, truncated: bool) -> Self {
         let id = id_of(indexes.iter().map(|&index| &table[index as usize]), truncated);

@@ -1,4 +1,5 @@
-//! Whose code a frame is, and so which frame of a stack its reader can change.
+//! Tells application code from libraries and the platform, in order to find the frame of a stack
+//! that the user can change.
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -35,7 +36,8 @@ const LIBRARIES: &str = "jakarta org.apache org.eclipse org.springframework org.
     it.unimi gnu.trove graphql picocli org.junit junit org.testng org.mockito org.assertj \
     org.hamcrest org.jacoco org.scalatest org.openjdk.jmh org.gradle worker.org.gradle";
 
-/// The JVM and frameworks make classes with these in their names. They have no source to change.
+/// Parts of the names of classes that the JVM and frameworks generate. Such classes have no source
+/// code to change.
 const GENERATED: [&str; 6] =
     ["$$Lambda", "CGLIB$$", "ByGuice$$", "$ByteBuddy.", "$HibernateProxy.", "$MockitoMock."];
 
@@ -44,14 +46,14 @@ static PACKAGES: LazyLock<HashMap<&str, Tier>> = LazyLock::new(|| {
     tiers.flat_map(|(names, tier)| names.split_whitespace().map(move |name| (name, tier))).collect()
 });
 
-/// Whose code a frame is. A higher tier is nearer to the reader.
+/// Whose code a frame is. The higher the tier, the more easily the user can change the code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tier {
     /// The JDK, a language's runtime, generated code, or a native library.
     Platform,
     /// Someone else's library.
     Library,
-    /// The reader's own code.
+    /// The user's own code.
     Application,
 }
 
@@ -62,15 +64,16 @@ impl Tier {
     }
 }
 
-/// The packages that make up an application. With none, it is all that is no known library.
+/// The packages that make up an application. If none are named, everything that is not the platform
+/// or a known library counts as the application.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AppPackages(Arc<[String]>);
 
 impl AppPackages {
-    /// The label under which an instance states its own.
+    /// The label in which an instance lists its application's packages.
     pub const LABEL: &str = "app_packages";
 
-    /// Reads a list such as `com.acme, org.example.*`. A class stands for itself.
+    /// Reads a list such as `com.acme, org.example.*`. An entry can also name a single class.
     pub fn parse(text: &str) -> Self {
         let names = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
         let names =
@@ -105,7 +108,8 @@ impl AppPackages {
     /// The index of a stack's origin: its innermost frame of the application, or else of a library.
     pub fn origin(&self, frames: &[Frame]) -> Option<usize> {
         let mut library = None;
-        // Among methods, a frame with no class is one of the JVM's stubs, or the kernel's.
+        // In a stack of Java methods, a frame without a class is a stub of the JVM or a function of
+        // the kernel. It is skipped, or it would pass for application code.
         let has_class = |frame: &Frame| frame.function.as_str().contains('.');
         let has_methods = frames.iter().any(has_class);
         for (index, frame) in frames.iter().enumerate() {

@@ -8,7 +8,7 @@ pub const OWN_CAUSE: &str = "heapgauge";
 /// One event of a [`TimedKind`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct TimedEvent {
-    /// Which of them it is. A stop of the world is recorded once, as one kind.
+    /// The event's kind. A stop of the world is recorded only once, as a pause or as a safepoint.
     pub kind: TimedKind,
     /// What answers group by: the pause, VM operation, collector or phase, or the class of a lock.
     pub name: Name,
@@ -82,7 +82,8 @@ pub struct MemoryChange {
     pub after_bytes: u64,
 }
 
-/// Why a process did not answer, as far as can be told from outside: the name of such an event.
+/// Why a process did not answer, as far as can be told from outside. It is the name of a
+/// [`TimedKind::Unresponsive`] event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Silence {
     /// A signal or a debugger had stopped it.

@@ -8,7 +8,8 @@ use crate::{Estimate, Estimator, Interval};
 pub struct Total {
     /// The merged estimates.
     pub estimate: Estimate,
-    /// A standard error. Records share it, so it adds up as it is, and not as squares.
+    /// The systematic part of the standard error. All records err in the same direction, so their
+    /// errors add up directly, and not as squares.
     systematic: f64,
 }
 

@@ -18,7 +18,8 @@ pub struct Hello {
     pub keeps_young: bool,
     /// Whether virtual threads' waits for monitors are sent.
     pub sends_waits: bool,
-    /// The wall time from which every sample is sent. Of earlier ones, only those that are held.
+    /// The wall time from which every sample is sent. Earlier samples are sent only if their
+    /// objects are still alive.
     pub since_ns: i64,
 }
 
@@ -40,21 +41,25 @@ pub enum Message<'a> {
     Method { id: u32, class: &'a [u8], name: &'a [u8] },
     /// Gives a stack an id. [`frames`] reads it.
     Stack { id: u32, truncated: bool, frames: &'a [u8] },
-    /// No id of a method or a stack will be used again without being given again.
+    /// The reader may forget all ids of methods and stacks. Any that is needed later will be given
+    /// again first.
     Forget,
-    /// A new sample, which stands for `objects` like it.
+    /// A new sample, which stands for `objects` objects like it.
     Allocated { objects: f64, bytes: u64, event: Event<'a> },
-    /// A sample that is being followed, and stands for `objects` that stay as long as it does.
+    /// A sample that is being followed. It stands for `objects` objects, which count as alive for
+    /// as long as it is.
     Held { id: u64, objects: f64, bytes: u64, event: Event<'a> },
     /// A collection has freed this sample.
     Freed { id: u64 },
     /// This sample is no longer followed, to make room.
     Released { id: u64 },
-    /// Each held sample now stands for at least so many bytes.
+    /// Some samples were released, and each one that is still held now stands for at least this
+    /// many bytes.
     Thinned { bytes: f64 },
     /// A virtual thread waited for a monitor. It stands for `count` such waits.
     Waited { count: u64, duration_ns: u64, event: Event<'a> },
-    /// So many samples or waits found no room, and nothing stands for them.
+    /// This many samples or waits were dropped for lack of room. No other sample's weight makes up
+    /// for them.
     Lost { events: u64 },
 }
 
@@ -135,7 +140,8 @@ impl<'a> Tick<'a> {
     }
 }
 
-/// Makes writing and reading from one list, so that they cannot disagree.
+/// Generates both the writing and the reading of messages from one list, so that the two cannot
+/// disagree.
 macro_rules! messages {
     ($($tag:literal => $name:ident { $($field:ident),* }),* $(,)?) => {
         impl<'a> Message<'a> {

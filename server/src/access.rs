@@ -18,7 +18,8 @@ use crate::{Config, grafana};
 pub(crate) struct Access {
     ingest: Tokens,
     read: Tokens,
-    /// Nothing but being on this machine protects the data.
+    /// Set if there are no tokens and no `--no-auth`. The data is then protected only by the server
+    /// listening on loopback.
     trusts_loopback: bool,
 }
 
@@ -77,7 +78,8 @@ impl Access {
 }
 
 impl Right {
-    /// `None` for the routes that are open to anyone. A route that is not named here is closed.
+    /// The right that a request needs, or `None` if its route is open to anyone. A route that is
+    /// not named here needs the right to read, so a new route is never open by mistake.
     fn needed_for(request: &Request) -> Option<Self> {
         match request.uri().path() {
             path if http::is_grpc(request) => {
@@ -118,7 +120,8 @@ pub(crate) async fn guard(
         true => grafana::refusal(status, cause),
         false => Problem::new(status, cause).into_response(),
     };
-    // A Basic challenge would put the browser's own dialog over the dashboard's.
+    // The challenge names only Bearer. With Basic, the browser would open its own login dialog over
+    // the dashboard's.
     let challenge = HeaderValue::from_static("Bearer realm=\"heapgauge\"");
     response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
     response

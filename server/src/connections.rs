@@ -16,13 +16,14 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-/// Further connections wait in the kernel's queue.
+/// The most open connections. Further ones wait in the kernel's queue.
 const MOST_CONNECTIONS: u32 = 8192;
 
 /// The time for a TLS handshake, for a request's headers, and for the answer to a ping.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// What a connection may send ahead of what has been read. It bounds a waiting agent's memory.
+/// How many bytes an HTTP/2 stream may send ahead of what the server has read. It bounds the memory
+/// that an agent takes on the server while its batches wait.
 const WINDOW_BYTES: u32 = 256 << 10;
 
 /// Serves until `stopping` is cancelled and every connection has finished its requests.
@@ -71,7 +72,8 @@ impl Connection {
         self,
         socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) -> io::Result<()> {
-        // The time-outs below start only once the first bytes have shown the protocol.
+        // hyper's time-outs start only once the first bytes have shown the protocol. Without this
+        // wait, a client that sends nothing would hold its connection for ever.
         let mut socket = BufReader::with_capacity(1024, socket);
         if self.in_time(socket.fill_buf()).await?.is_none() {
             return Ok(());
@@ -93,7 +95,8 @@ impl Connection {
         connection.await.map_err(io::Error::other)
     }
 
-    /// Gives `None` if the server begins to stop.
+    /// Runs one step of opening a connection, and fails it after [`PATIENCE`]. Returns `None` if
+    /// the server begins to stop first.
     async fn in_time<T>(&self, step: impl Future<Output = io::Result<T>>) -> io::Result<Option<T>> {
         let ended = self.stopping.run_until_cancelled(timeout(PATIENCE, step)).await;
         ended.map(|ended| ended?).transpose()

@@ -1,4 +1,4 @@
-//! Ways in for `fuzz/`. This is not part of the library's API.
+//! Entry points for the fuzz targets in `fuzz/`. This is not part of the library's API.
 
 /// Parses a selector, and matches it against its own text.
 pub fn selector(text: &str) {

@@ -23,7 +23,8 @@ use axum::routing::{get, post};
 use self::connect::{Call, Code, Failure};
 use crate::store::Store;
 
-/// The generated code finds another package's types by their place among these modules.
+/// The generated types. The modules mirror the protobuf packages, because generated code refers to
+/// another package's types by a relative path.
 #[allow(clippy::all, reason = "generated")]
 mod wire {
     pub(super) use self::querier::v1::*;
@@ -115,7 +116,8 @@ async fn settings(
     }
 }
 
-/// Estimates need each sample's size and time, and a collector's pprof has only their sums.
+/// Refuses pushed pprof profiles. Estimates need each sample's size and time, and a collector's
+/// pprof holds only their sums.
 async fn push(request: Request) -> Failure {
     connect::discard(request).await;
     Code::Unimplemented.because(
@@ -128,7 +130,8 @@ fn not_served(method: &str) -> Failure {
     Code::Unimplemented.because(format!("{method} is not served"))
 }
 
-/// Data that was not filtered as asked would look like data that was.
+/// Refuses a call that sets an option which is not supported. Ignoring the option would return
+/// unfiltered data that the caller takes for filtered.
 fn refuse_if_set<const N: usize>(options: [(&str, bool); N]) -> Result<()> {
     match options.into_iter().find(|(_, is_set)| *is_set) {
         Some((option, _)) => Err(Code::Unimplemented.because(format!("{option} is not supported"))),

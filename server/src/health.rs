@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 
-/// Statistics only, so every access is relaxed.
+/// Counters of this server's own work. They guard no other data, so every access is relaxed.
 #[derive(Debug, Default)]
 pub(crate) struct Health {
     pub stored_batches: AtomicU64,

@@ -37,7 +37,8 @@ use crate::query::findings::OpenFindings;
 use crate::query::{QUERY_TIME, apart};
 use crate::store::Store;
 
-/// A load balancer gives up on a health check long before [`QUERY_TIME`].
+/// How long `/readyz` waits for the database. A load balancer gives up on a health check long
+/// before [`QUERY_TIME`].
 const READY_TIME: Duration = Duration::from_secs(2);
 
 #[derive(OpenApi)]
@@ -96,14 +97,16 @@ async fn keep_queries_apart(request: Request, next: Next) -> Response {
 async fn limit_and_log(request: Request, next: Next) -> Response {
     let (method, path, started) =
         (request.method().clone(), request.uri().path().to_owned(), Instant::now());
-    // Uploads and Grafana's calls keep limits of their own, and report them in their own way.
+    // POST requests are uploads and Grafana's calls. They have time limits of their own, and report
+    // them in their own formats.
     let limit = if method == Method::POST { Duration::MAX } else { QUERY_TIME };
     let mut response = timeout(limit, next.run(request)).await.unwrap_or_else(|_| {
         let detail =
             format!("the query passed the limit of {QUERY_TIME:?}; narrow it with from and to");
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response()
     });
-    // Answers hold users' text, which a browser must never take for a page.
+    // Answers contain users' text. Without this header a browser might guess that one is HTML, and
+    // run a script in it.
     response
         .headers_mut()
         .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

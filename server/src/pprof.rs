@@ -17,8 +17,8 @@ pub(crate) mod wire {
     include!(concat!(env!("OUT_DIR"), "/pprof.serde.rs"));
 }
 
-/// Holds both weights where both are known, under the names that Go's own profiles use, and opens
-/// on `metric`.
+/// Writes a gzipped pprof file whose default sample type is `metric`. It holds both the count and
+/// the amount if both are known, under the names that Go's own profiles use.
 pub(crate) fn encode(profile: &StackProfile, metric: Metric) -> Vec<u8> {
     let types = metric
         .subject
@@ -35,7 +35,8 @@ pub(crate) fn encode(profile: &StackProfile, metric: Metric) -> Vec<u8> {
     written.expect("writing to memory does not fail")
 }
 
-/// Holds these weights, each with its name and unit, and opens on `shown`. Warnings become comments.
+/// Builds a pprof message with one sample type for each of `types`, given as a weight with its name
+/// and unit. `shown` becomes the default. Warnings become comments.
 pub(crate) fn message(
     profile: &StackProfile,
     types: &[(Weight, (&str, &str))],

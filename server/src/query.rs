@@ -1,8 +1,9 @@
 //! Answers questions from the store, as plain data. Every front end reads these same answers.
 //!
 //! A query walks the matching instances one at a time and folds their data into its rows, so its
-//! memory follows the size of the answer, not the range of time or the size of the fleet. Past a
-//! budget, the lightest rows and stacks become `other`.
+//! memory follows the size of the answer, not the range of time or the size of the fleet. When an
+//! answer has more rows or stacks than its budget allows, the lightest are merged into one named
+//! `other`.
 
 #![allow(
     missing_docs,

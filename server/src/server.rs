@@ -20,7 +20,8 @@ use crate::{DatabaseUrl, Retention, TlsFiles, connections, http, ingest};
 /// How long requests under way may take to finish once a shutdown begins.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// A sweep starts again after this long, in case its connection to the database has gone silent.
+/// A sweep is abandoned and begun again after this long, in case its connection to the database has
+/// gone silent.
 const LONGEST_SWEEP: Duration = Duration::from_secs(600);
 
 /// What a [`Server`] listens on and stores to.
@@ -33,10 +34,10 @@ pub struct Config {
     pub database: DatabaseUrl,
     /// How long data is kept. Servers that share a database should agree, since the shortest wins.
     pub retention: Retention,
-    /// Each of these opens gRPC ingest and uploads. With any token of either kind, only health
-    /// checks and the dashboard's files stay open.
+    /// Tokens that allow gRPC ingest and uploads. Once there is any ingest or read token, only
+    /// health checks and the dashboard's files are open without one.
     pub ingest_tokens: Vec<String>,
-    /// Each of these opens the queries.
+    /// Tokens that allow queries.
     pub read_tokens: Vec<String>,
     /// Allows listening beyond loopback with no tokens, where anyone may read and write.
     pub no_auth: bool,
@@ -45,7 +46,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// The defaults for everything else.
+    /// A configuration with this address and database, and the defaults for everything else.
     pub fn new(listen: SocketAddr, database: DatabaseUrl) -> Self {
         let (retention, ingest_tokens, read_tokens) = Default::default();
         Self { listen, database, retention, ingest_tokens, read_tokens, no_auth: false, tls: None }
@@ -141,7 +142,8 @@ async fn keep_sweeping(store: &Store, retention: Retention) {
             tokio::time::sleep(retention.rest()).await;
         }
         let swept = tokio::time::timeout(LONGEST_SWEEP, store.sweep(&retention)).await;
-        // What it had committed stays done, so the next one gets further.
+        // A sweep that timed out counts as having worked, so the next begins at once. Its committed
+        // steps stay done, so the next one gets further.
         worked = swept.unwrap_or(Ok(true)).unwrap_or_else(|error| {
             tracing::error!(%error, "cannot roll up or expire data; will try again");
             store.health.failed_sweeps.fetch_add(1, Relaxed);

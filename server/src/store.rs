@@ -70,7 +70,8 @@ use crate::health::Health;
 /// A content hash, as SQL's signed integers hold it.
 pub(crate) type Id = i64;
 
-/// How many flame graphs are made at once, so that together they fit in 512 MiB.
+/// How many answers that hold many stacks, such as flame graphs, may be made at once. Two of them
+/// together fit in 512 MiB.
 const TURNS_WITH_STACKS: usize = 2;
 
 pub(crate) struct Store {
@@ -79,12 +80,14 @@ pub(crate) struct Store {
     known_ids: KnownIds,
     clock: Clock,
     turns_with_stacks: Arc<Semaphore>,
-    /// Set by a batch that fails, and cleared by a trial write. It guards no other data, so it is relaxed.
+    /// Set when a batch fails in the database, and cleared when the health check's trial write
+    /// succeeds. The flag guards no other data, so relaxed ordering is enough.
     writes_fail: AtomicBool,
     pub health: Health,
 }
 
-/// A view of the store that ingest does not change. Dropping it cancels what it is reading.
+/// The store as it was at one moment, unchanged by batches that arrive later. Dropping a snapshot
+/// cancels the statement that it is running.
 pub(crate) struct Snapshot {
     tx: Transaction,
     known_hours: KnownHours,
@@ -94,9 +97,10 @@ pub(crate) struct Snapshot {
 /// How a batch reached the server.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Arrival {
-    /// Only a live batch adds to the running totals, where an old recording would look like a spike.
+    /// Whether the batch comes from a running process. Only live batches add to the running totals,
+    /// because importing an old recording would show there as a sudden spike.
     pub live: bool,
-    /// How far its agent's clock is ahead of ours, or 0 if it is close.
+    /// How far the sending agent's clock is ahead of the server's, or 0 if the two are close.
     pub clock_skew_s: i64,
 }
 
@@ -145,7 +149,8 @@ impl Store {
         Ok(store)
     }
 
-    /// Stores a batch unless one of its name was stored before. It is durable when this returns.
+    /// Stores a batch, unless a batch with the same name was stored before. The batch is durable
+    /// when this returns.
     pub(crate) async fn ingest(&self, batch: &Batch, arrival: Arrival) -> Result<Ingested> {
         let ingested = ingest::ingest(self, batch, arrival).await;
         if let Err(StoreError::Database(_)) = ingested {
@@ -164,7 +169,8 @@ impl Store {
         self.turns_with_stacks.clone().acquire_owned().await.expect("it is never closed")
     }
 
-    /// Checks that the database answers and, if a batch has failed since the last check, that it can be written.
+    /// Checks that the database answers. If a batch has failed since the last check, also checks
+    /// that the database can be written.
     pub(crate) async fn ping(&self) -> Result<()> {
         let mut snapshot = self.database.begin_read(ReaderPool::Quick).await?;
         snapshot.execute("SELECT 1 FROM services LIMIT 1", &[]).await?;

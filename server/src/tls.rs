@@ -22,7 +22,7 @@ impl TlsFiles {
     pub(crate) fn acceptor(&self) -> Result<TlsAcceptor, String> {
         let unreadable = |path: &PathBuf, what: &str, error| match error {
             pem::Error::Io(cause) => format!("cannot read {}: {cause}", path.display()),
-            // The other errors can quote the file, which may hold a key.
+            // The other errors can quote the file, and would put a private key in the log.
             _ => format!("{} holds no {what} in PEM form", path.display()),
         };
         let chain = CertificateDer::pem_file_iter(&self.certificate)

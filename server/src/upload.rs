@@ -13,10 +13,11 @@ use utoipa::ToSchema;
 use crate::query::Time;
 use crate::store::{Arrival, Ingested, Store, StoreError};
 
-/// A continuous profiler's upload is live only while it is this fresh.
+/// A continuous profiler's upload counts as live only if its data is at most this old. An older one
+/// would show as a spike in the running totals.
 const FRESH_NS: i64 = 600_000_000_000;
 
-/// An archive can give a note for each of thousands of files.
+/// The most notes in an answer. An archive could otherwise give one for each of thousands of files.
 const MOST_NOTES: usize = 100;
 
 /// Where a recording goes.
@@ -76,7 +77,8 @@ pub(crate) enum UploadCause {
     Store(#[from] StoreError),
 }
 
-/// Reads `file` on a thread of its own, one chunk ahead of the store.
+/// Stores an uploaded file. It is parsed on a thread of its own, one chunk ahead of the chunk being
+/// stored.
 pub(crate) async fn upload(
     store: &Store,
     file: impl Read + Send + 'static,
@@ -125,7 +127,8 @@ pub(crate) async fn upload(
         let stored = uploaded.store_chunk(store, chunk, live).await;
         stored.map_err(|cause| UploadError { chunks: uploaded.chunks, cause })?;
     }
-    // A reader that panicked must not pass for one that reached the end.
+    // The channel also closes if the reader panics. Its result is checked, so that a partial import
+    // is not reported as complete.
     match reader.await {
         Ok(Ok(all)) => Ok(all.into_iter().fold(uploaded, Uploaded::with)),
         Ok(Err(error)) => Err(UploadError { chunks: uploaded.chunks, cause: error.into() }),
@@ -160,7 +163,8 @@ impl Uploaded {
         batches: Vec<Batch>,
         live: bool,
     ) -> Result<(), UploadCause> {
-        // An upload passes the same checks as an agent's batches, all before any is stored.
+        // An upload passes the same checks as an agent's batches. All batches of a chunk are
+        // checked first, so that a refused chunk leaves nothing stored.
         let check = |batch| heapgauge_proto::decode(heapgauge_proto::encode(&batch));
         let checked: Result<Vec<_>, _> = batches.into_iter().map(check).collect();
         for batch in checked.map_err(|invalid| StoreError::Refused(invalid.to_string()))? {

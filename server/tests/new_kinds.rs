@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 use self::batches::*;
 use self::harness::{DAY, Harness, MINUTE, pick};
 
-/// The hoard grows by one sample a slice, and every slice has a hiccup.
+/// One slice of both test kinds. The hoard grows by one sample in each slice, and every slice has a
+/// hiccup.
 fn slice(number: i64) -> Batch {
     let second = number * 5;
     batch("a", second..second + 5, |records| {
@@ -39,7 +40,7 @@ fn grafana(server: &Harness, method: &str, request: Value) -> Value {
 fn a_new_kind_is_sent_stored_rolled_up_shown_and_deleted() {
     let server = Harness::with((0..30).rev().map(slice));
     for time in [2 * MINUTE, 2 * DAY, 7 * DAY] {
-        // A level is never summed over time.
+        // Held memory is never summed over time, so only the latest slice counts.
         assert_eq!(
             server.text("flamegraph?format=folded&metric=hoarded_objects"),
             "main;keep 30720\n"

@@ -1,4 +1,5 @@
-//! One JVM's unbroken part of a log: its clock, and the names by which a server knows it again.
+//! An unbroken part of one JVM's log. It gives lines their times, and gives batches the origin by
+//! which a server recognises another copy of the log.
 
 use heapgauge_model::{
     Batch, BatchName, Instance, LogOrigin, Origin, TimedEvent, TimedKind, limits,
@@ -9,7 +10,8 @@ use crate::entry::{Entry, Stamp};
 use crate::text::{MILLISECOND, SECOND};
 use crate::timeline::Timeline;
 
-/// Leaves room for the nanoseconds that keep events apart.
+/// The latest time that a line may have. It is a day short of the limit, because events that share
+/// a time are moved apart by nanoseconds.
 const LATEST_NS: i64 = limits::TIME_NS - 86_400 * SECOND as i64;
 
 /// Every time zone's offset is a multiple of this.
@@ -22,7 +24,8 @@ pub(super) struct Run {
     first: Option<Stamp>,
     started_ns: i64,
     is_from_the_beginning: bool,
-    /// Made from the first event of the file, or for a log that says when its JVM started, of the JVM.
+    /// A hash of the first event, by which a server recognises the log. If the log says when its
+    /// JVM started, that is the JVM's first event. Otherwise it is each file's first.
     fingerprint: Option<u64>,
     id: Option<String>,
     sequence: u32,
@@ -38,7 +41,8 @@ impl Run {
             assumed_start_ns.or(first.started_ns()).or(first.date_ns).or(first.received_ns);
         (self.first, self.started_ns) = (Some(first), start_ns.unwrap_or(0).clamp(1, LATEST_NS));
         self.timeline.is_made_up = first.is_made_up;
-        // JDK 8's header has no time, and its first line with one can come much later.
+        // If the log has its JVM's first lines, observed time begins when the JVM started. JDK 8's
+        // header carries no time, and the first line that does can come much later.
         let first_ns = self.time_of(first).unwrap_or(self.started_ns);
         self.timeline.start(
             if self.is_from_the_beginning { self.started_ns.min(first_ns) } else { first_ns } - 1,
@@ -61,7 +65,8 @@ impl Run {
         self.timeline.is_full()
     }
 
-    /// A rotated file may be imported again without the others, so it must be known by itself.
+    /// Moves on to the next file of a rotation. That file may later be imported by itself, so
+    /// unless the JVM's start time identifies the log, the file needs its own fingerprint.
     pub fn next_file(&mut self) {
         if self.stated_start_ns().is_none() {
             self.fingerprint = None;
@@ -71,7 +76,8 @@ impl Run {
     pub fn take(&mut self, template: &Instance, is_last: bool) -> Option<Batch> {
         let first = self.first?;
         self.fingerprint = self.fingerprint.or_else(|| self.find_fingerprint());
-        // With nothing to know it by, it would be stored again with every longer copy.
+        // Nothing identifies this log yet, so its records are not sent. A server could not
+        // recognise them in a longer copy, and would store them twice.
         if self.fingerprint.is_none() && self.stated_start_ns().is_none() && self.id.is_none() {
             self.is_full().then(|| self.timeline.take(false));
             return None;
@@ -119,7 +125,8 @@ impl Run {
         let (first, events) = (self.first?, self.timeline.events());
         let hash = |numbers: [u64; 2]| xxh3_64(numbers.map(u64::to_le_bytes).as_flattened()).max(1);
         if self.stated_start_ns().is_some() {
-            // It only has to tell apart JVMs that started in the same millisecond.
+            // The start time already identifies the log. The fingerprint only has to tell apart
+            // JVMs that started in the same millisecond, so one duration is enough.
             let is_collection =
                 |event: &&TimedEvent| matches!(event.kind, TimedKind::Pause | TimedKind::Cycle);
             let event = events
@@ -128,13 +135,16 @@ impl Run {
                 .filter(|_| self.is_from_the_beginning && self.sequence == 0)?;
             return Some(hash([event.duration_ns, 0]));
         }
-        // A concurrent collector's pauses take a few microseconds, as those of any other JVM may.
+        // A concurrent collector's pauses all take a few microseconds, so two JVMs could easily
+        // have the same first pause. A longer event is preferred.
         let is_telling = |event: &&TimedEvent| {
             event.kind != TimedKind::Pause || event.duration_ns > MILLISECOND / 10
         };
         let event = events.iter().find(is_telling).or(events.first())?;
         let end_ns = event.start_ns + event.duration_ns as i64;
-        // The part of its time that is the log's own, whatever start or zone was assumed.
+        // Only the part of the time that is written in the log is hashed: the uptime, or the time
+        // within the quarter hour. An assumed start or time zone can differ between two imports of
+        // the same log.
         let own_ns = if first.uptime_ns.is_some() {
             end_ns - self.started_ns
         } else {

@@ -1,6 +1,7 @@
 //! The lines that start and end each of JDK 8's files.
 //!
-//! They include the JVM's flags. Only the collector and three sizes are taken from those.
+//! The header includes the JVM's flags, which can hold secrets. Only the collector, three sizes and
+//! whether safepoints are logged are taken from them.
 
 use heapgauge_model::TimedKind;
 
@@ -10,14 +11,17 @@ use crate::text;
 
 #[derive(Default)]
 pub(super) struct Header {
-    /// The minute in which the file before this one was closed for rotation.
+    /// The minute in which the previous file was closed for rotation. If the next file was created
+    /// in another minute, a file between them is missing.
     closed_in: Option<String>,
-    /// Whether the banner that comes next is only repeated, at the top of a rotated file.
+    /// Whether the next banner is only a repeat at the top of a rotated file, and so does not mean
+    /// that a JVM has started.
     is_repeated: bool,
 }
 
 impl Header {
-    /// Whether no record can go on past this line.
+    /// Whether this line cannot be part of a record, so that a record which is still open has lost
+    /// its end.
     pub fn is_boundary(line: &str) -> bool {
         is_banner(line) || line == "Heap" || line.contains(" GC log file ")
     }

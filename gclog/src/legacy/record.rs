@@ -14,7 +14,8 @@ pub(super) fn start_in(text: &str) -> Option<usize> {
         let Some(rest) = words.strip_prefix("GC").or_else(|| words.strip_prefix("Full GC")) else {
             return false;
         };
-        // G1 also starts some details with these letters, as in "[GC Worker Start" and "[GC ref-proc".
+        // Some of G1's detail lines also start with "[GC", as in "[GC Worker Start" and "[GC
+        // ref-proc". The next word tells them from the start of a record.
         let rest = rest.trim_start();
         ["(", "[", "--", "pause", "remark", "cleanup"].iter().any(|word| rest.starts_with(word))
             || rest.bytes().next().is_none_or(|byte| byte.is_ascii_digit())
@@ -33,7 +34,8 @@ pub(super) struct ParsedPause {
     pub stamp: Stamp,
     pub duration_ns: u64,
     pub collector: Option<&'static str>,
-    /// Whether `-XX:+PrintGCDetails` was on, or the collector logs its phases without.
+    /// Whether the log has concurrent phases. G1 always logs them, and other collectors only with
+    /// `-XX:+PrintGCDetails`.
     pub has_details: bool,
     pub metaspace_bytes: Option<u64>,
     name: &'static str,
@@ -58,8 +60,8 @@ impl Record {
         length
     }
 
-    /// Whether a record that starts after `more` is inside this one, as the young collection is that
-    /// `-XX:+CMSScavengeBeforeRemark` adds.
+    /// Whether a record that starts after the text `more` is nested in this one. That happens with
+    /// `-XX:+CMSScavengeBeforeRemark`, which logs a young collection inside the remark.
     pub fn admits_another(&self, more: &str) -> bool {
         let text = [&self.text, more].concat();
         text.contains("[YG occupancy") && !text.contains("secs]")
@@ -115,7 +117,8 @@ impl Record {
     }
 }
 
-/// What the bracket that `text` starts with does to the depth. A range of addresses is `[0x1, 0x2)`.
+/// How the bracket that `text` starts with changes the depth of nesting. The bracket of an address
+/// range, `[0x1, 0x2)`, is never closed, so it does not count.
 fn nesting(text: &str) -> isize {
     match text.as_bytes() {
         [b'[', b'0', b'x', ..] => 0,
@@ -125,7 +128,8 @@ fn nesting(text: &str) -> isize {
 }
 
 impl ParsedPause {
-    /// Each change of size belongs to the bracket that it is in.
+    /// Reads each `before->after` in a record. The innermost bracket around it names the area that
+    /// it is for.
     fn read_sizes(&mut self, body: &str) {
         let mut areas = Vec::new();
         for place in memchr::memchr3_iter(b'[', b']', b'>', body.as_bytes()) {

@@ -5,7 +5,8 @@ use crate::text::{self, SECOND};
 
 const DATE_BYTES: usize = "2026-01-31T14:03:00.123+0100".len();
 
-/// Two threads that write at once leave two of each, and `-XX:+PrintGCID` adds a number.
+/// The most fields before a record. Two threads that write at once leave two dates and two uptimes,
+/// and `-XX:+PrintGCID` adds a number.
 const MOST_FIELDS: usize = 5;
 
 /// The times at the end of `text`, and what comes before them.

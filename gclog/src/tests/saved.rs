@@ -1,4 +1,5 @@
-//! A log as people really have it gives what a clean one does.
+//! Logs as people really have them (wrapped, rotated, cut short or damaged) must give the same
+//! events as clean ones.
 
 use heapgauge_model::TimedKind::Pause;
 use heapgauge_model::limits;
@@ -10,7 +11,8 @@ use super::{Imported, SEEDS, WRITTEN_NS, end_ns, read, read_files};
 
 const STARTED_MS: i64 = 1_790_000_000_000;
 
-/// The lines of a JVM whose pauses end 3 s apart, and take so many microseconds.
+/// The lines of a JVM whose pauses end 3 s apart and have these lengths. Each bit of `decorators`
+/// switches one decorator on.
 fn lines(lengths_us: &[u64], is_jdk8: bool, decorators: u16) -> Vec<String> {
     let line = |(id, us): (usize, &u64)| {
         let ms = 3000 * (id as i64 + 1);

@@ -1,18 +1,19 @@
-//! Keeps each stop of the world once. A log has a GC pause twice: as a pause, and then as the
-//! safepoint that held it. Only the time that threads took to stop is taken from the second.
+//! Records each stop of the world once. A log shows a GC pause twice: as a pause, and then as the
+//! safepoint that contained it. From that safepoint, only the time that threads took to stop is
+//! kept.
 
 use heapgauge_model::{TimedEvent, TimedKind, is_collectors_operation};
 
 use crate::entry::Stop;
 use crate::text::MILLISECOND;
 
-/// A safepoint's line comes within this time of those of its pauses.
+/// A safepoint's line comes at most this long after the lines of the pauses that it contained.
 const LAG_NS: i64 = 100 * MILLISECOND as i64;
 
 /// The pauses since the last safepoint.
 #[derive(Debug, Default)]
 pub(super) struct Stops {
-    /// The place of the first among the open batch's events.
+    /// The index of the first of these pauses among the open batch's events.
     first: Option<usize>,
     sum_ns: u64,
     last_end_ns: Option<i64>,
@@ -38,7 +39,8 @@ impl Stops {
         self.first = None;
     }
 
-    /// Gives the safepoint, unless it was the collector's.
+    /// Matches a safepoint with the pauses just before it. Returns an event for the safepoint, or
+    /// `None` if it was the collector's own and so is already recorded as those pauses.
     pub fn settle(
         &mut self,
         stop: Stop,
@@ -59,7 +61,8 @@ impl Stops {
             None if held_pauses => return None,
             None => "unknown".into(),
         };
-        // A heap dump or a histogram begins with a full collection, which is a pause.
+        // A heap dump or a histogram begins with a full collection. That is already recorded as a
+        // pause, so its time is taken off the safepoint's.
         let duration_ns = stop.duration_ns.saturating_sub(if held_pauses { sum_ns } else { 0 });
         Some(TimedEvent {
             time_to_safepoint_ns,

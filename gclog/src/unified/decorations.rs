@@ -3,10 +3,12 @@
 use crate::entry::Stamp;
 use crate::text::{self, MILLISECOND, SECOND};
 
-/// As Unix time this is 2001, and as an uptime over 30 years.
+/// A time in `ms` or `ns` from this size on is a date, and a smaller one is an uptime. As a date
+/// this is in 2001, and as an uptime it would be over 30 years.
 const EARLIEST_DATE_NS: u128 = 1_000_000_000 * SECOND as u128;
 
-/// A line of an application's can have many brackets, and each place is tried.
+/// How many opening brackets of a line are tried as the start of the decorations. An application's
+/// own line can have very many.
 const MOST_TRIES: usize = 8;
 
 #[derive(Debug, Default)]
@@ -18,7 +20,7 @@ pub(super) struct Line<'a> {
     pub message: &'a str,
 }
 
-/// Remembers the last date, since many lines in a row have the same.
+/// Parses decorations. It caches the last date, since many lines in a row have the same one.
 #[derive(Debug, Default)]
 pub(super) struct Decorations {
     date: String,
@@ -61,7 +63,9 @@ impl Decorations {
                             line.stamp.date_ns = line.stamp.date_ns.or(time_ns)
                         }
                         "ms" => line.stamp.uptime_ns = time_ns,
-                        // `timenanos` counts from any moment. `uptimenanos` comes after it, and wins.
+                        // A small time in nanoseconds is `timenanos`, which counts from an
+                        // arbitrary moment, or `uptimenanos`. If a line has both, `uptimenanos`
+                        // comes later and overwrites the other.
                         _ => nanos = time_ns,
                     }
                 }

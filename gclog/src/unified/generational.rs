@@ -10,7 +10,7 @@ use crate::text::{self, MILLISECOND};
 #[derive(Default)]
 pub(super) struct Generational {
     region_bytes: Option<u64>,
-    /// From the lines that come just before a pause's own.
+    /// The generations' sizes, from the lines that come just before the line that ends a pause.
     generations: Generations,
     /// The number and the length of the last pause, if it was a full collection.
     last_full: Option<(u64, u64)>,
@@ -84,7 +84,8 @@ impl Generational {
                 );
                 journal.event(TimedEvent { memory, ..cycle });
             }
-            // This is the sum of phases that have lines of their own, and of a pause.
+            // G1's "Concurrent Mark" covers phases and a pause that have lines of their own.
+            // Recording it too would count their time twice.
             (Some("G1"), "Concurrent Mark") => {}
             (_, name) => {
                 journal.event(phase);
@@ -110,7 +111,8 @@ impl Generational {
         let generations = std::mem::take(&mut self.generations);
         let mut pause = Pause { name, cause, generations, ..pause };
         let id = pause.id.unwrap_or(0);
-        // Up to JDK 12, a young collection that turns into a full one ends after it, and includes it.
+        // Up to JDK 12, a young collection that turns into a full one is logged after the full one,
+        // and its time includes it. That time is taken off, so that it counts once.
         if let Some((full_id, full_ns)) = self.last_full.take()
             && full_id == id + 1
         {
@@ -120,7 +122,8 @@ impl Generational {
             self.last_full = Some((id, pause.duration_ns));
             self.end_cms_cycle(journal);
         }
-        // Up to JDK 21, Serial logs a young collection that it gives up at once in favour of a full one.
+        // Up to JDK 21, Serial logs a young collection even if it gives that up at once in favour
+        // of a full one. It collected nothing, so it is recorded as a pause but not as a cycle.
         let freed_nothing = pause.heap.is_none_or(|heap| heap.before == heap.after);
         let is_given_up = name == "Pause Young" && freed_nothing && pause.duration_ns < MILLISECOND;
         match is_given_up && journal.collector() != Some("G1") && generations.young.is_none() {
@@ -128,7 +131,8 @@ impl Generational {
             false => journal.collection(&pause),
         }
         if let Some(heap) = pause.heap {
-            // G1's regions are counted whole, so they say less than the heap's own figures.
+            // Only CMS needs the young generation's sizes here. G1 logs those in whole regions,
+            // which is less exact than its figures for the whole heap.
             let young = generations.young.filter(|_| journal.collector() == Some("CMS"));
             journal.heap_changed(heap, young, 0);
             self.heap_left = Some(heap.after);

@@ -27,7 +27,8 @@ pub(super) fn read(message: &str, journal: &mut Journal) {
     }
 }
 
-/// Before JDK 15, the heap's limit shows only as the addresses that were reserved for it.
+/// Before JDK 15, the heap's limit shows only as the size of the address range that was reserved
+/// for it.
 fn reserved(message: &str) -> Option<&str> {
     Some(message.strip_prefix("Heap address: ")?.split_once("size: ")?.1)
 }

@@ -12,9 +12,11 @@ pub(super) struct Shenandoah {
     /// Why the next cycle starts, in JFR's words.
     trigger: Option<&'static str>,
     cycle: Option<Cycle>,
-    /// The garbage in the regions that are being emptied. Only `gc+ergo` logs it.
+    /// The garbage in the regions that this cycle will evacuate. It is logged only with the tags
+    /// `gc+ergo`.
     chosen_garbage: Option<u64>,
-    /// Whether the log has that, without which copies cannot be told from new objects.
+    /// Whether the log gives `chosen_garbage`. Without it, the collector's copies cannot be told
+    /// from new objects, so no allocation is reported.
     shows_allocation: bool,
 }
 
@@ -78,7 +80,9 @@ impl Shenandoah {
         timed.as_pause(cycle.cause).iter().for_each(|pause| journal.pause(pause));
         timed.as_phase(&journal.names).into_iter().for_each(|phase| journal.event(phase));
 
-        // Memory is freed twice: regions with nothing live after marking, and the emptied ones at the end.
+        // A cycle has up to two cleanups. The first, after marking, frees regions that hold nothing
+        // live. The second frees the evacuated regions: whatever it frees beyond their garbage was
+        // copied, and must not count as allocated.
         let mut is_last_step = timed.name.ends_with("Final Roots");
         if let Some(heap) = timed.heap.filter(|_| timed.name == "Concurrent cleanup") {
             cycle.heap = Some(SizeChange { before: cycle.heap.unwrap_or(heap).before, ..heap });

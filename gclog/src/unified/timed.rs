@@ -13,7 +13,7 @@ pub(super) struct TimedLine<'a> {
     /// The first two texts in parentheses.
     pub remarks: [Option<&'a str>; 2],
     pub heap: Option<SizeChange>,
-    /// The line that announces it has none.
+    /// `None` on the line that announces the start of the pause or phase.
     pub duration_ns: Option<u64>,
     /// Whether anything follows the name and the remarks.
     pub has_figures: bool,
@@ -47,7 +47,8 @@ impl<'a> TimedLine<'a> {
         self.name.starts_with("Pause")
     }
 
-    /// The collector, if only one writes such a line. A rotated file has no header to name it.
+    /// The collector that wrote this line, if only one collector writes such lines. A rotated file
+    /// has no header to name its collector.
     pub fn collector(&self) -> Option<&'static str> {
         Some(match self.name {
             _ if self.remarks.iter().flatten().any(|remark| remark.starts_with("G1 ")) => "G1",

@@ -11,13 +11,14 @@ use crate::text::{self, MILLISECOND};
 
 #[derive(Default)]
 pub(super) struct Zgc {
-    /// The cycles that are under way: a major one and a minor one at most.
+    /// The cycles that are under way. A JVM has at most a major one and a minor one.
     started: VecDeque<OpenCycle>,
-    /// From the latest rows of the table that ends a cycle.
+    /// The figures of the latest rows in the heap statistics that ZGC prints at the end of a cycle.
     used: Option<SizeChange>,
     committed: Option<u64>,
     allocated: Option<u64>,
-    /// From JDK 11's `Relocation: Successful, 9M relocated`. It counts those copies as allocated.
+    /// The bytes in JDK 11's `Relocation: Successful, 9M relocated`. That release counts the copies
+    /// as allocated, so they are taken off.
     relocated: u64,
 }
 
@@ -43,7 +44,8 @@ impl Zgc {
         }
         read_stall(message, journal);
         let Some((row, cells)) = message.trim_start().split_once(':') else { return };
-        // The columns are the start and the end of marking, and then of relocation.
+        // The first four columns are the start of marking, the end of marking, the start of
+        // relocation and the end of relocation.
         let column = |index| {
             let mut cells = cells.split_ascii_whitespace().filter(|cell| !cell.starts_with('('));
             Some(text::size(cells.nth(index)?)?.0)
@@ -69,9 +71,10 @@ impl Zgc {
                 self.relocated = size.map_or(0, |(bytes, _)| bytes);
             }
             "Allocated" => self.allocated = column(3),
-            // With generations, "Allocated" includes the copies that compacting made in new pages. The log
-            // does not tell those from the ones made in place, so half is the least wrong guess.
-            // What the old generation gains was allocated in the young one first.
+            // With generations, "Allocated" includes the copies that compaction made in new pages.
+            // "Compacted" does not tell those from objects that were moved within their page, so
+            // half of it is taken off as the least wrong guess. The old generation's row is
+            // skipped, because its objects were counted when they were allocated in the young one.
             "Compacted" if generation != "O: " => {
                 self.count(self.allocated, column(3).unwrap_or(0) / 2, journal)
             }
@@ -103,7 +106,9 @@ impl Zgc {
         }
         let place = self.started.iter().position(|cycle| cycle.id == id);
         let started = place.and_then(|place| self.started.remove(place));
-        // One that was aborted has no figures for the heap, and one that was cut off no duration.
+        // A cycle that was aborted has no figures for the heap, and a line that was cut off has no
+        // duration. Both are skipped. ZGC without generations never logs a duration, so its cycles
+        // are kept.
         let Some(heap) = timed.heap.filter(|_| name == "Z" || timed.duration_ns.is_some()) else {
             return;
         };
@@ -132,7 +137,8 @@ pub(super) fn read_stall(message: &str, journal: &mut Journal) {
     }
 }
 
-/// At the level `debug`, each thread logs its own part of a pause or a phase in the same words.
+/// Whether a line is one GC thread's part of a pause or phase. At the level `debug` each thread
+/// logs its part in the same words as the whole, and would be counted as another pause.
 pub(super) fn is_step_of_a_worker(message: &str) -> bool {
     let Some((_, thread)) = message.split_once('(') else { return false };
     ["ZWorker", "XWorker", "ZDriver", "XDriver", "VM Thread"]

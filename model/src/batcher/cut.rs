@@ -1,13 +1,15 @@
 //! Cuts records into parts that fit a batch.
 //!
-//! Sizes here are upper bounds on the protobuf encoding; a test in the protocol crate holds them to it.
+//! Sizes here are upper bounds on the protobuf encoding. A test in the protocol crate checks that
+//! real encodings stay within them.
 
 use foldhash::HashSet;
 
 use crate::{Family, Name, Records, Stack, limits};
 
-/// A part is closed once it passes this size. What is left of the limit holds the record that
-/// passed it (at most a full stack of distinct, longest names) and the instance with its labels.
+/// A part is closed once it passes this size. The rest of the batch's limit is room for the record
+/// that passed it, which is at worst a full stack of distinct names of the longest length, and for
+/// the instance with its labels.
 const PART_BYTES: usize = limits::BATCH_BYTES
     - limits::STACK_DEPTH * (limits::NAME_BYTES + NAME_OVERHEAD + FRAME_BYTES + INDEX_BYTES)
     - (limits::LABELS + 2 * limits::ATTRIBUTES + 8) * 2 * limits::NAME_BYTES;
@@ -42,7 +44,8 @@ pub(super) fn into_parts(records: Records) -> Vec<Records> {
     for count in exact {
         cutter.room_for([&count.site, &count.class], None).exact.push(count);
     }
-    // Each part repeats the stacks that it uses, so a slice's records for one stack stay together.
+    // Every part must carry the stacks that it uses. Sorting keeps a slice's records of one stack
+    // together, so that the stack is seldom repeated in two parts.
     allocations.sort_by_cached_key(|record| (record.slice_ns, record.stack.id()));
     for record in allocations {
         let part = cutter.room_for([&record.class, &record.thread], Some(&record.stack));
@@ -68,7 +71,8 @@ struct Part {
 }
 
 impl Cutter {
-    /// The part that takes the next record, whose names count in full however often they come.
+    /// Like [`Self::room_for`], for runtime events and readings. The server stores their names in
+    /// full with each record, so a name counts against the limit every time that it is used.
     fn room_in_full<'a>(
         &mut self,
         names: impl Iterator<Item = &'a Name>,
@@ -80,7 +84,8 @@ impl Cutter {
         &mut self.open.records
     }
 
-    /// The part that takes the next record, which uses these names and this stack.
+    /// Counts a record with these names and this stack against the open part, and returns that
+    /// part. Starts a new part first if the open one is full.
     fn room_for<'a>(
         &mut self,
         names: impl IntoIterator<Item = &'a Name>,

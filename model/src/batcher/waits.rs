@@ -1,7 +1,8 @@
-//! Keeps the lock waits of a slice within a budget. Past it detail goes, and totals stay exact.
+//! Keeps the lock waits of a slice within a budget of records. Past the budget details are lost,
+//! but counts and total times stay exact.
 //!
-//! First single waits give way to sums of like ones. If those are too many as well, new sums no
-//! longer tell threads apart.
+//! The first waits are kept singly. Later ones are summed with similar waits of the same thread. If
+//! there are too many of those sums as well, new sums no longer tell threads apart.
 
 use foldhash::HashMap;
 
@@ -10,10 +11,11 @@ use crate::{Name, Stack, Summed, TimedEvent, TimedKind, limits, slice_start};
 /// The thread of a sum that covers several.
 const SEVERAL_THREADS: &str = "(several threads)";
 
-/// The waits in a sum are this close in length, so percentiles are off by no more.
+/// The longest wait in a sum is at most this many times the shortest, which bounds the error of
+/// percentiles.
 const LENGTH_RATIO: f64 = 1.02;
 
-/// How many records of one slice keep each level of detail.
+/// How many records of one slice may be single waits, and how many more may be sums for one thread.
 struct Budget {
     single_waits: usize,
     sums_by_thread: usize,
@@ -21,15 +23,15 @@ struct Budget {
 
 const CONTENTION: Budget = Budget { single_waits: 2_000, sums_by_thread: 2_000 };
 
-/// A pool's idle workers can park thousands of times a second, and no one looks for a single park.
-/// Sightings of holders are summed in the same way.
+/// Idle waits are always summed, because a pool's idle workers can park thousands of times a second
+/// and nobody looks for a single park. Sightings of a lock's holder share this budget.
 const IDLE: Budget = Budget { single_waits: 0, sums_by_thread: 200 };
 
 #[derive(Debug, Default)]
 pub(super) struct Waits {
-    /// Single waits, and the longest of each sum.
+    /// The records so far. A sum is held as its longest wait, with `summed` set.
     sums: Vec<TimedEvent>,
-    /// The sums that take more waits.
+    /// The index in `sums` of the record that further waits of each likeness are added to.
     open: HashMap<Likeness, usize>,
     /// The number of records for each slice, with idle waits counted apart from the rest.
     used: HashMap<(i64, bool), usize>,
@@ -130,7 +132,7 @@ mod tests {
         })
     }
 
-    /// The waits that stand alone, and the sums.
+    /// Records the waits, and returns those that were kept singly and those that are sums.
     fn record(waits: impl Iterator<Item = TimedEvent>) -> (Vec<TimedEvent>, Vec<TimedEvent>) {
         let mut recorded = Waits::default();
         waits.for_each(|wait| recorded.add(wait.sum(), wait));

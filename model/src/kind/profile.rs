@@ -16,7 +16,8 @@ pub struct ProfileRow {
     /// The names of its two weights, as the `metric` of a series or a flame graph. A kind whose
     /// samples have no weights has none.
     pub metrics: Option<[&'static str; 2]>,
-    /// The same as Pyroscope's profile types. The second and third parts are pprof's name and unit.
+    /// Pyroscope's profile type for each of the two weights. The second and third parts of each are
+    /// pprof's name and unit.
     pub profile_types: Option<[&'static str; 2]>,
 }
 
@@ -69,7 +70,8 @@ table_of_kinds! {
         ]),
     },
 
-    /// Old objects that the JVM picked out by rules of its own. They are counted, but stand for no others.
+    /// Old objects that the JVM picked out by rules of its own. They are not a fair sample, so they
+    /// are only counted and have no weights.
     Suspect => ProfileRow {
         kind: KindRow {
             name: "suspect",
@@ -120,7 +122,7 @@ table_of_kinds! {
         ]),
     },
 
-    /// A level that exists to show that a row is all that the server needs.
+    /// A profile of held memory for tests, which shows that a new row is all that the server needs.
     #[cfg(feature = "test-kinds")]
     Hoard => ProfileRow {
         kind: KindRow {

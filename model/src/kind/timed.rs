@@ -8,24 +8,26 @@ use crate::Unrecorded;
 pub struct TimedRow {
     /// What every kind has.
     pub kind: KindRow,
-    /// How many there can be, and so how they travel and are kept.
+    /// Its family, which decides how its events are sent and for how long they are kept singly.
     pub family: Family,
     /// Its number within the family, which is sent and stored.
     pub number: u8,
     /// Its name as the `metric` of a series. Kinds that share a name are added up.
     pub metric: Option<&'static str>,
-    /// Pyroscope's profile types for its count and its time. The second and third parts are pprof's
-    /// name and unit. Every wait has a stack, and other kinds have one only if they have these.
+    /// Pyroscope's profile types for its count and its time. The second and third parts of each are
+    /// pprof's name and unit. Every wait has a stack, and a runtime event has one only if its kind
+    /// has profile types.
     pub profile_types: Option<[&'static str; 2]>,
 }
 
 /// Timed events that are sent and kept in the same way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Family {
-    /// What the runtime did. There are few, so each is kept for as long as anything is.
+    /// What the runtime did, such as a pause. These events are few, so each is kept singly for the
+    /// whole retention.
     Runtime,
-    /// What threads waited for. There can be floods, so they have a budget, and only their sums
-    /// outlast the slices. An event's name is the class of the lock.
+    /// What threads waited for. Waits can come in floods, so each slice has a budget for them, and
+    /// only their sums outlast the slices. An event's name is the class of the lock.
     Wait,
 }
 
@@ -34,7 +36,8 @@ impl Family {
     pub const ALL: [Self; 2] = [Self::Runtime, Self::Wait];
 }
 
-/// Spans say nothing of the rarer waits, so those count as recorded whenever any wait is.
+/// Spans have no flags for the rarer kinds of wait. Those count as recorded whenever monitors or
+/// parks are.
 const LOCK_EVENTS: Unrecorded = Unrecorded::MONITORS.union(Unrecorded::PARKS);
 
 const BLOCK_PROFILES: [&str; 2] =
@@ -157,7 +160,7 @@ table_of_kinds! {
         profile_types: None,
     },
 
-    /// The heap or metaspace, by its name, was found to have run out.
+    /// The heap or metaspace was found to have run out. The event's name says which.
     Exhaustion => TimedRow {
         kind: KindRow {
             name: "exhaustion",
@@ -171,7 +174,8 @@ table_of_kinds! {
         profile_types: None,
     },
 
-    /// The process did not answer. A long silence comes in parts, so that it shows while it lasts.
+    /// The process did not answer. A long silence is sent as several events, so that it shows
+    /// before it has ended.
     Unresponsive => TimedRow {
         kind: KindRow {
             name: "unresponsive",
@@ -288,7 +292,7 @@ table_of_kinds! {
         profile_types: None,
     },
 
-    /// An event that exists to show that a row is all that the server needs.
+    /// An event for tests, which shows that a new row is all that the server needs.
     #[cfg(feature = "test-kinds")]
     Hiccup => TimedRow {
         kind: KindRow {

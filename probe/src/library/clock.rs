@@ -1,4 +1,4 @@
-//! The clocks, of which the standard library lacks those for CPU time.
+//! The clocks that the probe reads. The standard library has none for CPU time, so this calls libc.
 
 #![allow(unsafe_code)]
 

@@ -15,13 +15,15 @@ use super::outlet::{self, Outlet};
 use super::sampler::{INTERVAL_BYTES, Queued, Sampler};
 use crate::wire::Hello;
 
-/// From this release on, a virtual thread that waits for a monitor leaves no Flight Recorder event.
+/// From this release on, a virtual thread that waits for a monitor leaves no Flight Recorder event,
+/// so the probe reports those waits itself.
 const FIRST_TO_UNMOUNT: u16 = 24;
 
-/// The longest that an exit waits for the last samples to be written. No write waits for a reader.
+/// The longest that the JVM's exit waits for the keeper to write its last samples. The keeper never
+/// blocks on a slow reader, so this is usually ample.
 const LAST_TICK: Duration = Duration::from_millis(100);
 
-/// The JVM's callbacks carry no context.
+/// The probe's state is global, because the JVM's callbacks carry no pointer of ours.
 static PROBE: OnceLock<Probe> = OnceLock::new();
 
 struct Probe {
@@ -29,11 +31,12 @@ struct Probe {
     jvmti: Jvmti,
     sampler: Sampler,
     sends_waits: bool,
-    /// The keeper takes this when it starts.
+    /// The receiving end of the sampler's queue, until the keeper's thread starts and takes it.
     queue: Mutex<Option<Receiver<Queued>>>,
-    /// The keeper's thread, and a channel that closes when it has written its last.
+    /// The keeper's thread, and a channel that closes once the keeper has written its last tick.
     keeper: Mutex<Option<(Thread, Receiver<()>)>>,
-    /// Relaxed throughout: it guards no data, and a thread that sees it late takes one more sample.
+    /// Set when the probe turns itself off. Relaxed ordering is enough: the flag guards no data,
+    /// and a thread that sees it late only takes one more sample.
     is_off: AtomicBool,
     is_exiting: AtomicBool,
 }
@@ -47,10 +50,12 @@ pub extern "C" fn on_load(vm: Vm, _options: *const c_char, _reserved: *mut c_voi
 
 fn load(vm: Vm) -> Option<()> {
     use Capability::*;
-    // The library has its own copy of the standard library, so this silences nobody else.
+    // This keeps panics from printing to the application's stderr. The library has its own copy of
+    // the standard library, so the hook affects no other code in the process.
     panic::set_hook(Box::new(|_| {}));
     let jvmti = vm.jvmti()?;
-    // Only one agent can sample, so a second copy of the probe ends here.
+    // Only one JVMTI agent can have the capability to sample, so a second copy of the probe fails
+    // here and does nothing.
     jvmti.add(&[SampledAllocations, LineNumbers, CollectionEvents])?;
     let sends_waits = jvmti.release() >= FIRST_TO_UNMOUNT
         && jvmti.add(&[MonitorEvents, VirtualThreads]).is_some();
@@ -68,7 +73,8 @@ fn load(vm: Vm) -> Option<()> {
     jvmti.set_sampling_interval(INTERVAL_BYTES)?;
     jvmti.notify(JvmtiEvent::VmDeath, true)?;
     jvmti.notify(JvmtiEvent::VmInit, true)?;
-    // A thread counts bytes only from its next TLAB, so this must come before any has one.
+    // A thread begins to count bytes for sampling only when it takes its next TLAB. Sampling is
+    // switched on before any thread has one, or each thread's first TLAB would go unsampled.
     jvmti.notify(JvmtiEvent::SampledObjectAlloc, true)?;
     jvmti.notify(JvmtiEvent::CollectionFinish, true)
 }
@@ -85,7 +91,8 @@ impl Probe {
     fn start(&'static self) -> Option<()> {
         let (queue, (finished, has_finished)) = (self.queue.lock().ok()?.take()?, mpsc::channel());
         let (release, keeps_young) = (self.jvmti.release(), has_generational_zgc());
-        // The socket is there before the JVM counts as started, so an agent's first look finds it.
+        // The socket is opened here and not on the keeper's thread, so it exists before the JVM has
+        // finished starting. An agent that finds the JVM then finds the socket too.
         let hello = Hello { release, keeps_young, sends_waits: self.sends_waits, since_ns: 0 };
         let outlet = Outlet::open(hello).ok()?;
         self.jvmti.notify(JvmtiEvent::MonitorContendedEnter, self.sends_waits);
@@ -109,7 +116,8 @@ impl Probe {
         self.is_off.store(true, Ordering::Relaxed);
     }
 
-    /// Spares the JVM the calls of a probe that is off. It needs a thread of the JVM's.
+    /// Unsubscribes from the JVM's events, so that a probe that is off costs nothing. It must be
+    /// called on a thread that is attached to the JVM.
     fn stop_events(&self) {
         use JvmtiEvent::*;
         for event in
@@ -162,13 +170,15 @@ extern "C" fn monitor_contended_entered(_: Jvmti, jni: Jni, thread: Object, moni
     guarded(|probe| probe.sampler.has_waited(jni, thread, monitor));
 }
 
-/// The world is stopped, and the JVM must not be called.
+/// The JVM calls this while all threads are stopped, and forbids calls back into it. So it only
+/// sets a flag for the keeper.
 extern "C" fn collection_finish(_: Jvmti) {
     guarded(|probe| probe.sampler.has_collected.store(true, Ordering::Relaxed));
 }
 
-/// Its young collections treat weak references as strong. JVMTI does not name the collector, but
-/// its threads do.
+/// Whether the collector is ZGC with generations. Its young collections treat weak references as
+/// strong, so following an object keeps it alive. JVMTI does not name the collector, so this looks
+/// for the name of one of its threads.
 fn has_generational_zgc() -> bool {
     let mut tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     tasks.any(|task| fs::read(task.path().join("comm")).is_ok_and(|name| name == b"ZDriverMinor\n"))

@@ -1,23 +1,26 @@
-//! The samples that are being followed, and how their number is kept down without favouring any.
+//! The samples that are being followed until they are freed, and how their number is limited
+//! without bias.
 //!
-//! A sample that is given up with some probability has its weight divided by the chance that it had
-//! to stay. That chance is fixed before the draw, so every sum keeps its expected value.
+//! When samples are given up at random, each one that stays has its weight divided by its chance of
+//! staying. That chance is fixed before the draw, so every sum keeps its expected value.
 
 use super::random::Random;
 
 /// Objects from this size on count against [`LARGE_BYTES`].
 const LARGE_OBJECT_BYTES: u64 = 16 << 10;
 
-/// Once so many bytes of large objects have been sampled lately, only some more are followed.
+/// Once this many bytes of large objects have been sampled lately, further large ones are followed
+/// only with a probability.
 const LARGE_BYTES: f64 = (4 << 20) as f64;
 
-/// "Lately" fades with this time constant.
+/// The time constant with which the count of recently sampled large bytes decays.
 const LATELY_NS: f64 = 2e9;
 
 pub struct Held<T> {
     pub samples: Vec<Followed<T>>,
     random: Random,
-    /// Kept only for a collector under which following an object keeps it alive for a while.
+    /// The bytes of large objects that were sampled lately. `None` unless the collector keeps
+    /// followed objects alive while they are young.
     large_bytes: Option<f64>,
 }
 
@@ -34,8 +37,9 @@ impl<T> Held<T> {
         Self { samples: Vec::new(), random: Random::new(seed), large_bytes }
     }
 
-    /// Follows a sample, or gives it back. Nearly every large object is sampled, so where following
-    /// keeps objects alive, following them all would fill the heap with garbage.
+    /// Starts to follow a sample, or returns its item if it is not followed. Nearly every large
+    /// object is sampled. Under a collector that keeps followed objects alive, following them all
+    /// would fill the heap with garbage.
     pub fn admit(&mut self, mut sample: Followed<T>) -> Result<&Followed<T>, T> {
         if let Some(lately) = &mut self.large_bytes
             && sample.bytes >= LARGE_OBJECT_BYTES
@@ -56,8 +60,9 @@ impl<T> Held<T> {
         }
     }
 
-    /// Gives up about a quarter of the samples, from those that stand for the fewest bytes. Returns
-    /// them, and the bytes that each of the others now stands for at least.
+    /// Gives up about a quarter of the samples, mostly those that stand for the fewest bytes.
+    /// Returns their items, and the least number of bytes that each remaining sample now stands
+    /// for.
     pub fn thin(&mut self) -> (Vec<T>, f64) {
         let floor = self.floor_that_keeps(0.75 * self.samples.len() as f64);
         let released = self.samples.extract_if(.., |sample| {
@@ -68,7 +73,8 @@ impl<T> Held<T> {
         (released.map(|sample| sample.item).collect(), floor)
     }
 
-    /// The weight at which the chances, each a sample's weight over it and at most 1, add up to `count`.
+    /// Finds the floor at which `count` samples are expected to stay. A sample's chance of staying
+    /// is its weight divided by the floor, and at most 1.
     fn floor_that_keeps(&self, mut count: f64) -> f64 {
         let mut weights: Vec<_> = self.samples.iter().map(Followed::weight).collect();
         weights.sort_unstable_by(f64::total_cmp);

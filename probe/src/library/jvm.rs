@@ -1,7 +1,7 @@
 //! The calls into the JVM, behind safe types.
 //!
-//! JNI and JVMTI are tables of functions, whose places their specifications fix. Each call below
-//! gives the function's index, from 0, and its C signature.
+//! JNI and JVMTI are arrays of function pointers, in an order that their specifications fix. Each
+//! call below gives the function's index, from 0, and its C signature.
 
 #![allow(unsafe_code)]
 
@@ -16,7 +16,7 @@ const NAME_BYTES: usize = 1024;
 const JVMTI_11: i32 = 0x300b_0000;
 const JNI_1_8: i32 = 0x0001_0008;
 
-/// Any of the three interfaces: a pointer to a pointer to a table.
+/// A `JavaVM*`, `jvmtiEnv*` or `JNIEnv*`. Each is a pointer to a pointer to an array of functions.
 type Interface = *const *const *const c_void;
 
 /// Calls a function of an interface. It must be used in an unsafe block.
@@ -28,7 +28,8 @@ macro_rules! call {
     };
 }
 
-/// The JVM. Only the JVM makes one, as an argument of a callback, and so for the types below.
+/// The JVM's invocation interface. Values of this type and of those below come only from the JVM,
+/// so safe code cannot make an invalid one.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Vm(Interface);
@@ -38,7 +39,7 @@ pub struct Vm(Interface);
 #[repr(transparent)]
 pub struct Jvmti(Interface);
 
-// SAFETY: both are valid on every thread for the life of the process.
+// SAFETY: a `JavaVM*` and a `jvmtiEnv*` are both valid on every thread for the life of the process.
 unsafe impl Send for Vm {}
 // SAFETY: as above.
 unsafe impl Sync for Vm {}
@@ -276,7 +277,7 @@ impl Jvmti {
         }
     }
 
-    /// Empty if the object is no class.
+    /// The signature of a class, such as `[J`. Empty if the object is not a class.
     pub fn signature(self, class: Object) -> Box<[u8]> {
         type Text = *mut *mut c_char;
         let mut text = null_mut();
@@ -355,7 +356,8 @@ impl<'a> Jni<'a> {
         }
     }
 
-    /// Unlike any other use of a weak reference, this does not keep the object alive.
+    /// Whether the object has been collected. Unlike other uses of a weak reference, this check
+    /// does not keep the object alive.
     pub fn is_freed(self, weak: &Weak) -> bool {
         // SAFETY: IsSameObject, on a reference that has not been released.
         unsafe { call!(self.0, 24, fn(_, *mut c_void) -> u8, weak.0.as_ptr(), null_mut()) != 0 }
@@ -389,7 +391,8 @@ impl<'a> Jni<'a> {
 }
 
 impl Frame<'_> {
-    /// HotSpot never gives this number to another method.
+    /// The method's id. HotSpot never reuses it for another method, so it is safe as the key of a
+    /// cache.
     pub fn method(self) -> usize {
         self.method.addr()
     }

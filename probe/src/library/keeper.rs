@@ -19,12 +19,14 @@ const TICK: Duration = Duration::from_millis(200);
 /// How soon a write is tried again when the socket was full.
 const RETRY: Duration = Duration::from_millis(10);
 
-/// A concurrent collector can free objects after its last pause, so every so many ticks look anyway.
+/// Weak references are checked after each collection, and also every this many ticks. A concurrent
+/// collector can free objects after its last pause, and the JVM sends no event for that.
 const SWEEP_TICKS: u64 = 5;
 
 const MOST_SAMPLES: usize = 16_384;
 
-/// When stacks and names take more than the first, they are brought down to the second.
+/// When stacks and names take more than `HIGH_BYTES`, samples are given up until they take less
+/// than `LOW_BYTES`.
 const HIGH_BYTES: usize = 9 << 20;
 const LOW_BYTES: usize = 7 << 20;
 
@@ -139,7 +141,9 @@ impl<'a> Keeper<'a> {
         }
         if MemoryCharge::total() > HIGH_BYTES {
             self.sampler.stacks.purge();
-            // What is queued is charged too, and thinning does nothing for that.
+            // Samples that are still queued count against the budget too, and thinning cannot free
+            // those. So the loop stops at a minimum of samples, instead of giving them all up in
+            // vain.
             while MemoryCharge::total() > LOW_BYTES && self.held.samples.len() > MOST_SAMPLES / 32 {
                 self.thin();
                 self.sampler.stacks.purge();

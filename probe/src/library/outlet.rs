@@ -18,7 +18,8 @@ use crate::wire::{self, Event, Hello, Message, Tick};
 /// A JVM's first samples are kept this long for an agent that starts with it.
 const FIRST_WAIT: Duration = Duration::from_secs(10);
 
-/// The reader may forget its stacks and methods each time that so many bytes of them have been sent.
+/// After this many bytes of stacks and methods have been sent, the reader is told to forget them,
+/// which bounds its memory. The time between two such messages is an *era*.
 const ERA_BYTES: usize = 2 << 20;
 
 pub struct Outlet {
@@ -29,12 +30,15 @@ pub struct Outlet {
     /// For how many ticks the socket's file has been missing.
     missed_ticks: u64,
     reader: Option<UnixStream>,
-    /// `None` while there is nobody to write for.
+    /// The bytes that are waiting to be sent. `None` while there is no reader and none is expected,
+    /// so that messages are dropped.
     pending: Option<Vec<u8>>,
-    /// How much of that has been written, and where the open tick's messages start.
+    /// How many bytes of `pending` have been written. `tick_place` is where the open tick's
+    /// messages start in it.
     written: usize,
     tick_place: usize,
-    /// Labels of any other era are not known to the reader.
+    /// The number of the present era. The reader does not know ids that were given in an earlier
+    /// one.
     era: u64,
     era_bytes: usize,
     next_wire_id: u32,
@@ -61,11 +65,14 @@ impl Outlet {
         Ok(outlet)
     }
 
-    /// Returns whether there is a new reader, who must be told of all that is held.
+    /// Starts a tick. Returns whether a new reader has connected, which must then be told of every
+    /// sample that is held.
     pub fn begin_tick(&mut self) -> bool {
         if self.reader.is_none() {
             self.pending.take_if(|_| self.opened.elapsed() > FIRST_WAIT);
-            // Cleaners of `/tmp` remove old sockets. So does an exit, which must not get a new one.
+            // Cleaners of `/tmp` remove old sockets, so a missing socket is made again. That waits
+            // for a few ticks, because the JVM's exit removes the socket too, and a new one would
+            // be left behind.
             self.missed_ticks = if self.path.exists() { 0 } else { self.missed_ticks + 1 };
             if self.missed_ticks > 2
                 && let Ok(listener) = listen(&self.path)
@@ -111,7 +118,8 @@ impl Outlet {
         }
     }
 
-    /// Says something about an event, after whatever the reader needs to know its stack.
+    /// Sends a message about an event. If the reader does not know the event's stack yet, the stack
+    /// and its methods are sent first.
     pub fn report<'a>(
         &mut self,
         event: &'a OwnedEvent,
@@ -143,7 +151,8 @@ impl Outlet {
         stack.wire_id.id.load(Relaxed)
     }
 
-    /// `None` if the reader knows it already.
+    /// Gives a stack or method an id in this era and returns it. `None` if it already has one, so
+    /// that the reader knows it.
     fn new_id(&mut self, wire_id: &WireId) -> Option<u32> {
         (wire_id.era.swap(self.era, Relaxed) != self.era).then(|| {
             (self.next_wire_id, self.era_bytes) = (self.next_wire_id + 1, self.era_bytes + 32);
@@ -162,7 +171,8 @@ impl Outlet {
                 Ok(count @ 1..) => self.written += count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    // Moving the rest after each small write would take quadratic time.
+                    // Written bytes are removed only once they are an eighth of the buffer. Moving
+                    // the rest after each small write would take quadratic time.
                     if self.written > pending.len() / 8 {
                         pending.drain(..std::mem::take(&mut self.written));
                     }
@@ -192,12 +202,14 @@ pub fn socket_path() -> PathBuf {
 }
 
 fn listen(path: &Path) -> io::Result<UnixListener> {
-    // A JVM that was killed leaves its socket for the next with its pid.
+    // A JVM that was killed leaves its socket behind, and binding would fail for the next JVM that
+    // gets the same pid.
     let _ = fs::remove_file(path);
     let listener = UnixListener::bind(path)?;
     listener.set_nonblocking(true)?;
     fs::set_permissions(path, Permissions::from_mode(0o600))?;
-    // Under a loose umask, anyone could connect until now.
+    // Under a loose umask, any user could have connected before the permissions were set. Those
+    // connections are closed.
     while listener.accept().is_ok() {}
     Ok(listener)
 }

@@ -9,11 +9,12 @@ use super::jvm::{Jni, Jvmti, Object, Weak};
 use super::stacks::{MemoryCharge, Stack, Stacks};
 use super::throttle::Throttle;
 
-/// The mean distance between samples. It never changes, since a sample does not say at which
-/// interval it was drawn. The throttle skips samples instead.
+/// The mean number of bytes between samples. It never changes, because a sample does not say at
+/// which interval it was drawn, and would get the wrong weight after a change. The throttle skips
+/// samples instead.
 pub const INTERVAL_BYTES: i32 = 512 << 10;
 
-/// Shorter waits are not described.
+/// Waits that are shorter than this are not reported.
 const WAIT_THRESHOLD_NS: u64 = 1_000_000;
 
 const QUEUE_LENGTH: usize = 8192;
@@ -23,7 +24,8 @@ pub struct Sampler {
     pub stacks: Stacks,
     pub allocations: Throttle,
     pub waits: Throttle,
-    /// A hint that weak references are worth looking at, so Relaxed is enough.
+    /// Set after each collection, to tell the keeper to check its weak references. It is only a
+    /// hint, so relaxed ordering is enough.
     pub has_collected: AtomicBool,
     pub lost: AtomicU64,
     queue: SyncSender<Queued>,
@@ -63,7 +65,8 @@ impl Sampler {
         });
     }
 
-    /// The Flight Recorder sees platform threads' waits.
+    /// Notes when a virtual thread begins to wait for a monitor. Platform threads are ignored,
+    /// because the Flight Recorder already reports their waits.
     pub fn begins_to_wait(&self, jni: Jni, thread: Object) {
         if !jni.is_throwing() && jni.is_virtual(thread) {
             self.jvmti.set_note(clock::steady_ns() as usize);
@@ -75,7 +78,8 @@ impl Sampler {
             return;
         }
         let (began, now_ns) = (self.jvmti.note(), clock::steady_ns());
-        // The JVM also reports the end of `Object.wait` in this way, with no beginning.
+        // The JVM also makes this call when `Object.wait` ends, without having reported a
+        // beginning. That is not contention.
         if began == 0 {
             return;
         }

@@ -1,7 +1,7 @@
 //! One copy of each stack and method, within a budget of memory.
 //!
-//! A method is named while it is on the stack. Later its class may have been unloaded, and asking
-//! about such a method can crash the JVM.
+//! A method's name is looked up while the method is on the current thread's stack. Later its class
+//! may have been unloaded, and asking about such a method can crash the JVM.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -14,14 +14,17 @@ use super::random::mix;
 
 const DEPTH: usize = 512;
 
-/// Past this, new stacks are cut short until the keeper has made room.
+/// Once this many bytes are charged, new stacks are cut to [`CUT_DEPTH`] frames until the keeper
+/// has made room.
 const MOST_BYTES: usize = 11 << 20;
 const CUT_DEPTH: usize = 8;
 
-/// What a thing costs beside its content: its headers, malloc's, and its place in a table.
+/// What a stack, method or event costs beside its content: its own fields, malloc's headers, and
+/// its entry in a map.
 const OVERHEAD_BYTES: usize = 160;
 
-/// The sum of all [`MemoryCharge`]s. It is only compared with limits that have slack.
+/// The sum of all [`MemoryCharge`]s. It is only compared with limits that have slack, so relaxed
+/// ordering is enough.
 static CHARGED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Default)]
@@ -43,13 +46,14 @@ pub struct Method {
     pub class: Box<[u8]>,
     pub name: Box<[u8]>,
     pub wire_id: WireId,
-    /// The first bytecode of each line, in order, and the line.
+    /// For each source line, the index of its first bytecode and its line number, sorted by that
+    /// index.
     lines: Box<[(u16, u16)]>,
     _charge: MemoryCharge,
 }
 
-/// The id that a reader knows something by, and in which of the outlet's eras it was given. Only
-/// the keeper uses it.
+/// The id by which the reader knows a stack or a method, and the outlet's era in which that id was
+/// given. Only the keeper's thread uses it, so relaxed ordering is enough.
 #[derive(Default)]
 pub struct WireId {
     pub era: AtomicU64,
@@ -120,7 +124,8 @@ impl<K: Eq + Hash, V> Interner<K, V> {
         self.lock().entry(key).or_insert(value).clone()
     }
 
-    /// The long part is done without the lock, which application threads need.
+    /// Drops the values that nothing else refers to. The map is taken out and searched without the
+    /// lock, so that application threads do not wait for the search.
     fn purge(&self) {
         let mut entries = mem::take(&mut *self.lock());
         entries.retain(|_, value| Arc::strong_count(value) > 1);

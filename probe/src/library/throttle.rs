@@ -1,6 +1,8 @@
-//! Keeps the time spent on events within a budget, by describing only one in so many.
+//! Keeps the CPU time that the probe spends on events within a budget, by handling only a random
+//! one in every few.
 //!
-//! Whether an event is skipped is drawn before anything is known of it, so weights stay fair.
+//! The draw is made before anything is known of the event, so skipping favours no stack or size,
+//! and the weights stay fair.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -12,14 +14,16 @@ const SHARE: f64 = 0.004;
 
 const MOST_EVENTS_A_SECOND: f64 = 4000.0;
 
-/// A process starts with this much time in hand, and saves no more. Naming its methods for the first
-/// time is dear, and a short burst should not cost a quiet process its samples.
+/// CPU time that the probe may spend beyond its share. A process starts with this much, and can
+/// save up no more. Naming methods for the first time is costly, and without savings a short burst
+/// would cost a quiet process its samples.
 const SAVINGS_NS: f64 = 100e6;
 
-/// Reading a thread's CPU time is a system call, so only one event in so many is timed.
+/// Reading a thread's CPU time is a system call, so only one event in this many is timed.
 const TIMED_ONE_IN: u64 = 8;
 
-/// A virtual machine can bill a thread for time in which it did not run.
+/// The most time that one event is charged. A hypervisor can bill a thread for time in which it did
+/// not run, and one such reading would throttle the probe for nothing.
 const LONGEST_NS: u64 = 1_000_000;
 
 /// Every field is a statistic, or is used with whatever value is seen, so Relaxed is enough.
@@ -34,7 +38,8 @@ pub struct Throttle {
 /// What the keeper remembers in order to steer a [`Throttle`].
 #[derive(Default)]
 pub struct ThrottleHistory {
-    /// Sums that fade, of the events taken and of their cost.
+    /// The number of events handled and the time that they took, as sums that decay at each tick.
+    /// Their ratio is the recent cost of one event.
     taken: f64,
     spent_ns: f64,
     /// How much of the savings has been used.
@@ -63,7 +68,8 @@ impl Throttle {
         }
     }
 
-    /// Sets the rate from a stretch of `wall_ns`, in which the process used `cpu_ns`.
+    /// Decides how many events to skip from now on, given the last `wall_ns` of time, in which the
+    /// process used `cpu_ns`.
     pub fn steer(&self, history: &mut ThrottleHistory, wall_ns: u64, cpu_ns: u64) {
         let counts = [&self.offered, &self.taken, &self.spent_ns];
         let [offered, taken, spent_ns] = counts.map(|count| count.swap(0, Relaxed) as f64);
@@ -87,7 +93,8 @@ impl ThrottleHistory {
 mod tests {
     use super::*;
 
-    /// The last rate, and the share of one core spent once the savings are gone, with events at this cost.
+    /// Simulates a minute of events at this rate and cost. Returns the final `one_in`, and the
+    /// share of one core that the events took once the savings were gone.
     fn settle(events_a_second: f64, cost_ns: f64) -> (u64, f64) {
         let (mut history, mut one_in, mut total_ns) = (ThrottleHistory::default(), 1, 0.0);
         for tick in 0..300 {

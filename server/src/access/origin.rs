@@ -1,4 +1,5 @@
-//! Tells the requests that a foreign web page makes through its visitor's browser.
+//! Recognises requests that a foreign web page makes through its visitor's browser, which can reach
+//! a server on that visitor's machine.
 
 use std::net::IpAddr;
 
@@ -14,16 +15,19 @@ pub(super) fn is_from_another_site(request: &Request) -> bool {
     match header(request, "sec-fetch-site") {
         Some("same-origin" | "none") => false,
         Some(_) => !is_link,
-        // Browsers send that header only to https and loopback addresses.
+        // Browsers send `Sec-Fetch-Site` only to https and loopback addresses. For other addresses,
+        // compare `Origin` with the host.
         None => header(request, "origin")
             .is_some_and(|origin| origin.split_once("://").map(|(_, host)| host) != host(request)),
     }
 }
 
-/// Whether the request names a host that a stranger could point at this machine. To a browser, a
-/// page from that host and this server would then be one origin.
+/// Whether the request could come from DNS rebinding. A stranger can point a host name of their own
+/// at this machine. The browser then treats their page and this server as one origin, and lets the
+/// page read the answers.
 pub(super) fn may_be_rebound(request: &Request) -> bool {
-    // A browser always names the origin of a POST, so this is an agent or a script.
+    // A browser always sends `Origin` with a POST. Without that header, the caller is an agent or a
+    // script.
     if request.method() == Method::POST && header(request, "origin").is_none() {
         return false;
     }
@@ -32,7 +36,7 @@ pub(super) fn may_be_rebound(request: &Request) -> bool {
 
 fn is_local_name(authority: &Authority) -> bool {
     let host = authority.host().to_ascii_lowercase();
-    // Nobody can register a name under these.
+    // Nobody can register a name under these two domains, so a stranger cannot control one.
     matches!(host.rsplit('.').next(), Some("localhost" | "internal"))
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
 }

@@ -74,14 +74,15 @@ impl Call {
             timeout(self.time_limit, work).await.map_err(|_| overdue(self.time_limit))??;
         Ok(match self.is_json {
             true => Json(message).into_response(),
-            // The client refuses any other spelling of this type.
+            // Grafana's client refuses an answer whose content type is not exactly this.
             false => ([(header::CONTENT_TYPE, "application/proto")], message.encode_to_vec())
                 .into_response(),
         })
     }
 }
 
-/// Reads a body that is not wanted. A client that is cut off while it sends never sees the answer.
+/// Reads a request's body and throws it away. If the server answered and closed while the client
+/// was still sending, the client would see a broken connection instead of the answer.
 pub(super) async fn discard(request: Request) {
     let mut body = request.into_body().into_data_stream();
     let _ = timeout(QUERY_TIME, async { while let Some(Ok(_)) = body.next().await {} }).await;
@@ -118,7 +119,7 @@ impl Code {
     }
 }
 
-/// A Connect error. It is JSON in either codec.
+/// A Connect error. It is sent as JSON, even if the call was in protobuf.
 #[derive(Debug, Serialize)]
 pub(super) struct Failure {
     #[serde(skip)]

@@ -1,7 +1,7 @@
 //! Two profiles on one tree, as Drilldown's diff view draws them.
 //!
-//! The nodes are chosen once, for both sides. Were each side cut down alone, a node that only one
-//! of them kept would look new, or gone.
+//! The nodes to show are chosen once, for both sides together. If each side were cut down by
+//! itself, a node that only one side kept would look new, or gone.
 
 use foldhash::HashMap;
 use heapgauge_model::Name;
@@ -26,7 +26,8 @@ pub(super) async fn query(store: &Store, request: wire::DiffRequest) -> Result<w
     if (subject, weight) != of_right {
         return Err(Code::InvalidArgument.because("profile_typeID: the two sides differ"));
     }
-    // One turn serves both sides. Two diffs that each waited for a second would wait for ever.
+    // Both sides are read within one turn. If each side took its own, two diffs could each hold one
+    // turn and wait for ever for a second.
     let mut turn = store.turn_with_stacks().await;
     let mut sides = <[Stacks; 2]>::default();
     for (ProfileSelection { filter, is_empty, .. }, side) in selections.iter().zip(&mut sides) {
@@ -71,7 +72,8 @@ fn merge(sides: &[Stacks; 2], weight: Weight, limit: usize) -> wire::FlameGraphD
     levels::encode_both(&nodes, sides.each_ref().map(own_values))
 }
 
-/// Chooses by share of each side, so that a short range is not crowded out by a long one.
+/// Chooses the nodes that both sides show. Stacks are ranked by their share of their own side, so
+/// that a long range does not crowd out the stacks of a short one.
 fn shared_nodes(sides: &[Stacks; 2], weight: Weight, limit: usize) -> Vec<Node> {
     let mut both = Stacks::default();
     for side in sides {

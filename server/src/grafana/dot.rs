@@ -10,7 +10,7 @@ use heapgauge_model::Name;
 use crate::query::Weight;
 use crate::query::stacks::{Stacks, frames_to_show};
 
-/// A graph of many more cannot be read.
+/// The default number of functions. A graph with many more is too crowded to read.
 pub(super) const USUAL_NODES: usize = 100;
 
 #[derive(Clone, Copy, Default)]
@@ -19,7 +19,8 @@ struct FunctionWeights {
     total: f64,
 }
 
-/// Shows the `limit` functions with the largest totals. An edge passes over those left out.
+/// Draws the `limit` functions with the largest totals. Where a call goes through functions that
+/// are left out, one edge joins the nearest that are shown.
 pub(super) fn encode(
     stacks: &Stacks,
     weight: Weight,
@@ -30,7 +31,8 @@ pub(super) fn encode(
     let weighed = weighed.filter(|(_, value)| *value > 0.0);
     let mut functions = HashMap::<Name, FunctionWeights>::default();
     for (stack, value) in weighed.clone() {
-        // A function that recurses is still in the stack only once.
+        // A recursive function appears several times in a stack, but the stack must add to its
+        // total only once.
         let mut seen = HashSet::default();
         for (depth, frame) in frames_to_show(stack).enumerate() {
             let is_new = seen.insert(frame.function.id());

@@ -1,4 +1,5 @@
-//! The calls that say what there is to ask about. An instance has only the types that it recorded.
+//! The calls that list labels, their values and their combinations. An instance is listed only
+//! under the profile types that it recorded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -81,14 +82,16 @@ fn value(
     (!value.is_empty()).then(|| value.to_owned())
 }
 
-/// All that `items` gives for each type of each instance, in order and with no repeats.
+/// Collects what `items` gives for each matching instance and each profile type that it recorded,
+/// sorted and without repeats.
 async fn distinct<Item: Ord>(
     store: &Store,
     (mut types, filter): (Vec<&'static ProfileType>, Filter),
     limit: usize,
     items: impl Fn(&ProfileType, &LabelledInstance<'_>) -> Vec<Item>,
 ) -> Result<Vec<Item>> {
-    // An alias shows only to a selector that asks for nothing else.
+    // Aliases repeat the data of a listed type, so they are shown only if the selector matches no
+    // listed type.
     if types.iter().any(|each| each.role == Role::Listed) {
         types.retain(|each| each.role == Role::Listed);
     }

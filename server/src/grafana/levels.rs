@@ -9,29 +9,34 @@ use super::wire;
 use crate::query::flamegraph::Node;
 use crate::query::stacks::Rounder;
 
-/// `None` for a graph with nothing in it.
+/// Encodes one flame graph. `None` if its total is 0.
 pub(super) fn encode(nodes: &[Node]) -> Option<wire::FlameGraph> {
     let (graph, _) = lay_out(nodes, [nodes.iter().map(|node| node.own).collect()]);
     (graph.total > 0).then_some(graph)
 }
 
-/// One tree, with each node's own value on the left and on the right. One of the two totals may be 0.
+/// Encodes the graph of a diff: one tree, with each node's own value on the left side and on the
+/// right. Either side's total may be 0.
 pub(super) fn encode_both(nodes: &[Node], own: [Vec<f64>; 2]) -> wire::FlameGraphDiff {
     let (graph, [left_ticks, right_ticks]) = lay_out(nodes, own);
     let wire::FlameGraph { mut names, mut levels, total, max_self } = graph;
-    // Drilldown expects a root even then.
+    // Drilldown expects a root node even if both sides are empty.
     if total == 0 {
         (names, levels) = (vec!["total".into()], vec![wire::Level { values: vec![0; 7] }]);
     }
     wire::FlameGraphDiff { names, levels, total, max_self, left_ticks, right_ticks }
 }
 
-/// A node is its gap, total and own value on each side, and then its name. Also gives each side's total.
+/// Builds the rows of integers. For each side, a node has three: the gap from the previous node in
+/// its row, its total, and its own value. The index of its name follows. Also returns each side's
+/// total.
 fn lay_out<const SIDES: usize>(
     nodes: &[Node],
     own: [Vec<f64>; SIDES],
 ) -> (wire::FlameGraph, [i64; SIDES]) {
-    // Depth first, a node starts where the own values before it end, and ends with its last descendant.
+    // Nodes come depth first. So a node's left edge is the sum of the own values of all nodes
+    // before it, and its right edge is the left edge of the first node after its descendants.
+    // `ends` holds the index of that node.
     let mut ends = vec![nodes.len(); nodes.len()];
     let mut open: Vec<usize> = Vec::new();
     for (index, node) in nodes.iter().enumerate() {

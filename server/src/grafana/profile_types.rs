@@ -1,4 +1,5 @@
-//! The profile types on offer. Grafana goes by their ids to give them units, and to draw them as rates.
+//! The profile types on offer. Their ids matter: Grafana derives a type's unit from its id, and
+//! whether to draw it as a rate.
 
 use std::sync::LazyLock;
 
@@ -12,17 +13,18 @@ use crate::store::Kinds;
 /// The label that holds a type's whole id.
 pub(super) const TYPE_LABEL: &str = "__profile_type__";
 
-/// The labels that hold its five parts.
+/// The labels that hold the five parts of a type's id.
 pub(super) const PART_LABELS: [&str; 5] =
     ["__name__", "__type__", "__unit__", "__period_type__", "__period_unit__"];
 
 const OBJECTS: &str = "memory:alloc_objects:count:space:bytes";
 const BYTES: &str = "memory:alloc_space:bytes:space:bytes";
 
-/// The only level in bytes that Grafana knows to be one.
+/// The only type in bytes that Grafana knows to be held memory, and so does not turn into a rate.
 const LIVE_BYTES: &str = "memory:inuse_space:bytes:space:bytes";
 
-/// The ids that Pyroscope gives to Java's profiles, each with the type that answers for it.
+/// The ids that Pyroscope gives to Java's profiles, each with the id of our type that answers for
+/// it.
 const JAVA_IDS: [(&str, &str); 11] = [
     ("memory:alloc_in_new_tlab_objects:count:space:bytes", OBJECTS),
     ("memory:alloc_in_new_tlab_bytes:bytes:space:bytes", BYTES),
@@ -37,8 +39,9 @@ const JAVA_IDS: [(&str, &str); 11] = [
     ("block:delay:nanoseconds:block:count", "block:delay:nanoseconds:contentions:count"),
 ];
 
-/// One estimate covers the objects inside and outside TLABs, and `alloc_in_new_tlab` gives all of it.
-/// These are empty, so that a panel that adds the two counts nothing twice.
+/// The ids of allocations outside TLABs, which always get empty answers. One estimate covers
+/// objects both inside and outside TLABs, and `alloc_in_new_tlab` returns all of it. A panel that
+/// adds the two ids would otherwise count everything twice.
 const COUNTED_ELSEWHERE: [(&str, &str); 4] = [
     ("memory:alloc_outside_tlab_objects:count:space:bytes", OBJECTS),
     ("memory:alloc_outside_tlab_bytes:bytes:space:bytes", BYTES),
@@ -48,7 +51,8 @@ const COUNTED_ELSEWHERE: [(&str, &str); 4] = [
 
 pub(super) static PROFILE_TYPES: LazyLock<Vec<ProfileType>> = LazyLock::new(|| {
     let profiles = ProfileKind::ALL.iter().map(|kind| Subject::Profile(*kind));
-    // Kinds that share their types are added up, under the first of them.
+    // Timed kinds that have the same profile types are added up. The first of them makes the entry
+    // for all.
     let timed = TimedKind::ALL.iter().filter_map(|kind| {
         let alike = Kinds::with(|other| other.row().profile_types == kind.row().profile_types);
         (alike.iter().next() == Some(*kind)).then_some(Subject::Timed(alike))
@@ -57,8 +61,9 @@ pub(super) static PROFILE_TYPES: LazyLock<Vec<ProfileType>> = LazyLock::new(|| {
     for subject in profiles.chain(timed) {
         for (id, weight) in subject.profile_types().into_iter().flatten().zip(Weight::BOTH) {
             let own = |id, role| ProfileType { id, subject, weight, role };
-            // Grafana divides any `bytes` that it does not know by the step. It leaves `decbytes`
-            // alone, and that is its name for bytes in powers of ten.
+            // Grafana divides any other type in `bytes` by the step, which would show held memory
+            // as a rate. It does not divide `decbytes`, its unit for bytes in powers of ten, so the
+            // type is listed with that unit.
             if subject.is_held_memory() && weight == Weight::Amount && id != LIVE_BYTES {
                 types.push(own(id.replacen(":bytes:", ":decbytes:", 1), Role::Listed));
                 types.push(own(id.into(), Role::Alias));
@@ -89,7 +94,7 @@ pub(super) enum Role {
     Listed,
     /// Answered, but not listed: Grafana's picker would show the same data twice.
     Alias,
-    /// Neither listed nor refused.
+    /// Not listed, and answered with no data instead of an error.
     Empty,
 }
 
@@ -117,7 +122,7 @@ impl ProfileType {
         parts.find(|(label, _)| *label == name).map(|(_, value)| value)
     }
 
-    /// The name of what it counts, and its unit as tools other than Grafana know it.
+    /// The name of what this type counts, and its unit as tools other than Grafana know it.
     pub(super) fn sample_type(&self) -> (&str, &str) {
         let [name, unit] = ["__type__", "__unit__"].map(|part| self.label(part).unwrap_or(""));
         (name, if unit == "decbytes" { "bytes" } else { unit })

@@ -41,7 +41,8 @@ pub(super) async fn stacks(
     Ok(response)
 }
 
-/// It has the one sample type that was asked for, since Drilldown reads only the first.
+/// Answers with a pprof profile that has only the sample type that was asked for, because Drilldown
+/// reads only the first.
 pub(super) async fn pprof(
     store: &Store,
     request: wire::SelectMergeProfileRequest,
@@ -58,7 +59,8 @@ pub(super) async fn pprof(
         ..Default::default()
     };
     let profile = stacks(store, request).await?.pprof.and_then(|pprof| pprof.profile);
-    // Even an empty profile starts its texts with the empty one.
+    // pprof requires the first entry of the string table to be the empty text, even in an empty
+    // profile.
     let empty = || wire::pprof::Profile { string_table: vec![String::new()], ..Default::default() };
     Ok(profile.unwrap_or_else(empty))
 }
@@ -83,7 +85,8 @@ pub(super) fn flame_nodes(request: &wire::SelectMergeStacktracesRequest) -> usiz
     node_limit(request.max_nodes).unwrap_or(USUAL_NODES)
 }
 
-/// A negative number asks for them all.
+/// The limit on nodes that a call asks for, or `None` if it leaves the default. A negative number
+/// asks for all nodes.
 fn node_limit(asked: Option<i64>) -> Option<usize> {
     let nodes = asked.filter(|nodes| *nodes != 0)?;
     Some(usize::try_from(nodes).map_or(MOST_NODES, |nodes| nodes.min(MOST_NODES)))

@@ -51,7 +51,8 @@ pub(super) async fn double(State(store): State<Arc<Store>>, uri: Uri) -> Result<
 
 fn flamebearer(graph: wire::FlameGraph, profile_type: &ProfileType, format: &str) -> Value {
     let (name, unit) = profile_type.sample_type();
-    // This format has no time but samples over their rate, so each nanosecond of CPU is a sample.
+    // This format can express time only as samples divided by a sampling rate. So CPU time is sent
+    // as one sample for each nanosecond, at a rate of 1e9.
     let (units, rate) = match name {
         "cpu" => ("samples", 1_000_000_000),
         "samples" | "alloc_objects" | "inuse_objects" => ("objects", 100),
@@ -67,7 +68,8 @@ fn flamebearer(graph: wire::FlameGraph, profile_type: &ProfileType, format: &str
     })
 }
 
-/// Those that are not known are passed over, as a message's unknown fields are.
+/// A request's query parameters. Unknown ones are ignored, as unknown fields are in the other
+/// calls' messages.
 struct Parameters(BTreeMap<String, String>);
 
 impl Parameters {

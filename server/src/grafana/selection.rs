@@ -44,7 +44,7 @@ pub(super) fn select(
 pub(super) struct ProfileSelection {
     pub profile_type: &'static ProfileType,
     pub filter: Filter,
-    /// Whether it is known to match nothing, as when the selector rules out the type.
+    /// Whether the call is known to match nothing, as when its selector rules out its profile type.
     pub is_empty: bool,
 }
 

@@ -1,4 +1,5 @@
-//! A profile type over time: the sum in each step, or for a level its value at each step's end.
+//! A profile type over time: the sum in each step or, for held memory, the amount at each step's
+//! end.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! Drilldown's settings page.
 //!
-//! Grafana holds only a read token, so this is the one thing that a reader may change. It is one
-//! short text, which the server never acts on.
+//! Grafana holds only a read token, so saving these settings is the one change that a reader may
+//! make. They are one short text, which the server stores and never acts on.
 
 use serde::de::IgnoredAny;
 
@@ -29,7 +29,7 @@ pub(super) async fn set(
     let Some(setting) = request.setting.filter(|setting| setting.name == NAME) else {
         return Err(Code::InvalidArgument.because(format!("name: only {NAME} is kept")));
     };
-    // Drilldown parses what it gets back, on every page.
+    // Drilldown parses this value on every page, so storing invalid JSON would break all of them.
     if setting.value.len() > MOST_BYTES
         || serde_json::from_str::<IgnoredAny>(&setting.value).is_err()
     {

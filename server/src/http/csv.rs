@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-/// `columns` holds paths such as `objects.low`, with spaces between them. That one heads the
-/// column `objects_low`.
+/// Writes rows as CSV. `columns` holds paths into each row's JSON, with spaces between them. A path
+/// such as `objects.low` gets the heading `objects_low`.
 pub(super) fn write(columns: &str, rows: &[Value]) -> Vec<u8> {
     let columns: Vec<_> = columns.split_whitespace().collect();
     let header = columns.iter().map(|path| path.replace('.', "_")).collect();
@@ -23,7 +23,8 @@ pub(super) fn write(columns: &str, rows: &[Value]) -> Vec<u8> {
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        // A spreadsheet would run such text as a formula.
+        // A spreadsheet would run text that starts like this as a formula. The leading quote keeps
+        // it text.
         Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
             format!("'{text}")
         }

@@ -12,7 +12,8 @@ const FILES: [(&str, &str, &str); 3] = [
     ("/app.css", "text/css; charset=utf-8", include_str!("../../web/dist/app.css")),
 ];
 
-/// The page shows users' text, and needs nothing from anywhere else.
+/// The page loads nothing from other origins, so the policy forbids that. It limits the harm if
+/// users' text were ever rendered as markup.
 const POLICY: &str = "default-src 'self'; img-src 'self' data:";
 
 pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {

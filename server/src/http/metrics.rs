@@ -71,7 +71,8 @@ pub(super) async fn metrics(
         .into_response())
 }
 
-/// A kind that was never recorded gets no series, since a zero would say that nothing happened.
+/// Adds the series that depend on a kind having been recorded. A kind that never was gets no
+/// series, since a zero would claim that nothing happened.
 fn add_recorded(page: &mut Exposition, labels: Labels<'_>, Status { totals, .. }: &Status) {
     let is_recorded = |kind: Kind| totals.recorded_ns(kind) > 0.0;
     for kind in Kind::all().filter(|kind| kind.row().recorded != Recorded::Always) {

@@ -24,14 +24,17 @@ type Result<T> = std::result::Result<T, QueryError>;
 /// The parameters of a route that is not a query.
 pub(super) struct OwnParams<Own>(pub Own);
 
-/// The filter that every query takes, with its [`Focusing`], and the route's own parameters.
+/// The parameters of a query whose answer has no rows: the filter, including [`Focusing`], and the
+/// route's own.
 pub(crate) struct Params<Own>(pub Filter, pub Own);
 
-/// The filter, the parameters that every table takes, and the route's own. Only a route whose records
-/// have classes, threads or stacks is `FOCUSED`, and takes [`Focusing`].
+/// The parameters of a query whose answer has rows: the filter, [`Paging`], and the route's own. A
+/// route is `FOCUSED`, and also takes [`Focusing`], only if its records have classes, threads or
+/// stacks.
 pub(crate) struct RowParams<Own, const FOCUSED: bool = false> {
     pub filter: Filter,
-    /// What `now` meant in the filter. It must mean the same in any other time of the request.
+    /// The time that `now` stood for in the filter. The request's other times, such as a diff's
+    /// base, must use the same one, or ranges that should meet would not.
     pub now: Time,
     pub limit: usize,
     pub format: Format,
@@ -215,7 +218,8 @@ impl QueryString {
 }
 
 impl Selection {
-    /// The filter in which whatever is absent comes from `defaults`. Errors put `prefix` before names.
+    /// Makes a filter, taking each absent parameter from `defaults`. Errors name the parameter with
+    /// `prefix` before it.
     pub(super) fn over(self, defaults: &Filter, prefix: &str, now: Time) -> Result<Filter> {
         let defaults = defaults.clone();
         let time = |name, text: Option<String>| {

@@ -1,7 +1,7 @@
 //! `POST /ingest`: JFR as pyroscope-java uploads it, so that a team switches by changing one URL.
 //!
-//! That client tries again after a 429, a 5xx or a broken connection, and drops an upload after any
-//! other 4xx. A retry counts once, since batches are named for their chunk.
+//! That client retries after a 429, a 5xx or a broken connection, and drops the upload after any
+//! other 4xx. A retry is stored only once, because a batch is named by the hash of its chunk.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -92,7 +92,8 @@ fn parse_name(name: &str) -> Result<Destination, String> {
         list.strip_suffix('}').ok_or(FORM)?.split(',').filter(|pair| !pair.trim().is_empty())
     {
         let (name, value) = pair.split_once('=').ok_or(FORM)?;
-        // Pyroscope's own labels, such as __session_id__.
+        // Labels that start with `__` are Pyroscope's own, such as `__session_id__`, and are
+        // dropped.
         if !name.trim().starts_with("__") {
             Instance::validate_label(name.trim(), value.trim())
                 .map_err(|cause| cause.to_string())?;

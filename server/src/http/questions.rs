@@ -1,5 +1,5 @@
-//! The questions that a command can also ask of a store in its own process: their parameters, and the
-//! query that each set of them makes.
+//! Each route's own parameters, and the query that they make. They are kept apart from the
+//! handlers, because commands that open a store in their own process use them too.
 
 mod flames;
 mod lists;

@@ -30,7 +30,8 @@ pub(super) const SILENCE: Duration = Duration::from_secs(30);
 const MOST_UPLOADS: usize = 4;
 static UPLOADS: Semaphore = Semaphore::const_new(MOST_UPLOADS);
 
-/// How long an upload waits for its turn: half of what pyroscope-java allows a call.
+/// How long an upload waits for its turn. It is half of pyroscope-java's time-out, so that the
+/// client gets a 503 and retries.
 const WAIT: Duration = Duration::from_secs(5);
 
 /// Refuses a body that says it is too large, before any of it is read.
@@ -57,7 +58,8 @@ pub(super) async fn receive(
     let turn = timeout(WAIT, UPLOADS.acquire()).await.map_err(busy)?;
     let (pieces, received) = mpsc::channel(4);
     let reader = SyncIoBridge::new(StreamReader::new(ReceiverStream::new(received)));
-    // In a task of its own, a chunk is stored whole even if the sender goes away.
+    // axum drops a handler when its client goes away. Storing runs in a task of its own, so that it
+    // cannot be stopped between two batches of one chunk.
     let storing = tokio::spawn(async move {
         let _turn = turn;
         upload(&store, reader, destination, EXPANDED_BYTES).await
@@ -70,8 +72,9 @@ fn too_large() -> String {
     format!("an upload is limited to {} GiB; use `heapgauge-agent import`", UPLOAD_BYTES >> 30)
 }
 
-/// Passes the body on, and says whether it fitted the limit. It is read to its end even after damage
-/// is found, since a browser shows no answer to a request that it could not finish.
+/// Passes the body on to the task that stores it, and returns whether it fitted the limit. The body
+/// is read to its end even if that task has given up, because a browser shows no answer to a
+/// request that it could not finish sending.
 async fn forward(
     body: impl Stream<Item = io::Result<Bytes>>,
     pieces: mpsc::Sender<io::Result<Bytes>>,

@@ -1,4 +1,4 @@
-//! Sends a table as JSON or CSV. The CSV columns of each table are listed here.
+//! Sends an answer that has rows as JSON or as CSV. The CSV columns of each answer are listed here.
 
 use axum::Json;
 use axum::http::header;
@@ -22,14 +22,15 @@ use crate::query::live::Live;
 use crate::query::mmu::Mmu;
 use crate::query::series::{Detail, TimeSeries};
 
-/// An answer that has a CSV form.
+/// An answer that has rows, and so can also be sent as CSV.
 pub(crate) trait RowAnswer: Serialize + Sized {
-    /// Paths into a row's JSON, with spaces between them. New ones go at the end.
+    /// The CSV columns, as paths into a row's JSON with spaces between them. Add new ones at the
+    /// end, since users' scripts may read columns by position.
     fn columns(&self) -> String;
 
     fn rows(&self) -> Vec<Value>;
 
-    /// A CSV file has no place for this, so it goes in a header.
+    /// The cursor of the next page. A CSV file has no place for it, so it is sent in a header.
     fn next_cursor(&self) -> Option<&str> {
         None
     }
@@ -53,7 +54,7 @@ fn to_values(rows: &[impl Serialize]) -> Vec<Value> {
     rows.iter().map(|row| json!(row)).collect()
 }
 
-/// The columns that only tables of origins have.
+/// The extra columns for rows that are origins. Empty if no row has them.
 fn mainly<'a>(mut rows: impl Iterator<Item = &'a Option<Mainly>>) -> &'static str {
     let columns = " mainly.line mainly.through mainly.site mainly.class";
     if rows.any(Option::is_some) { columns } else { "" }

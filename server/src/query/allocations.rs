@@ -71,14 +71,16 @@ pub(crate) async fn summarize(
     builder.finish(&mut scan, (&coverage, exact), rank_by, limit).await
 }
 
-/// A summary under construction.
+/// Sums one profile of many instances into the rows of an [`Allocations`] answer.
 pub(super) struct AllocationSummaryBuilder<'a> {
     kind: ProfileKind,
     row_chooser: RowChooser<'a>,
     groups: Groups<AllocationSums>,
     total: AllocationSums,
     estimators: BTreeSet<Estimator>,
-    /// The sites of true counts, and whether any is not its own origin. Counts do not know callers.
+    /// The names of the sites that true counts are for. A true count has a site but no callers, so
+    /// its origin is known only if the site is application code. `counts_miss_origins` is set when
+    /// one is not, and rows by origin then show no true counts.
     exact_sites: Names,
     counts_miss_origins: bool,
 }
@@ -98,14 +100,15 @@ impl<'a> AllocationSummaryBuilder<'a> {
         }
     }
 
-    /// Adds an instance, and says how many samples it had.
+    /// Adds an instance, and returns how many samples it had.
     pub(super) async fn add(&mut self, scan: &mut Scan<'_>, instance: &Instance) -> Result<u64> {
         let (mut reader, mut own) =
             (ProfileReader::open(scan, instance, self.kind).await?, None::<AllocationSums>);
         while let Some((_, profile)) = reader.next(scan).await? {
             self.row_chooser.learn(&mut scan.snapshot, instance, &profile).await?;
             let own = own.get_or_insert_default();
-            // A block's records are in order of stack, so neighbours mostly share a row.
+            // A block's records are sorted by stack, so neighbours mostly go to the same row. Each
+            // run of them needs only one look-up of that row.
             let is_alike = |a: &StoredAllocation, b: &StoredAllocation| {
                 a.estimator == b.estimator && self.row_chooser.share_a_row(a, b)
             };
@@ -153,7 +156,7 @@ impl<'a> AllocationSummaryBuilder<'a> {
         Ok(())
     }
 
-    /// `exact` says whether true counts cover all that was read.
+    /// Makes the answer. `exact` says whether true counts cover all the data that was read.
     pub(super) async fn finish(
         self,
         scan: &mut Scan<'_>,
@@ -171,7 +174,7 @@ impl<'a> AllocationSummaryBuilder<'a> {
             ..
         } = self;
         let RowChooser { group_by, mainly_builder, .. } = row_chooser;
-        // A level has no rate.
+        // Held memory is an amount at one moment, so it gets no rate a second.
         let time =
             |seconds| if kind.row().merge == MergeRule::Sum { seconds } else { Seconds::default() };
         let total = sums.finish(time(coverage.observed.seconds()), exact);
@@ -203,7 +206,8 @@ impl<'a> AllocationSummaryBuilder<'a> {
             omitted_rows,
             warnings,
         };
-        // A guess is a part of the TLAB method, and no method of its own.
+        // `TlabGuess` only marks the guessed part of a TLAB estimate, so the answer lists it as the
+        // TLAB estimator.
         if estimators.remove(&Estimator::TlabGuess) {
             estimators.insert(Estimator::Tlab);
         }
@@ -213,7 +217,7 @@ impl<'a> AllocationSummaryBuilder<'a> {
     }
 }
 
-/// Says which row each record goes to.
+/// Decides which row of the answer each record goes to.
 pub(super) struct RowChooser<'a> {
     group_by: &'a GroupBy,
     blames: Blames,
@@ -229,7 +233,8 @@ impl<'a> RowChooser<'a> {
         }
     }
 
-    /// Call this with each block before its records are filed.
+    /// Looks up a block's stacks, and notes what each origin's row is mainly made of. Call this
+    /// before passing any of the block's records to [`Self::of`].
     pub(super) async fn learn(
         &mut self,
         snapshot: &mut Snapshot,
@@ -258,7 +263,7 @@ impl<'a> RowChooser<'a> {
         self.blames.learn(snapshot, instance, stacks).await
     }
 
-    /// `None` unless rows are code.
+    /// The code that a record is blamed on. `None` unless rows are sites, lines or origins.
     pub(super) fn blame(&self, record: &StoredAllocation) -> Option<&Arc<Blame>> {
         self.group_by.is_by_stack().then(|| self.blames.of(record.stack))
     }
@@ -267,7 +272,7 @@ impl<'a> RowChooser<'a> {
         if self.group_by.is_by_stack() { a.stack == b.stack } else { self.of(a) == self.of(b) }
     }
 
-    /// `None` if rows are groups of instances.
+    /// The key of a record's row. `None` if rows are groups of instances.
     #[inline]
     pub(super) fn of(&self, record: &StoredAllocation) -> Option<NamedKey<'_>> {
         match self.group_by {

@@ -9,10 +9,12 @@ use super::observed::Seconds;
 use super::summary::{Warning, WarningCode};
 use crate::store::{StoredAllocation, StoredExact};
 
-/// An estimator's doubt is reported once it touches this share of the objects or the bytes.
+/// An answer warns of one of [`DOUBTS`] once the records that carry it hold this share of the
+/// objects or of the bytes.
 const DOUBTFUL_SHARE: f64 = 0.1;
 
-/// An interval is wide past this share of its estimate on each side: about 65 samples.
+/// An interval that reaches further than this share of its estimate on each side gets the warning
+/// `few_samples`. That happens below about 65 samples.
 const WIDE: f64 = 0.25;
 
 const RECORD_SIZES: &str = "To count objects, watch the JVM with `heapgauge-agent watch`, or record with \
@@ -32,7 +34,8 @@ pub enum Measure {
 }
 
 impl Measure {
-    /// Counting objects where some sizes are unknown would hide the rows that have no count.
+    /// The measure to use for an answer with this total. If some object sizes are unknown it is
+    /// bytes, because ranking by objects would hide the rows that have no count.
     pub(super) fn known_in(self, total: &Allocated) -> Self {
         if total.sized_share == 1.0 { self } else { Self::Bytes }
     }
@@ -83,17 +86,19 @@ pub struct Allocated {
     pub sized_share: f64,
     /// The doubts about these figures alone.
     pub warnings: Vec<WarningCode>,
-    /// Whether every sample has a size, so that only unsampled bytes can lack one.
+    /// Whether every sample has an object size. If so, any bytes without a size come from threads
+    /// that have given no sample.
     #[serde(skip)]
     samples_are_sized: bool,
-    /// Whether guesses are most of the error, so that more samples would not help.
+    /// Whether most of the error comes from guessed weights, so that more samples would not narrow
+    /// the interval.
     #[serde(skip)]
     is_guessed: bool,
     #[serde(skip)]
     sampled: Sampled,
 }
 
-/// What the samples are of, as far as the words of a warning depend on it.
+/// What was sampled. It selects the wording of warnings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Sampled {
     #[default]
@@ -115,7 +120,7 @@ pub(super) struct AllocationSums {
     unsized_bytes: f64,
     /// Bytes that only a thread's counter shows, because the thread has not yet given a sample.
     unsampled_bytes: f64,
-    /// The objects and bytes under each of [`DOUBTS`].
+    /// For each of [`DOUBTS`], the objects and the bytes of the records that carry it.
     doubted: [[f64; 2]; DOUBTS.len()],
     exact_objects: u64,
     exact_bytes: u64,
@@ -162,8 +167,9 @@ impl AllocationSums {
         lower(&mut self.smallest_exact_size, size);
     }
 
-    /// Allows for the smallest objects that the row is known to hold, which may have no sample at
-    /// all. A sample of one would have stood for as many bytes as the lightest in `total`.
+    /// Widens the interval for the smallest objects that true counts show in this row, since
+    /// sampling may have missed them all. One sample of such an object would have stood for as many
+    /// bytes as the lightest sample in `total`.
     pub(super) fn allow_for_unsampled(&mut self, total: &Self) {
         if let Some((size, bytes)) = self.smallest_exact_size.zip(total.lightest_sample_bytes) {
             let unsampled = Estimate { next_weight: bytes, ..Estimate::default() };
@@ -179,8 +185,9 @@ impl AllocationSums {
         }
     }
 
-    /// What one more sample could add in another run. Even where no object can be missed that is
-    /// something, or one stray object would be a certain change.
+    /// What one more sample could add to this row in another run. It is at least the mean weight of
+    /// a sample, even if the sampler misses nothing. If it were 0, a diff would report one stray
+    /// object as a certain change.
     pub(super) fn one_more(&self, measure: Measure) -> f64 {
         let Estimate { sum, next_weight, .. } = self.total(measure).estimate;
         next_weight.max(sum / self.samples.max(1) as f64)
@@ -191,8 +198,8 @@ impl AllocationSums {
         (self.has_unsized || self.unsampled_bytes > 0.0) && !self.has_sized
     }
 
-    /// The interval of the objects. It allows for those in the unsampled bytes, at the mean size of
-    /// the others.
+    /// The interval of the object count. Its upper end allows for the objects in the unsampled
+    /// bytes, by assuming that they have the mean size of the sampled ones.
     fn objects_interval(&self) -> Interval {
         let interval = self.objects.interval(self.sized_samples as f64);
         let sized_bytes = self.bytes.estimate.sum - self.unsized_bytes - self.unsampled_bytes;
@@ -210,8 +217,9 @@ impl AllocationSums {
         let objects = Amount::new(self.objects_interval(), seconds);
         let objects = (!self.lacks_sizes()).then_some(objects);
         let bytes = Amount::new(self.bytes.interval(0.0), seconds);
-        // Nearly every JVM has a quiet thread with no sample. That must not turn an answer from
-        // objects to bytes.
+        // Nearly every JVM has a quiet thread that has given no sample. So unsampled bytes count as
+        // unknown sizes only past a share of the total. Otherwise almost every answer would switch
+        // from objects to bytes.
         let sizes_unknown =
             self.has_unsized || self.unsampled_bytes > DOUBTFUL_SHARE * bytes.estimate;
         let sized_share = match (self.has_sized, sizes_unknown) {
@@ -260,7 +268,8 @@ impl AllocationSums {
 impl Merge for AllocationSums {
     const MOST_ROWS: usize = 50_000;
 
-    /// An object counts as a middling one, so that neither many small nor few large ones are lost.
+    /// A row's bytes, plus 64 bytes for each of its objects. Counting both keeps a row of many
+    /// small objects, and a row of a few large ones, from being merged into `other`.
     fn weight(&self) -> f64 {
         self.bytes.estimate.sum + 64.0 * self.objects.estimate.sum
     }

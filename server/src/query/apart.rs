@@ -4,10 +4,12 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-/// More queries than this wait their turn. Most would only wait for a connection to the database.
+/// The most queries that run at once; others wait their turn. More threads would not help, since
+/// most would only wait for a database connection.
 static THREADS: Semaphore = Semaphore::const_new(32);
 
-/// Dropping the future stops the work at its next page of blocks or stacks.
+/// Runs a query on a thread of its own. Dropping the returned future stops the query when it next
+/// fetches a page of blocks or stacks.
 pub(crate) async fn apart<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
     let (thread, runtime, cancel) =
         (THREADS.acquire().await, Handle::current(), CancellationToken::new());
@@ -16,7 +18,8 @@ pub(crate) async fn apart<T: Send + 'static>(work: impl Future<Output = T> + Sen
     match tokio::task::spawn_blocking(run).await {
         Ok(Some(answer)) => answer,
         Err(failed) if failed.is_panic() => std::panic::resume_unwind(failed.into_panic()),
-        // The runtime is shutting down, and is about to drop this future.
+        // The task was cancelled although this future is still alive, which happens only when the
+        // runtime shuts down. The runtime is about to drop this future too.
         Ok(None) | Err(_) => std::future::pending().await,
     }
 }

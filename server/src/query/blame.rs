@@ -11,7 +11,8 @@ use super::stack_memo::{MOST_NAMES, StackMemo};
 use super::{GroupBy, Result};
 use crate::store::{Id, Snapshot};
 
-/// The frames of the lock implementation itself, which say nothing of whose lock it is.
+/// Packages and classes that implement locks. A wait is never blamed on these frames, because they
+/// are the same for every lock and do not say whose it is.
 const LOCK_INTERNALS: [&str; 6] = [
     "jdk.internal.misc.",
     "sun.misc.Unsafe.",
@@ -21,14 +22,14 @@ const LOCK_INTERNALS: [&str; 6] = [
     "java.util.concurrent.Semaphore",
 ];
 
-/// The code that a stack points to.
+/// The frames that an allocation or a wait with a given stack is blamed on.
 #[derive(Debug, PartialEq)]
 pub(super) struct Blame {
-    /// The key of its row.
+    /// The key of the row that the stack goes to.
     pub key: Name,
     /// The blamed frame, with its line.
     pub line: Name,
-    /// What that frame called, if it is not the innermost.
+    /// The function that the blamed frame called. `None` if the blamed frame is the innermost.
     pub through: Option<Name>,
     pub site: Name,
 }
@@ -48,7 +49,8 @@ pub(super) fn lock_site(frames: &[Frame]) -> usize {
     frames.iter().position(|frame| !is_internal(frame)).unwrap_or(0)
 }
 
-/// The index of the origin. A stack of nothing but the platform's frames is left with its site.
+/// The index of a stack's origin. A stack that has only the platform's frames has no origin, so its
+/// site is used instead.
 pub(super) fn origin(frames: &[Frame], app: &AppPackages, site: ChooseSite) -> Option<usize> {
     app.origin(frames).or_else(|| (!frames.is_empty()).then(|| site(frames)))
 }
@@ -56,7 +58,8 @@ pub(super) fn origin(frames: &[Frame], app: &AppPackages, site: ChooseSite) -> O
 /// The blame for each stack that a query meets.
 pub(super) struct Blames {
     memo: StackMemo<Arc<Blame>>,
-    /// One copy of each, by the frames that it was made from.
+    /// Each distinct blame, keyed by the blamed frame, the frame that it called, and the site. Many
+    /// stacks share one.
     known: HashMap<[Option<Frame>; 3], Arc<Blame>>,
     choose_site: ChooseSite,
     by_origin: bool,

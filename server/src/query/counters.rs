@@ -91,7 +91,8 @@ pub(crate) async fn summarize(
         let reader = ReadingReader::open(&mut scan, &instance, name, group).await?;
         let mut own = vec![InstanceReadings::default(); reader.tracks.len()];
         reader.for_each(&mut scan, Level::Hour, |place, reading| own[place].add(reading)).await?;
-        // A series that began before the range has a row even with no reading in it.
+        // A series that was read before the range gets a row even if it has no reading inside the
+        // range, since sources need not repeat a value that has not changed.
         for (track, own) in reader
             .tracks
             .iter()

@@ -17,7 +17,8 @@ use crate::store::{Id, Kinds, LossRow};
 /// What the spans and losses of the matching instances say.
 #[derive(Debug, Default)]
 pub(super) struct Coverage {
-    /// A span counts if it recorded any of these. With none, every span counts.
+    /// A span counts as observed time if it recorded any of these kinds. If the list is empty,
+    /// every span counts.
     kinds: Vec<Kind>,
     detail_expired: Option<Warning>,
     pub observed: Observed,
@@ -34,7 +35,7 @@ pub(super) struct Coverage {
     losses: u64,
     lost_batches: i64,
     lost_events: i64,
-    /// That of the agent whose clock was furthest out.
+    /// The clock skew of the agent whose clock was furthest out.
     clock_skew_s: i64,
 }
 
@@ -43,7 +44,8 @@ impl Coverage {
         Self { kinds, ..Self::default() }
     }
 
-    /// Adds an instance, as part of `group` if it has one, and shows `visit` each span that counts.
+    /// Adds an instance's spans and losses, also to `group` if there is one. Calls `visit` with
+    /// each span that counts as observed time.
     pub(super) async fn add(
         &mut self,
         scan: &mut Scan<'_>,
@@ -57,7 +59,7 @@ impl Coverage {
         Ok(())
     }
 
-    /// As [`Self::add`], from one reading of the store.
+    /// Like [`Self::add`] on each of two coverages, but reads the store only once.
     pub(super) async fn add_to_both(
         both: [&mut Self; 2],
         scan: &mut Scan<'_>,
@@ -202,16 +204,17 @@ async fn read(
     Ok((spans, losses))
 }
 
-/// Gives each row the time that its rates divide by.
+/// Gives each row the observed time that its rates divide by.
 pub(super) struct Divisors<'a> {
     coverage: &'a Coverage,
-    /// By set of services. Most rows share a few.
+    /// The divisors worked out so far, by set of services. Most rows have one of a few such sets.
     known: HashMap<Vec<Id>, Seconds>,
 }
 
 impl Divisors<'_> {
-    /// The time of the row's group of instances, or else of the `services` that have the row.
-    /// Other services never run that code, and would only dilute it. No services means all.
+    /// The time to divide a row by: that of its group of instances, or else that of the `services`
+    /// in which the row occurs. Other services never run the row's code, so including their time
+    /// would understate its rate. An empty list stands for all services.
     pub(super) fn of_row(&mut self, key: &str, services: &[Id]) -> Seconds {
         let Coverage { groups, services: by_service, observed, .. } = self.coverage;
         if let Some(group) = groups.get(key) {

@@ -1,4 +1,5 @@
-//! Where CPU time went. It is summed as allocations are, and only named otherwise.
+//! Where CPU time went. A CPU profile is summed by the code for allocations, with nanoseconds in
+//! place of bytes, and only the answer's field names differ.
 
 use heapgauge_model::ProfileKind;
 use serde::{Deserialize, Serialize};

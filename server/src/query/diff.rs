@@ -1,9 +1,11 @@
-//! Whether allocation changed between two ranges, services or sets of labels, or only looks it.
+//! Decides whether allocation really changed between two ranges, services or sets of labels, or
+//! only seems to have through noise.
 //!
-//! A row's interval starts from sampling error. It widens by whatever variation between slices
-//! exceeds that, then by whatever variation between instances exceeds both, each with the degrees
-//! of freedom that it was seen with. The risk of a false verdict is shared out among the rows.
-//! The total is one question, so it has an interval of its own.
+//! A row's interval starts from its sampling error. If the row varies more than that between
+//! slices, the interval is widened by the excess. The same is then done for variation between
+//! instances. Variation seen in only a few slices or instances is itself uncertain, and widens the
+//! interval more. The allowed risk of a false verdict is divided among the rows. The total is a
+//! single question, so it gets an ordinary 95% interval.
 
 mod border;
 mod side;
@@ -26,16 +28,18 @@ use super::{Filter, GroupBy, Measure, Result};
 use crate::store::{Id, Store};
 
 /// The chance that any row of an answer gets a false verdict. It is well under the usual 5%,
-/// since a gate in CI draws on it with every commit.
+/// because a gate in CI runs a diff for every commit, and would otherwise fail one commit in twenty
+/// for nothing.
 const RISK: f64 = 0.01;
 
 /// The chance that the total's interval misses the truth.
 const TOTAL_RISK: f64 = 0.05;
 
-/// With these doubts, an amount can be far outside its interval.
+/// With these warnings an amount can be far outside its interval, so a row that has one gets no
+/// verdict.
 const UNJUDGEABLE: [WarningCode; 2] = [WarningCode::Aliasing, WarningCode::BiasedSampler];
 
-/// With fewer slices than this, their variation says too little to be used.
+/// With fewer slices than this, the variation between them is too poorly known to use.
 const FEWEST_SLICES: usize = 4;
 
 /// `share` of all allocation ignores a change in load. `rate` is per second for one instance.
@@ -73,7 +77,7 @@ impl DiffMetric {
 pub(crate) struct Comparison {
     /// The base, then the current side.
     pub filters: [Filter; 2],
-    /// What each side's totals are divided by.
+    /// The work that each side did, which its totals are divided by.
     pub operations: [f64; 2],
     pub group_by: GroupBy,
     pub metric: DiffMetric,
@@ -197,9 +201,12 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn row(&mut self, key: &str, rows: [&SideRow; 2], risk: f64) -> DiffRow {
-        // Either side's services count on both, or one stray sample would change what a rate divides by.
+        // Both sides divide by the time of the services that have the row on either side. Otherwise
+        // one stray sample in another service would change one side's divisor, and look like a
+        // change of rate.
         let services: Vec<Id> = rows[0].services.union(&rows[1].services).copied().collect();
-        // A side that never sampled the row could have missed as much as the other's samples weigh.
+        // A side with no sample of the row may still have run its code. What it could have missed
+        // is taken from the weight of the other side's samples.
         let next_weight = rows.map(|row| row.sums.one_more(self.measure));
         let [base, current] = [0, 1]
             .map(|side| self.measure(side, key, rows[side], &services, next_weight[1 - side]));
@@ -233,7 +240,8 @@ impl Judge<'_> {
         }
     }
 
-    /// One side's figure for a row, or `None` if that side has nothing to give it from.
+    /// One side's share, rate or total for a row, with its variance. `None` if that side observed
+    /// no time, or has no total to take a share of.
     fn measure(
         &mut self,
         side: usize,
@@ -252,7 +260,9 @@ impl Judge<'_> {
         let share = share(amount, whole.sums.total(self.measure).with_all_error());
         let per_second = self.divisors[side].of_row(key, &services).per_second(1.0)?;
 
-        // The speed of a run does not change its total, so there only the mix counts between slices.
+        // For totals, variation between slices is measured on the row's share of each slice. A run
+        // that speeds up or slows down moves work between slices without changing its total, and
+        // that must not widen the interval.
         let (estimate, per_slice, per_instance) = match self.comparison.compare {
             Compare::Share => (share?, Denominator::Whole, Denominator::Whole),
             Compare::Rate => (amount.scaled(per_second), Denominator::Second, Denominator::Second),
@@ -267,7 +277,9 @@ impl Judge<'_> {
         let index = self.measure as usize;
         let variation =
             |whole: &SideRow| [whole.between_slices[index], whole.between_instances[index]];
-        // The slices of other groups, or of services that lack the row, are not times it was idle.
+        // A row's variation is measured only over the slices and instances that could have had the
+        // row. Those of other groups, or of services without the row, would count as zeros and
+        // inflate it.
         let [slices, instances] = &if self.comparison.group_by.is_of_instances() {
             variation(row)
         } else if self.comparison.compare == Compare::Rate && !services.is_empty() {
@@ -292,7 +304,8 @@ impl Judge<'_> {
     }
 }
 
-/// A row's share of the whole. Its own error is in the whole too, and partly cancels.
+/// A row's share of the whole, with its variance. The row's own error is also part of the whole's
+/// error, so the two partly cancel.
 fn share(part: Estimate, whole: Estimate) -> Option<Estimate> {
     let share = (whole.sum > 0.0).then(|| (part.sum / whole.sum).min(1.0))?;
     let rest = 1.0 - share;

@@ -30,12 +30,13 @@ pub(crate) fn groups(family: Family) -> &'static [GroupBy] {
     }
 }
 
-/// Whether retention leaves only sums of any of these kinds, so that ranges must widen to fit them.
+/// Whether any of these kinds is kept only as sums once its slices expire. A range over such a kind
+/// must be widened to the blocks that are left.
 pub(super) fn lose_detail(kinds: Kinds) -> bool {
     kinds.iter().any(|kind| kind.family() == Family::Wait)
 }
 
-/// Visits the part that the instance's range holds of each event of a block.
+/// For each event of a block, visits the part of it that lies within the instance's range.
 #[inline]
 pub(super) fn for_each_part(
     block: &EventBlock,
@@ -49,7 +50,8 @@ pub(super) fn for_each_part(
     }
 }
 
-/// `shared_out` says whether any [`EventPart`] of the answer was an estimate.
+/// The warnings for an answer about timed events. `shared_out` says whether the range cut through
+/// any sum, so that an [`EventPart`] was an estimate.
 pub(super) fn warnings(kinds: Kinds, coverage: &Coverage, shared_out: bool) -> Vec<Warning> {
     let has = |some: &[TimedKind]| some.iter().any(|kind| kinds.contains(*kind));
     let has_waits = has(&[TimedKind::Monitor, TimedKind::Park, TimedKind::Pool, TimedKind::Idle]);
@@ -79,7 +81,7 @@ pub struct DurationRow {
     pub mainly: Option<Mainly>,
 }
 
-/// Rows come most time first.
+/// Summarises timed events. The row that took the most time comes first.
 pub(crate) async fn summarize(
     store: &Store,
     filter: &Filter,
@@ -104,7 +106,7 @@ pub(crate) async fn summarize(
     builder.finish(&mut scan, &coverage, limit).await
 }
 
-/// A summary under construction.
+/// Sums the timed events of many instances into the rows of a summary.
 pub(super) struct DurationSummaryBuilder<'a> {
     kinds: Kinds,
     group_by: &'a GroupBy,
@@ -120,7 +122,7 @@ impl<'a> DurationSummaryBuilder<'a> {
         Self { kinds, group_by, blames, mainly_builder, groups }
     }
 
-    /// Adds the events that are of this table's kinds, so that one block can feed several tables.
+    /// Adds a block's events. Those of other kinds than the builder's are skipped.
     pub(super) async fn add(
         &mut self,
         snapshot: &mut Snapshot,

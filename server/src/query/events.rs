@@ -31,8 +31,8 @@ pub(crate) struct ListedKinds {
 }
 
 impl Default for ListedKinds {
-    /// Idle parking is left out, since its long sleeps would bury everything else, and so are
-    /// sightings of holders, which are no events in themselves.
+    /// Idle parking is left out, because its long sleeps would bury everything else. Sightings of a
+    /// lock's holder are left out too, because they only describe other threads' waits.
     fn default() -> Self {
         let timed = Kinds::with(|kind| !matches!(kind, TimedKind::Idle | TimedKind::Hold));
         Self { timed, losses: true }
@@ -45,7 +45,9 @@ impl ListedKinds {
             .iter()
             .any(|kind| self.timed.contains(*kind));
         let is_alone = self.timed.iter().count() == 1;
-        // Rare waits are missing only where the usual ones are, and an optional kind nearly always is.
+        // Kinds that would only clutter the warning are left out of it. The rarer waits are missing
+        // exactly when monitors and parks are, and an optional kind is nearly always missing, so it
+        // is mentioned only if it alone was asked for.
         let says_more = |kind: &TimedKind| match kind.row().kind.recorded {
             Recorded::Unless(flags) if flags.iter().count() > 1 => !has_waits,
             Recorded::IfListed(_) => is_alone,

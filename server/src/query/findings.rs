@@ -1,6 +1,6 @@
 //! What is worth a person's attention, with the evidence and what to do about it.
 //!
-//! [`facts`] reads the store. The rules are pure functions over those facts; `docs/findings.md`
+//! [`facts`] reads the store. The rules are pure functions of those facts, and `docs/findings.md`
 //! gives each threshold and its reason.
 
 mod details;
@@ -118,14 +118,15 @@ struct Observation {
     title: String,
     evidence: BTreeMap<&'static str, f64>,
     advice: String,
-    /// Ranks observations of one code and severity.
+    /// How bad the problem is, in a unit of the rule's choosing. It ranks observations that have
+    /// the same code and severity.
     size: f64,
     origin: Option<String>,
     holder: Option<String>,
 }
 
 impl Observation {
-    /// One that has no words yet.
+    /// An observation whose title, evidence and advice the rule has yet to fill in.
     fn new(code: Code, severity: Severity, size: f64) -> Self {
         let (title, evidence, advice, origin, holder) = Default::default();
         Self { code, severity, title, evidence, advice, size, origin, holder }
@@ -135,7 +136,7 @@ impl Observation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
-    // Of findings with one severity, a cause comes before its symptoms.
+    // Findings of equal severity are listed in this order, which puts a cause before its symptoms.
     Deadlock,
     HeapLeak,
     HeapExhausted,
@@ -163,18 +164,20 @@ pub enum Code {
 }
 
 impl Code {
-    /// As the API spells it.
+    /// The code's name as the API spells it.
     fn name(self) -> String {
         serde_json::json!(self).as_str().unwrap_or_default().into()
     }
 
-    /// Whether an instance's totals and readings are all that its words need.
+    /// Whether this finding can be worded from an instance's totals and readings alone, so that the
+    /// instance need not be read again in full.
     fn is_told_by_totals(self) -> bool {
         use Code::*;
         matches!(self, MemoryLimit | HeapLeak | NativeRetention | CpuThrottled | PrematurePromotion)
     }
 
-    /// Whether it can name the code that allocates.
+    /// Whether this finding can name the code that allocates, so that the instance's allocation
+    /// stacks must be read for it.
     fn blames_allocators(self) -> bool {
         use Code::*;
         matches!(
@@ -219,7 +222,8 @@ pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Resul
         (Vec::new(), Omissions::default(), None::<ServiceFindings>);
     loop {
         let instance = scan.next().await?;
-        // A scan gives each service's instances together.
+        // A scan gives all instances of one service in a row, so a service is done when the next
+        // instance belongs to another.
         let is_done = |service: &mut ServiceFindings| {
             instance.as_ref().is_none_or(|next| next.service != service.name)
         };

@@ -17,7 +17,8 @@ use super::{Metric, QueryError, Result, Subject, Weight};
 /// The most nodes in a flame graph.
 pub(crate) const MOST_NODES: usize = 250_000;
 
-/// Every folded line repeats its whole path, so the limit on nodes does not bound their size.
+/// The most bytes of folded stacks in an answer. Every folded line repeats its whole path, so the
+/// limit on nodes does not bound their size.
 const FOLDED_BYTES: usize = 128 << 20;
 
 /// What the width of a frame stands for: any metric whose events have stacks.
@@ -38,8 +39,8 @@ impl FlameMetric {
         asked.map_or(Subject::ALLOCATIONS, |Self(metric)| metric.subject)
     }
 
-    /// Unasked, this is objects, or bytes where any sizes are unknown. Objects give way to bytes
-    /// where no size is known.
+    /// The metric to show. If none was asked for, it is objects, or bytes if any object sizes are
+    /// unknown. If objects were asked for and no size at all is known, it is bytes too.
     pub(crate) fn choose(asked: Option<Self>, profile: &StackProfile) -> Self {
         let usual =
             if profile.allocated.sized_share == 1.0 { Weight::Count } else { Weight::Amount };
@@ -122,7 +123,8 @@ impl FlameGraph {
         let mut path: Vec<String> = Vec::new();
         for node in self.nodes.iter().skip(1) {
             path.truncate(node.depth - 1);
-            // The format has no escapes.
+            // The folded format has no escapes, so a `;` or a line break in a name would split the
+            // frame.
             path.push(node.name.replace(|c: char| c == ';' || c.is_control(), "_"));
             if let value @ 1.. = rounder.next(node.own) {
                 let _ = writeln!(text, "{} {value}", path.join(";"));

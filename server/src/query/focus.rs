@@ -11,14 +11,15 @@ use super::stacks::frames_to_show;
 use super::{QueryError, Result};
 use crate::store::{Cut, DROPPED, Granularity, Id, Level, Profile, Snapshot, StoredEvent};
 
-/// What is left out matches everything.
+/// Conditions on single records and events. A field that is not set matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Focus {
     pub class: Option<String>,
     pub thread: Option<String>,
     /// A function that the stack must pass through, perhaps with `:line`.
     pub frame: Option<String>,
-    /// The same, as the stack's origin.
+    /// A function that must be the stack's origin, perhaps with `:line`. `site` is the same for its
+    /// site.
     pub origin: Option<String>,
     pub site: Option<String>,
     /// The functions that the stack must begin with, from the root, as a flame graph shows them.
@@ -30,7 +31,9 @@ pub(crate) struct Focus {
 }
 
 impl Focus {
-    /// What must be read to give `granularity` of the matching records, and the coarsest level that can.
+    /// Refines `granularity` so that blocks keep the details that this focus filters by. Also
+    /// returns the coarsest level that has those details. Times of which only coarser levels are
+    /// left cannot be filtered.
     pub(super) fn widen(
         &self,
         subject: Subject,
@@ -83,14 +86,15 @@ impl Focus {
         Ok((Granularity { level: granularity.level.min(coarsest), cut }, coarsest))
     }
 
-    /// True counts know their class, but not their thread or their callers.
+    /// Whether true counts can be filtered by this focus. They record their class, but not their
+    /// thread or their callers.
     pub(super) fn keeps_exact_counts(&self) -> bool {
         [&self.thread, &self.frame, &self.origin, &self.site].iter().all(|given| given.is_none())
             && self.call_site.is_empty()
     }
 }
 
-/// Applies a [`Focus`] to blocks.
+/// Removes the records and events that a [`Focus`] does not match from decoded blocks.
 #[derive(Default)]
 pub(super) struct FocusFilter {
     class: Wanted,
@@ -114,7 +118,8 @@ impl WantedCode {
         with_line.unwrap_or_else(|| Self(text.into(), None))
     }
 
-    /// `None` stands for the frames of a stack that was not recorded.
+    /// Whether a frame is the wanted code. `None` stands for a stack that was not recorded, and
+    /// matches only the name `unknown`.
     fn matches(&self, frame: Option<&Frame>) -> bool {
         frame.map_or(self.0.as_str() == UNKNOWN, |frame| {
             frame.function == self.0 && self.1.is_none_or(|line| line == frame.line)
@@ -122,7 +127,8 @@ impl WantedCode {
     }
 }
 
-/// The ids that match a name. The row `unknown` holds the records that have none.
+/// The ids that match a wanted name, or `None` if any id does. The name `unknown` also matches an
+/// empty or dropped name, because answers show those in the row `unknown`.
 #[derive(Clone, Copy, Default)]
 struct Wanted(Option<[Id; 3]>);
 

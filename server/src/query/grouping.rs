@@ -65,7 +65,7 @@ impl GroupBy {
         matches!(self, Self::Service | Self::Instance | Self::Label(_))
     }
 
-    /// What blocks must still hold for these rows.
+    /// The coarsest data from which rows of this grouping can be made.
     pub(super) fn granularity(&self, subject: Subject) -> Granularity {
         match (self, subject) {
             (Self::Thread, Subject::Profile(_)) => {
@@ -113,14 +113,14 @@ impl FromStr for GroupBy {
     }
 }
 
-/// What a record is filed under.
+/// What decides which row a record goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Key {
     Name(Id),
     Size(SizeBucket),
 }
 
-/// A key with its text, if that need not be looked up.
+/// A key, and its text if that is already at hand and need not be looked up.
 pub(super) type NamedKey<'a> = (Key, Option<&'a Name>);
 
 pub(super) fn named_key(name: &Name) -> NamedKey<'_> {
@@ -129,12 +129,13 @@ pub(super) fn named_key(name: &Name) -> NamedKey<'_> {
 
 /// A row's sums.
 pub(super) trait Merge: Default {
-    /// The most rows of these that a table holds: about 40 MiB at worst.
+    /// The most rows of this type that one answer holds in memory: about 40 MiB at worst.
     const MOST_ROWS: usize;
 
     fn merge(&mut self, other: &Self);
 
-    /// How much the row matters. The lightest are the first to go.
+    /// How much the row matters. When there are too many rows, the lightest are merged into
+    /// `other`.
     fn weight(&self) -> f64;
 }
 
@@ -143,7 +144,7 @@ pub(super) trait Merge: Default {
 pub(super) struct Groups<T> {
     by_key: HashMap<Key, (Option<Name>, Row<T>)>,
     by_instances: HashMap<String, Row<T>>,
-    /// The rows that there was no room for.
+    /// The sum of the rows that were merged away to stay within [`Merge::MOST_ROWS`].
     other: Option<Row<T>>,
 }
 
@@ -220,7 +221,8 @@ impl<T: Merge> Groups<T> {
         snapshot: &mut Snapshot,
     ) -> Result<HashMap<String, Row<T>>> {
         let Self { by_key, by_instances: mut rows, other } = self;
-        // Ids are hashes of content, so one service that uses an id is enough to look it up in.
+        // Names are stored for each service, but an id is a hash of the name. So it is enough to
+        // look an id up in any one service that uses it.
         let (mut unnamed, mut names) = (BTreeMap::<Id, Vec<Id>>::new(), Names::default());
         for (key, (text, row)) in &by_key {
             match (key, text) {
@@ -245,7 +247,7 @@ impl<T: Merge> Groups<T> {
 }
 
 impl Key {
-    /// `names` must hold its name, if it is one.
+    /// The key as a row shows it. If the key is a name, `names` must already hold that name.
     pub(super) fn text(self, names: &Names) -> Result<String> {
         Ok(match self {
             Self::Name(DROPPED) => UNKNOWN.to_owned(),

@@ -14,13 +14,14 @@ use crate::store::{Cut, Granularity, Level, Store};
 /// The most points in all the series of an answer.
 const MOST_POINTS: usize = 1_000_000;
 
-/// A roll-up is used only where a step holds this many, since its edges blur with its neighbours.
+/// A level is read only if at least this many of its blocks fit in a step. A block that crosses the
+/// edge of a step is shared out between two steps, and large blocks would blur them.
 const BLOCKS_A_STEP: i64 = 4;
 
 /// A value for each step that has one.
 type Points = BTreeMap<i64, f64>;
 
-/// An instance, as far as its labels and spans tell.
+/// An instance's labels, and which kinds it recorded in the range.
 pub(crate) struct LabelledInstance<'a> {
     instance: &'a Instance,
     recorded: [bool; Kind::COUNT],
@@ -35,7 +36,7 @@ impl LabelledInstance<'_> {
         self.instance.label(name)
     }
 
-    /// Whether any of the subject was being recorded, at some time in the range.
+    /// Whether any of the subject's kinds was being recorded at some time in the range.
     pub(crate) fn recorded(&self, subject: Subject) -> bool {
         subject.kinds().iter().any(|kind| self.recorded[kind.index()])
     }
@@ -58,7 +59,8 @@ pub(crate) async fn for_each(
     Ok(())
 }
 
-/// Steps that each end at `first_end_ns` plus a multiple of their length, and include that moment.
+/// Steps as Grafana counts them. Step `n` ends at `first_end_ns + n * length_ns`, and includes its
+/// end but not its start.
 #[derive(Clone, Copy)]
 pub(crate) struct Steps {
     pub first_end_ns: i64,
@@ -90,8 +92,9 @@ impl Steps {
     }
 }
 
-/// For each combination of the values of `labels`: the sum in each step, or the level at its end.
-/// The steps give the range, not the filter.
+/// One series for each combination of the values of `labels`. A point is the sum over its step or,
+/// for held memory, the amount at the step's end. The range comes from `steps`, and the filter's
+/// own is ignored.
 pub(crate) async fn series(
     store: &Store,
     filter: Filter,
@@ -130,8 +133,9 @@ pub(crate) async fn series(
     Ok(finished.filter(|(_, points)| !points.is_empty()).collect())
 }
 
-/// A block is shared out among the steps that it overlaps, or steps that are no multiple of it
-/// would ripple.
+/// Adds an instance's amounts to the steps. Each block is shared out among the steps that it
+/// overlaps. If it went whole to one step, steps that are no multiple of a block would get two
+/// blocks and three in turn, and a steady rate would ripple.
 async fn add_sums(
     scan: &mut Scan<'_>,
     instance: &Instance,

@@ -126,7 +126,8 @@ pub(crate) async fn query(
     })
 }
 
-/// What the instances' views say of each row beside its level, and how old they are.
+/// What the instances' views of the heap say beyond the amounts held: each row's ages and growth,
+/// and how old the views are.
 #[derive(Default)]
 struct Views {
     rows: Groups<Courses>,
@@ -136,7 +137,8 @@ struct Views {
     since_ns: Option<i64>,
     /// The most by which an instance's latest view is older than the end of its data.
     most_stale_ns: i64,
-    /// How many instances were recorded and had no view, and the latest of theirs from before the range.
+    /// How many instances recorded held memory but had no view in the range. `earlier_view_ns` is
+    /// the latest view that any of them had before it.
     without_view: u64,
     earlier_view_ns: Option<i64>,
 }

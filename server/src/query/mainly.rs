@@ -11,10 +11,12 @@ use super::grouping::UNKNOWN;
 use super::scan::Instance;
 use crate::store::{Id, Names, Snapshot};
 
-/// How many contenders a row keeps for each title. One that holds this part of the row is never lost.
+/// How many candidates a row keeps for each of its heaviest line, site and class. A candidate with
+/// more than one part in this many of the row's weight is never dropped.
 const CONTENDERS: usize = 12;
 
-/// Past so many rows, about 20 MiB, the lighter half go without.
+/// The most rows that are tracked, in about 20 MiB. Past this the lighter half is forgotten, and
+/// those rows may get no `mainly`.
 const MOST_ROWS: usize = 20_000;
 
 /// What most of an origin's row is made of.
@@ -33,7 +35,7 @@ pub struct Mainly {
     pub site_share: f64,
 }
 
-/// The contenders of each row, by its key.
+/// Tracks the heaviest lines, sites and classes of each origin's row, by the row's key.
 #[derive(Default)]
 pub(super) struct MainlyBuilder(HashMap<Name, RowContenders>);
 
@@ -46,11 +48,11 @@ struct RowContenders {
     classes: Contenders<Id>,
 }
 
-/// The heaviest values of a stream, in bounded room: the space-saving algorithm.
+/// Finds the heaviest values of a stream in bounded memory, by the space-saving algorithm.
 struct Contenders<T>(Vec<(T, [f64; 2])>);
 
 impl MainlyBuilder {
-    /// `weights` are a count, and an amount such as bytes.
+    /// Adds a record to its origin's row. `weights` are a count, and an amount such as bytes.
     pub(super) fn add(&mut self, instance: &Instance, blame: &Blame, class: Id, weights: [f64; 2]) {
         if self.0.len() >= MOST_ROWS {
             let mut rows = Vec::from_iter(self.0.drain());
@@ -64,7 +66,8 @@ impl MainlyBuilder {
         row.classes.add(class, weights);
     }
 
-    /// The winners of these rows, by one of the two weights.
+    /// The heaviest line, site and class of each row in `keys`. `weight` is 0 to rank them by
+    /// count, and 1 by amount.
     pub(super) async fn finish(
         self,
         snapshot: &mut Snapshot,
@@ -106,7 +109,9 @@ impl<T: Clone + PartialEq> Contenders<T> {
                 self.0.push((value.clone(), [0.0; 2]));
                 return self.0.len() - 1;
             }
-            // A newcomer takes over the weight of the lightest, since that much may have been its own.
+            // The new value replaces the lightest candidate and inherits its weight. The new value
+            // may have been dropped earlier with up to that much, so starting from 0 could keep a
+            // heavy value out for ever.
             let weigh =
                 |place: &usize| (64.0 * self.0[*place].1[0] + self.0[*place].1[1]).to_bits();
             (0..CONTENDERS).min_by_key(weigh).unwrap_or(0)

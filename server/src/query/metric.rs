@@ -11,7 +11,7 @@ pub(crate) enum Subject {
     Timed(Kinds),
 }
 
-/// Which of a subject's two weights.
+/// One of the two weights that every subject has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Weight {
     /// Objects whose size is known, or events.
@@ -46,7 +46,8 @@ impl Subject {
         }
     }
 
-    /// Whether it says what was there at a moment, and not what happened.
+    /// Whether the subject is a profile of what was held at a moment, such as live objects. Its
+    /// slices are not added up over time; the latest stands.
     pub(crate) fn is_held_memory(self) -> bool {
         matches!(self, Self::Profile(kind) if kind.row().merge == MergeRule::Latest)
     }
@@ -58,7 +59,8 @@ impl Subject {
         }
     }
 
-    /// Pyroscope's profile type for each weight. Of several kinds, the first that has any gives them.
+    /// Pyroscope's profile type for each weight. If the subject has several kinds, the first that
+    /// has profile types gives them.
     pub(crate) fn profile_types(self) -> Option<[&'static str; 2]> {
         match self {
             Self::Profile(kind) => kind.row().profile_types,

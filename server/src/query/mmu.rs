@@ -54,8 +54,8 @@ pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Resul
         };
         coverage.add(&mut scan, &instance, None, span).await?;
         let first_ns = instance.row.first_seen_ns.max(scan.range.start);
-        // An instance that was seen for less than a window counts too: its stops happened, whatever
-        // came before and after them.
+        // An instance that was seen for less time than a window is still judged for that window.
+        // Its stops did happen, and whatever came before or after could only make the window worse.
         let mut sweep = Sweep::new(WINDOWS_MS.into_iter().map(|ms| ms * 1_000_000));
         let range = scan.range.clone();
         let mut reader =
@@ -91,14 +91,15 @@ pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Resul
     Ok(Mmu { window: scan.window(), omitted_rows: keep_first(&mut rows, limit), rows, warnings })
 }
 
-/// Finds the worst windows in one pass, holding only the stops of the longest.
+/// Finds the worst window of each length in one pass over the stops. It remembers only the stops
+/// that fall within the longest window.
 ///
-/// Only windows that end where a stop ends need trying: any other can slide to such an end
-/// without losing stopped time.
+/// Only windows that end where a stop ends need to be tried. Any other window can slide to such a
+/// position without losing stopped time.
 struct Sweep {
     /// Shortest window first.
     worst: Vec<Worst>,
-    /// Recent stops, each with the time stopped before it.
+    /// The stops within the longest window, each with the total time stopped before it.
     recent: VecDeque<(Range<i64>, i64)>,
     stopped_ns: i64,
 }
@@ -116,7 +117,7 @@ impl Sweep {
         Self { worst, recent: VecDeque::new(), stopped_ns: 0 }
     }
 
-    /// Stops come earliest first. Time in which two overlap counts once.
+    /// Adds a stop. Stops must be added earliest first. Time in which two overlap counts once.
     fn add(&mut self, stop: Range<i64>) {
         let stop =
             self.recent.back().map_or(stop.start, |(last, _)| stop.start.max(last.end))..stop.end;

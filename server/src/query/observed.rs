@@ -11,9 +11,9 @@ pub(super) type ByKind<T> = [T; Kind::COUNT];
 /// The time in which any of the kinds that an answer is about was recorded.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Observed {
-    /// Added up over the instances.
+    /// The observed time, added up over the instances.
     pub ns: i64,
-    /// The part of that in which each kind was recorded.
+    /// The part of `ns` in which each kind was recorded.
     recorded_ns: ByKind<i64>,
     /// The moments at which any instance was observed.
     moments: RangeSet<i64>,
@@ -70,7 +70,9 @@ impl Seconds {
         (self.instances > 0.0).then(|| amount / self.instances)
     }
 
-    /// The rate of all instances. Those that ran side by side add up; one that replaced another does not.
+    /// The rate of all instances together. It divides by the time in which any instance was
+    /// observed, so the rates of instances that ran side by side add up, and those of one that
+    /// replaced another do not.
     pub(super) fn fleet_per_second(self, amount: f64) -> Option<f64> {
         (self.fleet > 0.0).then(|| amount / self.fleet)
     }
@@ -80,8 +82,8 @@ impl Seconds {
         self.recorded[kind.into().index()]
     }
 
-    /// The rate of one instance for several kinds together, each over the time in which it was
-    /// recorded. It is unknown if none was.
+    /// The rate of one instance for several kinds together. Each kind's amount is divided by the
+    /// time in which that kind was recorded. `None` if no kind was.
     pub(super) fn per_own_second(self, amounts: impl Iterator<Item = (Kind, f64)>) -> Option<f64> {
         let recorded = amounts.filter(|(kind, _)| self.of(*kind) > 0.0);
         recorded.map(|(kind, amount)| amount / self.of(kind)).reduce(|a, b| a + b)

@@ -36,7 +36,8 @@ impl<T> Page<T> {
         Self { after, limit, items: BTreeMap::new() }
     }
 
-    /// The place that an item must come before to matter. `None` while there is room.
+    /// The place that an item must come before in order to be kept. `None` while the page still has
+    /// room.
     pub(super) fn cutoff(&self) -> Option<Cursor> {
         self.items
             .last_key_value()

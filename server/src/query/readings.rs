@@ -8,14 +8,15 @@ use super::counters::SeriesKey;
 use super::scan::{Instance, Scan};
 use crate::store::{Id, Level, Point, SeriesRow, StoredReading};
 
-/// How far back each try looks for the reading before a range. Sources need not repeat a value that
-/// has not changed, but nearly all do so every slice.
+/// How far back each attempt looks for a series' last reading before the range. Nearly all sources
+/// send every value in every slice, so the first attempt usually finds it. But a source need not
+/// repeat an unchanged value, so the last attempt has no limit.
 const LOOK_BACK_NS: [i64; 3] = [2 * SLICE_NS, 120 * SLICE_NS, i64::MAX];
 
 /// One gauge or counter of the instance.
 pub(super) struct Track {
     pub key: SeriesKey,
-    /// The time of its first reading ever.
+    /// The time of the series' first reading, even if that is before the range.
     pub first_ns: i64,
     /// The last reading before the range.
     pub before: Option<Point>,
@@ -78,7 +79,8 @@ impl<'a> ReadingReader<'a> {
         Ok(())
     }
 
-    /// Visits the readings in the range, each with its track's place and its rise since the one before.
+    /// Visits the readings in the range, each with the index of its series in `tracks`. A reading's
+    /// `increase` is made to include the rise from the previous reading.
     pub(super) async fn for_each(
         &self,
         scan: &mut Scan<'_>,

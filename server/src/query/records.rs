@@ -13,7 +13,8 @@ use crate::store::{BlockReader, Cut, EventBlock, Granularity, Kinds, Level, Prof
 pub(super) struct ProfileReader<'a> {
     instance: &'a Instance,
     blocks: BlockReader,
-    /// For a level: the only slices that count, by step.
+    /// For a profile of held memory: the time of the latest view in each step, by the step's
+    /// number. All other views are skipped.
     latest_ns: Option<HashMap<i64, i64>>,
     step_ns: i64,
 }
@@ -46,7 +47,8 @@ impl<'a> ProfileReader<'a> {
         Ok(Self { instance, blocks, latest_ns, step_ns })
     }
 
-    /// Of a level: the latest slice in each of the scan's steps, by step.
+    /// For a profile of held memory: the time of the latest view in each step, by the step's
+    /// number.
     pub(super) async fn view_times(
         scan: &mut Scan<'_>,
         Instance { row, range, .. }: &Instance,
@@ -64,7 +66,7 @@ impl<'a> ProfileReader<'a> {
         Ok(latest_ns)
     }
 
-    /// Of a level: the slices that will be read, earliest first.
+    /// For a profile of held memory: the times of the views that will be read, earliest first.
     pub(super) fn times_ns(&self) -> Vec<i64> {
         let mut times_ns = Vec::from_iter(self.latest_ns.iter().flat_map(HashMap::values).copied());
         times_ns.sort_unstable();
@@ -100,7 +102,8 @@ pub(super) struct EventReader<'a> {
 }
 
 impl<'a> EventReader<'a> {
-    /// Reads the events that overlap the instance's range. Some that do not may come too.
+    /// Opens a reader of the events that overlap the instance's range. It can also give some that
+    /// lie outside the range.
     pub(super) async fn open(
         scan: &mut Scan<'_>,
         instance: &'a Instance,
@@ -135,13 +138,15 @@ impl<'a> EventReader<'a> {
     }
 }
 
-/// Reads one family's single events in order of time. Waits that only roll-ups hold are left out.
+/// Reads one family's single events in order of time. Waits whose slices have expired are left out,
+/// since only sums of them remain.
 pub(super) struct SingleReader<'a> {
     instance: &'a Instance,
     kinds: (Family, Kinds),
     range: Range<i64>,
     blocks: BlockReader,
-    /// A block that was read ahead, and the number of its minute.
+    /// The first block of the next minute, with that minute's number. It had to be read to learn
+    /// that the previous minute was complete.
     ahead: Option<(i64, EventBlock)>,
 }
 
@@ -157,7 +162,8 @@ impl<'a> SingleReader<'a> {
         Ok(Self { instance, kinds, range, blocks: blocks.of_single_events(), ahead: None })
     }
 
-    /// The matching events of the next minute. A sum goes by the longest of its waits.
+    /// The matching events of the next minute, sorted. Waits that the source summed come as one
+    /// event, at the time of the longest.
     pub(super) async fn next(&mut self, scan: &mut Scan<'_>) -> Result<Option<Vec<StoredEvent>>> {
         let ((family, kinds), mut minute) = (self.kinds, self.ahead.take());
         while let Some(block) = self.blocks.next(&mut scan.snapshot).await? {

@@ -15,17 +15,20 @@ use crate::store::{Cut, Granularity, Id, InstanceRow, Level, Snapshot, Store};
 
 const MILLISECOND: i64 = 1_000_000;
 
-/// An instance that was last heard of this long before another of its service has been replaced.
+/// An instance counts as replaced if another instance of its service was still seen this long after
+/// it.
 const REPLACED_NS: i64 = 60_000 * MILLISECOND;
 
-/// Instances that were last seen before this have been replaced, given when any of their service
-/// was last seen, and when the newest was first seen.
+/// The time before which an instance must have been last seen to count as replaced. `last_ns` is
+/// when any instance of its service was last seen, and `newest_ns` is when the newest was first
+/// seen.
 pub(super) fn replaced_before(last_ns: i64, newest_ns: i64) -> i64 {
-    // Agents send every five seconds, so a running instance can be that far behind.
+    // An instance that stopped before the newest one started is replaced sooner. But agents send
+    // every five seconds, so an instance that is up to two slices behind may still be running.
     (last_ns - REPLACED_NS).max(newest_ns.min(last_ns - 2 * SLICE_NS))
 }
 
-/// The part of the store that a query is about. What is left out matches everything.
+/// The part of the store that a query is about. A field that is not set matches everything.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Filter {
     pub service: Option<String>,
@@ -35,12 +38,14 @@ pub(crate) struct Filter {
     /// The first moment that is left out.
     pub to: Option<Time>,
     pub focus: Focus,
-    /// What the application is, whatever its instances say.
+    /// The application's packages, as the query gave them. If set, they override each instance's
+    /// own label.
     pub app: AppPackages,
 }
 
 impl Filter {
-    /// Whether an instance is one of those that it is about, whatever the time.
+    /// Whether an instance matches the filter's service, id and selector. The range of time is
+    /// ignored.
     pub(super) fn selects(&self, instance: &Instance) -> bool {
         self.service.as_ref().is_none_or(|name| *name == instance.service)
             && self.instance.as_ref().is_none_or(|id| *id == instance.row.name)
@@ -53,13 +58,15 @@ impl Filter {
 pub(super) struct Instance {
     pub service: String,
     pub row: InstanceRow,
-    /// The part of the scan's range to read of it.
+    /// The part of the scan's range to read for this instance. It starts later if retention has
+    /// dropped details that the focus needs.
     pub range: Range<i64>,
     pub app: AppPackages,
 }
 
 impl Instance {
-    /// A label's value, or nothing. The service and the id are labels too.
+    /// A label's value, or an empty text if the instance lacks it. The service's name and the
+    /// instance's id count as labels too.
     pub(super) fn label(&self, name: &str) -> &str {
         match self.row.labels.0.get(name) {
             Some(value) => value,
@@ -81,21 +88,23 @@ pub(super) struct Scan<'a> {
     pub range: Range<i64>,
     pub granularity: Granularity,
     pub resolution_ns: i64,
-    /// Of a profile that is a level, only the latest slice in each step this long counts.
+    /// For a profile of held memory, only the latest view in each step of this length is read.
     pub step_ns: i64,
     pub focus_filter: FocusFilter,
-    /// The coarsest level that still has what the filter's focus needs.
+    /// The coarsest level that still has the details that the filter's focus needs.
     coarsest: Level,
-    /// The latest time before which some instance has no such level.
+    /// Set if some instance has only levels coarser than `coarsest` for part of the range. It is
+    /// the latest time up to which such data was left out.
     expired_before_ns: Option<i64>,
     filter: &'a Filter,
     services: Vec<(Id, String)>,
     service: usize,
     page: VecDeque<InstanceRow>,
     page_end: Option<InstanceRow>,
-    /// From the first to the last sign of life of the instances so far.
+    /// The earliest and the latest time at which any instance so far was seen.
     extent: Option<(i64, i64)>,
-    /// By service: instances that were last seen before this are passed over.
+    /// For each service, the time before which an instance must have been last seen to be skipped
+    /// as replaced.
     seen_from_ns: HashMap<Id, i64>,
 }
 
@@ -129,7 +138,8 @@ impl<'a> Scan<'a> {
         Ok(scan)
     }
 
-    /// Opens a scan for an answer whose detail expires: any but one about the runtime's own events.
+    /// Opens a scan, and widens its range to the blocks that retention has left. Every answer needs
+    /// that except one about runtime events, which are kept singly for the whole retention.
     pub(super) async fn of_blocks(
         store: &Store,
         filter: &'a Filter,
@@ -142,7 +152,8 @@ impl<'a> Scan<'a> {
 
     /// Makes the resolution a multiple of the finest blocks that retention has left in the range.
     pub(super) async fn fit_to_blocks(&mut self) -> Result<()> {
-        // A wider range can reach coarser blocks, so this goes on until nothing changes.
+        // Widening the range can bring in an older hour that has only coarser blocks, so this
+        // repeats until the resolution fits.
         loop {
             let mut finest = Level::Slice;
             while let Some(instance) = self.next().await? {
@@ -156,8 +167,8 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Passes over instances that others of their service have outlived. What those held is gone, and
-    /// must not be added to what is held now.
+    /// Makes the scan skip instances that others of their service have replaced. The memory that
+    /// those held is gone, and must not be added to what is held now.
     pub(super) async fn leave_out_replaced(&mut self) -> Result<()> {
         // By service: when its instances were last seen, and when the newest was first seen.
         let mut latest_ns = HashMap::<Id, (i64, i64)>::default();
@@ -172,13 +183,14 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    /// Says what the answer needs to tell apart. The filter's focus may add to that.
+    /// Sets the granularity that the answer needs. The filter's focus can make it finer.
     pub(super) fn require(&mut self, subject: Subject, granularity: Granularity) -> Result<()> {
         (self.granularity, self.coarsest) = self.filter.focus.widen(subject, granularity)?;
         Ok(())
     }
 
-    /// Says so if part of the range was left out, because the focus cannot be applied to it.
+    /// A warning if part of the range was left out, because retention has dropped the details that
+    /// the focus filters by.
     pub(super) fn detail_expired(&self) -> Option<Warning> {
         let (what, flag) = match self.coarsest {
             Level::Slice => ("which thread ran which code, or held which lock", "--raw-retention"),
@@ -234,7 +246,8 @@ impl<'a> Scan<'a> {
         Ok(None)
     }
 
-    /// The range that was really used. An end that the filter left open is where the data ends.
+    /// The range that was really used. If the filter gave no start or no end, that of the data is
+    /// used.
     pub(super) fn window(&self) -> Window {
         let step = self.resolution_ns.max(MILLISECOND);
         let from = self.extent.map(|(first, _)| round_down(first, step));

@@ -180,7 +180,8 @@ fn whole_match(pattern: &str) -> Result<Regex, String> {
             RegexBuilder::new(pattern).dot_matches_new_line(true).size_limit(REGEX_BYTES).build();
         regex.map_err(|error| error.to_string())
     };
-    // Checked alone first, since `a)|(b` would otherwise slip out of the anchors.
+    // The pattern is first compiled by itself. Otherwise `a)|(b` would be valid once wrapped, and
+    // each half would escape one of the anchors.
     build(pattern)?;
     build(&format!("^(?:{pattern})$"))
 }

@@ -83,7 +83,7 @@ struct Plot<'a> {
 type Plotted = (Unit, Vec<Series>, Vec<Warning>);
 
 impl Plot<'_> {
-    /// The next instance and its group, whose observed time it has been added to.
+    /// Moves to the next instance, adds its spans to its group's observed time, and returns both.
     async fn next(&mut self) -> Result<Option<(Instance, String)>> {
         let Some(instance) = self.scan.next().await? else { return Ok(None) };
         let group = self.group_by.and_then(|by| by.group_of(&instance)).unwrap_or(TOTAL).to_owned();
@@ -124,7 +124,8 @@ impl Plot<'_> {
         let measure = if weight == Weight::Count { Measure::Objects } else { Measure::Bytes };
         let point = |(sums, instances): &(AllocationSums, u32), seconds| {
             let row = sums.finish(if is_held_memory { Seconds::default() } else { seconds }, exact);
-            // An idle step beside samples that have no sizes must not read as zero objects.
+            // A step with no samples has zero objects. But if the other steps' samples have no
+            // sizes, objects are unknown throughout, and a series of gaps and zeros would mislead.
             let amount =
                 row.amount(measure).filter(|_| measure == Measure::Bytes || !total.lacks_sizes());
             let level = amount
@@ -153,7 +154,8 @@ impl Plot<'_> {
                     let Some(part) = whole.part_in(&time) else { continue };
                     let (sums, histogram) = steps.entry(step).or_default();
                     sums.add(part);
-                    // An event counts once: where it began, or in the first step if that was earlier.
+                    // In the heatmap an event counts once: in the step where it began, or in the
+                    // first step if it began before the range.
                     histogram.add(
                         part,
                         if step == 0 && !whole.is_spread { part.count } else { part.began },

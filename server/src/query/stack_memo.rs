@@ -1,4 +1,5 @@
-//! Remembers one fact about each stack that a query meets, so that it holds no stacks.
+//! Remembers one fact about each stack that a query meets, such as its origin, so that the query
+//! need not keep the stacks in memory.
 
 use foldhash::HashMap;
 use heapgauge_model::{AppPackages, Stack};
@@ -7,14 +8,16 @@ use super::Result;
 use super::scan::Instance;
 use crate::store::{DROPPED, Id, Names, Snapshot};
 
-/// It starts again at so many stacks, or names of functions. That is about 20 MiB of each.
+/// The memo is emptied when it holds this many stacks, and its cache of function names at that many
+/// names. Each limit is about 20 MiB.
 const MOST_STACKS: usize = 800_000;
 pub(super) const MOST_NAMES: usize = 150_000;
 
 pub(super) struct StackMemo<Fact> {
     facts: HashMap<Id, Fact>,
     names: Names,
-    /// What the facts take the application to be.
+    /// The application's packages that the facts were worked out with. An instance with other
+    /// packages can have other origins, so it empties the memo.
     app: AppPackages,
 }
 
@@ -25,7 +28,7 @@ impl<Fact> Default for StackMemo<Fact> {
 }
 
 impl<Fact> StackMemo<Fact> {
-    /// Looks up those of a block's stacks that it does not know.
+    /// Looks up each stack in `ids` that is not known yet, and remembers `fact_of` it.
     pub(super) async fn learn(
         &mut self,
         snapshot: &mut Snapshot,

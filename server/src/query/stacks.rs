@@ -23,14 +23,16 @@ use crate::store::{DROPPED, Id, Names, Snapshot, Store, StoredAllocation};
 /// Stands in for the outermost frames of a stack that was cut.
 pub(super) const TRUNCATED: &str = "truncated";
 
-/// The most stacks that are weighed at once: about 35 MiB.
+/// The most stacks whose weights are tracked at once, in about 35 MiB. Past this, the lighter half
+/// is merged into `other`.
 const MOST_WEIGHED: usize = 900_000;
 
 /// The most frames of the stacks that are looked up: 25,000 stacks of 40 frames. A tree of them
 /// takes under 100 MiB.
 const MOST_FRAMES: usize = 1_000_000;
 
-/// So many are looked up at a time, and the last page can pass the budget.
+/// How many stacks are looked up at a time. [`MOST_FRAMES`] is checked between pages, so the last
+/// page can exceed it.
 const PAGE: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,7 +47,7 @@ impl Weights {
         self.0.iter_mut().zip(other.0).for_each(|(weight, more)| *weight += more);
     }
 
-    /// The larger of its two shares of a total.
+    /// The larger of the count's share and the amount's share of a total.
     fn share_of(self, total: Self) -> f64 {
         (self.0[0] / total.0[0]).max(self.0[1] / total.0[1]).max(0.0)
     }
@@ -54,9 +56,10 @@ impl Weights {
 /// An event, or a block's record, with its stack and weights.
 pub(super) struct WeighedRecord<'a> {
     pub time: Range<i64>,
-    /// Whether it happened somewhere in that time. Otherwise it is one event that filled it.
+    /// If true, the record happened somewhere within `time`. If false, it is one event that ran for
+    /// the whole of `time`.
     pub is_block: bool,
-    /// Whether it is a share of summed waits.
+    /// Whether the weights are an estimated share of summed waits that the range cuts through.
     pub is_estimate: bool,
     pub stack: Id,
     pub weights: Weights,
@@ -132,16 +135,18 @@ pub(crate) struct StackProfile {
     /// The total, if the subject is a profile.
     pub(super) allocated: Allocated,
     pub warnings: Vec<Warning>,
-    /// Held until the answer has been made, since that takes most of the memory.
+    /// This answer's turn to hold many stacks. It is kept until the answer has been built, because
+    /// building takes more memory than reading does.
     pub(crate) turn: OwnedSemaphorePermit,
 }
 
 #[derive(Default)]
 pub(crate) struct Stacks {
     pub heaviest: Vec<(Stack, Weights)>,
-    /// All the rest.
+    /// The weights of all stacks that are not in `heaviest`.
     pub other: Weights,
-    /// What the query, or else the last instance that says, takes the application to be.
+    /// The application's packages: those that the query gave, or else those of the last instance
+    /// that had any.
     pub app: AppPackages,
 }
 
@@ -162,7 +167,7 @@ impl Stacks {
     }
 }
 
-/// The weights of each stack so far, and a service that has it.
+/// The weights of each stack so far, each with a service in which the stack can be looked up.
 #[derive(Default)]
 struct WeightsByStack {
     by_stack: HashMap<Id, (Id, Weights)>,
@@ -230,7 +235,8 @@ impl StackProfile {
         })
     }
 
-    /// False where there are allocations and none has a size.
+    /// Whether the count of objects is known. It is not if there are allocations and none of them
+    /// has a size.
     pub(crate) fn has_counts(&self) -> bool {
         self.allocated.objects.is_some()
     }
@@ -250,7 +256,8 @@ impl WeightsByStack {
 
     fn take_heaviest_first(&mut self) -> Vec<(Id, (Id, Weights))> {
         let (mut stacks, total) = (Vec::from_iter(std::mem::take(&mut self.by_stack)), self.total);
-        // The bits of positive floats sort as their values do. Ids make the order the same every time.
+        // The bits of positive floats sort as their values do. Ties are broken by id, so the same
+        // data always keeps the same stacks.
         stacks.sort_unstable_by_key(|(id, (_, weights))| {
             (std::cmp::Reverse(weights.share_of(total).to_bits()), *id)
         });
@@ -300,7 +307,8 @@ pub(crate) fn frames_to_show(stack: &Stack) -> impl DoubleEndedIterator<Item = F
         .chain(stand_in.map(|name| Frame { function: name.into(), line: 0 }))
 }
 
-/// Rounds a series of values so that the results add up to the rounded sum.
+/// Rounds a series of values to whole numbers. It carries each rounding error on to the next value,
+/// so that the results add up to the rounded sum.
 #[derive(Default)]
 pub(crate) struct Rounder {
     sum: f64,

@@ -11,10 +11,11 @@ const SECOND: i64 = 1_000_000_000;
 /// An instance that has not ended is silent after this long without data.
 const SILENT_NS: i64 = 60 * SECOND;
 
-/// After this long it is taken to be gone, so that an alert on it can end.
+/// After this long without data an instance is no longer reported at all, so that an alert on its
+/// silence can end.
 const GONE_NS: i64 = 900 * SECOND;
 
-/// The gauges that are levels of memory, and the name of each one's area.
+/// The gauges that measure memory, each with the value of its `area` label.
 const AREAS: [(&str, &str); 13] = [
     ("heap_used_bytes", "heap_used"),
     ("heap_live_bytes", "heap_live"),
@@ -37,13 +38,13 @@ pub(crate) struct Status {
     pub totals: Totals,
     pub running: u64,
     pub silent: u64,
-    /// The latest level of each area, added up over the running instances.
+    /// The latest size of each area, added up over the running instances.
     pub memory_bytes: BTreeMap<&'static str, f64>,
     /// The fullest container's share of its limit.
     pub memory_limit_share: Option<f64>,
 }
 
-/// By service, and with `per_instance` by instance in place of whole services.
+/// The status of each service or, with `per_instance`, of each instance.
 pub(crate) async fn query(
     store: &Store,
     now: Time,

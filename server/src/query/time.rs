@@ -13,10 +13,12 @@ use crate::store::now_ns;
 const FORMS: &str = "expected RFC 3339 such as 2026-01-31T14:03:00Z, Unix seconds or milliseconds, \
                      or a form such as now-15m";
 
-/// As seconds this is the year 5138, and as milliseconds 1973, so no real time is ambiguous.
+/// A bare number from this size on is read as milliseconds. As seconds it would be in the year
+/// 5138, and as milliseconds it is in 1973, so no real time is ambiguous.
 const SMALLEST_MILLISECONDS: i128 = 100_000_000_000;
 
-/// September 2001. A number that gives an earlier time was meant as a date, a year or a duration.
+/// September 2001. A bare number that gives an earlier time is refused, because it was probably
+/// meant as a date, a year or a duration.
 const EARLIEST_UNIX_NS: i128 = 1_000_000_000_000_000_000;
 
 /// A moment, in Unix nanoseconds. It is written as RFC 3339.
@@ -29,7 +31,8 @@ impl Time {
         Self(now_ns())
     }
 
-    /// Times outside what can be stored are moved to its edge, where they select the same data.
+    /// Parses a time in any of the accepted forms. A time outside the range that can be stored is
+    /// moved to the edge of that range, which selects the same data.
     pub(crate) fn parse(text: &str, now: Self) -> Result<Self, String> {
         let text = text.trim();
         let ns = if let Some((_, offset)) =
@@ -58,7 +61,8 @@ fn parse_relative(offset: &str, Time(now_ns): Time) -> Result<i128, String> {
         None if offset.starts_with(['+', ' ']) => (1, offset.trim_start_matches(['+', ' '])),
         None => return Err(FORMS.into()),
     };
-    // As in Grafana, `M` is a month of the calendar and `m` a minute. Other units have no such twin.
+    // As in Grafana, `M` is a calendar month and `m` is a minute. For every other unit, case does
+    // not matter.
     if !length.split(|c: char| !c.is_ascii_alphabetic()).any(|unit| unit == "M") {
         let Length(ns) = length.to_ascii_lowercase().parse()?;
         return Ok(i128::from(now_ns) + i128::from(sign * ns));
@@ -93,7 +97,7 @@ fn parse_unix(text: &str) -> Result<i128, String> {
 }
 
 fn parse_rfc_3339(text: &str) -> Result<i128, String> {
-    // As above, for the + of an offset such as +02:00.
+    // The + of an offset such as +02:00 arrives as a space if it was not escaped in a URL.
     let with_plus = text.rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));
     match text.parse::<Timestamp>().ok().or_else(|| with_plus?.parse().ok()) {
         Some(time) => Ok(time.as_nanosecond()),

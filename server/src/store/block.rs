@@ -1,7 +1,7 @@
-//! The formats of the values that SQL cannot look into.
+//! The binary formats of blocks and stacks, which the database stores as opaque bytes.
 //!
-//! Each is a version byte and a protobuf message. In a block, the message is compressed with zstd
-//! and its fields are columns: packed arrays with one entry for each record.
+//! Each value is a version byte followed by a protobuf message. In a block, the message is
+//! compressed with zstd and its fields are columns: packed arrays with one entry for each record.
 
 mod events;
 mod first_locks;
@@ -39,15 +39,16 @@ pub(crate) use self::readings::{Point, StoredReading};
 pub(crate) use self::stream::{Cut, Dataset, Stream};
 use super::{Id, Level, Result, StoreError};
 
-/// Stands in for the id of a name or stack that was never there, or that a roll-up has dropped.
+/// Stands in for the id of a name or stack that a record never had, or that a roll-up has dropped.
 pub(crate) const DROPPED: Id = 0;
 
 const VERSION: u8 = 1;
 
-/// No batch or roll-up makes a block near this size; it only stops a damaged one from taking all memory.
+/// The most that a block may decompress to. No batch or roll-up comes near this size, but without a
+/// limit a damaged block could claim all memory.
 const LARGEST_BLOCK: usize = 64 << 20;
 
-/// An encoded block, which covers one step of its level from `start_ns`.
+/// An encoded block. It covers the slice, minute or hour that begins at `start_ns`.
 pub(super) struct Block {
     pub stream: Stream,
     pub start_ns: i64,
@@ -90,7 +91,8 @@ fn compress(mut columns: &[u8]) -> std::io::Result<Vec<u8>> {
         let column;
         (column, columns) = columns.split_at(columns.len() - body.len() + length);
         encoder.write_all(column)?;
-        // Ending the zstd block here gives each column an entropy table of its own.
+        // Flushing ends zstd's own block, so each long column gets an entropy table fitted to its
+        // values and compresses better.
         if length > 256 {
             encoder.flush()?;
         }
@@ -100,7 +102,8 @@ fn compress(mut columns: &[u8]) -> std::io::Result<Vec<u8>> {
 
 fn unpack<Columns: Message + Default>(data: &[u8]) -> Result<Columns> {
     thread_local! {
-        /// Making one takes longer than reading a small block.
+        /// The decompressor is reused, because creating one takes longer than reading a small
+        /// block.
         static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
     }
     let frame = after_version(data)?;
@@ -121,7 +124,8 @@ fn inconsistent() -> StoreError {
     StoreError::unreadable("a block's columns do not agree")
 }
 
-/// Numbers ids in order of appearance, so that columns hold small indexes and not hashes.
+/// Numbers ids in order of appearance, so that columns can hold small indexes instead of 64-bit
+/// hashes.
 #[derive(Default)]
 struct Dictionary {
     ids: Vec<Id>,

@@ -11,7 +11,7 @@ use super::hours::Hour;
 use super::transaction::{Transaction, values};
 use super::{Id, Level, Result, series};
 
-/// The blocks of a batch's slices.
+/// Encodes a batch's records as blocks of the slice level.
 pub(super) fn of_batch(instance_id: Id, records: &Records) -> Vec<Block> {
     let mut builder = BlockBuilder::new(Level::Slice);
     for run in records.allocations.chunk_by(|a, b| (a.kind, a.slice_ns) == (b.kind, b.slice_ns)) {
@@ -46,14 +46,16 @@ pub(super) async fn insert(
     tx.insert(insert, &rows.collect::<Vec<_>>()).await.map(drop)
 }
 
-/// Deletes an hour's blocks of some streams at one level, up to and including those of batch `last`.
+/// Deletes an hour's blocks of the given streams and level, if their batch number is at most
+/// `last`.
 pub(super) async fn delete(
     tx: &mut Transaction,
     hour: &Hour,
     (level, streams): (Level, impl Iterator<Item = Stream>),
     last: Id,
 ) -> Result<()> {
-    // Naming one stream at a time lets the database go straight to the hour.
+    // The stream's name comes before the time in the table's key. Deleting one stream at a time
+    // lets the database seek to the hour, instead of reading all of the instance's blocks.
     let delete = "DELETE FROM blocks WHERE service_id = $1 AND instance_id = $2 AND kind = $3
                   AND resolution_ms = $4 AND start_ns >= $5 AND start_ns < $6 AND block_id <= $7";
     let (Hour { service_id, instance_id, .. }, Range { start, end }) = (*hour, hour.range());
@@ -64,7 +66,8 @@ pub(super) async fn delete(
     Ok(())
 }
 
-/// Deletes what goes when a level of an hour has expired, up to and including batch `last`.
+/// Deletes an expired level of an hour, up to and including batch `last`. Streams that outlast
+/// their level stay.
 pub(super) async fn expire(
     tx: &mut Transaction,
     hour: &Hour,
@@ -79,10 +82,12 @@ pub(super) async fn expire(
     Ok(())
 }
 
-/// Writes as much as a large batch does, and deletes it again. A small write can fit in room that
-/// the database has already taken, on a disk that is full.
+/// Tests that the database can be written, by storing as much as a large batch does and deleting it
+/// again. A small write would prove nothing: on a full disk it can still fit into free space within
+/// the database's files.
 pub(super) async fn try_writing(database: &Database) -> Result<()> {
-    // No service has the id 0. The bytes are random so that they cannot be compressed.
+    // No service has the id 0, so no query sees this block. Its bytes are random, because a
+    // database that compressed them would write too little.
     let data: Vec<u8> =
         (0u32..1 << 17).flat_map(|index| xxh3_64(&index.to_le_bytes()).to_le_bytes()).collect();
     let block = Block { stream: Stream(Dataset::Readings, Cut::Whole), start_ns: 0, data };

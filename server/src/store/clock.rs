@@ -1,8 +1,9 @@
 //! The time that retention goes by. A wall clock can jump, and deleting cannot be undone.
 //!
 //! The *trusted* time follows the wall clock while the two agree. After a jump it goes on at the
-//! pace of the monotonic clock, and takes the new time only once that has held for an hour. A sleep
-//! or an outage looks the same as a jump, so it delays retention by that hour and no more.
+//! pace of the monotonic clock, and takes the wall clock's new time only once that has held for an
+//! hour. A machine that slept or a server that was down looks the same as a jump, so either delays
+//! retention by an hour and no more.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -13,26 +14,29 @@ use super::{Result, now_ns};
 
 const MINUTE_NS: i64 = 60_000_000_000;
 
-/// A smaller step is followed at once.
+/// A jump of the wall clock that is smaller than this is followed at once.
 const TOLERANCE_NS: i64 = 5 * MINUTE_NS;
 
-/// For how long a larger one must hold while a server runs.
+/// For how long the wall clock must keep its new time after a larger jump, with a server running,
+/// before retention goes by it.
 const PROBATION_NS: i64 = 60 * MINUTE_NS;
 
-/// Sweeps read the clock more often than this. After a longer gap the machine was frozen, or its
-/// monotonic clock jumped too, so the gap proves nothing.
+/// Sweeps read the clock more often than this. A longer gap between two readings means that the
+/// machine was frozen, or that its monotonic clock jumped too, so the gap does not count as time
+/// that has passed.
 const LONGEST_GAP_NS: i64 = 15 * MINUTE_NS;
 
-/// A server that was stopped for less than this is no cause for a warning.
+/// If no server has run for less than this, the gap is logged as information and not as a warning.
 const USUAL_STOP_NS: i64 = 24 * 60 * MINUTE_NS;
 
 const SAVE_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Clock(Mutex<State>);
 
-/// The trusted time and the wall clock's, in order. They differ only after a jump.
+/// The trusted time and the wall clock's time, earlier first. They differ only after a jump.
 ///
-/// Data is stamped with the later and expires by the earlier, so it is safe whichever is right.
+/// Data is stamped with the later time and expires by the earlier, so nothing is deleted too soon,
+/// whichever of the two is right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Now {
     pub earliest_ns: i64,
@@ -48,9 +52,10 @@ struct State {
 #[derive(Clone, Copy, Debug, Default)]
 struct TrustedTime {
     trusted_ns: i64,
-    /// For how long the wall clock has been far from it.
+    /// For how long the wall clock has been far from the trusted time.
     doubted_ns: i64,
-    /// How far ahead the wall clock was at the last reading. `None` before the first.
+    /// How far the wall clock was ahead of the trusted time at the last reading. `None` before the
+    /// first reading.
     step_ns: Option<i64>,
 }
 
@@ -77,7 +82,8 @@ impl Clock {
         state.trusted.advance(now_ns(), elapsed_ns)
     }
 
-    /// Stores the trusted time for the next server that starts, unless that was done just now.
+    /// Stores the trusted time for the next server that starts. Does nothing if it was stored
+    /// within [`SAVE_INTERVAL`].
     pub(super) async fn save(&self, database: &Database) -> Result<()> {
         let State { trusted, saved_at, .. } = *self.state();
         if saved_at.is_some_and(|saved_at| saved_at.elapsed() < SAVE_INTERVAL) {
@@ -149,8 +155,8 @@ mod tests {
 
     const DAY_NS: i64 = 1440 * MINUTE_NS;
 
-    /// Reads the clock once a minute with the wall clock off by each of `errors`, and gives the
-    /// errors of the last reading.
+    /// Reads the clock once a minute, with the wall clock off by each of `errors` in turn. Returns
+    /// how far the earliest and the latest time of the last reading are from the true time.
     fn errors_after(errors: impl IntoIterator<Item = i64>) -> [i64; 2] {
         let mut trusted = TrustedTime { trusted_ns: 100 * DAY_NS, ..TrustedTime::default() };
         let read = |(error_ns, minute)| {

@@ -1,8 +1,9 @@
 //! Brings the hours that the first release stored up to the present format, as a server starts.
 //!
-//! Each hour is one transaction, so a start that is interrupted goes on where it stopped, and servers
-//! that start together share the work. Its events and readings go into blocks as one more batch,
-//! which the sweep then rolls up like any that came late.
+//! Each hour is one transaction, so a start that is interrupted goes on where it stopped, and
+//! servers that start together share the work. An hour's rows of events and readings are written to
+//! blocks as if they were one more batch. The sweep then rolls those up like any batch that came
+//! late.
 
 use std::time::{Duration, Instant};
 
@@ -27,7 +28,8 @@ pub(super) async fn convert_all(store: &Store) -> Result<()> {
             told.inspect(|_| tracing::info!(hours = converted, "converted the stored data"));
             return Ok(());
         }
-        // A set has a random order, so servers that start at once seldom do the same work.
+        // A hash set iterates in a random order, so servers that start together seldom convert the
+        // same hour at the same time.
         for hour in foldhash::HashSet::from_iter(due) {
             if told.is_none_or(|at| at.elapsed() > PROGRESS_INTERVAL) {
                 tracing::info!(
@@ -85,7 +87,7 @@ async fn convert(store: &Store, due: &Hour) -> Result<()> {
     tx.commit().await
 }
 
-/// The start, id and data of an hour's blocks of one name and level.
+/// The start, id and data of each of an hour's blocks that has this stream name and level.
 async fn stored(
     tx: &mut Transaction,
     hour: &Hour,
@@ -103,14 +105,16 @@ async fn stored(
     .await
 }
 
-/// A block that was already damaged must not keep the server from starting.
+/// Logs a block that cannot be decoded, and skips it. Returning the error would keep the server
+/// from ever starting on this database.
 fn unless_damaged<T>(read: Result<T>, hour: &Hour) -> Option<T> {
     let Hour { service_id, hour_ns, .. } = *hour;
     read.inspect_err(|error| tracing::error!(%error, service_id, hour_ns, "cannot convert a block"))
         .ok()
 }
 
-/// Makes the cuts of allocations that the first release did not. Those that it did stay as they are.
+/// Adds the cuts of allocations that the first release did not store. The cuts that it did store
+/// stay as they are.
 async fn add_cuts(tx: &mut Transaction, hour: &Hour, level: Level) -> Result<()> {
     for (start_ns, id, data) in stored(tx, hour, "allocations", level).await? {
         let Some(profile) = unless_damaged(block::decode_profile(&data, level, start_ns), hour)
@@ -191,7 +195,8 @@ async fn events(tx: &mut Transaction, hour: &Hour) -> Result<Vec<TimedEvent>> {
     Ok(events)
 }
 
-/// One series' readings in an hour. It also notes their ends in the series' row.
+/// Reads one series' readings in an hour. Also brings the first time, last time and last value in
+/// the series' own row up to date.
 async fn readings(tx: &mut Transaction, hour: &Hour, series_id: Id) -> Result<Vec<StoredReading>> {
     let select = "SELECT time_ns, value FROM readings WHERE service_id = $1 AND series_id = $2
                   AND time_ns >= $3 AND time_ns < $4 ORDER BY time_ns";

@@ -16,17 +16,21 @@ use super::{Result, StoreError, postgres_tls};
 /// How long to wait for a connection, or for another process to release a SQLite file.
 const WAIT: Duration = Duration::from_secs(20);
 
-/// How long a Postgres connection may take to finish a statement that nobody waits for any more.
+/// How long a Postgres connection that is returned to the pool may take to finish an abandoned
+/// statement, before the connection is closed.
 const ABANDONED: Duration = Duration::from_secs(1);
 
 /// Servers that start together migrate one at a time, under the advisory lock of this number.
 const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"heapgaug");
 
-/// Begins a Postgres transaction. Its settings last no longer, so they also hold behind a pooler.
+/// The SQL that begins a Postgres transaction. `SET LOCAL` ends with the transaction, so the
+/// settings work behind a pooler that gives each transaction another connection.
 ///
-/// Every statement is written for one index and its order. Statistics know nothing of a service
-/// that has just arrived or grown, so the planner is left no other way. It would take its penalty
-/// for a sort that it cannot avoid as a reason to compile the statement.
+/// Every statement is written to read one index in its order. Postgres's statistics know nothing of
+/// a service that has just arrived or grown, so the planner could choose to scan or sort a whole
+/// table; the settings forbid that. Postgres forbids a plan by giving it a huge cost. Where a sort
+/// cannot be avoided, that cost would switch on JIT compilation, which takes far longer than the
+/// statement, so JIT is off too.
 macro_rules! begin {
     ($rest:literal) => {
         concat!(
@@ -38,7 +42,8 @@ macro_rules! begin {
     };
 }
 
-// The time-outs free the locks and snapshots of a server that has vanished.
+// If a server vanishes in the middle of a transaction, these time-outs make Postgres release its
+// locks and its snapshot.
 const BEGIN_WRITE: &str =
     begin!("READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'");
 const BEGIN_READ: &str = begin!(
@@ -86,7 +91,8 @@ impl FromStr for DatabaseUrl {
             Some(("postgres" | "postgresql", _)) => {
                 url.parse().map(Box::new).map(Options::Postgres)
             }
-            // Anything with a colon, an @ or an = could be a mistyped address, with its password.
+            // Text with a colon, an @ or an = is refused. It could be a mistyped Postgres address,
+            // and taken as a path it would put the password in a file's name and in the log.
             None if !url.is_empty() && !url.contains(['@', '=']) => {
                 return Ok(Self::sqlite(Path::new(url)));
             }
@@ -123,11 +129,11 @@ pub(super) enum Database {
 #[derive(Clone, Copy)]
 pub(super) enum ReaderPool {
     Query,
-    /// Upkeep or a health check, which must not wait behind queries.
+    /// For upkeep and health checks, which must not wait for a connection behind slow queries.
     Quick,
 }
 
-/// The connections for each kind of [`ReaderPool`].
+/// The number of connections in each [`ReaderPool`].
 const READERS: [u32; 2] = [8, 2];
 
 impl Database {
@@ -144,13 +150,16 @@ impl Database {
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             .busy_timeout(WAIT)
-            // A long query makes the log grow, and without this it would never shrink.
+            // The write-ahead log grows while a long query runs. Without this limit SQLite would
+            // never shrink the file again.
             .pragma("journal_size_limit", (64 << 20).to_string())
             .disable_statement_logging();
         let pool = |size| SqlitePoolOptions::new().max_connections(size).acquire_timeout(WAIT);
-        // SQLite has one writer at a time, and a queue is fairer than its busy handler.
+        // SQLite allows one writer at a time. With a single connection, writers wait in the pool's
+        // fair queue. With several they would poll in SQLite's busy handler, where one can starve.
         let writer = pool(1).connect_with(options.clone()).await?;
-        // sqlx takes no lock of its own on SQLite, and another process may be starting too.
+        // sqlx takes no migration lock on SQLite. Taking the write lock here keeps two processes
+        // that start together from applying the same migration.
         let mut tx = writer.begin_with("BEGIN IMMEDIATE").await?;
         heapgauge_migrations::SQLITE.run(&mut *tx).await?;
         tx.commit().await?;
@@ -160,11 +169,13 @@ impl Database {
     }
 
     async fn open_postgres(options: PgConnectOptions) -> Result<Self> {
-        // A pooler such as PgBouncer refuses start-up parameters that it does not know, and can give
-        // each transaction another connection. So nothing may outlast one: no named statement, no lock.
+        // A pooler such as PgBouncer refuses start-up parameters that it does not know, so
+        // `extra_float_digits` is not sent. It can also give each transaction another connection,
+        // so nothing may outlast a transaction: no named statement and no session lock.
         let options = options.application_name("heapgauge").disable_statement_logging();
         let options = options.extra_float_digits(None).statement_cache_capacity(0);
-        // A pool would hide why the first connection failed behind its time-out.
+        // The first connection is made without a pool. A pool would keep retrying and then report
+        // only a time-out, which hides the cause.
         let (options, mut connection) = postgres_tls::connect(options).await?;
         let mut tx = connection.begin().await?;
         sqlx::query("SELECT pg_advisory_xact_lock($1)")
@@ -178,7 +189,9 @@ impl Database {
             PgPoolOptions::new()
                 .max_connections(size)
                 .acquire_timeout(WAIT)
-                // An error here closes the connection, and that cancels its statement.
+                // A connection can come back while still running the statement of a cancelled
+                // query. The ping then times out, the pool closes the connection, and Postgres
+                // cancels the statement.
                 .after_release(|connection, _| {
                     Box::pin(async {
                         let answer = tokio::time::timeout(ABANDONED, connection.ping()).await;
@@ -217,7 +230,8 @@ impl Database {
             return Err(StoreError::Refused("back up Postgres with pg_dump".into()));
         };
         let path = path.to_str().ok_or(StoreError::Refused("the path is not UTF-8".into()))?;
-        // This only reads the database, so another process's server goes on writing.
+        // `VACUUM INTO` only reads the database, so a server in another process can go on writing
+        // to it.
         sqlx::query("VACUUM INTO ?").bind(path).execute(writer).await?;
         Ok(())
     }

@@ -10,15 +10,16 @@ use super::services::Service;
 use super::transaction::{Transaction, values};
 use super::{DROPPED, Id, Result, Snapshot, StoreError, block};
 
-/// The cache starts again at this size, about 18 MiB.
+/// The cache is emptied when it holds this many ids, which take about 18 MiB.
 const MOST_KNOWN: usize = 1_500_000;
 
-/// Remembers which names and stacks the database holds under each service's present epoch, since
-/// every batch repeats its own.
+/// Remembers which names and stacks the database holds for each service's present epoch. Every
+/// batch repeats the ones that it uses, and writing them all again each time would be wasted work.
 #[derive(Default)]
 pub(super) struct KnownIds(Mutex<HashMap<Service, HashSet<Id>>>);
 
-/// The names and stacks of one batch that [`KnownIds`] lacks, in the order of their ids.
+/// The names and stacks of one batch that [`KnownIds`] lacks. They are sorted by id, so that all
+/// transactions lock their rows in the same order and cannot deadlock.
 pub(super) struct NewEntries<'a> {
     service: Service,
     names: BTreeMap<Id, &'a Name>,
@@ -61,7 +62,8 @@ impl KnownIds {
         }
     }
 
-    /// Call this only once they are committed.
+    /// Remembers that these names and stacks are stored. Call this only after their transaction has
+    /// committed. If it rolled back, later batches would skip names that the database lacks.
     pub(super) fn learn(&self, NewEntries { service, names, stacks }: NewEntries<'_>) {
         if names.is_empty() && stacks.is_empty() {
             return;
@@ -76,7 +78,8 @@ impl KnownIds {
 }
 
 impl NewEntries<'_> {
-    /// Stores them, or marks them as used in this epoch.
+    /// Stores the names and stacks. Those that are already stored are marked as used in this epoch,
+    /// so that retention keeps them.
     pub(super) async fn insert(&self, tx: &mut Transaction) -> Result<()> {
         let Service { id: service_id, epoch } = self.service;
         let names: Vec<_> = (self.names.iter())
@@ -115,7 +118,7 @@ impl Names {
 }
 
 impl Snapshot {
-    /// Adds these ids to `names`.
+    /// Looks up the names with these ids, and adds them to `names`.
     pub(crate) async fn load_names(
         &mut self,
         service_id: Id,

@@ -1,8 +1,9 @@
 //! What is known of each hour of each instance: how far it is rolled up, and what has expired.
 //!
 //! Blocks are never changed. A slice's `block_id` is the number of its batch within the instance,
-//! and a roll-up takes that of the last batch in it. So one number for each level says which finer
-//! blocks it holds, and whatever arrives late is simply not rolled up yet.
+//! and a roll-up's is the number of the last batch that it holds. So one batch number for each
+//! level says which finer blocks the level already holds. A batch that arrives late has a higher
+//! number, and simply counts as not rolled up yet.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -13,7 +14,8 @@ use super::clock::Now;
 use super::transaction::{Transaction, Value, values};
 use super::{Id, InstanceRow, Level, Result};
 
-/// Says which streams of blocks an hour has. Those of format 1 are converted as a server starts.
+/// The format of a new hour, which says what streams of blocks it has. Hours of format 1 are
+/// converted as a server starts.
 pub(super) const FORMAT: i64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, sqlx::FromRow)]
@@ -31,7 +33,7 @@ pub(super) struct Hour {
 }
 
 impl Hour {
-    /// The row as it is now.
+    /// Reads this hour's row again. `None` if it has been deleted.
     pub(super) async fn reread(&self, tx: &mut Transaction) -> Result<Option<Self>> {
         let select =
             "SELECT * FROM hours WHERE service_id = $1 AND instance_id = $2 AND hour_ns = $3";
@@ -50,13 +52,14 @@ impl Hour {
         Level::coarsest(|ns| ns / 1_000_000 <= self.finest_ms)
     }
 
-    /// The last batch that a level holds.
+    /// The number of the last batch whose data is in this level's blocks.
     pub(super) fn held_by(&self, level: Level) -> Id {
         [self.last_block, self.in_minutes, self.in_hours][level as usize]
     }
 }
 
-/// The hours that a batch's rows go to. Even an empty batch has one, so that its instance expires.
+/// The hours that a batch's records go to. An empty batch is given one hour too. An instance is
+/// deleted along with its last hour, so an instance without any would never expire.
 pub(super) fn touched_by(batch: &Batch, spans: &[Span]) -> BTreeSet<i64> {
     let (records, instance) = (&batch.records, &batch.instance);
     let times = (spans.iter().map(|span| span.start_ns))
@@ -74,7 +77,8 @@ pub(super) fn touched_by(batch: &Batch, spans: &[Span]) -> BTreeSet<i64> {
     hours
 }
 
-/// The part of a batch that goes to these hours. `spans` are its own, cut at each hour.
+/// The part of a batch that goes to these hours. `spans` must be the batch's spans, already cut at
+/// each hour's start.
 pub(super) fn part_in(batch: &Batch, spans: &[Span], hours: &BTreeSet<i64>) -> Batch {
     let wanted = |time_ns| hours.contains(&Level::Hour.start_of(time_ns));
     let mut part = batch.clone();
@@ -97,7 +101,8 @@ pub(super) async fn record_arrival(
     Now { earliest_ns, latest_ns }: Now,
 ) -> Result<()> {
     let InstanceRow { service_id, instance_id, batches, .. } = *instance;
-    // If the clock is in doubt, it is safe to expire late and to roll up early.
+    // After a clock jump the two times differ. Expiry counts from the later and roll-ups from the
+    // earlier, since keeping data too long or rolling it up too soon loses nothing.
     let row = |&hour_ns| {
         values![
             service_id,

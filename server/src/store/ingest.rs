@@ -28,7 +28,8 @@ pub(super) async fn ingest(store: &Store, batch: &Batch, arrival: Arrival) -> Re
     }
 }
 
-/// Gives `None`, and stores nothing, if the service has been deleted or has begun another epoch.
+/// Tries to store a batch. Returns `None`, and stores nothing, if the service has been deleted or
+/// has begun another epoch. The caller then looks the service up again and retries.
 async fn attempt(
     store: &Store,
     service: Service,
@@ -36,7 +37,8 @@ async fn attempt(
     arrival: Arrival,
 ) -> Result<Option<Ingested>> {
     let (service_id, instance_id) = (service.id, instances::instance_id(&batch.instance.id));
-    // The slow work comes before the transaction, which on SQLite holds up every other.
+    // Blocks are encoded before the transaction begins, because on SQLite an open write transaction
+    // holds up every other writer.
     let mut spans = spans::cut_at_hours(&batch.records.spans)?;
     let touched = hours::touched_by(batch, &spans);
     let mut blocks = blocks::of_batch(instance_id, &batch.records);
@@ -48,7 +50,8 @@ async fn attempt(
     if claim.hours.is_empty() {
         return Ok(service.is_current(&mut tx).await?.then_some(Ingested::Duplicate));
     }
-    // Running totals never expire, so a recording that is stored again is already in them.
+    // A recording that has expired can be stored again. The running totals never expire, so they
+    // still include it, and adding it again would count it twice.
     let totals = totals.filter(|_| !claim.new_sequences.is_empty());
     let part = (claim.hours != touched).then(|| hours::part_in(batch, &spans, &claim.hours));
     if let Some(Batch { records, .. }) = &part {
@@ -80,7 +83,8 @@ async fn attempt(
     Ok(Some(Ingested::Stored))
 }
 
-/// As [`attempt`], for a batch from a GC log. What it holds is known only once the log is locked.
+/// Like [`attempt`], for a batch from a GC log. Its blocks are encoded inside the transaction,
+/// because which of its records are new is known only once the service's logs are locked.
 async fn attempt_log(
     store: &Store,
     service: Service,
@@ -113,12 +117,14 @@ async fn attempt_log(
     Ok(Some(Ingested::Stored))
 }
 
-/// Where the ids of a batch's rows in one table start. They are the same on every server.
+/// The id of a batch's first row in one table; later rows count on from it. The id is a hash of the
+/// batch's name, so every server gives the same rows the same ids.
 fn first_id(batch: &Batch, table: &str, sequence: u32) -> Id {
     xxh3_64(format!("{table} of {} #{sequence}", receipts::origin(batch)).as_bytes()) as Id
 }
 
-/// The batch's losses. Of a notice, only those of batches that had not arrived after all.
+/// The rows for a batch's losses. A notice lists one loss for each batch that the agent gave up.
+/// Some of those batches may have arrived after all, so only the losses in `new_sequences` count.
 fn losses_of(batch: &Batch, new_sequences: &[u32]) -> Vec<LossRow> {
     let (losses, first) = (&batch.records.losses, batch.name.sequence);
     if batch.name.lost == 0 {

@@ -15,7 +15,8 @@ const PAGE: i64 = 256;
 /// Pyroscope's label for the profiler that uploads an instance's recordings.
 pub(crate) const UPLOADER_LABEL: &str = "pyroscope_spy";
 
-/// Such a profiler uploads every ten seconds, unless it is told otherwise.
+/// A Pyroscope client uploads every ten seconds by default. After this long without an upload, it
+/// is taken to have stopped.
 const UPLOADER_GONE_NS: i64 = 60_000_000_000;
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -27,7 +28,8 @@ pub(crate) struct InstanceRow {
     #[sqlx(try_from = "String")]
     pub labels: Labels,
     pub started_ns: i64,
-    /// A nanosecond after `last_seen_ns` while the instance has no data.
+    /// While the instance has no data, this is a nanosecond after `last_seen_ns`, which makes its
+    /// range empty.
     pub first_seen_ns: i64,
     pub last_seen_ns: i64,
     pub ended_ns: Option<i64>,
@@ -43,7 +45,9 @@ pub(crate) struct InstanceRow {
 }
 
 impl InstanceRow {
-    /// Pyroscope's clients never say that they are stopping, so their silence is no sign of a fault.
+    /// Shows an uploading instance that has gone quiet as detached. Pyroscope's clients never say
+    /// that they are stopping, so otherwise every normal exit would be reported as a silent
+    /// instance.
     fn detach_if_uploads_stopped(&mut self, now_ns: i64) {
         let is_uploading = self.source == "live" && self.labels.0.contains_key(UPLOADER_LABEL);
         if is_uploading && self.ended_ns.is_none() && self.last_seen_ns < now_ns - UPLOADER_GONE_NS
@@ -53,12 +57,13 @@ impl InstanceRow {
         }
     }
 
-    /// The time from which retention has left this level of all its hours.
+    /// The time from which every hour of the instance still has this level. Before it, retention
+    /// may have dropped the level.
     pub(crate) fn keeps_from(&self, level: Level) -> i64 {
         [self.no_slices_ns.max(self.no_minutes_ns), self.no_minutes_ns, 0][level as usize]
     }
 
-    /// The finest level that retention has left of all its hours from this time on.
+    /// The finest level that every hour of the instance still has, from `time_ns` on.
     pub(crate) fn finest_from(&self, time_ns: i64) -> Level {
         match time_ns.max(self.first_seen_ns) {
             time_ns if time_ns < self.no_minutes_ns => Level::Hour,
@@ -92,7 +97,9 @@ pub(super) fn instance_id(name: &str) -> Id {
 
 /// Merges what a batch says of its instance into what is stored. The order of batches does not matter.
 ///
-/// This locks the instance, so its batches commit in the order in which they are counted.
+/// This locks the instance's row until the transaction ends, so its batches commit in the order of
+/// their numbers. Roll-ups rely on that: they would skip a lower number that committed after a
+/// higher one.
 pub(super) async fn merge(
     tx: &mut Transaction,
     service_id: Id,
@@ -190,7 +197,9 @@ impl Snapshot {
                 instance_id(name),
             ),
             None => (
-                // The condition on `batches` is that of the index.
+                // `batches >= 0` is always true. The index `instances_by_last_seen` is declared
+                // with that condition, and a database uses such a partial index only for a
+                // statement that repeats it.
                 "SELECT * FROM instances WHERE service_id = $1 AND batches >= 0
                  AND (last_seen_ns, instance_id) > ($2, $3) AND first_seen_ns < $4
                  ORDER BY last_seen_ns, instance_id LIMIT $5",

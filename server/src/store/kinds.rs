@@ -2,7 +2,7 @@
 
 use heapgauge_model::{Family, TimedKind};
 
-/// One bit for each kind. It is never stored.
+/// One bit for each kind. The bits can change between releases, so a set is never stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Kinds(u64);
 
@@ -13,7 +13,7 @@ impl Kinds {
         Self(kinds.into_iter().fold(0, |bits, kind| bits | 1 << kind as u32))
     }
 
-    /// The kinds whose rows pass a test.
+    /// The kinds for which `test` is true.
     pub(crate) fn with(test: impl Fn(TimedKind) -> bool) -> Self {
         Self::of(TimedKind::ALL.iter().copied().filter(|kind| test(*kind)))
     }
@@ -31,7 +31,7 @@ impl Kinds {
         TimedKind::ALL.iter().copied().filter(move |kind| self.contains(*kind))
     }
 
-    /// Each family that has any of them, with those.
+    /// Splits the set by family, and leaves out families that have no kind in it.
     pub(crate) fn by_family(self) -> impl Iterator<Item = (Family, Self)> {
         let own = move |family| {
             (family, Self::with(|kind| self.contains(kind) && kind.family() == family))

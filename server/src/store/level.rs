@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use heapgauge_model::SLICE_NS;
 
-/// How much time one block covers. Each level divides the next.
+/// How much time one block covers. A slice, minute or hour that starts at a multiple of its length
+/// is called a *step* of its level, and each step lies within one step of the next level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Level {
     Slice,
@@ -15,7 +16,8 @@ pub(crate) enum Level {
 impl Level {
     pub(super) const ALL: [Self; 3] = [Self::Slice, Self::Minute, Self::Hour];
 
-    /// The coarsest level whose length in nanoseconds `suits`, or else the finest.
+    /// The coarsest level for whose length in nanoseconds `suits` is true, or the finest if there
+    /// is none.
     pub(crate) fn coarsest(suits: impl Fn(i64) -> bool) -> Self {
         Self::ALL.into_iter().rfind(|level| suits(level.ns())).unwrap_or(Self::Slice)
     }
@@ -42,12 +44,13 @@ impl Level {
         time_ns - time_ns.rem_euclid(self.ns())
     }
 
-    /// The whole steps inside a range. It is empty if there are none.
+    /// The range made up of the steps that lie wholly inside `range`. It is empty if there are
+    /// none.
     pub(super) fn inside(self, range: &Range<i64>) -> Range<i64> {
         self.start_of(range.start.saturating_add(self.ns() - 1))..self.start_of(range.end)
     }
 
-    /// The steps that overlap a range.
+    /// The range made up of the steps that overlap `range`.
     pub(super) fn around(self, range: &Range<i64>) -> Range<i64> {
         self.start_of(range.start)..self.start_of(range.end.saturating_add(self.ns() - 1))
     }

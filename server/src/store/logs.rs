@@ -1,5 +1,6 @@
-//! Finds what is new in a batch from a GC log, which may be a longer or a shorter copy of one that
-//! is stored. The instance's spans say which time has been seen, and they expire with its data.
+//! Finds what is new in a batch from a GC log. A log can be imported again after it has grown, or
+//! in part, so its batches overlap what is stored. The instance's stored spans say which time has
+//! been seen. They expire with the data, so a log that has expired can be imported again.
 
 mod allocation;
 
@@ -14,16 +15,21 @@ use super::services::Service;
 use super::transaction::{Transaction, values};
 use super::{Id, Level, Result, StoreError};
 
-/// What the receipt of a log holds in place of sequence numbers.
+/// The instance id and start time with which a log was first stored. A log's receipt holds this as
+/// JSON, in the column where other receipts hold sequence numbers.
 #[derive(Deserialize, Serialize)]
 struct LogIdentity {
     instance: String,
     started_ns: i64,
 }
 
-/// The part of a batch that is not stored yet, under the name and the clock of what is.
+/// The part of a batch that is not stored yet, or `None` if it has nothing new. The part takes the
+/// instance id, and if the log has no dates also the start time, with which the log was first
+/// stored.
 ///
-/// This locks the service's logs, so a copy that another server is storing waits for the outcome.
+/// This locks all logs of the service. If two servers import copies of one log at once, the second
+/// waits for the first to commit. Otherwise both would find the same time unseen, and store it
+/// twice.
 pub(super) async fn unseen_part(
     tx: &mut Transaction,
     service: Service,
@@ -43,7 +49,8 @@ pub(super) async fn unseen_part(
         None => RangeSet::new(),
     };
 
-    // A span holds what ends after its start, up to and at its own end.
+    // A record counts as seen if it ends after the start of a stored span, and no later than its
+    // end. Ranges include their start and not their end, hence the shift by a nanosecond.
     let is_new = |end_ns: i64| !seen.contains(&(end_ns - 1));
     let Records { spans, timed, readings, .. } = batch.records;
     let mut records = Records { readings, timed, ..Records::default() };
@@ -65,7 +72,8 @@ pub(super) async fn unseen_part(
     Ok(Some(Batch { records, ..batch }))
 }
 
-/// The instance that the log was first stored as.
+/// Finds the instance that this log was first stored as. A log that is new gets a receipt with its
+/// own id and start time.
 async fn identify(
     tx: &mut Transaction,
     service: Service,
@@ -85,12 +93,16 @@ async fn identify(
     let with = |fingerprint: u64| {
         near.iter().find(|(name, _)| name.ends_with(&format!("{fingerprint:020}")))
     };
-    // Two JVMs can start together. A part that has no fingerprint is taken to be of the first.
+    // Two JVMs can start in the same millisecond, and then the fingerprint tells them apart. A
+    // later part of a log has no fingerprint, and is taken to belong to the first JVM that matches
+    // in time.
     let found = with(fingerprint).or(with(0)).or(near.first().filter(|_| fingerprint == 0));
     let known = match found {
         Some((_, json)) => serde_json::from_str(json).map_err(StoreError::unreadable)?,
         None => {
-            // The next file of a rotation has an origin of its own, and the clock of its instance.
+            // Each file of a rotation can have its own receipt, but all share one instance. If that
+            // instance is already stored, this file must use its start time, or the files' times
+            // would not line up.
             let select =
                 "SELECT started_ns FROM instances WHERE service_id = $1 AND instance_id = $2";
             let stored = tx
@@ -105,7 +117,8 @@ async fn identify(
     Ok(known)
 }
 
-/// Digits of a fixed width sort as numbers do, under any collation.
+/// The numbers are padded to a fixed width, so that names sort by start time under any collation
+/// and `identify` can select a range of them.
 pub(super) fn receipt_name(started_ms: u64, fingerprint: u64) -> String {
     format!("log{started_ms:020}{fingerprint:020}")
 }
@@ -139,7 +152,8 @@ fn shift(batch: &mut Batch, started_ns: i64) -> Result<()> {
     if all_fit { Ok(()) } else { Err(StoreError::Refused(reason.into())) }
 }
 
-/// The stored spans that touch a range. None is longer than an hour.
+/// The time that the instance's stored spans cover, near a range. No span is longer than an hour,
+/// so the search by end time can stop an hour after the range.
 async fn seen(
     tx: &mut Transaction,
     [service_id, instance_id]: [Id; 2],
@@ -156,7 +170,7 @@ async fn seen(
         .collect())
 }
 
-/// Whether a batch that has an end is the first to say so.
+/// Whether the batch says that its instance has ended, and the stored instance does not say so yet.
 async fn adds_end(
     tx: &mut Transaction,
     [service_id, instance_id]: [Id; 2],

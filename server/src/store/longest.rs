@@ -1,5 +1,6 @@
-//! How far back a query must look for events that reach into its range. Events are stored by their
-//! start, and none began further back than the instance's longest of its kind.
+//! How far back a query must look for events that reach into its range. Events are stored under the
+//! time of their start, so a long one can be in a block before the range. No such event began
+//! earlier than the start of the range less the instance's longest event of that kind.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +19,8 @@ impl Longest {
         }
     }
 
-    /// `None` if it has never had an event of these kinds.
+    /// The duration of the longest event of any of these kinds, or `None` if the instance never had
+    /// one.
     pub(super) fn of(&self, kinds: Kinds) -> Option<i64> {
         kinds.iter().filter_map(|kind| self.0.get(kind.as_str())).copied().max()
     }

@@ -11,15 +11,17 @@ use super::reader::BlockReader;
 use super::transaction::values;
 use super::{Id, InstanceRow, Level, Result, Snapshot};
 
-/// What a reader must be able to tell apart. The less it needs, the less there is to read.
+/// The coarsest data that an answer can be made from. The coarser it is, the fewer and smaller the
+/// blocks to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Granularity {
-    /// Times, as finely as this level does.
+    /// Blocks of this level or a finer one are read, so that times can be told apart this finely.
     pub level: Level,
     pub cut: Cut,
 }
 
-/// The blocks of one level and cut that start in a range and whose id is above `after`.
+/// One part of a plan: the blocks of one level and cut that start in `range`, and whose batch
+/// number is above `after`. Batches up to `after` are read from a coarser level.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct BlockRange {
     pub level: Level,
@@ -28,7 +30,8 @@ pub(super) struct BlockRange {
     pub after: Id,
 }
 
-/// The hours that were last read. An answer reads several sources of each instance in turn.
+/// The rows of `hours` that were read last. An answer reads several datasets of one instance in
+/// turn, and each plan needs the same rows.
 #[derive(Default)]
 pub(super) struct KnownHours {
     instance: [Id; 2],
@@ -37,7 +40,7 @@ pub(super) struct KnownHours {
 }
 
 impl Granularity {
-    /// Each single event, and all that is known of it.
+    /// Keeps every single event, with all that is known of it.
     pub(crate) const FINEST: Self = Self { level: Level::Slice, cut: Cut::Whole };
 }
 
@@ -55,7 +58,8 @@ impl Snapshot {
         self.blocks(instance, Dataset::Profile(kind), range, plan).await
     }
 
-    /// The blocks with the readings of a range. Those at its ends can hold others too.
+    /// The blocks that hold the readings of a range. The first and last blocks can also hold
+    /// readings from outside it.
     pub(crate) async fn reading_blocks(
         &mut self,
         instance: &InstanceRow,
@@ -68,8 +72,10 @@ impl Snapshot {
         self.blocks(instance, Dataset::Readings, range, plan).await
     }
 
-    /// The blocks with the events of one family that overlap a range, and others too. No sum in them
-    /// crosses an end of the range, unless the source made it or retention has left nothing finer.
+    /// The blocks that hold the events of one family that overlap a range. They can hold other
+    /// events too. At the ends of the range the plan reads single events, because a sum that
+    /// crosses an end can only be shared out by estimate. The exceptions are sums that the source
+    /// made, and times of which retention has left only sums.
     pub(crate) async fn event_blocks(
         &mut self,
         instance: &InstanceRow,
@@ -99,7 +105,8 @@ impl Snapshot {
         let (key, range) = ([instance.service_id, instance.instance_id], Level::Hour.around(range));
         let known = &self.known_hours;
         if known.instance != key || known.range.start > range.start || known.range.end < range.end {
-            // The hour before is wanted next if any event reaches into the range.
+            // The hour before the range is read too. A plan for events that reach into the range
+            // usually comes next, and would otherwise need a second statement.
             let range = range.start - Level::Hour.ns()..range.end;
             let select = "SELECT * FROM hours WHERE service_id = $1 AND instance_id = $2
                           AND hour_ns >= $3 AND hour_ns < $4 ORDER BY hour_ns";
@@ -114,8 +121,9 @@ impl Snapshot {
 }
 
 impl Hour {
-    /// Adds the blocks of a range, none coarser than `granularity` allows. Where the finer levels have
-    /// expired, they are those that overlap it.
+    /// Adds this hour's blocks for a range: the coarsest that `granularity` allows in the middle,
+    /// and finer ones at the ends. If the finer levels have expired, the blocks that overlap the
+    /// ends are added whole.
     fn plan(
         &self,
         range: Range<i64>,
@@ -144,7 +152,9 @@ impl Hour {
         self.plan(inside.end..range.end, finer, block_ranges);
     }
 
-    /// Sums serve for whole slices. The slices at the ends, and those before the range, are read singly.
+    /// Plans the blocks of lock waits. Sums are read for the slices that lie wholly inside the
+    /// range, and for the time from `reach_ns` up to the range. A slice that an end of the range
+    /// cuts through is read as single waits.
     fn plan_waits(
         &self,
         reach_ns: i64,
@@ -163,8 +173,8 @@ impl Hour {
         self.plan(inside.end..around.end, singly, block_ranges);
     }
 
-    /// The minutes hold each of these events for as long as the hour is kept, so they serve
-    /// wherever no sum fits.
+    /// Plans the blocks of runtime events. The minute level keeps each of these events singly for
+    /// as long as the hour exists, so it is read wherever a sum would cross an end of the range.
     fn plan_kept_events(
         &self,
         reach_ns: i64,
@@ -192,7 +202,8 @@ impl Hour {
         range.start.max(self.hour_ns)..range.end.min(self.range().end)
     }
 
-    /// Adds whole steps of a level, and the finer blocks that it does not hold yet.
+    /// Adds whole steps of a level. Batches that have not been rolled up to that level yet are
+    /// added from the finer levels.
     fn whole(
         &self,
         range: Range<i64>,

@@ -1,7 +1,8 @@
 //! Makes `sslmode=prefer` and `require` mean what they mean to libpq: encrypt, whatever the certificate.
 //!
-//! sqlx refuses an X.509 version 1 certificate even then, and Citus makes itself one. It has no hook
-//! for that, so such a server is reached through a relay in this process, on a private Unix socket.
+//! sqlx refuses an X.509 version 1 certificate even in those modes, and Citus generates such a
+//! certificate for itself. sqlx has no way to replace that check. So sqlx connects in plain text to
+//! a private Unix socket in this process, and a relay makes the TLS connection to the server.
 
 use std::io;
 use std::sync::Arc;
@@ -36,7 +37,8 @@ pub(super) async fn connect(
     }
 }
 
-/// The relay runs for as long as the runtime does.
+/// Starts the relay, and returns options that connect through it. The relay runs until the tokio
+/// runtime shuts down.
 fn start_relay(options: PgConnectOptions) -> io::Result<PgConnectOptions> {
     let (host, port) = (options.get_host().trim_matches(['[', ']']).to_owned(), options.get_port());
     let only_ours = std::os::unix::fs::PermissionsExt::from_mode(0o700);
@@ -56,7 +58,8 @@ fn start_relay(options: PgConnectOptions) -> io::Result<PgConnectOptions> {
                 Ok((client, _)) => {
                     drop(tokio::spawn(relay(client, connector.clone(), host.clone(), port)))
                 }
-                // The process is out of descriptors, which may pass.
+                // Accepting fails when the process is out of file descriptors. Some may be closed
+                // soon, so wait and try again.
                 Err(_) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
             }
         }
@@ -64,7 +67,8 @@ fn start_relay(options: PgConnectOptions) -> io::Result<PgConnectOptions> {
     Ok(relayed)
 }
 
-/// On any failure the client sees its connection close.
+/// Copies one connection to and from the server, over TLS. Errors are not reported: sqlx only sees
+/// its connection close.
 async fn relay(
     mut client: UnixStream,
     connector: TlsConnector,
@@ -84,8 +88,9 @@ async fn relay(
         .map(drop)
 }
 
-/// These modes never ask who the server is. A signature by a key that anyone could have sent proves
-/// nothing more, so it is not checked either.
+/// Accepts any certificate, since `prefer` and `require` do not check who the server is. Handshake
+/// signatures are not checked either: they would only prove that the server holds the key of a
+/// certificate that anyone could have made.
 #[derive(Debug)]
 struct AnyServer;
 

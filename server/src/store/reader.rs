@@ -12,22 +12,25 @@ use super::plan::BlockRange;
 use super::transaction::values;
 use super::{Id, InstanceRow, Level, Result, Snapshot};
 
-/// The blocks in a page: of those that can hold any number of stacks, and of the rest.
+/// How many blocks one statement fetches. The first limit is for streams whose blocks can hold any
+/// number of stacks, and so be large. The second is for all others.
 const LARGE_BLOCKS: i64 = 16;
 const SMALL_BLOCKS: i64 = 512;
 
-/// The blocks of one source that are still to be read.
+/// Reads the planned blocks of one dataset of one instance, merging the three levels in order of
+/// time.
 pub(crate) struct BlockReader {
     instance: [Id; 2],
     dataset: Dataset,
     levels: [LevelQueue; 3],
 }
 
-/// One level's part of them.
+/// The blocks of one level that are still to be read.
 #[derive(Default)]
 struct LevelQueue {
     block_ranges: VecDeque<BlockRange>,
-    /// The start and id of the last block that was read from the first piece.
+    /// The start and id of the last block fetched from the first of `block_ranges`. The next page
+    /// begins after it.
     read_until: Option<(i64, Id)>,
     page: VecDeque<(i64, Id, Vec<u8>)>,
 }
@@ -52,7 +55,8 @@ impl BlockReader {
         Self { instance: [instance.service_id, instance.instance_id], dataset, levels }
     }
 
-    /// Leaves out the roll-ups that hold only sums.
+    /// Drops the roll-ups that hold only sums from the plan, and keeps the blocks that hold single
+    /// events.
     pub(crate) fn of_single_events(mut self) -> Self {
         let dataset = self.dataset;
         let has_singles = |block_range: &BlockRange| {
@@ -73,7 +77,8 @@ impl BlockReader {
             .into_iter()
             .zip(&mut self.levels)
             .filter(|(_, queue)| !queue.page.is_empty());
-        // Of two that start together, the coarser holds the earlier batches.
+        // If blocks of two levels start together, the coarser comes first, because it holds the
+        // earlier batches.
         let Some((level, queue)) = queues.rev().min_by_key(|(_, queue)| queue.page[0].0) else {
             return Ok(None);
         };

@@ -1,4 +1,6 @@
-//! Which batches have arrived. They come in any order, so these are ranges, not a high-water mark.
+//! Records which batches have arrived, so that a repeat is stored only once. Fresh batches overtake
+//! an agent's backlog, so the highest number seen would not be enough. A receipt holds ranges of
+//! sequence numbers.
 
 mod chunk_hours;
 
@@ -14,7 +16,7 @@ use super::services::Service;
 use super::transaction::{Transaction, values};
 use super::{Id, Result, StoreError};
 
-/// Names a batch's series within its service.
+/// The key of a batch's receipt within its service. All batches of one run, chunk or log share it.
 pub(super) fn origin(batch: &Batch) -> String {
     match batch.name.origin {
         Origin::Run(run) => format!("run {run:016x} of {}", batch.instance.id),
@@ -23,12 +25,13 @@ pub(super) fn origin(batch: &Batch) -> String {
     }
 }
 
-/// What is to be stored of a batch.
+/// The part of a batch that is not stored yet, with the locked receipt that says so.
 pub(super) struct Claim {
-    /// Its sequence numbers that never arrived before: none for a repeat, and possibly several
-    /// for a notice of lost batches.
+    /// The batch's sequence numbers that have not arrived before. A repeat has none, and a notice
+    /// of lost batches can have several.
     pub new_sequences: Vec<u32>,
-    /// The hours that lack its data. A repeat has none, unless it is from a recording that expired.
+    /// The hours that lack the batch's data. A repeat has none, unless it is from a recording whose
+    /// data has expired.
     pub hours: BTreeSet<i64>,
     service: Service,
     origin: String,
@@ -40,7 +43,8 @@ pub(super) struct Claim {
 impl Claim {
     /// Finds what is new in a batch whose rows go to the hours in `touched`.
     ///
-    /// This locks the series, so a repeat that another server is storing waits here for the outcome.
+    /// This locks the receipt. If another server is storing the same batch, this call waits for
+    /// that transaction to end, and then sees whether it committed.
     pub(super) async fn make(
         tx: &mut Transaction,
         service: Service,
@@ -75,7 +79,8 @@ impl Claim {
         Ok(Self { new_sequences, hours, service, origin, name, received, chunk_hours })
     }
 
-    /// Writes the receipt, once the batch's hours have been noted for this instance.
+    /// Writes the receipt. Call this after the batch's rows of `hours` are written, because a
+    /// chunk's receipt records when those rows were created.
     pub(super) async fn settle(mut self, tx: &mut Transaction, instance_id: Id) -> Result<()> {
         let Service { id: service_id, epoch } = self.service;
         self.received.add(self.name);
@@ -93,7 +98,8 @@ impl Claim {
     }
 }
 
-/// The numbers that a batch or a notice stands for.
+/// The sequence numbers that a name stands for: one for an ordinary batch, and one for each lost
+/// batch in a notice.
 fn claimed(name: BatchName) -> RangeInclusive<u32> {
     name.sequence..=name.sequence + name.lost.saturating_sub(1)
 }

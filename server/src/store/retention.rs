@@ -1,7 +1,8 @@
 //! The sweep: rolls up what is due, and deletes what has expired.
 //!
-//! Each step is a short transaction on one hour of one instance, or on one page of shared rows. It
-//! checks under its lock that it is still due, so any number of servers can sweep at once.
+//! Each step is a short transaction on one hour of one instance, or on one page of a service's
+//! names, stacks or receipts. A step checks under its lock that its work is still due, so any
+//! number of servers can sweep at once.
 
 mod expiry;
 
@@ -21,18 +22,20 @@ const DAY: Duration = Duration::from_secs(86_400);
 /// How many epochs there are in a retention period.
 const EPOCHS: i64 = 8;
 
-/// The most hours of one service that a sweep takes on for each purpose, so that all get a turn.
+/// The most hours of one service that one sweep rolls up, and the most that it expires at each
+/// level. Without a limit, one service's backlog would hold up all the others.
 const PAGE: i64 = 64;
 
 /// How long data is kept, counted for each hour of an instance from when its last data arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retention {
-    /// Hour roll-ups, and each event but lock waits. Nothing is kept for longer than this.
+    /// How long hour roll-ups and single events other than lock waits are kept. Nothing is kept for
+    /// longer.
     pub all: Duration,
-    /// Minute roll-ups. Slices are not kept for longer than this.
+    /// How long minute roll-ups are kept. Slices are not kept for longer than this either.
     pub minutes: Duration,
-    /// Five-second slices, single lock waits and single readings.
+    /// How long five-second slices, single lock waits and single readings are kept.
     pub slices: Duration,
 }
 
@@ -58,14 +61,15 @@ impl Retention {
         Level::Minute.ns().min(self.keeps_ns(Level::Slice) / 2)
     }
 
-    /// The longest that a silent hour waits for more data before it is rolled up whole.
+    /// An hour that has not ended by the server's clock is still rolled up to the hour level, once
+    /// no data has arrived for this long.
     pub(super) fn settling_ns(&self) -> i64 {
         Level::Hour.ns().min(self.keeps_ns(Level::Slice) / 2)
     }
 }
 
 impl Store {
-    /// Gives each service one turn, and says whether any had work.
+    /// Does a bounded amount of upkeep for each service, and returns whether any had work to do.
     pub(crate) async fn sweep(&self, retention: &Retention) -> Result<bool> {
         let select = "SELECT service_id, epoch, began_ns, name IS NULL
                       FROM epochs LEFT JOIN services USING (service_id)";
@@ -99,7 +103,8 @@ impl Store {
                       ORDER BY waiting_since_ns LIMIT $3";
         let now_ns = self.clock.now().earliest_ns;
         let values = values![service_id, now_ns - retention.pace_ns(), PAGE];
-        // A set has a random order, so servers that sweep at once seldom do the same work.
+        // A hash set iterates in a random order, so servers that sweep together seldom roll up the
+        // same hour at the same time.
         let due = HashSet::<Hour>::from_iter(self.look_up(select, &values).await?);
         for hour in &due {
             match rollup::roll_up(&self.database, hour, retention, now_ns).await {
@@ -113,7 +118,8 @@ impl Store {
     }
 
     async fn expire(&self, service_id: Id, cutoffs: Cutoffs) -> Result<bool> {
-        // The condition on `epoch` is that of the index.
+        // `epoch >= 0` is always true. The index `hours_to_expire` is declared with that condition,
+        // and a database uses such a partial index only for a statement that repeats it.
         let select = "SELECT * FROM hours WHERE service_id = $1 AND epoch >= 0 AND finest_ms = $2
                       AND arrived_ns < $3 AND (waiting_since_ns IS NULL OR arrived_ns < $4)
                       ORDER BY arrived_ns LIMIT $5";
@@ -131,19 +137,23 @@ impl Store {
 
     async fn begin_epoch(&self, service: Service) -> Result<()> {
         let Some(service) = service.next_epoch(&self.database).await? else { return Ok(()) };
-        // Every batch of an earlier epoch has committed by now, or never will.
+        // A batch commits only while its epoch is current. So no hour of an earlier epoch can
+        // appear after this point, and names from before the oldest hour's epoch are safe to
+        // delete.
         let select = "SELECT coalesce(min(epoch), $2) FROM hours WHERE service_id = $1";
         for (oldest,) in self.look_up::<(i64,)>(select, &values![service.id, service.epoch]).await?
         {
             let oldest = oldest.min(service.epoch);
-            // Receipts outlast their data, so that an old copy of a spool adds nothing.
+            // Receipts are kept for at least two retention periods. If they expired with their
+            // data, an agent started on an old copy of its spool would store those batches a second
+            // time.
             let receipts = oldest.min(service.epoch - 2 * EPOCHS);
             expiry::forget(&self.database, service.id, oldest, receipts).await?;
         }
         Ok(())
     }
 
-    /// Removes some of a deleted service's rows, and says whether any are left.
+    /// Removes one page of a deleted service's rows, and returns whether it must be called again.
     async fn purge(&self, service_id: Id) -> Result<bool> {
         let more = self.expire(service_id, Cutoffs::EVERYTHING).await?;
         if !more {

@@ -1,4 +1,5 @@
-//! One step of rolling up an hour: slices into minutes or, once it has settled, minutes into it.
+//! One step of rolling up an hour. It merges slices into minutes or, once no more data is expected,
+//! minutes into the hour.
 //!
 //! The merging is done outside any transaction. Its result is stored only if no other server has
 //! rolled up the same blocks in the meantime.
@@ -11,13 +12,17 @@ use super::hours::Hour;
 use super::transaction::{Transaction, Value, values};
 use super::{Id, Level, Result, Retention, StoreError, blocks};
 
-/// A step stops at so many bytes of blocks, or so many merged records, to bound its memory.
+/// To bound its memory, a step takes no more batches once it has read this many bytes of blocks, or
+/// holds this many merged records.
 const MOST_BYTES: i64 = 16 << 20;
 const MOST_RECORDS: usize = 100_000;
 
-/// Selects the blocks of one hour at one level that come after one batch, up to and including another.
+/// SQL that selects the blocks waiting to be rolled up: those of one hour and level whose batch
+/// number is above `$6` and at most `$7`. Only the whole cut is read, since the others are made
+/// from it.
 fn waiting(columns: &str) -> String {
-    // Naming one stream at a time lets the database go straight to the hour.
+    // The stream's name comes before the time in the table's key. One `SELECT` for each stream lets
+    // the database seek to the hour, instead of reading all of the instance's blocks.
     let of_dataset = |(index, dataset): (usize, Dataset)| {
         format!(
             "SELECT {index} AS dataset, {columns} FROM blocks WHERE service_id = $1 AND instance_id = $2
@@ -29,7 +34,7 @@ fn waiting(columns: &str) -> String {
     Dataset::all().enumerate().map(of_dataset).collect::<Vec<_>>().join(" UNION ALL ")
 }
 
-/// A block's place in [`Dataset::all`], its id, its start and its data.
+/// The index of a block's dataset in [`Dataset::all`], and the block's id, start and data.
 type WaitingBlock = (i32, Id, i64, Vec<u8>);
 
 pub(super) async fn roll_up(
@@ -45,7 +50,9 @@ pub(super) async fn roll_up(
     };
     let silent_ns = now_ns - hour.arrived_ns;
     let quiet = silent_ns >= retention.pace_ns();
-    // An hour that has not ended by our clock may get more, but a wrong clock must not pin it.
+    // An hour that has not ended may get more data, so it is not rolled up whole yet. But an agent
+    // whose clock is ahead sends hours that end far in the future, so a long silence settles an
+    // hour too.
     let settled = quiet && (hour.range().end <= now_ns || silent_ns >= retention.settling_ns());
     let level =
         if settled && hour.in_minutes == hour.last_block { Level::Hour } else { Level::Minute };
@@ -64,14 +71,16 @@ pub(super) async fn roll_up(
             step.store(database, last, &blocks, waiting_since_ns).await
         }
         Err(damage) => {
-            // To the back of the queue, where it holds up no other hour.
+            // Mark the hour as waiting from now, which puts it at the back of the queue. Otherwise
+            // every sweep would retry the damaged hour first, and could starve the others.
             step.store(database, hour.held_by(level), &[], Some(now_ns)).await?;
             Err(damage)
         }
     }
 }
 
-/// Gives the last batch that was merged, which is `last` unless the records were too many.
+/// Merges blocks into the given level. Also returns the number of the last batch that was merged,
+/// which is below `last` if [`MOST_RECORDS`] was reached.
 fn merge(level: Level, mut waiting: Vec<WaitingBlock>, last: Id) -> Result<(Id, Vec<Block>)> {
     waiting.sort_by_key(|(_, id, start_ns, _)| (*id, *start_ns));
     let (mut builder, datasets) = (BlockBuilder::new(level), Vec::from_iter(Dataset::all()));
@@ -93,7 +102,7 @@ struct RollupStep {
 }
 
 impl RollupStep {
-    /// The parameters of [`waiting`].
+    /// The parameters for the SQL of [`waiting`], to select the batches up to and including `last`.
     fn up_to(&self, last: Id) -> [Value<'static>; 7] {
         let Self { hour, level } = self;
         let (range, first) = (hour.range(), hour.held_by(*level));
@@ -101,10 +110,13 @@ impl RollupStep {
         values![hour.service_id, hour.instance_id, finer_ms, range.start, range.end, first, last]
     }
 
-    /// The last batch that is ready to be rolled up, and the last of those that fits in one step.
+    /// Returns two batch numbers: the last that is ready to be rolled up, and the last that this
+    /// step can take within [`MOST_BYTES`].
     async fn measure(&self, snapshot: &mut Transaction, quiet: bool) -> Result<(Id, Id)> {
         let last = self.hour.held_by(self.level.finer());
-        // Readings are taken just after their batch's slice has ended, so they say least of its time.
+        // This finds each batch's latest block, and ignores readings if it has any other. Readings
+        // are taken just after a slice ends, so they would put a minute's last batch in the next
+        // minute.
         let select = format!(
             "SELECT block_id, coalesce(max(CASE WHEN kind <> '{}' THEN start_ns END), max(start_ns)),
              sum(bytes) FROM ({}) AS waiting GROUP BY block_id ORDER BY block_id",
@@ -114,7 +126,8 @@ impl RollupStep {
         let batches: Vec<(Id, i64, i64)> =
             snapshot.fetch_all(AssertSqlSafe(select), &self.up_to(last)).await?;
 
-        // The minute that is still filling is left, or every minute would be stored in two parts.
+        // While data is arriving, the newest minute is left for a later step. Rolling it up half
+        // full would store every minute as two blocks.
         let minute = |(_, start_ns, _): &(Id, i64, i64)| Level::Minute.start_of(*start_ns);
         let filling = batches.iter().map(minute).max().filter(|_| !quiet);
         let unready = batches.iter().find(|batch| Some(minute(batch)) == filling);
@@ -151,7 +164,8 @@ impl RollupStep {
         }
         blocks::insert(&mut tx, [hour.service_id, hour.instance_id], level, last, blocks).await?;
         if level <= hour.finest() {
-            // Late data, at a level that has expired.
+            // This data arrived after the hour's finer level had expired. Nothing else will delete
+            // its finer blocks, so they go now that they are rolled up.
             blocks::expire(&mut tx, &hour, level.finer(), last).await?;
         }
         tx.commit().await

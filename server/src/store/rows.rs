@@ -1,5 +1,5 @@
-//! The tables `events` and `readings`, which are there for people who write SQL. They hold the raw
-//! retention. Answers never come from them: the same data is in blocks.
+//! The tables `events` and `readings`, which exist for people who write their own SQL. Their rows
+//! expire with the slices. Queries never read them, because the same data is in blocks.
 
 use heapgauge_model::{Family, Name, Records, TimedKind};
 
@@ -46,7 +46,8 @@ pub(super) async fn insert(
 
 pub(super) async fn delete(tx: &mut Transaction, hour: &Hour) -> Result<()> {
     let (Hour { service_id, instance_id, .. }, range) = (*hour, hour.range());
-    // Naming one kind or one series at a time lets the database go straight to the hour.
+    // The kind, or the series, comes before the time in these tables' keys. Deleting one at a time
+    // lets the database seek to the hour, instead of reading all the other rows.
     let delete = "DELETE FROM events WHERE service_id = $1 AND instance_id = $2 AND kind = $3
                   AND start_ns >= $4 AND start_ns < $5";
     for kind in TimedKind::of(Family::Runtime).map(TimedKind::as_str).collect::<Vec<_>>() {

@@ -21,7 +21,7 @@ pub(crate) struct SeriesRow {
     pub kind: String,
     #[sqlx(try_from = "String")]
     pub attributes: Labels,
-    /// The time of its first reading, which may have expired.
+    /// The time of the series' first reading. The reading itself may have expired.
     pub first_ns: i64,
     pub last_ns: i64,
     pub last_value: f64,
@@ -43,7 +43,8 @@ pub(super) fn stored(instance_id: Id, reading: &Reading) -> StoredReading {
     StoredReading::single(id(instance_id, reading), point)
 }
 
-/// Adds the series that are new, and brings the others up to date.
+/// Adds a row for each series that is new, and updates the first time and the last reading of the
+/// others.
 pub(super) async fn merge(
     tx: &mut Transaction,
     [service_id, instance_id]: [Id; 2],

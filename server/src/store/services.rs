@@ -1,9 +1,10 @@
 //! Services and their epochs.
 //!
-//! Ingest skips the names and stacks that it has already stored in this epoch, and retention
-//! deletes those of past epochs. So that the two cannot cross, a batch commits only while its epoch
-//! is still the service's own. Deleting a service ends its epoch too, which turns away every batch
-//! under way.
+//! An *epoch* is a numbered period of a service's life. Ingest marks each name and stack with the
+//! epoch, once in each epoch, and retention deletes those whose mark is older than any stored hour.
+//! A batch commits only while its epoch is still the service's current one. Otherwise it could skip
+//! a name that retention was just deleting, and store a block that refers to nothing. Deleting a
+//! service ends its epoch too, so batches under way cannot add to it.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -13,7 +14,7 @@ use super::database::Database;
 use super::transaction::{Transaction, values};
 use super::{Id, Result, Snapshot, now_ns};
 
-/// The cache starts again at this size.
+/// The cache is emptied when it holds this many services.
 const MOST_CACHED: usize = 10_000;
 
 /// A service in one of its epochs.
@@ -23,13 +24,14 @@ pub(super) struct Service {
     pub epoch: i64,
 }
 
-/// Services by name. An entry may be out of date, which [`Service::is_current`] finds.
+/// Caches services by name. An entry can be out of date; [`Service::is_current`] detects that
+/// before a batch commits.
 #[derive(Default)]
 pub(super) struct ServiceCache(Mutex<HashMap<String, Service>>);
 
 impl ServiceCache {
-    /// Finds a service, and creates it if need be. That is a transaction of its own, since the list
-    /// of services is the one table that is not distributed by service.
+    /// Finds a service, and creates it if need be. This uses a transaction of its own, because
+    /// `services` is not distributed by service, and a batch's transaction must stay on one shard.
     pub(super) async fn find(&self, database: &Database, name: &str) -> Result<Service> {
         if let Some(service) = self.cache().get(name) {
             return Ok(*service);
@@ -61,13 +63,14 @@ impl ServiceCache {
 }
 
 impl Service {
-    /// Whether this is still the service's epoch. If so, it stays so until the transaction ends.
+    /// Whether this is still the service's epoch. If so, the row is now locked, and the epoch
+    /// cannot end before the transaction does.
     pub(super) async fn is_current(self, tx: &mut Transaction) -> Result<bool> {
         let lock = "UPDATE epochs SET epoch = epoch WHERE service_id = $1 AND epoch = $2";
         Ok(tx.change(lock, &values![self.id, self.epoch]).await? == 1)
     }
 
-    /// Begins the next epoch, unless another server has.
+    /// Begins the next epoch. Returns `None` if another server has already begun it.
     pub(super) async fn next_epoch(self, database: &Database) -> Result<Option<Self>> {
         let next = "UPDATE epochs SET epoch = epoch + 1, began_ns = $3
                     WHERE service_id = $1 AND epoch = $2";

@@ -1,4 +1,5 @@
-//! The time that was observed. No row crosses an hour, so each expires with its hour's data.
+//! Stores the spans of time that were observed. Spans are cut at the start of each hour, so that
+//! each row can expire with its hour's data.
 
 mod overlay;
 
@@ -45,8 +46,10 @@ pub(super) fn cut_at_hours(spans: &[Span]) -> Result<Vec<Span>> {
     Ok(pieces)
 }
 
-/// A span that carries on from a like one only lengthens it, so a steady hour is one row. Part-time
-/// sampling is never quite steady, so duty cycles within a fifth of each other are averaged.
+/// Stores a batch's spans. If the first one continues a stored span with the same settings, that
+/// row is lengthened instead, so a steady hour takes one row. The duty cycle of part-time sampling
+/// varies a little from batch to batch, so duty cycles within a fifth of each other count as the
+/// same, and are averaged.
 pub(super) async fn insert(
     tx: &mut Transaction,
     instance: &InstanceRow,

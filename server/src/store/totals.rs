@@ -1,5 +1,6 @@
-//! The running totals behind `/metrics`. They are kept at ingest, apart from the data, so that
-//! nothing which happens to the data can make one fall.
+//! The running totals behind `/metrics`. They are updated at ingest and stored apart from the data.
+//! If they were summed from the data, retention would make them fall, and Prometheus would take
+//! that for a counter's reset.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::transaction::{Transaction, values};
 use super::{Id, LossRow, Result, Snapshot, StoreError};
 
-/// The upper bounds of the histograms' buckets. They are stored, so they cannot change.
+/// The upper bounds of the histograms' buckets. Counts are stored by their position in this list,
+/// so it must never change.
 pub(crate) const BOUNDS_NS: [u64; 14] = [
     100_000,
     300_000,
@@ -27,16 +29,18 @@ pub(crate) const BOUNDS_NS: [u64; 14] = [
     10_000_000_000,
 ];
 
-/// Stands for all of a service's instances together.
+/// The instance id of the row that holds the totals of a whole service.
 const WHOLE_SERVICE: Id = 0;
 
-/// Stored as JSON. A field that an older server did not write reads as 0.
+/// The running totals of an instance or a service, stored as JSON. A field that an older server did
+/// not write reads as 0.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Totals {
     pub objects: f64,
     pub bytes: f64,
-    /// The part of `bytes` whose objects are not in `objects`.
+    /// The part of `bytes` that came without object sizes, so that its objects are missing from
+    /// `objects`.
     pub unsized_bytes: f64,
     pub samples: f64,
     pub observed_ns: f64,
@@ -52,7 +56,8 @@ pub(crate) struct Totals {
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Histogram {
-    /// One for each of [`BOUNDS_NS`], and one for what is above them. They are not cumulative.
+    /// A count for each of [`BOUNDS_NS`], and a last one for durations above them all. The counts
+    /// are not cumulative.
     pub counts: [u64; BOUNDS_NS.len() + 1],
     pub sum_ns: f64,
 }
@@ -136,7 +141,8 @@ impl Totals {
     }
 }
 
-/// Every instance of a service waits on the service's row, so this comes last in a transaction.
+/// Adds to the totals of an instance and of its service. Call this late in a transaction: it locks
+/// the service's row, which the batches of all its other instances then wait for.
 pub(super) async fn add(
     tx: &mut Transaction,
     service_id: Id,

@@ -1,4 +1,4 @@
-//! Runs one piece of SQL on either database.
+//! Runs the same SQL on SQLite or on Postgres.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -42,7 +42,7 @@ macro_rules! values_from {
     };
 }
 
-// The protocol keeps every unsigned count far below `i64::MAX`.
+// The casts from `u64` cannot wrap, because the protocol refuses counts anywhere near `i64::MAX`.
 values_from! {
     i64 => |value| Self::Integer(Some(value)),
     &'a i64 => |value| Self::Integer(Some(*value)),
@@ -102,8 +102,9 @@ impl Transaction {
         self.change(sql, values).await.map(drop)
     }
 
-    /// Makes SQLite give up a statement under way once the result is dropped. For Postgres, the
-    /// pool does that.
+    /// Returns a guard. Once the guard is dropped, SQLite interrupts any statement that this
+    /// transaction is running. On Postgres the guard does nothing, because the pool closes a
+    /// connection that comes back busy.
     pub(super) async fn while_wanted(&mut self) -> Result<Arc<()>> {
         let wanted = Arc::new(());
         if let Self::Sqlite(tx) = self {
@@ -126,7 +127,7 @@ impl Transaction {
         }))
     }
 
-    /// Gives `visit` one row at a time, so that memory does not follow their number.
+    /// Gives `visit` one row at a time, so that many rows take no more memory than one.
     pub(super) async fn for_each<R: Row>(
         &mut self,
         sql: impl SqlSafeStr,
@@ -164,7 +165,9 @@ impl Transaction {
         Ok(self.fetch_all(sql, values).await?.pop())
     }
 
-    /// Runs `{select} = id`, which gives one value, for each id. `$1` is the service.
+    /// Looks up one value for each id, and leaves out the ids that have none. `select` is a
+    /// statement that ends in the id's column, and `= id` is appended to it. Its `$1` is the
+    /// service.
     pub(super) async fn fetch_by_id<V>(
         &mut self,
         select: &'static str,
@@ -175,8 +178,9 @@ impl Transaction {
         V: Send,
         (Id, Option<V>): Row,
     {
-        // Given `IN (ids)`, Postgres may read all of the service's rows and filter them. The ids go
-        // as one text, since each parameter costs more than its row does.
+        // With `IN (ids)`, Postgres may read all of the service's rows and filter them. A subquery
+        // for each id forces a look-up by key. The ids are sent as one text, because binding a
+        // parameter costs more than looking up its row.
         let (list, [open, close]) = match self {
             Self::Sqlite(_) => ("json_each($2) AS ids", ['[', ']']),
             Self::Postgres(_) => ("unnest(CAST($2 AS BIGINT[])) AS ids (value)", ['{', '}']),
@@ -211,7 +215,8 @@ impl Transaction {
     ) -> Result<u64> {
         let mut inserted = 0;
         while !rows.is_empty() {
-            // Powers of two keep the number of prepared statements small.
+            // Each number of rows makes a different statement. Inserting in powers of two keeps the
+            // number of statements to prepare small.
             let page;
             (page, rows) = rows.split_at(PAGE.min(1 << rows.len().ilog2()));
             let list = self.placeholders(page.len(), COLUMNS);
@@ -229,7 +234,8 @@ impl Transaction {
                 _ if index % columns == 0 => "),(",
                 _ => ",",
             };
-            // SQLite looks up numbered parameters in quadratic time.
+            // SQLite takes quadratic time to look up numbered parameters, so it gets plain question
+            // marks.
             let _ = match self {
                 Self::Sqlite(_) => write!(list, "?"),
                 Self::Postgres(_) => write!(list, "${}", index + 1),

@@ -23,7 +23,8 @@ fn guarded() -> Harness {
     })
 }
 
-/// Every described route, those that have no description, and some that do not exist.
+/// The routes to test: all that `/openapi.json` describes, those that it does not describe, and
+/// some that do not exist.
 fn routes(server: &Harness) -> Vec<(String, String)> {
     let description = server.call("GET", "/openapi.json", &[("authorization", "Bearer new")]);
     let description: Value = serde_json::from_str(&description.body).unwrap();
@@ -111,7 +112,7 @@ fn alloy_is_told_what_to_use_in_its_place() {
     let error: Value = serde_json::from_str(&reply.body).unwrap();
     assert_eq!((reply.status, error["code"].as_str()), (501, Some("unimplemented")));
     assert!(reply.body.contains("heapgauge-agent watch") && reply.body.contains("pyroscope-java"));
-    // The answer arrives however much was being sent.
+    // The client gets the refusal even if it is still sending a large body.
     assert_eq!(Harness::start().post(PUSH, "application/proto", &vec![0; 8 << 20]).0, 501);
 }
 

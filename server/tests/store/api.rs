@@ -189,7 +189,8 @@ fn the_root_has_health_checks_and_explains_a_wrong_path() {
     );
 }
 
-/// The description is the contract, so any change to it should be seen and meant.
+/// The OpenAPI description is the API's contract. The snapshot makes any change to it show in
+/// review.
 #[test]
 fn the_description_is_whole_and_unchanged() {
     let text = Harness::start().fetch("/openapi.json").body;

@@ -22,7 +22,8 @@ pub fn span(seconds: Range<i64>) -> Span {
     }
 }
 
-/// The batch of service `shop` that observed these seconds of an instance. Its number is the first.
+/// A batch of the service `shop` that observed these seconds of an instance. Its sequence number is
+/// the first of those seconds.
 pub fn batch(instance: &str, seconds: Range<i64>, fill: impl FnOnce(&mut Records)) -> Batch {
     let mut records = Records { spans: vec![span(seconds.clone())], ..Records::default() };
     fill(&mut records);

@@ -31,7 +31,7 @@ fn stacks_past_the_budget_become_other_and_totals_stay_exact() {
     assert_eq!(pick(&graph["warnings"], "code"), json!(["over_budget"]));
     assert!(server.text("flamegraph?format=folded").ends_with(&format!("\nother {}\n", 88 * 1024)));
 
-    // A table holds no stacks, so it is whole.
+    // A summary by site keeps no stacks in memory, so the budget of stacks does not cut it.
     let sites = server.get("allocations?limit=1");
     assert_eq!((&sites["omitted_rows"], &sites["warnings"]), (&json!(599), &json!([])));
 }
@@ -61,7 +61,7 @@ fn a_hotspot_of_many_light_stacks_is_found_in_thinned_blocks() {
         batch("a", second..second + 5, |records| records.allocations.extend((0..200).map(record)))
     };
     let server = Harness::with((0..30).map(slice));
-    // Only the thinned blocks can give the answer now.
+    // With the whole cut deleted, the finding can only come from the thinned blocks.
     server.sql("DELETE FROM blocks WHERE kind = 'allocations'");
     let finding = server.get("findings")["findings"][0].take();
     assert!(finding["title"].as_str().unwrap().starts_with("hot:7 allocates"), "{finding}");

@@ -176,7 +176,8 @@ fn the_total_has_its_own_interval_however_many_rows_there_are() {
 
 #[test]
 fn ranges_that_meet_never_share_a_slice_a_minute_or_an_hour() {
-    // 23:00 is second 2800. Each hour has one sample in each of its first 36 slices.
+    // Second 2800 is 23:00, where an hour begins. Each hour has one sample in each of its first 36
+    // slices.
     let hour = |hour: i64| {
         let first = 2800 + 3600 * hour;
         let slices = (first..first + 180).step_by(5).map(|at| allocation(at, "f", "C", 16, 1));

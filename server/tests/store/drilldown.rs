@@ -94,7 +94,7 @@ fn a_diff_has_both_sides_on_one_tree() {
         ]
     );
 
-    // Each side keeps the call that is small there and large on the other.
+    // A call that is small on one side and large on the other is kept on both.
     let cut = diff(side("eu", 4), side("us", 1)).1["flamegraph"].take();
     assert_eq!(cut["names"], json!(["total", "main", "a", "other", "b"]));
     assert_eq!(

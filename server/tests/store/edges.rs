@@ -98,7 +98,8 @@ fn a_series_shares_an_event_out_among_its_steps_and_its_histogram_counts_it_once
 
 #[test]
 fn a_wait_keeps_its_place_in_roll_ups() {
-    // 23:00 is second 2800, so this wait takes the last 10 s of one hour and 80 s of the next.
+    // An hour begins at second 2800, so this wait takes the last 10 s of one hour and 80 s of the
+    // next.
     let server = Harness::with([batch("a", 2740..2920, |records| {
         records.timed.push(wait(LockKind::Monitor, "Cart", "main", 2790, 90 * SECOND));
     })]);

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use crate::batches::*;
 use crate::harness::{DAY, Harness, MINUTE, pick};
 
-/// Each record has a power of two of samples, so a total says which of them it holds.
+/// Each record's number of samples is a different power of two, so a total shows which records it
+/// includes.
 fn shop() -> Harness {
     let slice = |second| {
         batch("a", second..second + 5, |records| {

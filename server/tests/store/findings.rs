@@ -10,7 +10,7 @@ fn codes(batch: Batch) -> Value {
     pick(&Harness::with([batch]).get("findings")["findings"], "code severity")
 }
 
-/// Five seconds in which sites had these samples.
+/// Five seconds in which the sites `f0`, `f1` and so on had these numbers of samples.
 fn sites(samples: &[u64], change: fn(Allocation) -> Allocation) -> Batch {
     let site = |(site, samples): (usize, &u64)| {
         change(allocation(0, &format!("f{site}"), "C", 64, *samples))

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use crate::batches::*;
 use crate::harness::{DAY, Harness, MINUTE, pick};
 
-/// An instance that reads its heap at these seconds, and is observed from the first to `end`.
+/// An instance that reads its heap's limit at each of `seconds`, and is observed from the first of
+/// them until `end`.
 fn jvm(instance: &str, seconds: &[i64], end: i64, level: impl Fn(i64) -> f64) -> Batch {
     batch(instance, seconds[0]..end, |records| {
         let reading = |second: &i64| Reading::gauge("heap_max_bytes", at(*second), level(*second));

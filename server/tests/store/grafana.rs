@@ -176,7 +176,8 @@ fn series_are_sums_over_the_step_before_each_point_at_any_step() {
         .map(|sum| (sum.as_f64().unwrap() / (13.0 * 1024.0 / 5.0)).round());
     assert_eq!(seconds.collect::<Vec<_>>(), [7.0, 7.0, 6.0]);
 
-    // The waits began at the last moment of one step, so their time is in the next.
+    // The waits began at the last moment of one step. They are counted in that step, and their time
+    // goes to the next.
     let waits =
         |profile_type| pick(&series(profile_type, 10.0, json!({}))[0]["points"], "timestamp");
     assert_eq!(waits("mutex:contentions:count:contentions:count"), json!(["1700000010000"]));
@@ -208,7 +209,7 @@ fn the_ids_of_pyroscopes_java_panels_are_answered_and_count_nothing_twice() {
     ] {
         assert_eq!(total(id), expected, "{id}");
     }
-    // A panel's variables name the type too.
+    // A dashboard's variables put the profile type before the selector's braces.
     let matchers = ["mutex:delay:nanoseconds:mutex:count{}"];
     let regions = call(&server, "LabelValues", json!({"name": "region", "matchers": matchers})).1;
     assert_eq!(regions["names"], json!(["eu", "us"]));

@@ -36,7 +36,8 @@ fn a_guess_widens_the_interval_at_every_level_and_is_no_method_of_its_own() {
     for time in [MINUTE, 2 * DAY, 8 * DAY] {
         let answer = server.get("allocations");
         let high = high_over_estimate(&answer["total"]["objects"]);
-        // A standard error of 3 x 5% + 2% x 95%, which the twelve slices do not shrink.
+        // The standard error is 300% of the guessed 5%, plus 2% of the other 95%. It is systematic,
+        // so having twelve slices does not shrink it.
         assert!((1.34..1.38).contains(&high), "{high}");
         assert_eq!(answer["estimators"], json!(["tlab"]));
         server.pass(time);

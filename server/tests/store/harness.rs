@@ -115,7 +115,8 @@ impl Harness {
         self.runtime.block_on(Local::open(&self.database.parse().unwrap())).unwrap()
     }
 
-    /// Makes everything that has arrived this much older, and sweeps as two servers would at once.
+    /// Makes everything that has arrived older by `time`, and then runs two sweeps at once, as two
+    /// servers would.
     pub fn pass(&self, time: Duration) {
         let ns = time.as_nanos();
         self.sql(&format!(

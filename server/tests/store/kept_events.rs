@@ -20,7 +20,7 @@ fn five_minutes(start: i64) -> Batch {
                 ..timed(TimedKind::Cycle, "Young", second, duration_ns)
             });
         }
-        // Twins must both be listed.
+        // Two identical events must both be listed.
         records.timed.extend([pause(start, MS), pause(start, MS)]);
     })
 }

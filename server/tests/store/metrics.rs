@@ -5,7 +5,7 @@ use heapgauge_model::*;
 use crate::batches::*;
 use crate::harness::Harness;
 
-/// A batch that ended so many seconds ago, with one of everything.
+/// A batch with one record of each shape, which ended `seconds` ago.
 fn ago(instance: &str, seconds: i64) -> Batch {
     let second = jiff::Timestamp::now().as_second() - 1_700_000_000 - seconds - 5;
     batch(instance, second..second + 5, |records| {
@@ -134,7 +134,8 @@ fn one_services_unreadable_block_costs_only_its_own_findings() {
     };
     let server = Harness::with([of("damaged"), of("whole")]);
     server.sql("UPDATE blocks SET data = substr(data, 1, 9) WHERE service_id = 1");
-    // Findings are worked out beside the scrape, so a slow machine shows them in a later one.
+    // Findings are worked out in the background, so on a slow machine they appear only in a later
+    // scrape.
     let long_pauses = r#"findings{service="whole",code="long_pauses",severity="critical"}"#;
     let scrapes = (0..100).map(|_| server.fetch("/metrics").body);
     let page = scrapes.into_iter().find(|page| value(page, long_pauses) == Some(1.0)).unwrap();

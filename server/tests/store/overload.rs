@@ -17,7 +17,8 @@ use tokio_stream::StreamExt;
 use crate::batches::*;
 use crate::harness::{Harness, pick};
 
-/// Keeps every writer out until the result is dropped. On Postgres it keeps readers of `events` out too.
+/// Locks the database against every writer until the result is dropped. On Postgres it also blocks
+/// readers of `events`.
 fn block_the_database(harness: &Harness) -> Box<dyn Send> {
     let blocked = harness.runtime.block_on(async {
         if harness.is_postgres() {
@@ -77,7 +78,7 @@ fn a_slow_database_pushes_back_and_a_flood_leaves_room_for_others() {
 fn clients_that_leave_give_their_connections_back() {
     let reading = Reading::gauge("rss_bytes", at(1), 1.0);
     let harness = Harness::with([batch("eu-1", 0..5, |records| records.readings.push(reading))]);
-    // A view without end stands in for a query that is too heavy.
+    // An SQL view that never finishes stands in for a query that is too heavy.
     harness.sql("ALTER TABLE series RENAME TO kept");
     harness.sql(
         "CREATE VIEW series AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)
@@ -90,7 +91,8 @@ fn clients_that_leave_give_their_connections_back() {
             client
         };
         let clients: Vec<_> = (0..4).map(ask).collect();
-        // Four run at once, and twelve in all are more than there are connections.
+        // Four heavy queries run at once. The three rounds make twelve, which is more than the pool
+        // has connections, so this fails unless abandoned queries give theirs back.
         for _ in 0..3 {
             assert_eq!(harness.get("allocations")["observed_ns"], 5000 * MS);
         }

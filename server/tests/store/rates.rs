@@ -1,4 +1,4 @@
-//! A row's rate divides by the time of those who could have added to it.
+//! A row's rate divides by the observed time of the instances that could have added to that row.
 
 use heapgauge_model::*;
 use serde_json::json;

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::batches::*;
 use crate::harness::{DAY, Harness, pick};
 
-/// A chunk in two batches, with one of everything at each of these seconds. 23:00 is second 2800.
+/// A chunk in two batches, with one record of each shape at each of these seconds. An hour begins
+/// at second 2800.
 fn chunk(hash: u128, seconds: &[i64]) -> [Batch; 2] {
     let whole = seconds[0]..seconds[seconds.len() - 1] + 5;
     let first = batch("a", whole.clone(), |records| {
@@ -74,7 +75,7 @@ fn of_a_chunk_that_has_partly_expired_only_that_part_is_stored_again() {
     let (server, across) = (Harness::start(), chunk(1, &[2795, 2800]));
     import(&server, &across);
     server.pass(10 * DAY);
-    // This keeps the second hour for longer than the first.
+    // New data in the second hour makes that hour expire later than the first.
     import(&server, &chunk(2, &[2805]));
     let expected = stored(&server);
     server.pass(5 * DAY);

@@ -80,7 +80,8 @@ fn receipts_outlast_their_data_and_totals_outlast_both() {
     );
     assert_eq!(totals(), before);
 
-    // The server's caches still hold the service's first epoch, and the stacks that are gone.
+    // The server's caches still hold the service's first epoch, and the ids of stacks that have
+    // since been deleted. The batch must store those stacks again.
     assert_eq!(harness.send(&full("eu-1", 5)), Outcome::Stored);
     assert_eq!(sites(&harness), json!(["only in eu-1", "shared"]));
 }
@@ -164,7 +165,7 @@ fn every_stack_resolves_while_sweeps_and_deletions_race_with_ingest() {
     thread::scope(|scope| {
         let senders = [scope.spawn(|| send(&harness, "eu")), scope.spawn(|| send(&replica, "us"))];
         while !senders.iter().all(|sender| sender.is_finished()) {
-            // By then, stacks of the first epochs have expired.
+            // Wait for epoch 6, by when the stacks of the first epochs have expired.
             if harness.count("epochs WHERE epoch > 5") > 0 {
                 harness.runtime.block_on(local.delete_service("shop")).unwrap();
                 deletions.fetch_add(1, Relaxed);

@@ -1,4 +1,4 @@
-//! Roll-ups change what is read, and not what is answered.
+//! Roll-ups change which blocks a query reads, but must not change its answer.
 
 use heapgauge_model::*;
 use heapgauge_proto::v1::Outcome;
@@ -109,7 +109,7 @@ fn answers_stay_the_same_at_every_level_with_late_and_repeated_batches() {
     .into_iter()
     .enumerate()
     {
-        // Each round is late for every hour, and repeats a batch of the first.
+        // Each round sends late data to every hour, and repeats a batch of the first round.
         for second in seconds().skip(round).step_by(5) {
             assert_eq!([&plain, &rolled].map(|to| to.send(&busy(second))), [Outcome::Stored; 2]);
         }

@@ -106,11 +106,13 @@ async fn fill_at_first_schema(url: &str) -> sqlx::Result<()> {
     connection.close().await
 }
 
-/// An answer may have gained fields. Percentiles are good to 1%, and estimates to 0.1%.
+/// Checks an answer against the one that the first release gave. It may have gained fields.
+/// Percentiles may differ by 1%, and estimates by 0.1%.
 fn assert_keeps(path: &str, answer: &Value, expected: &Value) {
     let is_percentile = ["p50_ns", "p90_ns", "p99_ns"].iter().any(|name| path.ends_with(name));
     match expected {
-        // Readings now expire as allocations do, so a range over them widens to fit.
+        // Readings expire with their slices, so a range over them is widened to whole blocks. The
+        // first release did not widen it.
         _ if path.starts_with("counters")
             && [".from", ".to", ".resolution_ms"].iter().any(|name| path.ends_with(name)) => {}
         _ if path.ends_with("next_cursor") => assert_eq!(answer.is_null(), expected.is_null()),
@@ -137,7 +139,8 @@ fn assert_keeps(path: &str, answer: &Value, expected: &Value) {
 fn a_database_of_the_first_release_opens_whole_and_keeps_its_answers() {
     let (database, _folder) = Harness::new_database();
     Runtime::new().unwrap().block_on(fill_at_first_schema(&database)).unwrap();
-    // However long ago the rows were written, they must not expire as they are opened.
+    // The fixture's rows are old, so they are marked as just arrived. Otherwise retention would
+    // delete them during the test.
     let server = Harness::on(database, |_| {});
     server
         .sql(&format!("UPDATE hours SET arrived_ns = {}", jiff::Timestamp::now().as_nanosecond()));
@@ -153,7 +156,7 @@ fn a_database_of_the_first_release_opens_whole_and_keeps_its_answers() {
         [server.count("events WHERE service_id > 1"), server.count("hours WHERE format = 1")],
         [0, 0]
     );
-    // Its waits are found from a range that they began before.
+    // A converted wait must be found by a query whose range starts after the wait began.
     let longest = server.get("events?kind=monitor&sort=duration&limit=1")["events"][0].take();
     let began: jiff::Timestamp = longest["time"].as_str().unwrap().parse().unwrap();
     let from = began + jiff::SignedDuration::from_nanos(1);

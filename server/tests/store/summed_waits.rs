@@ -6,7 +6,8 @@ use serde_json::json;
 use crate::batches::*;
 use crate::harness::{DAY, Harness, MINUTE, pick};
 
-/// One wait of 50 ms, and a sum of 1,000 that took 2 ms on average, in the second of three slices.
+/// One wait of 50 ms, and a sum of 1,000 waits that took 2 ms on average, in the second of three
+/// slices.
 fn flood() -> Harness {
     Harness::with([batch("a", 0..15, |records| {
         records.timed.push(wait(LockKind::Monitor, "Cart", "main;add", 6, 50 * MS));

@@ -1,4 +1,4 @@
-//! What was not recorded is not zero.
+//! A kind that was not recorded must show as unknown, and not as zero.
 
 use std::ops::Range;
 

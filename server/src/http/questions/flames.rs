@@ -71,7 +71,8 @@ impl Params<FlameParams> {
         Ok(match format {
             FlameFormat::Json => Flames::Graph(FlameGraph::new(profile, metric, inverted, limit)),
             FlameFormat::Pprof => Flames::Pprof(pprof::encode(&profile, metric.0)),
-            // Folded stacks cannot say what they count.
+            // Folded stacks have no field that names the metric. If bytes were returned in place of
+            // objects, the caller could not tell.
             FlameFormat::Folded if own.metric.is_some_and(|asked| asked != metric) => {
                 return Err(QueryError::parameter(
                     "metric",

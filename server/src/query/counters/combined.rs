@@ -1,7 +1,8 @@
 //! Combines the readings of several instances.
 //!
-//! Each instance's readings are summed by themselves first, and a gauge keeps its level until it is
-//! next read. So the result does not depend on which instance happened to be read in a step.
+//! Each instance's readings are summed by themselves first, and a gauge keeps its value until it is
+//! next read. Averaging all readings together would make the result depend on which instances
+//! happened to be read in a step.
 
 use std::ops::Range;
 
@@ -16,12 +17,13 @@ use crate::store::{Point, StoredReading};
 /// How much later one running instance's data can arrive than another's.
 pub(in crate::query) const LAG_NS: i64 = 3 * SLICE_NS;
 
-/// What one instance's readings of one series came to, in a range or a step.
+/// A summary of one instance's readings of one series, in a range or a step.
 #[derive(Clone, Copy, Default)]
 pub(in crate::query) struct InstanceReadings(Option<StoredReading>);
 
 impl InstanceReadings {
-    /// A reading's `increase` must be its rise since the one before.
+    /// Adds a reading. Its `increase` must already include the rise from the previous reading, as
+    /// `ReadingReader` gives it.
     pub(in crate::query) fn add(&mut self, reading: StoredReading) {
         let Some(own) = &mut self.0 else { return self.0 = Some(reading) };
         let increase = own.increase + reading.increase;
@@ -34,29 +36,32 @@ impl InstanceReadings {
     }
 }
 
-/// The time in which an instance had a level of this series.
+/// The time in which an instance had a value of this series. For a running instance it extends
+/// [`LAG_NS`] past the last data, since the next batch may be on its way.
 pub(in crate::query) fn presence(instance: &Instance, track: &Track) -> Range<i64> {
     let row = &instance.row;
     track.first_ns.max(instance.range.start)
         ..row.last_seen_ns + if row.ended_ns.is_some() { 1 } else { LAG_NS }
 }
 
-/// What the instances' readings of one series come to.
+/// A summary of all instances' readings of one series.
 #[derive(Debug, Default)]
 pub(in crate::query) struct CombinedReadings {
     pub readings: u64,
     least: Option<f64>,
     most: Option<f64>,
     increase: f64,
-    /// Each instance's mean counts for as long as the instance was there.
+    /// The sum of each instance's mean times the time for which it was present. Dividing by
+    /// `weights` gives the overall mean.
     weighted_means: f64,
     weights: f64,
-    /// For the instances that were seen last: when that was, and their first and last values.
+    /// Instances that may have been present at the end: when each was last seen, and its first and
+    /// last values.
     latest: Vec<(i64, [f64; 2])>,
 }
 
 impl CombinedReadings {
-    /// Adds an instance's readings of all its range.
+    /// Adds the summary of an instance's readings over its whole range.
     pub(in crate::query) fn add_whole(
         &mut self,
         instance: &Instance,
@@ -73,7 +78,8 @@ impl CombinedReadings {
         );
     }
 
-    /// Adds an instance that was there for `time`. With no reading in it, its level is `carried`.
+    /// Adds an instance that was present during `time`. If it has no reading in that time, the
+    /// value `carried` over from earlier is used.
     pub(in crate::query) fn add(
         &mut self,
         instance: &Instance,
@@ -105,7 +111,8 @@ impl CombinedReadings {
     }
 
     pub(in crate::query) fn finish(&self, is_counter: bool, seconds: Seconds) -> Values {
-        // Both ends are of the same instances, so their difference is a change that really happened.
+        // `first` and `last` are means over the same instances: those present at the end. With
+        // different sets, an instance that came or went would look like a change in the value.
         let (ends, instances) = (self.there_at_the_end(), self.there_at_the_end().count() as f64);
         let [first, last] = [0, 1].map(|end| {
             (instances > 0.0)

@@ -7,12 +7,13 @@ use heapgauge_model::{Kind, Obstacle, ProfileKind, Span, TimedKind};
 use crate::query::observed::ByKind;
 use crate::query::summary::{Warning, WarningCode};
 
-/// Two recorders of one process never start and stop at quite the same moment. An omission goes
-/// unmentioned if it is under both this length and one part in so many of the time.
+/// Two recorders of one process never start and stop at quite the same moment, which would cause a
+/// warning on every such recording. So an omission is not mentioned if it is both shorter than
+/// `SLIVER_NS` and less than one part in `SLIVER_PARTS` of the time watched.
 const SLIVER_NS: i64 = 500_000_000;
 const SLIVER_PARTS: i64 = 20;
 
-/// The omissions of some spans.
+/// For how long, and why, each kind was not recorded in some spans.
 #[derive(Debug, Default)]
 pub(in crate::query) struct Omissions {
     /// The length of all the spans.
@@ -24,7 +25,8 @@ pub(in crate::query) struct Omissions {
 #[derive(Debug, Default)]
 struct Omission {
     ns: i64,
-    /// `None` stands for the recording's own settings.
+    /// Why the kind was not recorded. `None` means that the recording's settings had it switched
+    /// off.
     causes: Vec<Option<Obstacle>>,
 }
 
@@ -53,7 +55,8 @@ impl Omissions {
     pub(in crate::query) fn not_recorded(&self, kinds: &[Kind]) -> Option<Warning> {
         let of = |kind: Kind| &self.by_kind[kind.index()];
         let sliver_ns = SLIVER_NS.min(self.watched_ns / SLIVER_PARTS);
-        // Kinds that people call by one name, such as pauses and their cycles, are recorded together.
+        // Kinds that share a name in words, such as pauses and their cycles, are always recorded
+        // together. Only the first is listed, or the sentence would name it twice.
         let mut named = HashSet::default();
         let missing: Vec<_> = kinds
             .iter()
@@ -123,7 +126,7 @@ impl Omission {
     }
 }
 
-/// Kinds as the start of a sentence.
+/// Lists kinds in words, capitalised, as the subject of a sentence.
 fn subject(kinds: &[Kind]) -> String {
     let mut text = String::new();
     for (index, kind) in kinds.iter().enumerate() {

@@ -1,7 +1,8 @@
 //! Keeps the two sides of a diff apart where one range ends and the other begins.
 //!
-//! Ranges widen to whole slices, minutes or hours, so both would take the one that the border is in.
-//! It holds data from both, and goes to neither.
+//! Ranges are widened to whole slices, minutes or hours, so both sides would read the block that
+//! the border falls in. That block mixes data from before and after the border, so neither side
+//! reads it.
 
 use heapgauge_model::{SLICE_NS, limits};
 
@@ -9,12 +10,14 @@ use crate::query::scan::Scan;
 use crate::query::time::{round_down, round_up};
 use crate::query::{Filter, Result, Time};
 
-/// Narrows the range of a new scan of `own`, so that it shares no block with `other`.
+/// Narrows the range of a newly opened scan of the filter `own`, so that it reads no block that the
+/// filter `other` also reads.
 pub(super) async fn keep_apart(scan: &mut Scan<'_>, own: &Filter, other: &Filter) -> Result<()> {
     let (widened, step_ns) = (scan.range.clone(), scan.resolution_ns);
     let ([own_from, own_to], [other_from, other_to]) = (ends(own), ends(other));
     let mut range = widened.clone();
-    // Ranges that overlap by a slice or more were meant to. Less is only a rounded border.
+    // Ranges that overlap by a slice or more are taken to overlap on purpose, and are left alone. A
+    // smaller overlap is only a rounded border.
     if own_from < other_from && own_to < other_to && own_to - other_from < SLICE_NS {
         range.end = range.end.min(round_down(other_from, step_ns)).max(range.start);
     } else if other_from < own_from && other_to < own_to && other_to - own_from < SLICE_NS {
@@ -23,7 +26,8 @@ pub(super) async fn keep_apart(scan: &mut Scan<'_>, own: &Filter, other: &Filter
     if range == widened {
         return Ok(());
     }
-    // Two runs that follow each other have blocks of their own, and lose nothing.
+    // The range is narrowed only if some instance is on both sides. Two runs that follow each other
+    // are different instances with blocks of their own, so narrowing would only lose data.
     let mut is_shared = false;
     while !is_shared && let Some(instance) = scan.next().await? {
         is_shared = other.selects(&instance);

@@ -21,31 +21,32 @@ use crate::query::time::{round_down, round_up};
 use crate::query::{Filter, GroupBy, Measure, Result, Subject};
 use crate::store::{Granularity, Id, Level, Names, Store};
 
-/// Neighbouring slices are alike, which would hide variation, so a long range is cut into about
-/// this many longer ones.
+/// A long range is cut into about this many periods, which the diff treats as its slices.
+/// Neighbouring five-second slices resemble each other, so counting each as independent would make
+/// the interval too narrow.
 const MOST_SLICES: i64 = 30;
 
 #[derive(Default)]
 pub(super) struct SideRow {
     pub sums: AllocationSums,
-    /// For objects, then for bytes.
+    /// How the row varies between slices: first in objects, then in bytes.
     pub between_slices: [Variation; 2],
     pub between_instances: [Variation; 2],
-    /// The services that have this row. A whole has none.
+    /// The services that have this row. Empty in a row that stands for the sum of all rows.
     pub services: BTreeSet<Id>,
 }
 
 pub(super) struct Side {
     pub rows: BTreeMap<String, SideRow>,
     pub whole: SideRow,
-    /// The whole of each service.
+    /// For each service, the sum of all its rows.
     pub services: BTreeMap<Id, SideRow>,
     pub mainly: HashMap<String, Mainly>,
     pub coverage: Coverage,
     pub window: Window,
 }
 
-/// One slice of one instance, or all of one instance.
+/// The sums of one unit of variation, which is one slice of one instance, or one whole instance.
 #[derive(Default)]
 struct UnitSums<K> {
     seconds: f64,
@@ -122,7 +123,7 @@ impl Side {
         let first_ns = round_down(instance.row.first_seen_ns.max(instance.range.start), SLICE_NS);
         let wanted_ns =
             (instance.row.last_seen_ns.min(instance.range.end) - first_ns) / MOST_SLICES;
-        // Each slice is made of whole blocks.
+        // The level is chosen so that each of the diff's slices is made of whole blocks.
         let level = Level::coarsest(|ns| ns <= wanted_ns.max(scan.resolution_ns));
         scan.granularity =
             Granularity { level: level.min(scan.granularity.level), ..scan.granularity };
@@ -205,7 +206,7 @@ impl Side {
         }
     }
 
-    /// The variation of all rows of some of its services, between slices and between instances.
+    /// How the sum of all rows of these services varies between slices, and between instances.
     pub(super) fn variation_of(&self, services: &[Id], measure: Measure) -> [Variation; 2] {
         let [mut slices, mut instances] = <[Variation; 2]>::default();
         for whole in services.iter().filter_map(|id| self.services.get(id)) {

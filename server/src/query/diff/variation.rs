@@ -1,17 +1,18 @@
 //! How much a row varies between slices, or between instances.
 
-/// What the amounts of a row are set against.
+/// What a row's amount in each slice or instance is divided by, before its variation is measured.
 #[derive(Clone, Copy)]
 pub(super) enum Denominator {
     /// The amount of all rows.
     Whole,
     /// The time observed.
     Second,
-    /// Nothing: each slice or instance counts as one.
+    /// No divisor: each slice or instance counts as one.
     Unit,
 }
 
-/// Sums over slices or instances, enough to give the variance of a ratio afterwards.
+/// Running sums over *units*, which are slices or instances. They are enough to work out the
+/// variance of a ratio afterwards, without keeping each unit.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Variation {
     pub units: usize,
@@ -24,7 +25,8 @@ pub(super) struct Variation {
 }
 
 impl Variation {
-    /// Adds one slice or instance. One in which the row has nothing can be left out.
+    /// Adds one unit: the row's amount in it, the amount of all rows, and its length. A unit in
+    /// which the row has nothing need not be added.
     pub(super) fn add(&mut self, amount: f64, whole: f64, seconds: f64) {
         self.units += 1;
         self.amount += amount;
@@ -45,8 +47,8 @@ impl Variation {
         self.amount_by_seconds += other.amount_by_seconds;
     }
 
-    /// The variance of the row's ratio, over the square of that ratio. `whole` is the variation of
-    /// all rows together, to which every unit was added.
+    /// The variance of the row's ratio, divided by the square of that ratio. `whole` must be the
+    /// variation of all rows together, because only that has seen every unit.
     pub(super) fn relative_variance(&self, whole: &Self, per: Denominator) -> f64 {
         let units = whole.units as f64;
         let (divisor, divisor_squares, products) = match per {

@@ -8,23 +8,24 @@ use crate::store::{Bin, InstanceRow, StoredEvent};
 /// An event, or a sum of like ones, with its place in time.
 pub(in crate::query) struct PlacedEvent<'a> {
     pub event: &'a StoredEvent,
-    /// Those of its block.
+    /// The histogram bins of the block that the event came from.
     pub bins: &'a [Bin],
     pub time: Range<i64>,
-    /// The events were somewhere in that time, and are taken to be spread evenly over it.
-    /// Otherwise the event filled it.
+    /// If true, this is a sum whose events happened somewhere in `time`, and they are taken to be
+    /// spread evenly over it. If false, the event ran for the whole of `time`.
     pub is_spread: bool,
 }
 
-/// What a range holds of a [`PlacedEvent`] event.
+/// The part of a [`PlacedEvent`] that lies within a range.
 #[derive(Clone, Copy)]
 pub(in crate::query) struct EventPart<'a> {
     pub whole: &'a PlacedEvent<'a>,
-    /// How many overlap the range.
+    /// How many of its events overlap the range.
     pub count: u64,
-    /// How many began in it. Rates go by this, so that a short range does not inflate them.
+    /// How many of its events began in the range. Rates use this count, because a long event
+    /// overlaps many short ranges and would be counted in each.
     pub began: u64,
-    /// The time that they took within it.
+    /// The time that the events took within the range.
     pub sum_ns: i64,
     /// Whether the range cuts through a sum, which makes these figures estimates.
     pub is_estimate: bool,
@@ -39,7 +40,8 @@ impl<'a> PlacedEvent<'a> {
     ) -> Self {
         let is_spread = event.within_ns > 0;
         let time = if is_spread {
-            // An instance's first and last blocks are only partly filled.
+            // A sum is spread only over the time in which the instance was seen, since its first
+            // and last blocks are only partly filled.
             let block_ns = round_down(event.start_ns, event.within_ns);
             let start_ns = block_ns.max(instance.first_seen_ns);
             let end_ns = block_ns.saturating_add(event.within_ns).min(instance.last_seen_ns);
@@ -68,7 +70,9 @@ impl<'a> PlacedEvent<'a> {
         if inside.is_empty() {
             return None;
         }
-        // Rounding what has built up by each edge makes the parts of neighbouring ranges add up.
+        // The share is the difference of two rounded running totals, one at each edge. Rounding
+        // each share by itself would keep the parts in neighbouring ranges from adding up to the
+        // whole.
         let share = |amount: i128| {
             let by = |time_ns: i64| amount * i128::from(time_ns - start) / i128::from(end - start);
             by(inside.end) - by(inside.start)

@@ -45,7 +45,7 @@ pub(crate) struct Bucket {
     pub count: u64,
 }
 
-/// Durations by power of two, for a heatmap.
+/// Counts events by their duration, in powers of two, for one step of a heatmap.
 #[derive(Default)]
 pub(in crate::query) struct HeatmapColumn(BTreeMap<u64, u64>);
 
@@ -58,7 +58,8 @@ impl HeatmapColumn {
                 *bucket = bucket.saturating_add(count);
             }
         };
-        // Bins come shortest first, and 128 of them share a bucket.
+        // Bins come shortest first, and 128 neighbouring bins fall in the same bucket. Each such
+        // run is added up first, so the map is updated once for each bucket.
         let mut run = (0, 0u64);
         part.for_each_bin(count, |(bin, count)| {
             let top_ns = 1 << bin.div_ceil(128).min(63);
@@ -79,7 +80,8 @@ pub(in crate::query) struct DurationSums {
     pub count: u64,
     least_ns: i64,
     pub max_ns: i64,
-    /// How many began and the time taken, kept apart since each kind has its own time to divide by.
+    /// For each kind, how many events began and how long they took. Kinds are kept apart because
+    /// each may have been recorded for a different time, which its rate divides by.
     by_kind: ByKind<(u64, i64)>,
     lengths: Lengths,
     released_bytes: Option<i64>,
@@ -103,7 +105,7 @@ impl Default for DurationSums {
 }
 
 impl EventPart<'_> {
-    /// Visits the lengths of `count` of its events.
+    /// Visits the histogram of the part's durations, scaled down so that it holds `count` events.
     #[inline]
     fn for_each_bin(self, count: u64, mut visit: impl FnMut(Bin)) {
         let (event, bins) = (self.whole.event, self.whole.bins);

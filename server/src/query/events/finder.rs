@@ -1,4 +1,4 @@
-//! Finds the events of one page, and reads no more than can reach it.
+//! Finds the events of one page of a listing, and skips blocks whose events cannot be on that page.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -15,7 +15,8 @@ use crate::query::scan::{Instance, Scan};
 use crate::query::{Cursor, Result};
 use crate::store::{Cut, Granularity, Id, Kinds, Level, LossRow, StoredEvent};
 
-/// An event, and unless it is a loss, the service and ids that its text must still be looked up by.
+/// An item whose names are not filled in yet. Unless it is a loss, it comes with its service and
+/// stored event, by which the names are looked up.
 pub(super) type Found = (EventItem, Option<(Id, StoredEvent)>);
 
 pub(super) struct Finder<'a> {
@@ -48,8 +49,8 @@ impl Finder<'_> {
         Ok(())
     }
 
-    /// Roll-ups say how long the longest event of an hour or a minute is. Only the minutes whose
-    /// longest can reach the page are read.
+    /// Searches hours and then minutes, the most promising first. The totals cut gives the longest
+    /// event of each, so a minute whose longest event cannot get onto the page is never read.
     async fn read_longest_first(
         &mut self,
         scan: &mut Scan<'_>,
@@ -57,7 +58,7 @@ impl Finder<'_> {
         kinds: (Family, Kinds),
     ) -> Result<()> {
         let sort = self.listing.sort;
-        // The best place on the page that an event of a step could have, with what is needed to read it.
+        // Steps are queued by the best place on the page that any of their events could take.
         let entry = |level: Level| {
             move |(start_ns, longest_ns): (i64, i64)| {
                 let best = place(sort, [Id::MIN, start_ns, longest_ns]);
@@ -87,7 +88,7 @@ impl Finder<'_> {
         Ok(())
     }
 
-    /// Offers the events that began at these times, and overlap the range.
+    /// Offers the page each event that began within `began` and overlaps the instance's range.
     async fn read(
         &mut self,
         scan: &mut Scan<'_>,
@@ -108,7 +109,9 @@ impl Finder<'_> {
                 began.contains(&event.start_ns) && event.duration_ns >= shortest_ns
             };
             for alike in events.chunk_by(|a, b| a == b).filter(|alike| is_wanted(&alike[0])) {
-                // An id comes from the content, so that a cursor outlasts a roll-up.
+                // An event's id is a hash of its content and not its position in a block, so a
+                // cursor stays valid when the block is rolled up. Identical events get consecutive
+                // ids.
                 let event = alike[0];
                 let first_id =
                     FixedState::default().hash_one((event, instance.row.instance_id)) as Id;
@@ -129,7 +132,7 @@ impl Finder<'_> {
         Ok(())
     }
 
-    /// The times at which an event must begin to reach the page.
+    /// The start times that an event can have and still get onto the page.
     fn starts_wanted(&self) -> Range<i64> {
         let [after, cutoff] = [self.listing.after, self.page.cutoff()]
             .map(|cursor| cursor.map(|Cursor([first, ..])| first));
@@ -153,7 +156,8 @@ impl Finder<'_> {
         [id, start_ns, duration_ns]: [i64; 3],
         complete: impl FnOnce(EventItem) -> Found,
     ) {
-        // One recording can be in two services, with the same ids in both.
+        // One recording can be imported into two services, and its events then have the same ids in
+        // both. Mixing in the service keeps their places on the page distinct.
         let id = id.wrapping_add(instance.row.service_id << 32);
         let place = place(self.listing.sort, [id, start_ns, duration_ns]);
         if duration_ns >= self.listing.min_duration_ns {
@@ -170,13 +174,15 @@ fn place(sort: Sort, [id, start_ns, duration_ns]: [i64; 3]) -> Cursor {
     }
 }
 
-/// The part of a range to read for the events that began at these times. Those that began before
-/// the range are found only from within it.
+/// The part of `range` to read in order to find the events that began within `began`. A reader
+/// gives the events that overlap what it reads, so those that began before `range` are found by
+/// reading its first nanosecond.
 fn overlapped(began: &Range<i64>, range: &Range<i64>) -> Range<i64> {
     range.start.max(began.start)..range.end.min(began.end.max(range.start + 1))
 }
 
-/// The longest event that began in each step of a level, from the roll-ups.
+/// For each minute or hour, the duration of the longest event that began in it. Only the totals cut
+/// is read.
 async fn longest_by_step(
     scan: &mut Scan<'_>,
     instance: &Instance,

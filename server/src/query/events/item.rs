@@ -98,7 +98,7 @@ impl EventItem {
         }
     }
 
-    /// `names` must hold the event's.
+    /// Fills in the item from a stored event. `names` must already hold all of the event's names.
     pub(super) fn with_event(
         self,
         event: &StoredEvent,

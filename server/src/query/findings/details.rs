@@ -1,4 +1,5 @@
-//! What is read only of a service's worst instance, to say what is to blame there.
+//! The details that name the code to blame. They are costly, so they are read only for the instance
+//! that is worst by some rule.
 
 use std::sync::Arc;
 
@@ -14,13 +15,15 @@ use crate::query::scan::{Instance, Scan};
 use crate::query::{GroupBy, Result};
 use crate::store::{Cut, DROPPED, Granularity, Id, Kinds, Level, Names, StoredEvent};
 
-/// Past so many allocators, new ones are left out. The heavy ones come in every block.
+/// Once there are this many allocators, new ones are ignored. A heavy allocator appears in nearly
+/// every block, so it is already among them.
 const MOST_ALLOCATORS: usize = 100_000;
 
 /// How many leak suspects a finding names.
 const NAMED_SUSPECTS: usize = 3;
 
-/// How many collections are shown from before a silence, and how far back they are looked for.
+/// How many collections from before a silence the finding shows, and how far back it looks for
+/// them.
 const LAST_COLLECTIONS: usize = 3;
 const LOOK_BACK_NS: i64 = 600_000_000_000;
 
@@ -43,12 +46,13 @@ pub(super) struct Allocator {
 /// The first time that the process did not answer.
 pub(super) struct FirstSilence {
     pub start_ns: i64,
-    /// The last collections that are known from before its end, with their names.
+    /// The last collections that began before the silence ended, each with its name.
     pub collections: Vec<(String, StoredEvent)>,
 }
 
 impl Details {
-    /// The origin that has the most bytes among some allocators: those bytes, and its heaviest part.
+    /// Among the allocators that pass `test`, finds the origin with the most bytes. Returns the
+    /// origin's bytes and its heaviest allocator.
     pub(super) fn top(&self, test: impl Fn(&Allocator) -> bool) -> Option<(f64, &Allocator)> {
         let mut origins = HashMap::<&str, (f64, &Allocator)>::default();
         for allocator in self.allocators.iter().filter(|allocator| test(allocator)) {
@@ -79,7 +83,8 @@ pub(super) async fn read_allocators(
     while let Some((_, profile)) = reader.next(scan).await? {
         let stacks = profile.records.iter().map(|record| record.stack).collect();
         blames.learn(&mut scan.snapshot, instance, stacks).await?;
-        // Bytes that only a thread's counter shows have no code to blame.
+        // A record without samples holds bytes that only a thread's counter showed. It has no code
+        // to blame.
         for record in
             profile.records.iter().filter(|record| record.stack != DROPPED && record.samples > 0)
         {

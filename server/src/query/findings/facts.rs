@@ -16,36 +16,39 @@ use crate::query::readings::ReadingReader;
 use crate::query::scan::{Instance, Scan};
 use crate::store::{Cut, InstanceRow, Kinds, Level, Names};
 
-/// A trend is read from roll-ups that are so many times shorter than the time that it is judged over.
+/// A trend is read from the coarsest level of which at least this many blocks fit in the time that
+/// is judged.
 const BLOCKS_IN_A_TREND: i64 = 12;
 
-/// A share of less time than this is mostly chance.
+/// If events were recorded for less time than this, the share of time that they took is mostly
+/// chance, and is not judged.
 const SHORTEST_SECONDS: f64 = 1.0;
 
 #[derive(Default)]
 pub(super) struct Facts {
-    /// Whether it is the built-in runtime, whose flags differ from a JVM's.
+    /// Whether the instance is the built-in runtime, whose flags differ from a JVM's.
     pub built_in: bool,
-    /// The `collector` label, or nothing.
+    /// The `collector` label. Empty if the instance has none.
     pub collector: String,
     /// The JDK's feature release, such as 17.
     pub release: Option<u32>,
-    /// How it ended, if it did so within the range.
+    /// How the instance ended, if it did so within the range.
     pub end_reason: Option<String>,
     pub seconds: Seconds,
     pub groups: Vec<Group>,
-    /// By name, and for a series with attributes by `name:value`.
+    /// Gauges and counters by name. A series with attributes is keyed as `name:value`.
     pub readings: BTreeMap<String, Trend>,
     /// Empty unless live objects were recorded.
     pub held: HeldByOrigin,
-    /// The time in which growth is judged.
+    /// The part of the range in which growth is judged, which leaves out the instance's warm-up.
     pub judged: Range<i64>,
     /// Empty until the instance has turned out to be a service's worst.
     pub details: Details,
 }
 
 impl Facts {
-    /// `Cut::Totals` is enough to judge an instance, and `Cut::Whole` also says which code is to blame.
+    /// Reads an instance's facts. `Cut::Totals` is enough to tell whether a rule applies, and
+    /// `Cut::Whole` also gives the code to blame.
     pub(super) async fn read(
         scan: &mut Scan<'_>,
         (instance, coverage): (&Instance, &Coverage),
@@ -90,7 +93,8 @@ impl Facts {
                 .attributes
                 .values()
                 .fold(track.key.name, |name, value| format!("{name}:{value}"));
-            // A limit is stated only now and then, so its last reading can be from before the range.
+            // A series with no reading in the range keeps its last value from before it. Limits
+            // such as the heap's are sent only now and then, and would otherwise be missing.
             Some((name, trend.or(track.before.map(|point| Trend::at(point.value)))?))
         });
         self.readings = named.collect();
@@ -127,7 +131,8 @@ impl Facts {
     }
 }
 
-/// Users can give a JVM any labels, but cannot choose its id.
+/// Whether an instance is the built-in runtime. Labels alone would not tell, because users can give
+/// a JVM any labels. They cannot choose its id.
 fn is_built_in(row: &InstanceRow) -> bool {
     ["scenario", "sampler"].iter().all(|label| row.labels.0.contains_key(*label))
         && !["jvm-", "recording-"].iter().any(|start| row.name.starts_with(start))

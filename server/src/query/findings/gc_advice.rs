@@ -10,7 +10,8 @@ use super::groups::Group;
 use super::wording::{flag_size, place};
 use super::{Observation, process_rules};
 
-/// A heap that collections leave fuller than this is too small for what it holds.
+/// If collections leave more than this share of the heap in use, the heap is too small for what it
+/// holds.
 const CRAMPED: f64 = 0.6;
 
 /// The size of a comfortable heap, as a multiple of what it holds.
@@ -21,7 +22,8 @@ pub(super) struct Advice {
     pub origin: Option<String>,
 }
 
-/// What is wrong with some pauses.
+/// What is wrong with some pauses: that one was too long, or that together they took too large a
+/// share of the time.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Complaint {
     Length,
@@ -34,7 +36,8 @@ impl<Text: Into<String>> From<Text> for Advice {
     }
 }
 
-/// `pauses` are the longest, or those that took the most time.
+/// Advice on GC pauses. `pauses` is the group that has the longest pause, or that took the most
+/// time.
 pub(super) fn for_pauses(facts: &Facts, pauses: &Group, complaint: Complaint) -> Advice {
     if facts.built_in {
         return match complaint {
@@ -84,7 +87,8 @@ fn cramped_heap(facts: &Facts) -> Option<Advice> {
     let (live, max) = (facts.readings.get("heap_live_bytes")?, facts.last("heap_max_bytes")?);
     let is_exhausted = facts.events([Exhaustion]).only(|event| event.name == "heap").count() > 0;
     let held = if is_exhausted { live.max } else { live.floor() };
-    // Until an old collection has run, what young ones leave can be mostly garbage.
+    // The live size is known only once a collection has covered the old generation. What young
+    // collections leave behind can be mostly garbage.
     let is_known =
         facts.events([Cycle]).only(|cycle| cycle.extent() != Some(Extent::Young)).count() > 0;
     (is_exhausted || is_known && held > CRAMPED * max).then(|| {
@@ -179,7 +183,7 @@ fn larger_heap(facts: &Facts) -> String {
     facts.last("heap_max_bytes").map_or("a larger -Xmx".into(), flags)
 }
 
-/// Adds the code that allocates the most to a remedy.
+/// Adds a second choice to a remedy: to allocate less at the origin that allocates the most.
 fn allocate_less(facts: &Facts, remedy: &str) -> Advice {
     let Some((bytes, top)) = facts.details.top(|_| true) else { return remedy.into() };
     let share = Percent(bytes / facts.details.bytes());

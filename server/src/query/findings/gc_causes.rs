@@ -18,16 +18,18 @@ pub(super) const METADATA: &str = "Metadata GC Threshold";
 
 const MIB: f64 = (1 << 20) as f64;
 
-/// G1 needs about so many regions to have any room to work in.
+/// G1 needs a heap of about this many regions to work well, so larger regions can call for a larger
+/// heap.
 const FEWEST_REGIONS: f64 = 32.0;
 
-/// A survivor space is about this part of the young generation.
+/// The young generation is about this many times the size of one survivor space.
 const SURVIVOR_PARTS: f64 = 10.0;
 
 pub(super) fn explicit_gc(facts: &Facts) -> Option<Observation> {
     let (all, is_explicit) = (facts.events([Pause]), |event: &Group| event.cause == EXPLICIT);
     let (pauses, cycles) = (all.only(is_explicit), facts.events([Cycle]).only(is_explicit));
-    // One call can bring about a young cycle and an old one.
+    // One call can start both a young cycle and an old one. Counting the cycles of a single name
+    // avoids counting such a call twice.
     let calls = cycles.heaviest_by(|cycle| Some(&cycle.name))?.1.durations();
     let (share, max_ns) = (facts.share(&pauses).unwrap_or(0.0), pauses.durations().max_ns as f64);
     let severity = Severity::of(max_ns, [50e6, 200e6, 1e9]).max(
@@ -135,7 +137,8 @@ pub(super) fn humongous_allocations(facts: &Facts) -> Option<Observation> {
     })
 }
 
-/// The flags that make objects of up to this size ordinary ones.
+/// Advice on the flags that make G1's regions large enough for objects of this size not to be
+/// humongous.
 fn larger_regions(facts: &Facts, object_bytes: f64) -> String {
     let region = ((2.0 * object_bytes) as u64).next_power_of_two() as f64;
     let largest = if facts.release >= Some(18) { 512.0 } else { 32.0 } * MIB;
@@ -152,8 +155,9 @@ fn larger_regions(facts: &Facts, object_bytes: f64) -> String {
 }
 
 pub(super) fn premature_promotion(facts: &Facts) -> Option<Observation> {
-    // Serial and CMS do not report their old generation. Once the survivor space is full, what a
-    // young collection leaves rises by just what it promoted.
+    // Serial and CMS do not report the size of their old generation, so the heap after each
+    // collection stands in for it. Once the survivor space is full, that rises by just what each
+    // young collection promotes.
     let old = match &*facts.collector {
         "G1" | "Parallel" => facts.readings.get("heap_old_bytes")?,
         "Serial" | "CMS" => facts.readings.get("heap_live_bytes")?,
@@ -166,13 +170,17 @@ pub(super) fn premature_promotion(facts: &Facts) -> Option<Observation> {
             && ![EXPLICIT, HUMONGOUS, METADATA].contains(&&*cycle.cause)
     });
     let (promoted, kept) = (old.increase, old.last - old.first);
-    // A mixed collection frees old objects too, which hides what it promoted.
+    // A mixed collection also frees old objects, so the old generation's size does not show what it
+    // promoted. The bytes freed are scaled down to the collections that were not mixed, to compare
+    // like with like.
     let mixed = facts.events([Pause]).only(|pause| pause.name.contains("Mixed")).count();
     let unmixed_share = 1.0 - mixed as f64 / (young.count + 1).max(mixed + 1) as f64;
     let share = promoted / (promoted + unmixed_share * young.released_bytes? as f64);
     let live = facts.readings.get("heap_live_bytes")?.floor();
     let is_promotion = young.count >= 10 && for_room.count() >= 2 && kept < promoted / 2.0;
-    // With a full or a leaking heap everything is promoted, and humongous objects are born old.
+    // Other causes also fill the old generation, and a larger young one would not help them. A full
+    // or leaking heap promotes everything, and humongous objects are allocated straight into the
+    // old generation.
     let is_exhausted = facts.events([Exhaustion]).count() > 0;
     let is_leak = facts.held.leaks().next().is_some() || memory_rules::heap_growth(facts).is_some();
     if !is_promotion || is_exhausted || is_leak || humongous_allocations(facts).is_some() {
@@ -186,14 +194,17 @@ pub(super) fn premature_promotion(facts: &Facts) -> Option<Observation> {
         young.released_bytes? as f64 / young.count as f64 + promoted / young.count as f64;
     let size = size.unwrap_or(per_collection);
     let size = limit.filter(|limit| size > 0.6 * limit).unwrap_or(size);
-    // Where much of what is allocated survives, more is in flight than one collection can show.
+    // `in_flight` estimates the bytes that are alive at a young collection. If much is promoted,
+    // objects outlive several collections and one collection's survivors understate it, so a
+    // multiple of the young generation is assumed.
     let in_flight = if share > 0.2 {
         4.0 * size
     } else {
         promoted / young.count as f64 + size / SURVIVOR_PARTS
     };
     let wanted = (SURVIVOR_PARTS * in_flight.min(live)).max(2.0 * size);
-    // A rotated GC log has no header to state the limit.
+    // A rotated GC log has no header to state the heap's limit, so the committed size stands in for
+    // it.
     let max = facts.last("heap_max_bytes").or(facts.last("heap_committed_bytes"))?;
     let heap = flag_size(1.25 * wanted + (max - size).max(1.25 * live));
     let (per_second, between_ns) = (promoted / facts.seconds.of(Cycle), 1e9 / young.per_second?);

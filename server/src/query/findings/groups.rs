@@ -19,18 +19,19 @@ use crate::store::{Cut, DROPPED, Granularity, Id, Kinds, Level, Names};
 /// Past so many groups, further events are told apart only by their kind.
 const MOST_GROUPS: usize = 10_000;
 
-/// Events that are alike. A name that they lack, or that was not read, is empty.
+/// The sums of events that have the same kind, name, cause and blamed code. A name that the events
+/// lack, or that the cut does not keep, is empty.
 pub(super) struct Group {
     pub kind: TimedKind,
     pub name: String,
     pub cause: String,
-    /// Only that of an event with a stack, and never of a wait.
+    /// Set only for deadlocks and cycles that have a stack. Waits are not told apart by thread.
     pub thread: String,
     pub blame: Option<Arc<Blame>>,
     pub sums: DurationSums,
-    /// The time of the first, or of the roll-up that holds it.
+    /// When the first event ran. If only a sum of it is left, the time that the sum covers.
     pub first: Range<i64>,
-    /// When the last began, or the roll-up that holds it.
+    /// When the last event began. If only a sum of it is left, the start of that sum.
     pub last_ns: i64,
 }
 
@@ -54,7 +55,8 @@ impl Group {
     }
 }
 
-/// With `Cut::Totals`, groups have no blame, and waits no names.
+/// Reads an instance's events into groups. With `Cut::Totals`, no group has code to blame, and
+/// waits have no names.
 pub(super) async fn read(
     scan: &mut Scan<'_>,
     instance: &Instance,
@@ -130,7 +132,8 @@ impl<'a> PickedGroups<'a> {
         self.groups.iter().copied().max_by_key(|group| group.sums.max_ns)
     }
 
-    /// The groups of the key that took the most time, or of equal times has the most events.
+    /// Splits the groups by `key`, and returns the part that took the most time, with its key. Of
+    /// parts with equal times, the one with the most events wins.
     pub(super) fn heaviest_by<Key: Ord>(
         &self,
         key: impl Fn(&'a Group) -> Option<Key>,
@@ -142,7 +145,8 @@ impl<'a> PickedGroups<'a> {
         parts.into_iter().max_by_key(|(_, part)| (part.sum_ns().to_bits(), part.count()))
     }
 
-    /// The groups of the origin that is most to blame, and the heaviest of them.
+    /// Finds the origin whose events took the most time. Returns its groups, the heaviest of them,
+    /// and that group's blame.
     pub(super) fn culprit(&self) -> Option<(Self, &'a Group, &'a Blame)> {
         let blame = |group: &'a Group| group.blame.as_deref();
         let (_, origin) = self.heaviest_by(|group| Some(blame(group)?.key.as_str()))?;

@@ -16,15 +16,15 @@ use crate::query::time::round_down;
 use crate::query::{GroupBy, Result};
 use crate::store::{Cut, Granularity, Level, Names};
 
-/// Beside those that leak, so many of the heaviest origins are kept.
+/// Besides every origin that leaks, this many of the heaviest origins are kept.
 const HEAVIEST: usize = 20;
 
-/// How many more origins the advice names.
+/// How many leaking origins the advice names after the worst one.
 const ALSO_NAMED: usize = 4;
 
 const HOUR_SECONDS: f64 = 3600.0;
 
-/// What one origin's objects came to at the latest view.
+/// What one origin's objects held at the latest view of the heap.
 pub(super) struct Held {
     pub blame: Arc<Blame>,
     pub class: String,
@@ -35,7 +35,7 @@ pub(super) struct Held {
 
 #[derive(Default)]
 pub(super) struct HeldByOrigin {
-    /// Those that leak first, the fastest at the head, and then the heaviest.
+    /// The origins that leak come first, fastest first. The others follow, heaviest first.
     pub origins: Vec<Held>,
     pub bytes: f64,
     pub views: usize,
@@ -81,7 +81,8 @@ impl HeldByOrigin {
         self.origins.iter().filter_map(|held| Some((held, held.leak?)))
     }
 
-    /// Of the origins whose objects outlive `young_ns` and yet die, the one that loses the most a second.
+    /// The origin that is most to blame for premature promotion. Of those whose objects live longer
+    /// than `young_ns` but do not leak, it is the one with the most bytes dying each second.
     pub(super) fn dying_old(&self, young_ns: f64) -> Option<&Held> {
         let turnover = |held: &&Held| held.bytes.sum / held.oldest_ns as f64;
         let dying = self.origins.iter().filter(|held| held.leak.is_none());
@@ -146,7 +147,8 @@ pub(super) fn heap_leak(facts: &Facts) -> Option<Observation> {
     })
 }
 
-/// What is known of the code that fills the heap, as a sentence, and its line if that is measured.
+/// A sentence on the code that fills the heap. Also returns that code's line, but only if a leak
+/// was measured there.
 pub(super) fn what_fills_the_heap(facts: &Facts) -> (String, Option<String>) {
     let named = |held: &Held| Some(held.blame.line.to_string());
     if let Some((held, _)) = facts.held.leaks().next() {

@@ -9,7 +9,7 @@ use super::wording::place;
 use super::{Code, NEVER, Observation, Severity};
 use crate::query::blame::Blame;
 
-/// What a reserved acquisition saves: about one atomic instruction.
+/// The time that a reserved lock saves at each acquisition: about one atomic instruction.
 const SAVED_NS: f64 = 10.0;
 
 /// How many of the threads in deadlocks the advice lists.
@@ -69,13 +69,16 @@ pub(super) fn lock_contention(facts: &Facts) -> Option<Observation> {
     Some(observation)
 }
 
-/// Recording has locks of its own, which only its own threads wait for.
+/// Whether a wait is for one of the Flight Recorder's own locks. Only the recorder's threads wait
+/// for those, so they are not the application's contention.
 fn is_the_recorders(wait: &Group) -> bool {
     let site = wait.blame.as_ref().map_or("", |blame| blame.site.as_str());
     [&*wait.name, site].iter().any(|name| name.starts_with("jdk.jfr."))
 }
 
-/// Threads that need the same class wait while one loads it. That matters only if it goes on.
+/// Whether these are waits for class loading that stopped in the first half of the time judged.
+/// Threads that need the same class wait while one of them loads it, which is normal as a JVM
+/// starts.
 fn is_start_up(wait: &Group, facts: &Facts) -> bool {
     let site = wait.blame.as_ref().map_or("", |blame| blame.site.as_str());
     // HotSpot's lock for initialising a class is an array of int.
@@ -135,7 +138,8 @@ pub(super) fn pinned_threads(facts: &Facts) -> Option<Observation> {
     Some(observation)
 }
 
-/// What the rules about waits have in common. Its size is their share of the time.
+/// The observation that the rules about waits all start from. Its size is the time spent waiting,
+/// as a share of the time recorded.
 fn waiting(
     facts: &Facts,
     waits: &PickedGroups,
@@ -184,7 +188,8 @@ pub(super) fn deadlock(facts: &Facts) -> Option<Observation> {
 pub(super) fn reservation_churn(facts: &Facts) -> Option<Observation> {
     let events = facts.events([Cancellation]);
     let cancellations = events.durations();
-    // A runtime that learns cancels a few of each class before it stops reserving them.
+    // An adaptive runtime cancels a few reservations of each class before it learns to stop
+    // reserving that class, so a small count is no problem.
     let per_second = cancellations.per_second.filter(|_| cancellations.count >= 100)?;
     let count = cancellations.count as f64;
     let reserved = facts.increase("lock_acquisitions:reserved");

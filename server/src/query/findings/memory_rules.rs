@@ -15,14 +15,16 @@ use crate::query::blame::Blame;
 /// Less native memory than this is not worth anyone's time.
 const NOTABLE_BYTES: f64 = (64 << 20) as f64;
 
-/// A heap that collections leave this full can hardly grow any further.
+/// Once collections leave this share of the heap in use, the live size has hardly any room left to
+/// grow.
 const BRIM: f64 = 0.9;
 
 pub(super) fn heap_growth(facts: &Facts) -> Option<Observation> {
     let limit = facts.last("heap_max_bytes").or(facts.last("heap_committed_bytes"))?;
     let growth = facts.readings.get("heap_live_bytes")?.growth(&facts.judged, BRIM * limit)?;
     let full = (growth.to - growth.from >= limit * 0.05).then_some(growth.to / limit)?;
-    // Young collections leave the old generation's garbage, which piles up just as a leak does.
+    // Young collections leave the old generation's garbage, which piles up just as a leak does. So
+    // growth counts only if an old collection ran lately, or if the heap is nearly full.
     let (cycles, middle_ns) =
         (facts.events([Cycle]), facts.judged.start.midpoint(facts.judged.end));
     let young = cycles.only(|cycle| cycle.extent() == Some(Extent::Young));
@@ -114,11 +116,13 @@ pub(super) fn heap_exhausted(facts: &Facts) -> Option<Observation> {
 
 pub(super) fn native_retention(facts: &Facts) -> Option<Observation> {
     let trimming = facts.events([Trim]).count() > 0;
-    // Without trims it is the peak that sizes the container, even if it was freed on the way out.
+    // If nothing trims, the peak is judged, because the container must be large enough for it even
+    // if the memory was freed at exit. If trims run, the latest value is judged.
     let level =
         |name| facts.readings.get(name).map(|trend| if trimming { trend.last } else { trend.max });
     let (retained, rss) = (level("native_retained_bytes")?, level("rss_bytes")?);
-    // glibc still counts what a trim has released, so no more is believed than RSS has room for.
+    // glibc's count of retained memory still includes pages that a trim has returned. So the count
+    // is capped at what is left of RSS after the heap and the memory in use.
     let heap = facts.last(if trimming { "heap_committed_bytes" } else { "heap_used_bytes" });
     let room = rss - heap.unwrap_or(0.0) - facts.last("native_outstanding_bytes").unwrap_or(0.0);
     let trimmable = Some(retained.min(room)).filter(|bytes| *bytes >= NOTABLE_BYTES)?;
@@ -157,11 +161,13 @@ struct Area {
     gauge: &'static str,
     name: &'static str,
     advice: &'static str,
-    /// Whether an allocation on the heap is a sign of code that takes from this area.
+    /// Whether an allocator on the Java heap suggests that its code also takes memory from this
+    /// area.
     is_user: fn(&Allocator) -> bool,
 }
 
-/// Each area's figure includes those before it, apart from metaspace.
+/// The areas, narrowest first. Direct buffers are part of the memory from malloc, so one leak can
+/// show in several areas.
 const AREAS: [Area; 4] = [
     Area {
         gauge: "direct_buffer_bytes",
@@ -188,7 +194,9 @@ const AREAS: [Area; 4] = [
                  that is never closed, and JNI libraries for compression, TLS or storage. \
                  async-profiler's `nativemem` mode names the caller.",
         is_user: |allocator| {
-            // Loading classes from a jar inflates too, and is seldom to blame.
+            // Loading classes from a jar uses an Inflater too, and is seldom to blame. So an
+            // allocator counts only if its origin calls `java.util.zip` itself, or if it
+            // compresses.
             let Blame { through, site, .. } = &*allocator.blame;
             let is_zip = |name: &Name| name.as_str().starts_with("java.util.zip.");
             let compresses = ["Deflater", "GZIP"].iter().any(|part| site.as_str().contains(part));
@@ -209,11 +217,13 @@ pub(super) fn native_growth(facts: &Facts) -> Option<Observation> {
     let growth = |area: &Area| facts.readings.get(area.gauge)?.growth(&facts.judged, NEVER);
     let grown: Vec<_> = AREAS.iter().filter_map(|area| Some((area, growth(area)?))).collect();
     let most = grown.iter().map(|(_, growth)| rise(growth)).fold(0.0, f64::max);
-    // The narrowest area that explains most of the growth says the most.
+    // Name the first area that accounts for at least half of the largest growth. Narrower areas
+    // come first, and have the more specific advice.
     let (area, growth) = grown
         .into_iter()
         .find(|(_, growth)| most >= NOTABLE_BYTES && rise(growth) >= most / 2.0)?;
-    // Few files have RSS. The heap and this area are the least that it can come to.
+    // Few recordings hold RSS. Without it, the committed heap plus this area serves as a lower
+    // bound.
     let least = || Some(facts.last("heap_committed_bytes").unwrap_or(0.0) + growth.to);
     let share = rise(&growth) / facts.last("rss_bytes").or_else(least)?;
     let suspect = facts.details.top(area.is_user).map(|(_, allocator)| &allocator.blame);
@@ -231,7 +241,9 @@ pub(super) fn native_growth(facts: &Facts) -> Option<Observation> {
 }
 
 pub(super) fn memory_limit(facts: &Facts) -> Option<Observation> {
-    // The container's own figure includes file pages that the kernel can drop, so it comes last.
+    // The first of these gauges that exists is used. `container_memory_bytes` comes last, because
+    // it includes file pages that the kernel can drop, and would overstate how full the container
+    // is.
     let used = ["container_working_set_bytes", "rss_bytes", "container_memory_bytes"];
     let peak = used.into_iter().find_map(|name| facts.readings.get(name)).map(|trend| trend.max);
     let limit = facts.last("container_memory_limit_bytes").filter(|limit| *limit > 0.0);

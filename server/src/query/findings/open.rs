@@ -1,5 +1,5 @@
-//! The findings that are open now, for `/metrics`. They are worked out beside the scrapes, since a
-//! large fleet's take longer than a scrape may.
+//! The findings that are open now, for `/metrics`. A background task works them out, because for a
+//! large fleet that takes longer than Prometheus allows a scrape.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,14 +10,16 @@ use super::Finding;
 use crate::query::{Filter, Result, Time, apart, instances};
 use crate::store::Store;
 
-/// Findings are open while they hold over this much of the latest data.
+/// A finding is open if it applies to the data from this long ago until now.
 const RECENT_NS: i64 = 300_000_000_000;
 
-/// While a round takes less than this, a scrape waits for a fresh one, for up to [`LONGEST_WAIT`].
+/// If the last round took less than this, a scrape waits for a fresh round, for up to
+/// [`LONGEST_WAIT`]. Otherwise it is served the last round at once.
 const QUICK: Duration = Duration::from_millis(200);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
-/// After a slower round comes a rest so many times as long, which bounds their share of a core.
+/// After a round that was slower than [`QUICK`], the task rests for this many times as long. Rounds
+/// then take at most a fifth of a core.
 const REST_FACTOR: u32 = 4;
 
 #[derive(Default)]
@@ -26,7 +28,7 @@ pub(crate) struct OpenFindings {
     wanted: Notify,
 }
 
-/// One look at every service.
+/// The result of working out every service's findings once.
 pub(crate) struct Round {
     pub began: Instant,
     took: Duration,
@@ -62,7 +64,8 @@ impl OpenFindings {
     }
 }
 
-/// Each service is looked at by itself, so that one unreadable block hides no other's findings.
+/// Works out the findings of every service, and says whether all could be read. Each service has a
+/// query of its own, so one unreadable block does not hide the findings of the others.
 async fn look(store: &Store) -> (Vec<Finding>, bool) {
     let recent = Filter { from: Some(Time(Time::now().0 - RECENT_NS)), ..Filter::default() };
     let Some(all) = logged(instances::services(store, &recent, usize::MAX).await, "") else {

@@ -1,7 +1,7 @@
 //! Gathers the findings of one service, an instance at a time.
 //!
-//! Each instance is judged from its totals. Only the worst for each rule is then read in full, and
-//! judged again, to say which code is to blame.
+//! Each instance is first judged from its totals, which are cheap to read. Only the worst instance
+//! for each rule is then read in full and judged again, to say which code is to blame.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -17,13 +17,14 @@ use crate::query::scan::{Instance, Scan};
 use crate::query::{Filter, GroupBy, Measure, Result, Subject};
 use crate::store::{Cut, Granularity, Id, Level, Names};
 
-/// An instance's origins are estimated from thinned blocks once it has so many samples over so long.
-/// Those hold at least 500 records, which tell an origin's share to within about four points.
+/// An instance's origins are estimated from the thinned cut if it has at least this many samples
+/// over at least this much time. Its thinned blocks then hold 500 records or more, which give an
+/// origin's share to within about four percentage points.
 const THINNED_FROM_SAMPLES: u64 = 100_000;
 const THINNED_FROM_NS: i64 = 120_000_000_000;
 
-/// A full reading can clear an instance, as when its waits turn out to be the recorder's own. So
-/// many are kept for each rule, to take its place.
+/// How many of the worst instances are kept for each rule. Reading one in full can clear it, as
+/// when its waits turn out to be the recorder's own, and the next then takes its place.
 const CANDIDATES: usize = 3;
 
 pub(super) struct ServiceFindings {
@@ -41,7 +42,7 @@ struct Candidate {
     observation: Observation,
     rule: Rule,
     instance: Instance,
-    /// The blocks that its allocations are read from.
+    /// The cut that this instance's allocations are read from.
     cut: Cut,
 }
 
@@ -58,7 +59,7 @@ impl ServiceFindings {
         }
     }
 
-    /// Judges an instance, and gives what its spans say.
+    /// Judges an instance, and returns its own coverage.
     pub(super) async fn add(
         &mut self,
         scan: &mut Scan<'_>,
@@ -122,7 +123,8 @@ impl ServiceFindings {
     }
 }
 
-/// The instances that have been read in full. One is often the worst by several rules.
+/// Caches the facts of the instances that have been read in full, since one instance is often the
+/// worst by several rules.
 struct FullFacts {
     facts: HashMap<Id, Facts>,
     names: Names,

@@ -10,20 +10,23 @@ use crate::query::grouping::UNKNOWN;
 use crate::query::summary::{OTHER, WarningCode};
 use crate::query::{Measure, Summary};
 
-/// An origin is hot when even its lower bound is this share of the total.
+/// An origin is hot if even the low end of its interval is over this share of the total.
 const HOT_SHARE: f64 = 0.3;
 
-/// The same, where the sampler may have moved weight between origins.
+/// The share that is needed instead if the sampler is in doubt, and may have moved weight between
+/// origins.
 const HOT_SHARE_IN_DOUBT: f64 = 0.6;
 
-/// A sampler that is in step with a loop can give any one site most of the weight, but hardly several
-/// sites that all have one origin. So in doubt, no site may hold more than this of it.
+/// If the sampler is in doubt, no single site may hold more than this share of a hot origin. A
+/// sampler that is in step with a loop can give any one site most of the weight, but is unlikely to
+/// do so for several sites of the same origin.
 const ONE_SITE_IN_DOUBT: f64 = 0.75;
 
-/// The rates of objects, and of bytes, from which a hotspot is worth a word.
+/// The lowest rates a second, of objects and of bytes, at which a hotspot is reported.
 const NOTABLE_RATES: [f64; 2] = [1e4, (1 << 20) as f64];
 
-/// `origins` may be estimated from thinned blocks, and `all` is not.
+/// Finds the hottest origin. `origins` may be estimated from thinned blocks, so it gives only the
+/// shares. The rate comes from `all`, which is not thinned.
 pub(super) fn allocation_hotspot(
     origins: &Summary<AllocationRow>,
     all: &Allocated,
@@ -44,7 +47,8 @@ fn hotspot(
 ) -> Option<Observation> {
     let doubts = [WarningCode::Aliasing, WarningCode::BiasedSampler];
     let is_in_doubt = row.allocated.warnings.iter().any(|code| doubts.contains(code));
-    // Such a sampler still gets the total of the bytes right, but not that of the objects.
+    // A sampler in doubt still gets the total bytes right, so a large share of them means
+    // something. It does not get the total of objects right, so objects are not judged.
     let needed = match (is_in_doubt, measure) {
         (false, _) => HOT_SHARE,
         (true, Measure::Bytes) => HOT_SHARE_IN_DOUBT,
@@ -97,8 +101,9 @@ fn hotspot(
 }
 
 pub(super) fn untrusted_data(all: &Summary<AllocationRow>) -> Option<Observation> {
-    // Doubts about the estimates of a service that hardly allocates belong beside those numbers alone.
-    // So do those about a GC log's, which has no samples to doubt.
+    // Minor doubts about the estimates are no finding if the service hardly allocates. They still
+    // show as warnings beside its figures. The same goes for a GC log, which has no samples to
+    // doubt.
     let Allocated { bytes, samples, .. } = all.total.allocated;
     let is_quiet = bytes.per_second < Some(NOTABLE_RATES[Measure::Bytes as usize]) || samples == 0;
     let warnings = &all.warnings;

@@ -1,4 +1,5 @@
-//! Each instance rule just below and at its thresholds. The store's suite covers the service rules.
+//! Tests each instance rule just below and at its thresholds. The store's suite covers the service
+//! rules.
 
 use heapgauge_model::TimedKind::{
     Cancellation, Cycle, Monitor, Pause, Pinned, Pool, Safepoint, Stall,
@@ -16,7 +17,8 @@ use crate::store::{Point, StoredEvent, StoredReading};
 const SECOND: i64 = 1_000_000_000;
 const MIB: f64 = 1_048_576.0;
 
-/// What is found in 100 seconds of an instance.
+/// The observations that the rules make of an instance that was watched for 100 seconds, and whose
+/// facts `change` fills in.
 fn observed(change: impl FnOnce(&mut Facts)) -> Vec<Observation> {
     let (judged, mut time) = (after_warm_up(0, 0..100 * SECOND), Observed::default());
     time.add(&Span { end_ns: 100 * SECOND, ..Span::default() });
@@ -62,7 +64,7 @@ fn events(facts: &mut Facts, kind: TimedKind, words: &str, count: u64, each_ms: 
     }
 }
 
-/// A reading each second.
+/// Adds a series with one reading each second.
 fn read(facts: &mut Facts, name: &str, value_at: impl Fn(f64) -> f64) {
     let mut trend = Trend { last: 0.0, ..Trend::at(value_at(0.0)) };
     for second in 0..100 {

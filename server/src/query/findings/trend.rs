@@ -1,4 +1,4 @@
-//! What one instance's readings of a gauge or counter did.
+//! Sums up how one instance's gauge or counter moved over the range.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use crate::store::StoredReading;
 
 const SECOND: i64 = 1_000_000_000;
 
-/// A shorter time after warm-up says nothing about growth.
+/// If less time than this is left after warm-up, growth is not judged.
 const SHORTEST_NS: i64 = 10 * SECOND;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -16,8 +16,8 @@ pub(super) struct Trend {
     pub max: f64,
     /// Its rises over the range, added up.
     pub increase: f64,
-    /// The lowest reading in each quarter of the time after warm-up. A floor ignores the sawtooth
-    /// of collections and of short spikes.
+    /// The lowest reading in each quarter of the time after warm-up. Comparing these floors ignores
+    /// the sawtooth of collections, and short spikes.
     pub floors: [Option<f64>; 4],
 }
 
@@ -37,17 +37,17 @@ pub(super) fn after_warm_up(started_ns: i64, seen: Range<i64>) -> Range<i64> {
 }
 
 impl Trend {
-    /// One that begins at this level.
+    /// A trend that begins at this value.
     pub(super) fn at(value: f64) -> Self {
         Self { first: value, last: value, max: value, ..Self::default() }
     }
 
-    /// Its lowest level lately: in the second half of the time after warm-up.
+    /// The lowest value lately: in the second half of the time after warm-up.
     pub(super) fn floor(&self) -> f64 {
         self.floors[2..].iter().flatten().copied().fold(self.last, f64::min)
     }
 
-    /// Readings come earliest first.
+    /// Adds a reading. Readings must be added earliest first.
     pub(super) fn add(&mut self, reading: &StoredReading, judged: &Range<i64>) {
         let (time_ns, value) = (reading.first.time_ns, reading.least);
         self.last = reading.last.value;
@@ -60,13 +60,15 @@ impl Trend {
         }
     }
 
-    /// A level that has come to `ceiling` has no room left to rise, so it need not do so to the end.
+    /// The growth of the floor, if it rose steadily. A floor that has reached `ceiling` has no room
+    /// left to rise, so it counts as growth even if it levelled off.
     pub(super) fn growth(&self, judged: &Range<i64>, ceiling: f64) -> Option<Growth> {
         let floors: Vec<_> =
             (0..).zip(self.floors).filter_map(|(quarter, floor)| Some((quarter, floor?))).collect();
         let (&(first, from), &(last, to)) = (floors.first()?, floors.last()?);
         let seconds = (judged.end - judged.start) as f64 / 1e9 * f64::from(last - first) / 4.0;
-        // Each quarter must add its part, or one step up would pass for steady growth.
+        // Every quarter must rise by over a tenth of the whole rise. Otherwise a single step up
+        // would pass for steady growth.
         let is_steady = floors.len() >= 3
             && floors.windows(2).all(|pair| pair[1].1 - pair[0].1 > (to - from) / 10.0);
         let growth = Growth { from, to, per_second: (to - from) / seconds };

@@ -15,7 +15,7 @@ pub(super) fn line_through(line: &str, through: Option<&str>) -> String {
     through.map_or(line.into(), |function| format!("{line}, through {}", last_names(function, 2)))
 }
 
-/// A size as a JVM's flags take it, rounded up to one that people would choose.
+/// A size in the form that a JVM's flags take, rounded up to a figure that a person would choose.
 pub(super) fn flag_size(bytes: f64) -> String {
     let mib = (bytes / MIB).round().max(1.0) as u64;
     let mib = mib.next_multiple_of((mib.next_power_of_two() / 8).max(1));

@@ -30,7 +30,8 @@ pub(crate) struct Tree {
     app: AppPackages,
     branches: Vec<Branch>,
     index: HashMap<(u32, u64), u32>,
-    /// The value of the stacks that were too light to be read.
+    /// The value of the stacks that were too light to be looked up. It is shown as `other` under
+    /// the root.
     unread: f64,
 }
 
@@ -38,7 +39,8 @@ struct Branch {
     name: Name,
     total: f64,
     own: f64,
-    /// Like `next_sibling`, this is 0 for none: the root is nobody's child.
+    /// An index into `branches`. Here and in `next_sibling`, 0 means none, since the root is
+    /// nobody's child.
     first_child: u32,
     next_sibling: u32,
 }
@@ -103,15 +105,17 @@ impl Tree {
         })
     }
 
-    /// The `limit` largest nodes, depth first and siblings by name, and how many were left out.
-    /// Those of one parent become one more node, so that every total still adds up.
+    /// Returns the `limit` largest nodes, depth first with siblings by name, and how many were left
+    /// out. The children that a node loses are merged into one child named `other`, so that every
+    /// total still adds up.
     pub(crate) fn into_nodes(self, limit: usize) -> (Vec<Node>, usize) {
         if self.total() == 0.0 {
             return (Vec::new(), 0);
         }
         let kept = self.largest(limit);
         let mut nodes = Vec::new();
-        // A branch to visit, or the value of the children that one left out.
+        // Each entry is a depth with either a branch to visit (`Ok`), or the value of an `other`
+        // node to write (`Err`).
         let mut pending = vec![(Ok(0), 0)];
         while let Some((next, depth)) = pending.pop() {
             let at = match next {
@@ -137,7 +141,8 @@ impl Tree {
         (nodes, self.branches.len().saturating_sub(limit))
     }
 
-    /// Grows from the root, so that a kept node's parent is always kept.
+    /// Marks the `limit` largest branches. The set grows outwards from the root, so the parent of a
+    /// marked branch is always marked too.
     fn largest(&self, limit: usize) -> Vec<bool> {
         let mut kept = vec![false; self.branches.len()];
         // The bits of positive floats sort as their values do.

@@ -1,7 +1,8 @@
-//! A level over time, added up over instances.
+//! Held memory over time, added up over instances.
 //!
-//! Instances take their views at different moments, so each view stands until its instance's next.
-//! Otherwise the total would rise and fall with how many happened to take one in a step.
+//! Instances take their views of the heap at different moments, so each view stands until the same
+//! instance's next one. Otherwise the total would rise and fall with how many instances happened to
+//! take a view in a step.
 
 use std::collections::BTreeMap;
 
@@ -24,12 +25,13 @@ pub(super) struct Lifetimes(BTreeMap<Id, Vec<Lifetime>>);
 struct Lifetime {
     first_ns: i64,
     last_ns: i64,
-    /// What it held, if it ended within a step. That counts unless another took its place in the step.
+    /// What the instance held at its end, if that fell within a step. It is added to that step,
+    /// unless another instance replaced this one there.
     last_value: Option<f64>,
 }
 
 impl Lifetimes {
-    /// Adds an instance's level to each step whose end it lived to see.
+    /// Adds what an instance held to each step whose end it lived to see.
     pub(super) async fn add(
         &mut self,
         scan: &mut Scan<'_>,
@@ -39,7 +41,8 @@ impl Lifetimes {
         points: &mut Points,
     ) -> Result<()> {
         scan.step_ns = SLICE_NS;
-        // A view in which nothing matches says 0, and ends the one before it.
+        // Every view starts at 0. If nothing in a view matches the filter, the series must drop to
+        // 0 there, and not keep the value of the view before.
         let times_ns =
             ProfileReader::view_times(scan, instance, kind, scan.granularity.level, scan.step_ns)
                 .await?;
@@ -70,7 +73,8 @@ impl Lifetimes {
         Ok(())
     }
 
-    /// Adds the last level of each instance that no other replaced, as a flame graph does.
+    /// Adds what each instance held at its end, unless another instance replaced it. Flame graphs
+    /// use the same rule, so the two agree.
     pub(super) fn finish(self, steps: Steps, points: &mut Points) {
         for mut lives in self.0.into_values() {
             lives.sort_by_key(|life| life.first_ns);

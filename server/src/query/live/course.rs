@@ -1,7 +1,8 @@
 //! Judges how a row's bytes went from view to view, and whether that is a leak.
 //!
-//! Two views share the samples of every object that stayed, so their errors mostly cancel. Adding
-//! their variances as if they did not errs on the side of a wider interval.
+//! Two views share the samples of every object that stayed alive, so their errors mostly cancel.
+//! Their variances are still added as if they were independent, which errs on the side of a wider
+//! interval.
 
 use std::collections::BTreeMap;
 
@@ -14,13 +15,14 @@ use crate::query::grouping::Merge;
 
 const FEWEST_VIEWS: usize = 3;
 
-/// A shorter rise is as likely to be one burst of work.
+/// A rise over less time than this is as likely to be one burst of work as a leak.
 const SHORTEST_SECONDS: f64 = 15.0;
 
-/// How many standard errors a leak's whole rise comes to. Many rows are judged at once.
+/// A leak's whole rise must exceed this many standard errors. The bar is high because many rows are
+/// judged at once, and some would pass a lower one by chance.
 const SURE: f64 = 3.0;
 
-/// The same for a 95% interval.
+/// The standard errors on each side of a 95% interval.
 const LIKELY: f64 = 1.96;
 
 /// How old the bytes are. Ages are known to within a factor of two, and these are upper bounds.
@@ -41,13 +43,13 @@ pub struct Change {
     pub leaking: u64,
 }
 
-/// One row of one instance.
+/// How one row's bytes went from view to view, in one instance.
 pub(super) struct Course<'a> {
     times_ns: &'a [i64],
     holding: &'a Holding,
 }
 
-/// One row of any number of instances.
+/// The ages and the growth of one row, added up over any number of instances.
 #[derive(Default)]
 pub(super) struct Courses {
     ages: BTreeMap<AgeBucket, f64>,
@@ -74,13 +76,15 @@ impl<'a> Course<'a> {
     fn rise(&self, from: usize, to: usize) -> Rise {
         let [before, after]: [Estimate; 2] = [from, to].map(|view| self.holding.bytes[view]);
         let bytes = after.sum - before.sum;
-        // A view with no sample of the row could still have held as much as one stands for.
+        // A view with no sample of the row has no variance, yet could have missed as many bytes as
+        // one sample stands for. The variance allows for that.
         let unseen = before.next_weight.max(after.next_weight).powi(2);
         let variance = before.variance + after.variance + unseen;
         Rise { bytes, variance, per_second: bytes / self.seconds(from, to) }
     }
 
-    /// The view between the first and the last that is nearest to this share of the time.
+    /// The index of the view that is nearest to this share of the way through the time. The first
+    /// and last views are never chosen.
     fn view_near(&self, share: f64) -> usize {
         let last = self.times_ns.len() - 1;
         let distance =
@@ -98,11 +102,13 @@ impl<'a> Course<'a> {
             [(0, last), (0, middle), (middle, last), (late, last)].map(|(a, b)| self.rise(a, b));
         let keeps_rising =
             first_half.bytes > 0.0 && second_half.bytes > LIKELY * second_half.error();
-        // A cache that has filled adds nothing at the end.
+        // A cache rises like a leak until it is full. It is told apart by rising much more slowly
+        // in the second half, or in the last quarter.
         let due_at_end = whole.per_second * self.seconds(late, last);
         let has_levelled = second_half.per_second < whole.per_second / 3.0
             || end.bytes + LIKELY * end.error() < due_at_end / 2.0;
-        // What turns over, as a queue or a cache with a limit does, holds nothing from long ago.
+        // A leak still holds the objects from when the row first appeared. A queue, or a cache that
+        // evicts, holds only younger ones.
         let first = self.holding.bytes.iter().position(|bytes| bytes.sum > 0.0).unwrap_or(0);
         let keeps_the_old = (self.holding.oldest_ns())
             .is_none_or(|oldest_ns| oldest_ns as f64 / 1e9 >= self.seconds(first, last));
@@ -171,8 +177,9 @@ mod tests {
 
     const SECOND: i64 = 1_000_000_000;
 
-    /// In how many of 200 runs a row is called a leak. Ten objects are made each second, each is sampled
-    /// with a chance of 0.3, and `is_alive` says whether one made at some second still is at another.
+    /// In how many of 200 runs a row is called a leak. Ten objects are made each second, and each
+    /// is sampled with a chance of 0.3. `is_alive(made, now)` says whether an object made at one
+    /// second is still alive at another.
     fn called_a_leak(is_alive: fn(f64, f64) -> bool) -> usize {
         let times_ns = [20, 35, 50, 60, 80, 100].map(|second| second * SECOND);
         let run = |seed: &u64| {

@@ -15,7 +15,7 @@ use crate::query::time::round_up;
 use crate::query::{GroupBy, Result};
 use crate::store::{Granularity, Id, Level, StoredAllocation};
 
-/// The time is cut into about so many steps, and the latest view of each is read.
+/// The range is cut into about this many steps, and only the latest view in each is read.
 const STEPS: i64 = 16;
 
 #[derive(Default)]
@@ -87,7 +87,7 @@ impl Holding {
         }
     }
 
-    /// The call that holds the most at the latest view.
+    /// The line of code that holds the most bytes at the latest view.
     pub(in crate::query) fn main_line(&self) -> Option<&Arc<Blame>> {
         self.lines.iter().max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(blame, _)| blame)
     }
@@ -100,12 +100,12 @@ impl Holding {
         self.bytes.last().copied().unwrap_or_default()
     }
 
-    /// An age that none of its objects has passed.
+    /// An upper bound on the age of the row's oldest object.
     pub(in crate::query) fn oldest_ns(&self) -> Option<u64> {
         self.ages.keys().next_back()?.max_ns()
     }
 
-    /// How its bytes have changed, if they rose as a leak's do.
+    /// The change in the row's bytes, if they rose as a leak's do.
     pub(in crate::query) fn leak(&self, times_ns: &[i64]) -> Option<super::Change> {
         let change = super::Courses::from(super::Course::new(times_ns, self)).change();
         change.filter(|change| change.leaking > 0)

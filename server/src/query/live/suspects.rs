@@ -1,4 +1,5 @@
-//! The old objects that a JVM picked out, by origin. They are counted, and stand for no others.
+//! Leak suspects by origin: the old objects that a JVM picked out. They are not a fair sample, so
+//! they are only counted, and no bytes are estimated from them.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -16,7 +17,8 @@ use crate::query::stack_memo::StackMemo;
 use crate::query::{GroupBy, Result};
 use crate::store::{Cut, Granularity, Id, Names};
 
-/// A JVM gives 256 objects unless told otherwise.
+/// The most origins that are kept. A JVM lists 256 objects by default, so only a large fleet comes
+/// near this.
 const MOST_ORIGINS: usize = 20_000;
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -46,7 +48,8 @@ struct SuspectOrigin {
     service_id: Id,
     samples: u64,
     oldest_ns: u64,
-    /// A leak's objects only get older, so with time it overtakes anything that turns over.
+    /// The sum of the objects' ages, by which origins are ranked. A leak's objects only get older,
+    /// so in time it overtakes any origin whose objects die and are replaced.
     ages_ns: u64,
     lines: BTreeMap<String, u64>,
     classes: BTreeMap<Id, u64>,
@@ -54,7 +57,7 @@ struct SuspectOrigin {
 }
 
 impl Suspects {
-    /// Adds an instance's latest list.
+    /// Adds the latest list of suspects that an instance has in the range.
     pub(in crate::query) async fn add(
         &mut self,
         scan: &mut Scan<'_>,
@@ -74,7 +77,8 @@ impl Suspects {
             blames.learn(&mut scan.snapshot, instance, stacks).await?;
             for record in &profile.records {
                 let (blame, samples) = (blames.of(record.stack), record.samples);
-                // Without stack traces, all that a stack has is its holder.
+                // If the recording has no stack traces, a suspect's only frame is the one that
+                // names its holder. That is no code, so the origin is unknown.
                 let is_known = !blame.key.as_str().starts_with("(held by");
                 let [key, line] = [&blame.key, &blame.line]
                     .map(|name| if is_known { name.clone() } else { UNKNOWN.into() });

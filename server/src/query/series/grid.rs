@@ -30,13 +30,15 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    /// Chooses the steps, and restarts the scan on them. They are multiples of its resolution.
+    /// Chooses the steps, and restarts the scan with their length as its resolution. The length is
+    /// rounded up to a multiple of the scan's previous resolution.
     pub(super) async fn lay(
         scan: &mut Scan<'_>,
         step: Option<Length>,
         loses_detail: bool,
     ) -> Result<Self> {
-        // An open end of the range is where the data ends, which takes a pass to find.
+        // If the filter leaves an end of the range open, the steps end where the data does. Finding
+        // that takes one pass over the instances.
         while scan.next().await?.is_some() {}
         let range = |scan: &Scan<'_>| match (scan.window().from, scan.window().to) {
             (Some(Time(from)), Some(Time(to))) => from..to.max(from),
@@ -53,7 +55,8 @@ impl Grid {
             scan.fit_to_blocks().await?;
         }
         let step_ns = scan.resolution_ns;
-        // Sums serve only where no step cuts through them.
+        // The totals cut sums whole slices. If steps are no multiple of a slice, they would cut
+        // through those sums, so single events are read.
         let cut = if step_ns % Level::Slice.ns() == 0 { Cut::Totals } else { Cut::Whole };
         (scan.granularity, scan.step_ns) =
             (Granularity { level: Level::coarsest(|ns| step_ns % ns == 0), cut }, step_ns);

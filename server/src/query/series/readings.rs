@@ -15,7 +15,8 @@ use crate::query::scan::Instance;
 use crate::query::summary::TOTAL;
 use crate::query::{QueryError, Result};
 
-/// These are metrics even in a store where no source has sent them.
+/// These names are accepted as metrics even if no source has sent them yet. They give an empty
+/// series and not an error.
 const MEMORY_GAUGES: [&str; 9] = [
     "heap_used_bytes",
     "heap_live_bytes",
@@ -32,7 +33,8 @@ const MEMORY_GAUGES: [&str; 9] = [
 struct SeriesBuilder {
     whole: CombinedReadings,
     steps: ByStep<CombinedReadings>,
-    /// For a counter, whose rate divides by it: the time of the instances that have it.
+    /// For a counter, the observed time in each step of the instances that have this counter. Its
+    /// rate divides by that time.
     observed: Vec<Observed>,
 }
 
@@ -66,7 +68,8 @@ impl Plot<'_> {
                 }
             }
         }
-        // An empty answer to a misspelt name would read as "nothing happened".
+        // A name that no instance has ever sent is refused. An empty answer to a misspelt name
+        // would read as "nothing happened".
         let known = !lines.is_empty() || MEMORY_GAUGES.contains(&name);
         if !known && !self.scan.snapshot.has_series(name).await? {
             let names: Vec<_> = Metric::all().iter().map(|metric| metric.name).collect();
@@ -90,7 +93,9 @@ impl Plot<'_> {
     ) {
         let (there, is_counter, mut level) =
             (presence(instance, track), track.key.is_counter(), track.before);
-        // A JVM that is down to its counters gives fewer gauges, and the others' levels go stale.
+        // While an obstacle keeps a JVM from being recorded, the agent sends only some of its
+        // gauges. The last values of the others are not carried forward through that time, since
+        // they would be stale.
         let is_unread = |time: &Range<i64>| {
             let covers = |span: &Span| span.start_ns <= time.start && time.start < span.end_ns;
             self.spans.iter().any(|span| span.obstacle.is_some() && covers(span))
@@ -117,7 +122,8 @@ impl Plot<'_> {
         let group = key.group.as_deref().unwrap_or(TOTAL);
         let observed =
             if line.observed.is_empty() { &self.observed[group] } else { &line.observed };
-        // A level is not carried into a step that nobody observed.
+        // A gauge's value is not carried into a step that no instance observed. That step stays a
+        // gap.
         line.steps.retain(|step, sums| sums.readings > 0 || observed[*step].ns > 0);
         let point = |sums: &CombinedReadings, seconds| {
             let row = sums.finish(is_counter, seconds);

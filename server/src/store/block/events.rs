@@ -6,21 +6,23 @@ use prost::Message;
 use super::lengths::{Bin, LAST_BIN, bin_of};
 use super::{DROPPED, Dictionary, Id, Result, inconsistent, pack, unpack};
 
-/// A [`TimedEvent`] with ids in place of its names and stack, or the sum of several that were alike.
-/// What an event lacks is [`DROPPED`].
+/// A [`TimedEvent`] with ids in place of its names and stack, or a *sum* that stands for several
+/// similar events. A name or stack that the event lacks is [`DROPPED`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct StoredEvent {
-    /// When the longest began or, for events that a roll-up has merged, the start of their block.
+    /// When the event began. In a sum made by the source, when its longest event began; in a sum
+    /// made by a roll-up, the start of the block.
     pub start_ns: i64,
     pub kind: TimedKind,
-    /// The length of the slice, minute or hour that the events are somewhere in. It is 0 if they
-    /// ran from `start_ns`.
+    /// If not 0, the exact times are lost: the events happened somewhere in the slice, minute or
+    /// hour of this length that holds `start_ns`. If 0, they ran from `start_ns`.
     pub within_ns: i64,
     pub count: u64,
     pub sum_ns: i64,
-    /// That of the longest.
+    /// The duration of the event, or of the longest event in a sum.
     pub duration_ns: i64,
-    /// That of the shortest, or the mean if that is all that is known.
+    /// The duration of the shortest event in a sum, or the mean duration if the shortest is
+    /// unknown.
     pub least_ns: i64,
     pub name: Id,
     pub cause: Id,
@@ -28,15 +30,17 @@ pub(crate) struct StoredEvent {
     pub owner: Id,
     pub stack: Id,
     pub cycle_id: Option<i64>,
-    /// The longest, in a sum.
+    /// In a sum, the longest time to safepoint of any of its events.
     pub time_to_safepoint_ns: Option<i64>,
-    /// The level before and after. A sum has what its events released, and 0.
+    /// The bytes in use before and after the event. A sum holds the bytes that its events released,
+    /// and 0, so that the difference is still the amount released.
     pub memory_bytes: Option<[i64; 2]>,
-    /// Its part of [`EventBlock::bins`]. Without one, all of its events are as long as their mean.
+    /// The first index and the length of this sum's part of [`EventBlock::bins`]. If the length is
+    /// 0, every event in the sum is taken to have the mean duration.
     pub bins: [u32; 2],
 }
 
-/// What a block holds, earliest first.
+/// A decoded block of timed events, earliest first.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct EventBlock {
     pub events: Vec<StoredEvent>,
@@ -50,7 +54,9 @@ impl From<&TimedEvent> for StoredEvent {
         Self {
             start_ns: event.start_ns,
             kind: event.kind,
-            // Summed waits that outlast a slice mostly ran side by side, so they go where the longest ran.
+            // If the longest wait of a sum outlasts a slice, its waits mostly ran side by side.
+            // Such a sum is placed where the longest wait ran, and is not spread over the slice in
+            // which it began.
             within_ns: if count > 1 && duration_ns < SLICE_NS { SLICE_NS } else { 0 },
             count,
             sum_ns: total_ns as i64,
@@ -72,17 +78,18 @@ impl From<&TimedEvent> for StoredEvent {
 }
 
 impl StoredEvent {
-    /// When the longest ended.
+    /// When the event ended, or the longest event in a sum.
     pub(crate) fn end_ns(&self) -> i64 {
         self.start_ns.saturating_add(self.duration_ns)
     }
 
-    /// The memory that it gave back. A rise counts as nothing.
+    /// The memory that the event gave back. If memory use rose instead, this is 0.
     pub(crate) fn released_bytes(&self) -> Option<i64> {
         self.memory_bytes.map(|[before, after]| before.saturating_sub(after).max(0))
     }
 
-    /// Visits the lengths of its events. `bins` are those of its block.
+    /// Visits a histogram of the durations of the events that this entry stands for. `bins` must be
+    /// the bins of the block that the entry came from.
     #[inline]
     pub(crate) fn for_each_bin(&self, bins: &[Bin], mut visit: impl FnMut(Bin)) {
         match self.bins {
@@ -95,19 +102,21 @@ impl StoredEvent {
     }
 }
 
-/// A column that holds only zeros is left empty.
+/// The stored form of an [`EventBlock`]. A column that would hold only zeros is left empty.
 #[derive(Message)]
 struct Columns {
-    /// The first entry of each dictionary is [`DROPPED`], and is not stored.
+    /// The dictionaries that the other columns index into. Index 0 means [`DROPPED`] and is not
+    /// stored, so index 1 is the first entry.
     #[prost(sfixed64, repeated, tag = "1")]
     stack_ids: Vec<Id>,
     #[prost(sfixed64, repeated, tag = "2")]
     name_ids: Vec<Id>,
 
-    /// Its number within the family.
+    /// The number of each event's kind within its family.
     #[prost(uint64, repeated, tag = "3")]
     kind: Vec<u64>,
-    /// The time since the event before began; for the first, since the block did.
+    /// The time from the previous event's start to this one's. The first event counts from the
+    /// start of the block.
     #[prost(uint64, repeated, tag = "4")]
     gap_ns: Vec<u64>,
     #[prost(uint64, repeated, tag = "5")]
@@ -122,16 +131,17 @@ struct Columns {
     owner: Vec<u64>,
     #[prost(uint64, repeated, tag = "10")]
     stack: Vec<u64>,
-    /// Which of the columns below have an entry for it, as the bits `HAS_*`.
+    /// For each event, `HAS_*` bits that say which of the optional columns below have an entry for
+    /// it.
     #[prost(uint64, repeated, tag = "11")]
     has: Vec<u64>,
 
-    /// The difference from the entry before.
+    /// Each cycle id, as a difference from the previous entry of this column.
     #[prost(sint64, repeated, tag = "12")]
     cycle_id: Vec<i64>,
     #[prost(uint64, repeated, tag = "13")]
     time_to_safepoint_ns: Vec<u64>,
-    /// The differences from the entries before.
+    /// Each size, as a difference from the previous entry of the same column.
     #[prost(sint64, repeated, tag = "14")]
     before_bytes: Vec<i64>,
     #[prost(sint64, repeated, tag = "15")]
@@ -139,7 +149,7 @@ struct Columns {
     /// Five entries for each sum: `within_ns`, `count`, `sum_ns`, `least_ns`, and how many bins it has.
     #[prost(uint64, repeated, tag = "16")]
     sums: Vec<u64>,
-    /// For each bin of each sum, the difference from the bin before.
+    /// The bin numbers of each sum, each as a difference from the sum's previous bin.
     #[prost(uint32, repeated, tag = "17")]
     bin_steps: Vec<u32>,
     #[prost(uint64, repeated, tag = "18")]
@@ -152,7 +162,9 @@ const HAS_MEMORY: u64 = 4;
 const HAS_SUM: u64 = 8;
 
 impl Columns {
-    /// Those with an entry for every event, but for `kind`, whose length says how many there are.
+    /// The columns that have one entry for every event, and so may be left empty when all are zero.
+    /// `kind` is not among them: it is always stored, because its length gives the number of
+    /// events.
     fn of_every_event(&mut self) -> [&mut Vec<u64>; 8] {
         let Self { gap_ns, duration_ns, name, cause, thread, owner, stack, has, .. } = self;
         [gap_ns, duration_ns, name, cause, thread, owner, stack, has]

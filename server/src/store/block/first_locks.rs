@@ -1,4 +1,5 @@
-//! The first release's block of lock waits. It is read once, to convert it.
+//! The block in which the first release stored lock waits. Such a block is read only once, to
+//! convert it to the present format.
 
 use heapgauge_model::{Family, TimedKind};
 use prost::Message;
@@ -14,7 +15,7 @@ struct Columns {
 
     #[prost(uint64, repeated, tag = "3")]
     kind: Vec<u64>,
-    /// The time since the wait before began; for the first wait, its own time.
+    /// The time from the previous wait's start to this one's. The first entry is an absolute time.
     #[prost(int64, repeated, tag = "4")]
     gap_ns: Vec<i64>,
     #[prost(int64, repeated, tag = "5")]
@@ -25,11 +26,12 @@ struct Columns {
     stack: Vec<u32>,
     #[prost(uint32, repeated, tag = "8")]
     thread: Vec<u32>,
-    /// One more than the index of the name, or 0 for none.
+    /// The index of the owner's name plus one, or 0 if the wait has no owner.
     #[prost(uint32, repeated, tag = "9")]
     owner: Vec<u32>,
 
-    // Only in roll-ups, where a row is waits whose lengths were within 0.4% of each other.
+    // Only roll-ups have these two columns. There, one row stands for several waits whose durations
+    // were within 0.4% of each other.
     #[prost(uint64, repeated, tag = "10")]
     count: Vec<u64>,
     #[prost(int64, repeated, tag = "11")]

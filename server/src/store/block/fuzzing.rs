@@ -1,4 +1,5 @@
-//! Takes any bytes through every reader of blocks.
+//! Gives arbitrary bytes to every decoder of blocks, and checks that whatever a roll-up makes of
+//! them can be decoded again.
 
 use super::{
     BlockBuilder, Dataset, Level, VERSION, decode_events, decode_first_locks, decode_profile,
@@ -7,7 +8,8 @@ use super::{
 
 pub(crate) fn fuzz_block(bytes: &[u8]) {
     let _ = decode_stack(bytes);
-    // A fuzzer cannot guess its way through compression, so the bytes also stand for the columns.
+    // A fuzzer almost never produces valid zstd data by chance, so it would never reach the column
+    // decoders. The input is therefore also compressed here, and tried as a block's columns.
     let packed = [vec![VERSION], zstd::bulk::compress(bytes, 1).expect("it is in memory")].concat();
     for (data, level) in [(bytes, Level::Minute), (&packed, Level::Minute), (&packed, Level::Hour)]
     {

@@ -1,21 +1,24 @@
-//! Counts events by their length, in bins that roll-ups store and percentiles are read from.
+//! A histogram of events' durations. Roll-ups store its bins, and queries read percentiles from
+//! them.
 //!
-//! The bits of a positive float rise with its logarithm, so their top ones make bins of a fixed
-//! relative width: 128 to each doubling. A bin's middle is within 0.4% of all that it holds, and
-//! each power of two is the top of a bin, as in a heatmap.
+//! The bits of a positive float rise with its logarithm, so the top bits number bins of a fixed
+//! relative width: 128 to each doubling. A bin's middle is within 0.4% of every duration in the
+//! bin. Each power of two is the upper edge of a bin, so no bin straddles two buckets of a heatmap.
 
-/// A bin, and how many events are in it.
+/// A bin's number, and how many events are in that bin.
 pub(crate) type Bin = (u16, u64);
 
 const DROPPED_BITS: u32 = 45;
 
-/// The top bits of 1.0, less the one bin for lengths of up to a nanosecond.
+/// Subtracted from a float's top bits to give its bin. It makes 1.0 bin 1, which leaves bin 0 for
+/// durations of up to a nanosecond.
 const FIRST: u64 = (1f64.to_bits() >> DROPPED_BITS) - 1;
 
-/// The bin of the longest length.
+/// The bin of the longest duration that an `i64` can hold.
 pub(super) const LAST_BIN: u16 = 63 * 128 + 1;
 
-/// Up to this many entries are kept as a list. Most rows of a large table have few events.
+/// Up to this many entries are kept as a plain list, before the histogram changes to an array of
+/// counts. Most rows of a large answer have few events, and an array for each would waste memory.
 const MOST_LISTED: usize = 48;
 
 #[inline]
@@ -35,7 +38,7 @@ pub(crate) fn middle_of(bin: u16) -> i64 {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Lengths {
     listed: Vec<Bin>,
-    /// The counts of the bins from `first` on.
+    /// The count of each bin, starting with bin number `first`.
     counts: Vec<u64>,
     first: u16,
 }
@@ -53,7 +56,7 @@ impl Lengths {
         if self.counts.is_empty() && self.listed.len() < MOST_LISTED {
             return self.listed.push((bin, count));
         }
-        // Whole doublings at a time, so that this is rare.
+        // The array grows by whole doublings of 128 bins, so that it seldom has to grow again.
         let first = if self.counts.is_empty() { bin } else { bin.min(self.first) } & !127;
         let added = if self.counts.is_empty() { 0 } else { usize::from(self.first - first) };
         self.counts.splice(0..0, std::iter::repeat_n(0, added));

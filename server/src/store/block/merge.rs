@@ -14,7 +14,8 @@ use super::{
     decode_profile, decode_readings, encode_readings,
 };
 
-/// Blocks under construction, by source and start.
+/// Collects records into the blocks of one level. There is one set of blocks for each dataset and
+/// each slice, minute or hour.
 pub(in crate::store) struct BlockBuilder {
     level: Level,
     profiles: BTreeMap<(ProfileKind, i64), ProfileStep>,
@@ -72,19 +73,20 @@ impl BlockBuilder {
         }
     }
 
-    /// How many records it holds in memory.
+    /// How many records the builder holds in memory.
     pub(in crate::store) fn records(&self) -> usize {
         let profiles = self.profiles.values().map(ProfileStep::len);
         let events = self.events.values().map(EventStep::len);
         profiles.chain(events).chain(self.readings.values().map(Vec::len)).sum()
     }
 
-    /// One block for each cut that the level has of each step.
+    /// Encodes the blocks: for each slice, minute or hour, one block of every cut that this level
+    /// stores.
     pub(in crate::store) fn into_blocks(self) -> Vec<Block> {
         self.into_cuts(|_| true)
     }
 
-    /// The same, of only some cuts.
+    /// Like [`Self::into_blocks`], but encodes only the cuts for which `is_wanted` is true.
     pub(in crate::store) fn into_cuts(self, is_wanted: impl Fn(Cut) -> bool) -> Vec<Block> {
         let (level, mut blocks) = (self.level, Vec::new());
         let mut add = |dataset: Dataset, start_ns, encode: &dyn Fn(Cut) -> Vec<u8>| {
@@ -105,7 +107,8 @@ impl BlockBuilder {
     }
 }
 
-/// A slice keeps each reading, and a roll-up one summary for each series.
+/// A slice keeps each reading, unless its series already has one at that same time. A minute or an
+/// hour merges each series into one summary.
 fn merge_readings(mut readings: Vec<StoredReading>, level: Level) -> Vec<StoredReading> {
     readings.sort_by_key(|reading| (reading.series, reading.first.time_ns));
     readings.dedup_by(|later, own| match level {

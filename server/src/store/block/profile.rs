@@ -6,10 +6,11 @@ use prost::Message;
 use super::rounding::Precision;
 use super::{Dictionary, Id, Level, Result, inconsistent, look_up, pack, unpack};
 
-/// What a block holds.
+/// A decoded block of a profile.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Profile {
-    /// The start of the block or, where only the latest slice counts, of that slice.
+    /// The start of the block. For a profile of held memory, where a roll-up keeps only the latest
+    /// slice, this is the start of that slice.
     pub time_ns: i64,
     pub records: Vec<StoredAllocation>,
     pub exact: Vec<StoredExact>,
@@ -77,7 +78,8 @@ struct Columns {
     #[prost(int64, repeated, tag = "4")]
     size_bytes: Vec<i64>,
 
-    /// Records are sorted by stack, so each either keeps the stack before it or takes the next.
+    /// Whether each record takes the next entry of `stack_ids`, or has the same stack as the record
+    /// before. Records are sorted by stack, so one flag is enough.
     #[prost(bool, repeated, tag = "5")]
     next_stack: Vec<bool>,
     #[prost(uint32, repeated, tag = "6")]
@@ -93,7 +95,8 @@ struct Columns {
     #[prost(uint32, repeated, tag = "11")]
     trust: Vec<u32>,
 
-    // Steps from the predictions in `weights`.
+    // The six weights of each record. Each is stored as a number of rounding steps from the value
+    // that `weights` predicts for it.
     #[prost(sint32, repeated, tag = "12")]
     bytes: Vec<i32>,
     #[prost(sint32, repeated, tag = "13")]
@@ -106,7 +109,8 @@ struct Columns {
     objects_variance: Vec<i32>,
     #[prost(sint32, repeated, tag = "17")]
     objects_next_weight: Vec<i32>,
-    /// The unrounded bytes, then objects, of each estimate that [`is_certain`].
+    /// The unrounded sum of each estimate that [`is_certain`]. Within a record, bytes come before
+    /// objects.
     #[prost(double, repeated, tag = "18")]
     certain: Vec<f64>,
 
@@ -121,10 +125,11 @@ struct Columns {
     #[prost(uint64, repeated, tag = "23")]
     exact_bytes: Vec<u64>,
 
-    /// One entry, if [`Profile::time_ns`] is after the start of the block: by how much.
+    /// How long after the start of the block [`Profile::time_ns`] is, as one entry. Empty if they
+    /// are equal.
     #[prost(int64, repeated, tag = "24")]
     offset_ns: Vec<i64>,
-    /// In a block of totals, the unrounded bytes, then objects, of every record.
+    /// Only in the totals cut: the unrounded bytes and objects of every record, in pairs.
     #[prost(double, repeated, tag = "25")]
     unrounded: Vec<f64>,
     /// The upper bound of each record's age bucket in milliseconds, or 0. Empty if no age is known.
@@ -133,7 +138,7 @@ struct Columns {
 }
 
 impl Columns {
-    /// In the order in which [`weights`] asks for them.
+    /// The six columns of weights, in the order in which [`weights`] numbers them.
     fn weight_columns(&mut self) -> [&mut Vec<i32>; 6] {
         [
             &mut self.bytes,
@@ -146,8 +151,9 @@ impl Columns {
     }
 }
 
-/// Predicts a record's six weights, each from those before it. `rounded` takes a column's index and
-/// a prediction, and returns the stored value; writer and reader differ only in how it gets that.
+/// Works through a record's six weights, and predicts each from the ones before it. `rounded` takes
+/// a column's index, its precision and the prediction, and returns the value as stored. The encoder
+/// and the decoder both call this function, so their predictions cannot drift apart.
 fn weights(
     level: Level,
     samples: u64,
@@ -171,13 +177,14 @@ fn weights(
     ])
 }
 
-/// A count with no error must not gain one from rounding.
+/// Whether an estimate is an exact count. Its sum is stored unrounded, because rounding would add
+/// an error that its interval, of width zero, does not show.
 fn is_certain(estimate: &Estimate) -> bool {
     estimate.variance == 0.0 && estimate.sum > 0.0
 }
 
 impl StoredAllocation {
-    /// The record with the sums that a block of this level will give back.
+    /// The record with its sums rounded, just as decoding a block of this level would give them.
     pub(super) fn rounded(self, level: Level) -> Self {
         let [fine, _] = Precision::at(level);
         let [objects, bytes] = [self.objects, self.bytes].map(|estimate| match estimate {
@@ -188,12 +195,14 @@ impl StoredAllocation {
     }
 }
 
-/// The records should be [sorted](Profile::sort), or they take more room.
+/// Encodes a profile. Unless its records are [sorted](Profile::sort), their stack ids are repeated
+/// and the block is larger.
 pub(crate) fn encode_profile(profile: &Profile, level: Level) -> Vec<u8> {
     pack(&columns(profile, level))
 }
 
-/// Keeps the sums unrounded, so that they equal those of the records that they were made from.
+/// Encodes the totals cut. Its sums are stored unrounded, since a second rounding would make them
+/// differ from the sums of the whole cut's records.
 pub(super) fn encode_totals(totals: &Profile, level: Level) -> Vec<u8> {
     let sums = totals.records.iter().flat_map(|record| [record.bytes.sum, record.objects.sum]);
     pack(&Columns { unrounded: sums.collect(), ..columns(totals, level) })

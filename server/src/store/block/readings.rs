@@ -11,7 +11,8 @@ pub(crate) struct Point {
     pub value: f64,
 }
 
-/// One reading of a series or, in a roll-up, what several came to.
+/// One reading of a series. In a roll-up, a summary of all the series' readings in that minute or
+/// hour.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct StoredReading {
     pub series: Id,
@@ -31,8 +32,9 @@ impl StoredReading {
         Self { series, count: 1, first, last, least: value, most: value, sum: value, increase: 0.0 }
     }
 
-    /// How far it takes a counter beyond `latest`, the last reading so far. Late data can lie
-    /// before that, and then the rise across it is already counted.
+    /// How much these readings raise a counter beyond `latest`, the last reading seen so far.
+    /// Readings that arrived late can lie before `latest`. The rise over their time is already
+    /// counted, so only the part after `latest` is added.
     pub(crate) fn rise_after(&self, latest: Point) -> f64 {
         if self.first.time_ns >= latest.time_ns {
             self.increase + (self.first.value - latest.value).max(0.0)
@@ -43,7 +45,7 @@ impl StoredReading {
         }
     }
 
-    /// Adds readings of the same series that did not begin earlier.
+    /// Adds more readings of the same series. `later` must not begin before `self` does.
     pub(crate) fn merge(&mut self, later: &Self) {
         self.count = self.count.saturating_add(later.count);
         self.increase += later.rise_after(self.last);
@@ -61,22 +63,24 @@ struct Columns {
     series: Vec<u32>,
     #[prost(uint64, repeated, tag = "3")]
     count: Vec<u64>,
-    /// The time of each first reading and, if there are several, of the last. Each is the
-    /// difference from the one before, or from the start of the block.
+    /// The time of each entry's first reading and, if the entry sums several, of its last. Each
+    /// time is a difference from the previous one, and the first from the start of the block.
     #[prost(sint64, repeated, tag = "4")]
     times_ns: Vec<i64>,
-    /// The first value and, if there are several, the last, least, most, increase and sum. Nearly all
-    /// are whole numbers, and are stored as the difference from the first. Others are [`REAL`].
+    /// Each entry's first value and, if the entry sums several readings, its last, least, most,
+    /// increase and sum. Nearly all are whole numbers, which are stored as differences from
+    /// [`bases`]. Any other value is stored as [`REAL`].
     #[prost(sint64, repeated, tag = "5")]
     values: Vec<i64>,
     #[prost(double, repeated, tag = "6")]
     reals: Vec<f64>,
 }
 
-/// Stands for the next entry of `reals`.
+/// In `values`, marks a value that is not a whole number. The value itself is the next entry of
+/// `reals`.
 const REAL: i64 = i64::MIN;
 
-/// The whole number that values are stored as a difference from.
+/// A value's whole part, limited so that the difference of two such numbers cannot overflow.
 fn whole(value: f64) -> i64 {
     value.clamp(-1e18, 1e18) as i64
 }
@@ -103,12 +107,14 @@ pub(crate) fn encode_readings(mut readings: Vec<StoredReading>, block_ns: i64) -
     pack(&Columns { series_ids: series.ids, ..columns })
 }
 
-/// What each of a reading's six values would be if the series were flat.
+/// What each of an entry's six values is stored as a difference from. The first is stored as it is.
+/// The other bases are the values of a series that never changes, so a flat series stores only
+/// zeros.
 fn bases(first: f64, count: u64) -> [i64; 6] {
     [0, whole(first), whole(first), whole(first), 0, whole(first * count as f64)]
 }
 
-/// The readings, each series in order of time.
+/// Decodes a block of readings. Within each series they are in order of time.
 pub(crate) fn decode_readings(data: &[u8], block_ns: i64) -> Result<Vec<StoredReading>> {
     let columns: Columns = unpack(data)?;
     let (mut times_ns, mut last_ns) = (columns.times_ns.iter(), block_ns);

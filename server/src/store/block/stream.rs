@@ -1,11 +1,13 @@
-//! The streams of blocks that an instance can have. They follow from the table of kinds, and every
-//! `match` on them is exhaustive, so no kind can be left out of roll-ups, retention or deletion.
+//! The streams of blocks that an instance can have: one for each dataset and cut. Datasets follow
+//! from the table of kinds, and every `match` on them is exhaustive, so no kind can be left out of
+//! roll-ups, retention or deletion.
 
 use heapgauge_model::{Family, ProfileKind};
 
 use super::Level;
 
-/// Data of one shape that is stored, and rolled up, together.
+/// The part of an instance's data that shares blocks and is rolled up together: one kind of
+/// profile, one family of timed events, or all readings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Dataset {
     Profile(ProfileKind),
@@ -13,23 +15,24 @@ pub(crate) enum Dataset {
     Readings,
 }
 
-/// How much detail a block has. Each cut is made from the whole, so that a query reads no more than
-/// its answer needs.
+/// Which details a block keeps. The smaller cuts are made from the whole one, so that a query need
+/// read no more than its answer uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cut {
-    /// All that its level keeps. A profile's roll-ups leave out threads, since their pairs with
-    /// stacks are nearly as many as the samples.
+    /// Everything that the level keeps. A profile's minutes and hours leave out threads, because
+    /// there are nearly as many pairs of thread and stack as samples, and the roll-up would hardly
+    /// shrink.
     Whole,
     /// A profile by thread and size.
     Threads,
-    /// A profile by size alone, or events by kind alone. Pauses, cycles and safepoints keep their
-    /// names and causes.
+    /// A profile by size alone, or events by kind alone. Pauses, cycles and safepoints also keep
+    /// their names and causes.
     Totals,
     /// A fair sample of a profile's records, from which the largest shares can be estimated.
     Thinned,
 }
 
-/// The blocks of one cut of one source.
+/// The blocks of one cut of one dataset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stream(pub Dataset, pub Cut);
 
@@ -58,7 +61,8 @@ impl Stream {
             .flat_map(move |dataset| dataset.cuts(level).iter().map(move |&cut| Self(dataset, cut)))
     }
 
-    /// The stream that stands for this one at a level that does not have it.
+    /// The stream to read at a level: this one if the level stores its cut, and otherwise the
+    /// nearest that the level has.
     pub(in crate::store) fn at(self, level: Level) -> Self {
         match self {
             Self(dataset, cut) if dataset.cuts(level).contains(&cut) => self,
@@ -67,12 +71,14 @@ impl Stream {
         }
     }
 
-    /// Whether its blocks stay when the rest of their level expires. These hold each single event.
+    /// Whether this stream's blocks stay when the rest of their level expires. Only the minutes of
+    /// runtime events do, because they hold every single pause, and those are kept for the whole
+    /// retention.
     pub(in crate::store) fn outlasts(self, level: Level) -> bool {
         (self, level) == (Self(Dataset::Timed(Family::Runtime), Cut::Whole), Level::Minute)
     }
 
-    /// Its name in the `kind` column.
+    /// The stream's name in the `kind` column of the `blocks` table.
     pub(in crate::store) fn name(self) -> String {
         let dataset = match self.0 {
             Dataset::Profile(kind) => kind.as_str(),
@@ -81,7 +87,8 @@ impl Stream {
             Dataset::Readings => "readings",
         };
         match (self.0, self.1) {
-            // The first profile had the plain names before there was a second.
+            // Stored databases have these three names without a prefix, so they cannot follow the
+            // pattern below.
             (Dataset::Profile(ProfileKind::Allocation), Cut::Whole) => "allocations".into(),
             (Dataset::Profile(ProfileKind::Allocation), Cut::Threads) => "threads".into(),
             (Dataset::Profile(ProfileKind::Allocation), Cut::Totals) => "totals".into(),

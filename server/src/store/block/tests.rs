@@ -23,7 +23,7 @@ fn record(stack: Id, objects: Estimate, size: u64) -> StoredAllocation {
     }
 }
 
-/// These weights need no rounding.
+/// A profile whose weights are exactly storable, so that it decodes unchanged.
 fn allocations() -> Profile {
     let sampled = Estimate { sum: 1024.0, variance: 524288.0, next_weight: 512.0 };
     let records = vec![record(-1, sampled, 24), record(1, Estimate::certain(1_234_567.0), 40)];
@@ -62,7 +62,8 @@ fn stack() -> Stack {
     Stack::new(vec![Frame { function: "Cart.add".into(), line: 42 }], true)
 }
 
-/// Users' databases hold values like these. Never regenerate the files: add others.
+/// Users' databases hold bytes like those in these files. If the format changes, add new files.
+/// Regenerating these would hide that old data can no longer be read.
 #[test]
 fn the_first_released_formats_still_read() {
     let data = include_bytes!("../../../tests/fixtures/allocations-1.block");
@@ -128,7 +129,7 @@ fn totals_equal_the_sum_of_the_rounded_records_at_every_level() {
 fn thinned_blocks_are_small_and_their_intervals_hold() {
     let (mut held, rounds) = (0, 200);
     for round in 0..rounds {
-        // A site of many light stacks, among a few heavy ones.
+        // Most stacks are light and a few are heavy. The site under test has three stacks in seven.
         let weight = |stack: Id| {
             if stack % 100 == 0 { 9000.0 } else { 100.0 + (stack * 7 + round) as f64 % 50.0 }
         };

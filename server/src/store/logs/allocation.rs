@@ -10,7 +10,8 @@ use heapgauge_model::{
 use crate::store::transaction::{Transaction, values};
 use crate::store::{Id, Result};
 
-/// Most logs give the heap in whole mebibytes, so each rise is out by about this much.
+/// Most logs give the heap's size in whole mebibytes, so rounding puts each rise out by about this
+/// much.
 const ROUNDING_BYTES: f64 = (512 << 10) as f64;
 
 /// The bytes that were allocated from the end of one collection to the end of the next.
@@ -19,7 +20,8 @@ pub(super) struct Rise {
     bytes: f64,
 }
 
-/// Takes the counter out of the readings, and gives its rises that end at a new time.
+/// Removes the counter [`ALLOCATED_BYTES`] from the readings, and returns those of its rises whose
+/// end is at a time that `is_new`.
 pub(super) fn take_rises(readings: &mut Vec<Reading>, is_new: impl Fn(i64) -> bool) -> Vec<Rise> {
     let mut points: Vec<_> =
         readings.extract_if(.., |reading| reading.name.as_str() == ALLOCATED_BYTES).collect();
@@ -33,7 +35,8 @@ pub(super) fn take_rises(readings: &mut Vec<Reading>, is_new: impl Fn(i64) -> bo
         .collect()
 }
 
-/// Spreads each rise evenly over its slices, or over a fair choice of them if there are too many.
+/// Spreads each rise evenly over its slices. If that would make more records than a batch may have,
+/// only every few slices get a record, which also holds the bytes of the slices skipped.
 pub(super) fn spread(rises: &[Rise]) -> Vec<Allocation> {
     let all_ns: i64 = rises.iter().map(|rise| rise.time_ns.end - rise.time_ns.start).sum();
     let step_ns = SLICE_NS * (1 + all_ns / SLICE_NS / limits::RECORDS as i64);
@@ -65,7 +68,10 @@ pub(super) fn spread(rises: &[Rise]) -> Vec<Allocation> {
     batcher.take_uncut().allocations
 }
 
-/// What is allocated after a log's last collection is unknown, until the next part brings the next one.
+/// Marks the stored spans within a rise as having recorded allocation. The bytes allocated after a
+/// log's last collection are unknown, so that time was stored as not recorded. A longer copy of the
+/// log brings the next collection. If the spans stayed as they were, its bytes would be divided by
+/// too little time.
 pub(super) async fn mark_recorded(
     tx: &mut Transaction,
     [service_id, instance_id]: [Id; 2],

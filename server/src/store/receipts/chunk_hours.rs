@@ -12,23 +12,25 @@ use super::Sequences;
 use crate::store::transaction::{Transaction, values};
 use crate::store::{Id, Result};
 
-/// By the start of the hour.
+/// The hours that one chunk's data went to, by the start of the hour.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct ChunkHours(BTreeMap<i64, ChunkHour>);
 
 #[derive(Default, Serialize, Deserialize)]
 struct ChunkHour {
-    /// The instance and `created_ns` of each row of `hours` that took the data. An hour that has
-    /// expired and been filled again by another chunk has a later `created_ns`.
+    /// The instance and `created_ns` of each row of `hours` that took the chunk's data. If the hour
+    /// expires and another chunk fills it again, the new row has a later `created_ns`, and is not
+    /// mistaken for the old one.
     rows: BTreeSet<(Id, i64)>,
-    /// Once the hour has expired, the batches that have been stored in it since.
+    /// `None` until the hour has expired once. From then on, the batches that have been stored in
+    /// it again.
     #[serde(skip_serializing_if = "Option::is_none")]
     again: Option<Sequences>,
 }
 
 impl ChunkHours {
-    /// Whether an hour lacks a batch's data. For a batch that arrived before, `last_stored` is the
-    /// epoch in which its chunk was last added to.
+    /// Whether an hour lacks a batch's data. `last_stored` is `None` for a batch that never arrived
+    /// before. Otherwise it is the epoch in which a batch of this chunk was last stored.
     pub(super) async fn lacks(
         &mut self,
         tx: &mut Transaction,
@@ -40,7 +42,8 @@ impl ChunkHours {
         let has_expired = match (self.0.get(&hour_ns), last_stored) {
             (Some(hour), _) => !hour.is_stored(tx, service_id, hour_ns).await?,
             (None, None) => false,
-            // The oldest receipts name no hours. Any instance's hour that is old enough may hold it.
+            // The oldest receipts list no hours. Any row for this hour that is at least as old as
+            // the receipt may hold the data, so the data counts as expired only if there is none.
             (None, Some(epoch)) => {
                 let select = "SELECT NOT EXISTS (SELECT 1 FROM hours
                               WHERE service_id = $1 AND hour_ns = $2 AND epoch <= $3)";

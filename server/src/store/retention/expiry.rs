@@ -9,10 +9,10 @@ use crate::store::hours::Hour;
 use crate::store::transaction::{Row, Transaction, Value, values};
 use crate::store::{Id, Level, Result, blocks, rows};
 
-/// The most shared rows that one transaction deletes.
+/// The most names, stacks or receipts that one transaction deletes.
 const PAGE: usize = 1000;
 
-/// For each level, the time that an hour's last data must have arrived before for it to expire.
+/// One time for each level. An hour loses that level if its last data arrived before this time.
 #[derive(Clone, Copy)]
 pub(super) struct Cutoffs([i64; 3]);
 
@@ -28,10 +28,13 @@ impl Cutoffs {
     }
 }
 
-/// Drops an hour's finest level, or all that is left of it, if that is still due.
+/// Drops an hour's finest level, or the whole hour. Does nothing if new data has arrived since the
+/// hour was found to be due.
 pub(super) async fn expire(database: &Database, due: &Hour, cutoffs: Cutoffs) -> Result<()> {
     let mut tx = database.begin_write().await?;
-    // The instance first, as in ingest. The hour's own lock keeps a roll-up from adding to it.
+    // The instance's row is locked before the hour's, in the same order as in ingest, so the two
+    // cannot deadlock. The lock on the hour keeps a roll-up from adding blocks while they are being
+    // deleted.
     let lock = "UPDATE instances SET batches = batches WHERE service_id = $1 AND instance_id = $2";
     tx.execute(lock, &due.key()[..2]).await?;
     let lock = "UPDATE hours SET epoch = epoch
@@ -99,7 +102,8 @@ async fn drop_hour(tx: &mut Transaction, hour: &Hour) -> Result<()> {
     Ok(())
 }
 
-/// Takes an hour's losses out of a recording's counts, since importing it again will add them.
+/// Subtracts an expiring hour's losses from the counts of an instance that came from a recording.
+/// Importing the recording again adds those losses again, and they would be counted twice.
 async fn uncount_dropped(tx: &mut Transaction, hour: &Hour) -> Result<()> {
     let (Hour { service_id, instance_id, .. }, range) = (*hour, hour.range());
     let select = "SELECT events, bytes FROM losses WHERE service_id = $1 AND instance_id = $2
@@ -115,7 +119,8 @@ async fn uncount_dropped(tx: &mut Transaction, hour: &Hour) -> Result<()> {
     tx.execute(update, &values![service_id, instance_id, events, bytes]).await
 }
 
-/// Deletes the stacks and names, and the receipts, that were last used before these epochs.
+/// Deletes the stacks and names that were last used before the epoch `names_before`, and the
+/// receipts last used before `receipts_before`.
 pub(super) async fn forget(
     database: &Database,
     service_id: Id,
@@ -127,7 +132,9 @@ pub(super) async fn forget(
     forget_rows(database, service_id, ("receipts", "origin"), String::new(), receipts_before).await
 }
 
-/// Walks a service's rows by their key. That is rare, and an index of epochs would slow every batch.
+/// Deletes a service's rows from before an epoch, by walking all its rows in order of key. An index
+/// on `epoch` would avoid the walk, but this runs only once an epoch, and the index would slow
+/// every batch.
 async fn forget_rows<K: Send + Sync>(
     database: &Database,
     service_id: Id,
@@ -141,7 +148,8 @@ where
 {
     let rows = format!("FROM {table} WHERE service_id = $1 AND {key} >= $2");
     let select = format!("SELECT {key}, epoch {rows} ORDER BY {key} LIMIT {PAGE}");
-    // This locks rows in the order of their keys, as a batch does.
+    // Deleting a range of keys locks the rows in order of key. Ingest locks them in the same order,
+    // so the two cannot deadlock.
     let delete = format!("DELETE {rows} AND {key} <= $3 AND epoch < $4");
     loop {
         let mut snapshot = database.begin_read(ReaderPool::Quick).await?;

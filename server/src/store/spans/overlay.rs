@@ -1,7 +1,8 @@
 //! Joins the spans of two recorders that watched one process at once, each for other kinds of event.
 //!
-//! async-profiler's `jfrsync` writes such a pair. Apart, each would say that the other's kinds were
-//! not recorded. Spans that overlap and share a kind stay apart: both hold events, so both count.
+//! async-profiler's `jfrsync` writes such a pair of recordings. Left apart, each span would claim
+//! that the other's kinds were not recorded. Spans that overlap and recorded a kind in common are
+//! not joined: the events of both are stored, so the time of both must count.
 
 use std::ops::Range;
 
@@ -12,7 +13,7 @@ use rangemap::RangeMap;
 #[derive(Default)]
 pub(super) struct Overlay {
     spans: Vec<(Span, i64)>,
-    /// Which of `spans` holds at each moment.
+    /// For each moment, the index of the entry in `spans` that describes it.
     moments: RangeMap<i64, usize>,
     apart: Vec<(Span, i64)>,
 }
@@ -49,7 +50,8 @@ impl Overlay {
     }
 }
 
-/// `None` unless each recorded something, and nothing that the other did.
+/// One span that records the kinds of both. `None` if either recorded nothing, or if they recorded
+/// a kind in common.
 fn join(one: Span, other: Span) -> Option<Span> {
     let samples = |span: Span| span.duty_cycle > 0.0;
     let records = |span| samples(span) || !span.unrecorded.is_all() || span.also_recorded != 0;

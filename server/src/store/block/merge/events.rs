@@ -12,16 +12,17 @@ pub(super) struct EventStep {
     totals: Sums,
 }
 
-/// What one block will hold.
+/// The contents of one block: events that are kept singly, and sums of similar events.
 #[derive(Default)]
 struct Sums {
     singles: Vec<StoredEvent>,
-    /// By kind, and by name, cause, thread and stack.
+    /// The sums, keyed by kind and by the ids of the name, cause, thread and stack.
     like: HashMap<(TimedKind, [Id; 4]), (StoredEvent, Lengths)>,
 }
 
 impl EventStep {
-    /// `bins` are those of the block that the event is from.
+    /// Adds an event to the whole cut and to the totals. `bins` must be the bins of the block that
+    /// the event came from.
     pub(super) fn add(&mut self, event: &StoredEvent, bins: &[Bin], level: Level) {
         match (event.kind.family(), level) {
             (_, Level::Slice) | (Family::Runtime, Level::Minute) => self.whole.keep(*event),
@@ -32,7 +33,8 @@ impl EventStep {
                 self.whole.add(*event, bins, level)
             }
         }
-        // Findings tell one kind of collection from another, and there are only a few kinds.
+        // The totals keep the names and causes of these kinds, because findings must tell a full
+        // collection from a young one. There are few such names, so the totals stay small.
         let is_told_apart =
             matches!(event.kind, TimedKind::Pause | TimedKind::Cycle | TimedKind::Safepoint);
         let [name, cause] = if is_told_apart { [event.name, event.cause] } else { [DROPPED; 2] };
@@ -65,8 +67,9 @@ impl Sums {
     fn add(&mut self, event: StoredEvent, bins: &[Bin], level: Level) {
         let (start_ns, within_ns) = (level.start_of(event.start_ns), level.ns());
         let event = StoredEvent { owner: DROPPED, cycle_id: None, ..event };
-        // An event that runs on into the next step keeps its start, so that each step can be given
-        // its part. A thread has at most one.
+        // An event that runs on into the next minute or hour is kept singly, with its true start.
+        // In a sum, all of its time would be charged to the step in which it began. Each thread has
+        // at most one such event in a step, so there are few.
         if event.within_ns == 0 && event.end_ns() - start_ns > within_ns {
             return self.keep(event);
         }

@@ -11,13 +11,14 @@ use crate::store::block::{
 };
 use crate::store::{Id, Level};
 
-/// About how many records a thinned slice, minute and hour keep for each of the two weights.
+/// About how many records the thinned cut keeps in a slice, a minute and an hour. That many are
+/// drawn by their share of the objects, and as many again by their share of the bytes.
 const THINNED: [f64; 3] = [16.0, 128.0, 384.0];
 
 #[derive(Default)]
 pub(super) struct ProfileStep {
     time_ns: i64,
-    /// A slice's records, which are kept as they came.
+    /// A slice's records. The source has already summed them, so they are stored as they came.
     unmerged: Profile,
     by_stack: Sums,
     by_thread: Sums,
@@ -52,7 +53,7 @@ impl ProfileStep {
         self.unmerged.records.len() + self.by_stack.len() + self.by_thread.len()
     }
 
-    /// Gives a function that encodes each cut.
+    /// Ends the step, and returns a function that encodes any one of its cuts.
     pub(super) fn finish(self, level: Level) -> impl Fn(Cut) -> Vec<u8> {
         let Self { time_ns, unmerged, by_stack, by_thread } = self;
         let mut whole = if level == Level::Slice {
@@ -71,7 +72,8 @@ impl ProfileStep {
     }
 }
 
-/// Sums the records as they will be stored, so that every view of them has the same total.
+/// Makes the totals cut. Each record is first rounded as the whole cut will round it. Otherwise a
+/// query would get slightly different totals from the two cuts.
 fn totals(whole: &Profile, level: Level) -> Profile {
     let stored =
         |record: &StoredAllocation| StoredAllocation { thread: DROPPED, ..record.rounded(level) };
@@ -82,14 +84,16 @@ fn totals(whole: &Profile, level: Level) -> Profile {
     totals
 }
 
-/// Keeps each record with a probability that follows its share, and weighs it by the inverse. Sums
-/// over any set of stacks are then right on average, and their variances say by how much they are not.
+/// Makes the thinned cut. Each record is kept with a probability that follows its share of the
+/// total, and its weights are divided by that probability. A sum over any set of stacks is then
+/// right on average, and its variance includes the error that thinning added.
 fn thinned(whole: &Profile, wanted: f64) -> Profile {
     let total = |weight: fn(&StoredAllocation) -> f64| {
         whole.records.iter().map(weight).sum::<f64>().max(f64::MIN_POSITIVE)
     };
     let (objects, bytes) = (total(|record| record.objects.sum), total(|record| record.bytes.sum));
-    // Evenly spaced draws from a start that the data fix: the same data always give the same block.
+    // This is systematic sampling: draws are evenly spaced from one random start. The start is a
+    // hash of the data, so the same records always give the same block, on any server.
     let seed = xxh3_64(&(bytes.to_bits() ^ whole.time_ns as u64).to_le_bytes());
     let mut due = seed as f64 / u64::MAX as f64;
     let draw = |record: &StoredAllocation| {
