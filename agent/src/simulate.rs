@@ -16,11 +16,11 @@ pub struct Simulate {
     pub scenario: Scenario,
     /// How to run and sample it.
     pub options: Options,
-    /// For how long; `None` runs until it is stopped.
+    /// How long to run. With `None`, the scenario runs until a stop is requested.
     pub duration: Option<Duration>,
     /// The service to store its events under.
     pub service: String,
-    /// Labels beside `host`, `scenario` and `sampler`, which they can override.
+    /// More labels. They override the automatic `host`, `scenario` and `sampler`.
     pub labels: BTreeMap<String, String>,
 }
 

@@ -1,6 +1,7 @@
 //! `heapgauge delete-service` and `heapgauge backup`.
 //!
-//! They work on the database itself, so that no token opens either.
+//! Both open the database directly. The server has no route for them, so a stolen token cannot
+//! delete a service or copy the database.
 
 use std::path::PathBuf;
 
@@ -42,7 +43,7 @@ pub fn delete_service(DeleteFlags { name, database }: &DeleteFlags) -> anyhow::R
 
 pub fn back_up(BackupFlags { file, database }: &BackupFlags) -> anyhow::Result<()> {
     ensure!(!file.exists(), "{} exists; name a new file", file.display());
-    // A copy that was cut short must not be found under the backup's name.
+    // Write under a temporary name, so that an interrupted copy is never mistaken for a backup.
     let folder = std::path::absolute(file)?.with_file_name("");
     let cannot_write = || format!("cannot write in {}", folder.display());
     let draft = tempfile::NamedTempFile::new_in(&folder).with_context(cannot_write)?;

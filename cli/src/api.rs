@@ -1,4 +1,5 @@
-//! Asks a server over HTTP, or the queries of a temporary store in this process.
+//! Sends the API's queries to a server over HTTP, or runs them on a temporary store in this
+//! process.
 
 use std::fmt;
 
@@ -37,7 +38,7 @@ struct Problem {
 }
 
 impl Query {
-    /// The same query with one more parameter, if that has a value.
+    /// A copy of the query with this parameter set. If `value` is `None`, the copy is unchanged.
     pub fn with(&self, name: &'static str, value: Option<impl ToString>) -> Self {
         let others = self.0.iter().filter(|(other, _)| *other != name || value.is_none()).cloned();
         Self(others.chain(value.as_ref().map(|value| (name, value.to_string()))).collect())
@@ -91,7 +92,7 @@ impl Remote {
     }
 }
 
-/// Names the flag that a parameter came from.
+/// Rewords the API's complaint about a parameter as one about the flag that the user typed.
 fn explain(Refusal { detail, parameter }: Refusal) -> anyhow::Error {
     let Some(name) = parameter else { return anyhow!(detail) };
     let cause = detail.strip_prefix(&format!("{name}:")).unwrap_or(&detail).to_owned();

@@ -80,7 +80,7 @@ struct BaseFlags {
     base_to: Option<String>,
 }
 
-/// The gate can neither pass nor fail.
+/// The data are too few or too doubtful for the gate to pass or fail. The exit code is 3.
 #[derive(Debug, thiserror::Error)]
 #[error("too little data to judge: {0}")]
 pub struct TooLittleData(String);
@@ -95,8 +95,8 @@ pub fn run(flags: &DiffFlags) -> anyhow::Result<()> {
         .with("operations", flags.operations)
         .with("base_operations", flags.base_operations);
 
-    // One answer serves both the table and the gate, since live data moves between two.
-    // The gate judges every row, whatever `--limit` shows.
+    // Ask once for both the table and the gate, because live data could change between two requests
+    // and make them disagree. The gate judges every row, whatever `--limit` shows.
     let mut diff: Diff = api.answer("allocations/diff", &query.and("limit", ALL_ROWS))?;
     let verdict = flags.fail_above.map_or(Ok(()), |limit| gate(&diff, limit, flags.total_only));
     diff.omitted_rows += diff.rows.drain(flags.current.limit.min(diff.rows.len())..).len();
@@ -173,7 +173,8 @@ fn gate(diff: &Diff, limit: f64, total_only: bool) -> anyhow::Result<()> {
             risen[..risen.len().min(5)].join(", ")
         );
     }
-    // Time that was not recorded is left out of a rate, but is missing from a total.
+    // A rate divides by the recorded time alone, so a gap does not bias it. A total just lacks
+    // whatever happened in the gap, which could hide a rise.
     let gaps = (diff.compare == Compare::Total).then_some(WarningCode::NotRecorded);
     let doubts = [
         WarningCode::FewSamples,
@@ -191,7 +192,8 @@ fn gate(diff: &Diff, limit: f64, total_only: bool) -> anyhow::Result<()> {
     }
 }
 
-/// Says so if the total's interval has room for a rise of twice the limit.
+/// Returns an explanation if the total's interval is so wide that it includes a rise of twice the
+/// limit.
 fn hidden_rise(diff: &Diff, limit: f64) -> Option<String> {
     let (Ratio { low, high, .. }, twice) = (&diff.total.ratio, 2.0 * limit - 1.0);
     high.is_none_or(|high| high > twice).then(|| {
@@ -207,7 +209,8 @@ fn hidden_rise(diff: &Diff, limit: f64) -> Option<String> {
     })
 }
 
-/// Parses a rise such as `10%` into the ratio 1.1. A bare 0.1 or 10 could mean either.
+/// Parses a rise such as `10%` into the ratio 1.1. The percent sign is required, because a bare
+/// `0.1` could mean 10% or 0.1%.
 fn percent(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
     let rise = number.filter(|number| (0.0..1e9).contains(number));

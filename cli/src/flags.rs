@@ -114,8 +114,8 @@ impl SelectionFlags {
         files.paths.is_empty().then(|| self.connection.server())
     }
 
-    /// Runs `ask` on the files, or else on the server. What can be read of a damaged file is used,
-    /// and then it is an error.
+    /// Runs `ask` on the files, or on the server if there are none. If a file is damaged, `ask`
+    /// still runs on the readable part, and the command fails afterwards.
     pub fn ask(
         &self,
         files: &FileFlags,
@@ -164,7 +164,8 @@ impl SelectionFlags {
     }
 }
 
-/// Gives a zone to the times that have none, since a server's may differ from this machine's.
+/// Converts times that were typed without a zone to UTC, using this machine's zone. The server's
+/// zone may be a different one.
 pub fn time_range(
     [from_flag, to_flag]: [&str; 2],
     [from, to]: [&Option<String>; 2],

@@ -1,4 +1,4 @@
-//! What a command shows, apart from whether it goes to a terminal or an HTML file.
+//! A command's output as plain data, which can be rendered for a terminal or as an HTML file.
 
 pub mod html;
 pub mod text;
@@ -7,7 +7,8 @@ use std::io::{self, Write};
 
 use heapgauge_terminal::{Table, is_terminal_control};
 
-/// A titled part of the output. All its text is users' text until a renderer has escaped it.
+/// A titled part of the output. Its text comes from recordings and is not yet escaped, so every
+/// renderer must escape it.
 #[derive(Default)]
 pub struct Section {
     pub title: String,
@@ -34,7 +35,7 @@ pub fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
     }
 }
 
-/// Prints an answer as one line of JSON that a terminal can only show.
+/// Prints an answer as one line of JSON, with the characters that a terminal would act on escaped.
 pub fn print_json(answer: &serde_json::Value) -> anyhow::Result<()> {
     let escape =
         |c: char| if is_terminal_control(c) { format!("\\u{:04x}", c as u32) } else { c.into() };

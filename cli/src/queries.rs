@@ -10,7 +10,7 @@ use crate::views;
 
 type Durations = Summary<DurationRow>;
 
-/// The kinds of `/live`, and what a title calls them.
+/// The values of the `kind` parameter of `/live`, each with its name in a title.
 const HELD: [(&str, &str); 2] = [("live", "Live objects"), ("native", "Native blocks")];
 
 #[derive(Args)]
@@ -115,7 +115,8 @@ pub fn top(flags: &TopFlags) -> anyhow::Result<()> {
     })
 }
 
-/// What is still held, of each kind that was recorded, and else the leak suspects.
+/// A table of held memory for each kind that was recorded. Where a kind was not, the JVM's leak
+/// suspects are shown in its place, if there are any.
 pub fn held(api: &Api, query: &Query) -> anyhow::Result<Vec<Section>> {
     let mut sections = Vec::new();
     for (kind, what) in HELD {
@@ -148,8 +149,8 @@ pub fn pauses(flags: &PausesFlags) -> anyhow::Result<()> {
     })
 }
 
-/// GC pauses, then other safepoints and stalls unless there were none. It also says whether pauses
-/// went unrecorded for any of the range.
+/// The section on GC pauses, then those on other safepoints and on stalls unless there were none.
+/// The flag says whether pauses went unrecorded for any part of the range.
 pub fn stops(api: &Api, query: &Query, group_by: &str) -> anyhow::Result<(Vec<Section>, bool)> {
     let (mut sections, mut lacks_pauses) = (Vec::new(), false);
     for (route, what) in [
@@ -196,7 +197,7 @@ pub fn locks(flags: &LocksFlags) -> anyhow::Result<()> {
     })
 }
 
-/// Lock waits by one key, or else by origin and then by class.
+/// Lock waits grouped by `group_by`. Without it there are two tables: by origin, and by class.
 pub fn lock_waits(
     api: &Api,
     query: &Query,

@@ -8,7 +8,8 @@ use heapgauge_delivery::{Config, ServerUrl};
 use tokio_rustls::rustls::crypto::ring;
 use ureq::tls::{Certificate, TlsConfig};
 
-/// A little longer than a server allows a query.
+/// A little longer than a server allows a query, so that the user sees the server's own
+/// explanation.
 const TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(Clone)]

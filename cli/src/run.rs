@@ -1,4 +1,4 @@
-//! `heapgauge run`: from a command to the report on its JVMs.
+//! `heapgauge run`: runs a command, records its JVMs, and prints the report on them.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -21,7 +21,8 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 use crate::report::{self, OutputFlags};
 use crate::temporary_store::{Imported, TemporaryStore};
 
-/// What a shell gives for a command that it cannot find, and for one that it cannot run.
+/// The exit codes that a shell gives for a command that it cannot find, and for one that it cannot
+/// run.
 const NOT_FOUND: u8 = 127;
 const NOT_RUNNABLE: u8 = 126;
 
@@ -50,7 +51,8 @@ pub struct RunFlags {
 
 pub fn run(flags: &RunFlags) -> anyhow::Result<ExitCode> {
     flags.output.check()?;
-    // A long run must not be lost to a mistyped folder.
+    // Check the output folders first, or a mistyped path would only show after a long run, and lose
+    // it.
     for path in flags.keep.iter().chain(&flags.output.html) {
         let folder =
             path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref());
@@ -105,7 +107,8 @@ fn execute(command: &[OsString], launch: &Launch) -> io::Result<ExitStatus> {
         SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
     let listener = signals.handle();
     thread::spawn(move || {
-        // What the terminal sends has no sender, and has already reached the command as well.
+        // A signal from the terminal, such as Ctrl-C, has no sending process. The terminal delivers
+        // it to the command too, so forwarding it would make the command get it twice.
         let sent = signals.forever().filter(|origin| origin.process.is_some());
         for signal in sent.filter_map(|origin| Signal::from_named_raw(origin.signal)) {
             let _ = pidfd_send_signal(&handle, signal);
@@ -133,7 +136,8 @@ fn report_on(jvms: Vec<LaunchedJvm>, launch: Launch, flags: &RunFlags) -> anyhow
     }
     let (store, mut services) = (TemporaryStore::new()?, Vec::<Imported>::new());
     for jvm in jvms {
-        // A recording gives up whole chunks, so a full one is somewhat under its limit.
+        // At its size limit the JVM deletes whole chunks, so a recording that has lost its start
+        // can be up to a chunk smaller than the limit.
         let is_cut = jvm.bytes + (launch.most_bytes / 2).min(16 << 20) > launch.most_bytes;
         let cut = is_cut.then(|| {
             let limit = Bytes(launch.most_bytes as f64);

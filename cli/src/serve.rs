@@ -121,7 +121,8 @@ pub async fn bind(config: Config) -> anyhow::Result<Server> {
 }
 
 impl DatabaseFlag {
-    /// Parsed here, since clap would print a bad value with its password.
+    /// The database's address. It is parsed here and not by clap, whose error would quote a bad
+    /// value with its password.
     pub fn url(&self) -> DatabaseUrl {
         self.database.parse().unwrap_or_else(|cause| bad_usage(format!("--database: {cause}")))
     }
@@ -153,7 +154,8 @@ impl AccessFlags {
     }
 }
 
-/// Checked here, since clap would print a bad token.
+/// Collects the tokens of one role. They are checked here and not by clap, whose error would quote
+/// a bad token.
 fn tokens(flag: &'static str, typed: &[String], files: &[PathBuf]) -> anyhow::Result<Vec<String>> {
     let mut tokens: Vec<_> =
         typed.iter().map(|text| parse_token(text).context(flag)).collect::<Result<_, _>>()?;
@@ -173,7 +175,8 @@ fn period(text: &str) -> Result<Duration, String> {
 fn address(text: &str) -> Result<SocketAddr, String> {
     let expected = |cause: String| format!("{cause}; expected HOST:PORT, such as 127.0.0.1:4780");
     let addresses = text.trim().to_socket_addrs().map_err(|error| expected(error.to_string()))?;
-    // Agents send to 127.0.0.1 by default, so `localhost` had better mean that.
+    // Prefer IPv4. Agents send to 127.0.0.1 by default, and would not reach a server that had
+    // resolved `localhost` to ::1.
     addresses
         .min_by_key(SocketAddr::is_ipv6)
         .ok_or_else(|| expected("the host has no address".into()))

@@ -13,19 +13,20 @@ use heapgauge_terminal::{on_termination, printable};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-/// It is deleted when this is dropped, or the process is interrupted.
+/// A SQLite store in a temporary folder. The folder is deleted when this is dropped, or when the
+/// process is interrupted.
 pub struct TemporaryStore {
     local: Local,
     runtime: Runtime,
     folder: TempDir,
 }
 
-/// A file, and what became of it.
+/// The outcome of importing one file.
 #[derive(Default)]
 pub struct Imported {
-    /// The service that it is stored under, which is its name.
+    /// The service that the file is stored under, which is named for the file.
     pub service: String,
-    /// After an error, its whole chunks before the damage are there.
+    /// Why the file was not read to its end. The chunks before the damage are stored all the same.
     pub error: Option<anyhow::Error>,
     /// What was assumed, and what was left out.
     pub notes: Vec<String>,
@@ -133,7 +134,8 @@ fn database(folder: &TempDir) -> DatabaseUrl {
     DatabaseUrl::sqlite(&folder.path().join("recordings.db"))
 }
 
-/// For commands whose output has no place for them.
+/// Prints the imports' notes on standard error, for commands whose own output has no place for
+/// them.
 pub fn print_notes(imported: &[Imported]) {
     for Imported { service, notes, .. } in imported {
         notes.iter().for_each(|note| eprintln!("{service}: {note}"));
@@ -147,7 +149,8 @@ pub fn ensure_whole(imported: &[Imported]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Whether a file is named as a recording. Writing to one is an easy slip, as in `report --html a.jfr b.jfr`.
+/// Whether a path is named like a recording or a log, and so should not be overwritten. In `report
+/// --html a.jfr b.jfr`, the user has forgotten the page's name and would lose `a.jfr`.
 pub fn is_recording(path: &Path) -> bool {
     [".jfr", ".jfr.gz", ".log", ".log.gz"].iter().any(|end| path.to_string_lossy().ends_with(end))
 }

@@ -16,7 +16,7 @@ use crate::page::Section;
 
 const NOTHING_OBSERVED: &str = "Nothing was observed in this range.";
 
-/// A summary as a table, whose rows are `cells` of each row.
+/// Turns a summary into a section with a table. `cells` gives the cells of one row.
 fn summary<Row>(
     title: String,
     header: Vec<String>,
@@ -49,12 +49,13 @@ fn rows_or(if_empty: &str, table: Table, omitted_rows: usize) -> Section {
     Section { table, notes: note.into_iter().collect(), ..Section::default() }
 }
 
-/// What a title calls the rows.
+/// The word for the grouping in a title, as in "Allocation by origin".
 fn rows_name(group_by: &str) -> &str {
     if group_by == "origin_line" { "origin" } else { group_by }
 }
 
-/// The columns that name a row. An origin has its main class and site beside it.
+/// The headings of the columns that identify a row. Rows by origin also show the class and the site
+/// that account for most of the row.
 fn key_header(group_by: &str) -> Vec<String> {
     match rows_name(group_by) {
         "origin" => strings(["Origin", "Main class", "Main site"]),
@@ -80,7 +81,7 @@ pub fn warning(warnings: &[Warning], code: WarningCode) -> Option<&Warning> {
     warnings.iter().find(|warning| warning.code == code)
 }
 
-/// Whether its kind of event was recorded for none of the range.
+/// Whether the summary's kind of event was not being recorded at any time in the range.
 pub fn is_unrecorded<Row>(summary: &Summary<Row>) -> bool {
     summary.observed_ns == 0 && warning(&summary.warnings, WarningCode::NotRecorded).is_some()
 }

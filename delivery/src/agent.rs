@@ -32,8 +32,8 @@ pub struct Config {
     pub token: Option<String>,
     /// A PEM file of the authorities to trust for an `https` server, in place of the system's.
     pub tls_ca: Option<PathBuf>,
-    /// The spool's folder, which agents can share. The default is one for each server under the
-    /// user's state folder, so that leftovers never go to another server.
+    /// The spool's folder, which agents can share. By default each server has its own, under the
+    /// user's state folder, so that batches left over from one run never go to another server.
     pub spool: Option<PathBuf>,
     /// The size past which the oldest batches are dropped and counted as lost.
     pub spool_limit_bytes: u64,
@@ -99,10 +99,10 @@ impl Agent {
         &self.spool
     }
 
-    /// Spools a batch from a recording.
+    /// Spools a batch that was read from a file.
     ///
-    /// A file can wait, so nothing is dropped for it: while the spool is full this waits for the
-    /// server, for up to `patience`.
+    /// Unlike a live process, a file can be read later, so no older batch is dropped to make room.
+    /// While the spool is full, this waits for the server for up to `patience`.
     pub fn send_recorded(&self, batch: &Batch, patience: Duration) -> Result<(), Error> {
         let file = SpoolFile::new(batch);
         if !self.outbox.wait_until(patience, |spool| spool.has_room_for(&file)) {
@@ -112,7 +112,7 @@ impl Agent {
         written.map_err(|source| Error::Spool { path: self.spool.clone(), source })
     }
 
-    /// Waits until everything in the spool is acknowledged, and says what became of it.
+    /// Waits until every spooled batch is acknowledged, and returns how many had each outcome.
     pub fn flush(&self, timeout: Duration) -> Result<Tally, Error> {
         if !self.outbox.wait_until(timeout, |spool| spool.len() == 0) {
             return Err(self.unacknowledged());

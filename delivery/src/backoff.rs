@@ -5,8 +5,8 @@ use std::time::Duration;
 const FIRST: Duration = Duration::from_millis(100);
 const LONGEST: Duration = Duration::from_secs(5);
 
-/// The delay after `failures` earlier failures in a row. It doubles up to a cap, and `jitter`
-/// (0 to 1) takes up to half of it off, so that a fleet does not return to a server in step.
+/// The delay after `failures` earlier failures in a row. It doubles up to a cap, and `jitter` (0 to
+/// 1) takes up to half of it off, so that a fleet does not reconnect all at the same moment.
 pub(crate) fn delay(failures: u32, jitter: f64) -> Duration {
     FIRST.saturating_mul(2u32.saturating_pow(failures)).min(LONGEST).mul_f64(1.0 - jitter / 2.0)
 }

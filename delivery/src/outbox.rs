@@ -1,4 +1,5 @@
-//! The spool as sources and the sender share it, with the signals that each waits for.
+//! Shares the spool between the sources' threads and the sending thread, and wakes each side when
+//! the other has changed the spool.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -24,7 +25,7 @@ impl Outbox {
         self.spool.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Makes a change that gives the sender work.
+    /// Changes the spool in a way that adds a batch, and wakes the sending thread.
     pub(crate) fn add<T>(&self, change: impl FnOnce(&mut Spool) -> T) -> T {
         let result = change(&mut self.spool());
         self.added.notify_one();
@@ -36,14 +37,14 @@ impl Outbox {
         self.added.notified().await;
     }
 
-    /// Makes a change that may empty the spool or make room in it.
+    /// Changes the spool in a way that may remove a batch, and wakes those in [`Self::wait_until`].
     pub(crate) fn remove<T>(&self, change: impl FnOnce(&mut Spool) -> T) -> T {
         let result = change(&mut self.spool());
         self.removed.notify_all();
         result
     }
 
-    /// Waits for [`Self::remove`] to make `ready` true, and says whether it did in time.
+    /// Waits until `ready` is true of the spool, and returns false if `timeout` passes first.
     pub(crate) fn wait_until(&self, timeout: Duration, ready: impl Fn(&Spool) -> bool) -> bool {
         let waited = self.removed.wait_timeout_while(self.spool(), timeout, |spool| !ready(spool));
         ready(&waited.unwrap_or_else(PoisonError::into_inner).0)
@@ -54,7 +55,7 @@ impl Outbox {
         self.failure.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Replaces [`Self::failure`], and says whether that changed it.
+    /// Replaces [`Self::failure`], and returns whether the new value differs from the old.
     pub(crate) fn set_failure(&self, failure: Option<&str>) -> bool {
         let mut current = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
         let changed = current.as_deref() != failure;

@@ -10,7 +10,7 @@ use crate::spool::SpoolFile;
 /// Sends the events of one live instance.
 ///
 /// Sending writes to the spool and never waits for the server. If the spool is full, its oldest
-/// batches give way and are counted as lost.
+/// batches are dropped and counted as lost.
 pub struct Run {
     instance: Instance,
     next: BatchName,
@@ -19,7 +19,8 @@ pub struct Run {
 
 impl Run {
     pub(crate) fn new(instance: Instance, outbox: Arc<Outbox>) -> Self {
-        // A random origin means that no lost or restored spool can make two batches share a name.
+        // The origin is random and not a stored counter. A counter would start again after the
+        // spool was lost or restored, and the server would ignore the new batches as repeats.
         Self { instance, next: BatchName::new(Origin::Run(rand::random()), 0), outbox }
     }
 
@@ -49,7 +50,7 @@ impl Run {
         &mut self.instance
     }
 
-    /// Sends what the batcher holds, and that the instance has ended.
+    /// Sends what the batcher holds, and tells the server that the instance has ended.
     pub fn end(mut self, batcher: &mut Batcher, end: End) {
         self.instance.end = Some(end);
         self.send(batcher);

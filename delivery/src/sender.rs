@@ -28,7 +28,8 @@ const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Pings find a connection whose other end has vanished.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
-/// How often files that could not be read, and a batch that the server was too old for, are tried again.
+/// How often to retry the files that could not be read, and one of the batches that the server was
+/// too old to understand.
 const REREAD_INTERVAL: Duration = Duration::from_secs(5);
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -135,7 +136,8 @@ impl SendLoop {
         let (requests, outgoing) = mpsc::channel(MOST_UNANSWERED);
         let mut unanswered = VecDeque::new();
         self.said_too_old = false;
-        // Some proxies hold back the response's headers until its first message.
+        // Queue batches before opening the call. Some proxies hold back the response's headers
+        // until its first message, so waiting for the headers with nothing sent would never end.
         self.send_more(&requests, &mut unanswered);
         let opened =
             call::open(channel, self.server.prefix(), self.authorization.clone(), outgoing);
@@ -179,6 +181,8 @@ impl SendLoop {
         }
     }
 
+    /// Applies the server's answer to the spool. `expected` is the ticket of the oldest unanswered
+    /// batch.
     fn settle(&mut self, expected: Option<u64>, response: &SendResponse) -> Result<(), Status> {
         let SendResponse { ticket, reason, .. } = response;
         match response.outcome() {
@@ -189,7 +193,8 @@ impl SendLoop {
             Outcome::Refused => self.outbox.remove(|spool| spool.refused(*ticket, reason)),
             Outcome::Unsupported => {
                 self.outbox.spool().unsupported(*ticket);
-                // Batches differ in what they hold, so a change of reason is no news.
+                // Warn once for each stream. The reason can differ with every batch, so warning
+                // whenever it changed would flood the log.
                 let is_news = !std::mem::replace(&mut self.said_too_old, true);
                 self.outbox.set_failure(Some(reason));
                 if is_news {
@@ -211,7 +216,7 @@ fn overdue() -> Status {
     Status::deadline_exceeded(format!("no answer in {ACKNOWLEDGEMENT_TIMEOUT:?}"))
 }
 
-/// The innermost message, since the outer ones only say "transport error".
+/// The message of the innermost error, since the outer ones only say "transport error".
 fn root_cause(status: &Status) -> String {
     let innermost = std::iter::successors(status.source(), |error| (*error).source()).last();
     match innermost {

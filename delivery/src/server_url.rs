@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use tonic::transport::Uri;
 
-/// A checked server address, such as `http://127.0.0.1:4780`. The scheme may be left out.
-/// A path is for a proxy that serves heapgauge under that prefix.
+/// A checked server address, such as `http://127.0.0.1:4780`. The scheme may be left out. The
+/// address has a path only if a proxy serves heapgauge under that prefix.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServerUrl(Uri);
 

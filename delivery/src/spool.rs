@@ -1,11 +1,15 @@
 //! The bounded queue of batches on disk.
 //!
-//! - A batch stays until a server answers for it. A leased batch is never evicted or merged.
+//! - A batch stays until a server answers for it. While the sender has it *checked out*, it is
+//!   never evicted or merged.
 //! - The newest batch goes first: during an incident, the present matters more than the backlog.
-//! - A live batch that cannot be kept or accepted becomes a *notice* under the same name. The server
-//!   stores whichever of the two reaches it first, so a batch is either stored or counted as lost.
-//! - A batch that the server is too old for *waits*: it holds up no other, and can be evicted.
-//! - A batch from a recording gets no notice, which would keep a second import from storing it.
+//! - A live batch that must be dropped, or that the server refuses, is replaced by a *notice*: a
+//!   small batch of the same name that reports the loss. The server stores whichever of the two
+//!   reaches it first, so a batch is either stored or counted as lost, and never both.
+//! - A batch that the server is too old to understand is *unsupported*. It is kept for a newer
+//!   server, other batches go ahead of it, and it can be evicted.
+//! - A batch from a file gets no notice. The notice would take the batch's name on the server, and
+//!   a second import of the file could then not store the batch.
 
 mod file;
 mod notice;
@@ -25,7 +29,8 @@ pub(crate) use self::file::{CompressedBatch, SpoolFile};
 use self::notice::Notice;
 use self::slot::Slot;
 
-/// Notices are kept past the size limit, so that losses are still counted, but only this many.
+/// Notices do not count towards the size limit, or a full spool could not report its losses. This
+/// caps their number instead.
 const MOST_NOTICES: usize = 1024;
 
 /// What became of the batches that an [`Agent`](crate::Agent) handled.
@@ -46,15 +51,17 @@ pub(crate) struct Spool {
     slot: Slot,
     limit_bytes: u64,
     used_bytes: u64,
-    /// The size of each batch. Keys rise with time, are shared with notices, and name the files.
+    /// The size on disk of each batch, by its key. A key names a file and rises with time, and a
+    /// notice takes over the key of the batch that it replaces.
     batches: BTreeMap<u64, u64>,
     notices: BTreeMap<u64, Notice>,
+    /// The keys that have been sent and not answered, and those of files that could not be read.
     checked_out: Vec<u64>,
-    /// What the server was too old for.
+    /// The batches that the server was too old to understand.
     unsupported: BTreeSet<u64>,
-    /// The last of those to be tried again.
+    /// The unsupported batch that was most recently offered again.
     retried: Option<u64>,
-    /// The last file that was put off, and why.
+    /// The key of the last file that could not be read, and the reason.
     unreadable: Option<(u64, String)>,
     tally: Tally,
 }
@@ -89,7 +96,8 @@ impl Spool {
         self.tally
     }
 
-    /// An empty spool takes a batch of any size, or one larger than the limit could never pass.
+    /// Whether the batch fits within the limit. An empty spool takes any batch, because otherwise a
+    /// batch larger than the limit could never be sent.
     pub(crate) fn has_room_for(&self, batch: &SpoolFile) -> bool {
         let needed = slot::size_on_disk(batch.bytes.len() as u64);
         self.batches.is_empty() || self.used_bytes + needed <= self.limit_bytes
@@ -121,7 +129,8 @@ impl Spool {
         }
     }
 
-    /// The newest batch that is not already on its way, or failing that a notice, with its key.
+    /// Checks out the newest batch that is ready to send, or a notice if there is no such batch,
+    /// and returns it with its key.
     pub(crate) fn check_out_newest(&mut self) -> Option<(u64, CompressedBatch)> {
         while let Some(&key) = self.batches.keys().rev().find(|key| self.is_ready(key)) {
             let Some(file) = self.read(key) else { continue };
@@ -130,7 +139,7 @@ impl Spool {
                     self.checked_out.push(key);
                     return Some((key, batch));
                 }
-                // An earlier agent left only the notice.
+                // An earlier agent dropped this batch, and the file holds only its notice.
                 Ok(None) => self.give_up(key, &file, None),
                 Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                     self.put_off(key, &error)
@@ -152,7 +161,8 @@ impl Spool {
         !self.checked_out.contains(key) && !self.unsupported.contains(key)
     }
 
-    /// A file's bytes, which are none if it is gone. One that cannot be read for now is put off.
+    /// Reads a file, and repairs its head if need be. A file that has vanished reads as empty, and
+    /// so counts as damaged. After any other error, the file is put off and this returns `None`.
     fn read(&mut self, key: u64) -> Option<Vec<u8>> {
         match self.slot.read(key) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -163,7 +173,8 @@ impl Spool {
         }
     }
 
-    /// Passes over a file that may be whole but cannot be read now, until the leases are released.
+    /// Skips a file until [`Self::check_in_all`]. The file may be intact, as when it has a newer
+    /// format or we have run out of descriptors, so it must not be counted as lost.
     fn put_off(&mut self, key: u64, error: &io::Error) {
         self.checked_out.push(key);
         let cause = format!("cannot read spool file {key:020}.batch: {error}");
@@ -173,17 +184,18 @@ impl Spool {
         self.unreadable = Some((key, cause));
     }
 
-    /// Why a file was passed over, if one was.
+    /// Why a file was put off, if one was.
     pub(crate) fn unreadable(&self) -> Option<String> {
         self.unreadable.clone().map(|(_, cause)| cause)
     }
 
-    /// Makes everything that was put off, or that a stream left unanswered, available again.
+    /// Makes every checked-out batch ready to send again: those that a broken stream left
+    /// unanswered, and those that were put off.
     pub(crate) fn check_in_all(&mut self) {
         self.checked_out.clear();
     }
 
-    /// Keeps a batch that the server is too old for.
+    /// Keeps a batch that the server is too old to understand, and stops offering it for now.
     pub(crate) fn unsupported(&mut self, key: u64) {
         self.checked_out.retain(|checked_out| *checked_out != key);
         self.unsupported.insert(key);
@@ -194,14 +206,16 @@ impl Spool {
         !self.unsupported.is_empty()
     }
 
-    /// Offers the next waiting batch again. One is enough to find out whether the server has changed.
+    /// Offers the next unsupported batch again. One batch is enough to find out whether the server
+    /// has been upgraded.
     pub(crate) fn retry_one(&mut self) {
         let next = self.unsupported.range(self.retried.map_or(0, |key| key + 1)..).next();
         self.retried = next.or(self.unsupported.first()).copied();
         self.retried.inspect(|key| _ = self.unsupported.remove(key));
     }
 
-    /// A server that takes one of the waiting batches is likely to take the rest.
+    /// If the server has accepted the retried batch, it has probably been upgraded, so all the
+    /// unsupported batches are offered again.
     fn note_accepted(&mut self, key: u64) {
         if self.retried == Some(key) {
             self.unsupported.clear();
@@ -231,7 +245,7 @@ impl Spool {
         }
     }
 
-    /// False once there is no batch left to try.
+    /// Drops the oldest batch that is not checked out. Returns false if there is none.
     fn evict_oldest(&mut self) -> bool {
         let Some(&key) = self.batches.keys().find(|key| !self.checked_out.contains(key)) else {
             return false;
@@ -245,19 +259,22 @@ impl Spool {
         true
     }
 
-    /// Replaces a batch by its notice, which gives `reason` in place of "the spool was full".
+    /// Replaces a batch by its notice. The notice blames a full spool, unless `reason` says
+    /// otherwise.
     fn give_up(&mut self, key: u64, file: &[u8], reason: Option<LossReason>) {
         let Ok(Some(mut notice)) = file::read_notice(file) else { return self.remove(key) };
         if let Some(reason) = reason {
             notice.set_reason(reason);
         }
         self.forget(key);
-        // Cutting the file back needs no free space, so the notice survives even on a full disk.
+        // The notice is at the start of the file, and truncating needs no free space. So the notice
+        // survives even on a full disk.
         self.slot.truncate(key, file::write_notice(&notice).len());
         self.keep_notice(key, Some(notice));
     }
 
-    /// Keeps a notice, as part of the one before it if it can, so that a long outage takes few files.
+    /// Keeps a notice. If it continues an earlier notice, the two are merged, so that a long outage
+    /// does not leave a file for every lost batch.
     fn keep_notice(&mut self, key: u64, notice: Option<Notice>) {
         let Some(notice) = notice else { return };
         let mut earlier =

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Logs shrink about twenty times, and zeros a thousand times or more.
+/// The highest ratio of expanded to compressed size. Real logs compress about twenty times, and the
+/// zeros of a decompression bomb a thousand times or more.
 const MOST_EXPANSION: u64 = 200;
 
-/// So much may come out of any file, however small.
+/// Any file may expand to this size, whatever the ratio.
 const FREE_BYTES: u64 = 256 << 20;
 
 pub(crate) const MOST_FILES: u64 = 10_000;
 
-/// A log in a gzip in a gzipped tar in a zip has four.
+/// How deeply archives and compression may nest. A gzipped log, in a gzipped tar, in a zip, is four
+/// layers deep.
 pub(crate) const MOST_LAYERS: usize = 5;
 
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +42,7 @@ impl From<PastLimit> for io::Error {
     }
 }
 
-/// What one input has cost so far.
+/// The bytes and files that one input has expanded to so far, to compare with the limits.
 #[derive(Debug, Default)]
 pub(crate) struct ExpansionBudget {
     most_bytes: u64,
@@ -80,7 +82,8 @@ impl ExpansionBudget {
     }
 }
 
-/// Tells a function how many bytes each read gave. The function can fail the read.
+/// A reader that reports the length of each read to a function. If the function fails, so does the
+/// read.
 pub(crate) struct Metered<R, F>(pub R, pub F);
 
 impl<R: Read, F: FnMut(u64) -> io::Result<()>> Read for Metered<R, F> {

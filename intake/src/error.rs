@@ -7,19 +7,19 @@ use crate::budget::PastLimit;
 /// A file that cannot be read, or not to its end. The message names the cause.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// It is something else, which this describes.
+    /// The file has another format, which the text describes.
     #[error("not a JFR recording or a GC log: {0}")]
     Foreign(&'static str),
-    /// It is a folder or an archive with nothing to import.
+    /// The input is a folder or an archive with nothing to import.
     #[error("it holds no JFR recording and no GC log")]
     NothingInside,
-    /// It, or the compression or archive around it, cannot be read.
+    /// The file, or the compression or archive around it, cannot be read.
     #[error("{}{}", if is_past_limit(.0) || io::Error::raw_os_error(.0).is_some() { "" } else { "cannot be read: " }, .0)]
     Io(io::Error),
-    /// It is a recording, and is damaged.
+    /// The file is a damaged recording.
     #[error(transparent)]
     Recording(#[from] heapgauge_jfr::Error),
-    /// It is a log, and is damaged.
+    /// The file is a damaged GC log.
     #[error(transparent)]
     Log(#[from] heapgauge_gclog::Error),
 }

@@ -4,7 +4,8 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::MultiGzDecoder;
 
-/// Enough for the mark of a tar file, and to tell text from anything else.
+/// How much of a file is examined. It covers tar's `ustar` at offset 257, and is enough to tell
+/// text from binary data.
 pub(crate) const HEAD_BYTES: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +15,7 @@ pub(crate) enum Format {
     Compressed(Compression),
     Tar,
     Zip,
-    /// Something that cannot be imported, in words that follow a colon.
+    /// A format that cannot be imported. The text completes "not a JFR recording or a GC log: ...".
     Foreign(&'static str),
 }
 
@@ -74,7 +75,7 @@ impl Format {
     }
 }
 
-/// What text is, if it has no line of a GC log.
+/// Guesses what a text file with no GC log lines is, for the error message.
 pub(crate) fn describe_text(head: &[u8]) -> &'static str {
     let head = String::from_utf8_lossy(head).to_ascii_lowercase();
     let signs = [
@@ -110,7 +111,8 @@ impl Compression {
     }
 }
 
-/// Says which layer a file ends in the middle of.
+/// Wraps a decompressor, so that the error for a truncated file names the compression that ended
+/// early.
 struct NamedLayer<R>(&'static str, R);
 
 impl<R: Read> Read for NamedLayer<R> {
@@ -124,7 +126,8 @@ impl<R: Read> Read for NamedLayer<R> {
     }
 }
 
-/// The library stops at the end of each frame, and files that were joined have several.
+/// Reads on through consecutive LZ4 frames. `lz4_flex` reports the end of the input after each
+/// frame, which would drop all but the first of several files joined with `cat`.
 struct Lz4Frames<R: Read>(lz4_flex::frame::FrameDecoder<R>);
 
 impl<R: BufRead> Read for Lz4Frames<R> {

@@ -15,7 +15,8 @@ use crate::{Error, Progress, names};
 
 /// One recording, or all the files of one log.
 pub struct Importable<'a> {
-    /// Its path, which goes on into any archive that it is in. A rotation has the path that its files share.
+    /// The path, which continues inside any archive, as in `logs.zip/app/gc.log`. For a rotated log
+    /// it is the part that all the files' paths share.
     pub path: String,
     pub(crate) payload: Payload<'a>,
 }
@@ -39,7 +40,7 @@ enum Reader<'a> {
 pub struct Contents {
     /// Each kind that was being recorded, in words, with the number of its events.
     pub found: Vec<(&'static str, u64)>,
-    /// Each kind that was not.
+    /// Each kind of event that was not being recorded.
     pub not_recorded: Vec<&'static str>,
     /// The JFR event types that are not read, with the number of their events, the commonest first.
     pub unused: Vec<(String, u64)>,
@@ -50,7 +51,8 @@ pub struct Contents {
 }
 
 impl<'a> Importable<'a> {
-    /// The path of the whole that it is part of: its own, or that of a JVM's repository.
+    /// The path that groups this with others of the same JVM. For a chunk in a JVM's repository it
+    /// is the folder's path, and otherwise [`Self::path`].
     pub fn group_path(&self) -> &str {
         names::repository(&self.path).unwrap_or(&self.path)
     }
@@ -60,7 +62,7 @@ impl<'a> Importable<'a> {
         names::file_name(self.group_path())
     }
 
-    /// That name without its extensions.
+    /// [`Self::name`] without its extensions.
     pub fn stem(&self) -> &str {
         names::stem(self.name())
     }
@@ -73,7 +75,8 @@ impl<'a> Importable<'a> {
         }
     }
 
-    /// `labels` are added to those that the source gives, and win.
+    /// Starts reading batches. `labels` are added to the labels found in the file, and override
+    /// them.
     pub fn import(self, service: String, labels: BTreeMap<String, String>) -> Import<'a> {
         Import(match self.payload {
             Payload::Recording { stream, most_bytes } => Reader::Recording(
@@ -87,7 +90,7 @@ impl<'a> Importable<'a> {
 }
 
 impl Import<'_> {
-    /// What the items so far held.
+    /// A summary of what has been read so far.
     pub fn contents(&self) -> Contents {
         match &self.0 {
             Reader::Recording(import) => {
@@ -128,10 +131,11 @@ impl Iterator for Import<'_> {
     }
 }
 
-/// Where the text of a log's file can be read again.
+/// Where one file of a log can be read again. Each is read twice: to survey it, and to import it.
 #[derive(Clone)]
 pub(crate) enum TextLocation {
-    /// A plain file, and its length when it was found. It may still be growing.
+    /// A plain file, and its length when it was found. The JVM may still be writing, so both reads
+    /// stop at that length and see the same text.
     File(PathBuf, u64, Progress),
     ScratchCopy(ScratchCopy),
 }

@@ -1,7 +1,8 @@
 //! Opens whatever people have, and finds the JFR recordings and GC logs in it.
 //!
-//! A file is known by its content, never by its name. Compression and archives are undone as they are
-//! read. Recordings are passed on at once. Logs come last, once all files of each rotation are known.
+//! A file's format is told from its content, never from its name. Compression and archives are
+//! undone as they are read. Each recording is passed on as soon as it is found. Logs are passed on
+//! last, because the files of one rotated log must be read together and can turn up in any order.
 
 #![forbid(unsafe_code)]
 

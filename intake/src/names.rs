@@ -1,4 +1,4 @@
-//! What a file's name says: which rotation it is part of, and what to call its service.
+//! What a file's name says: which rotated log the file belongs to, and what to call its service.
 
 const PACKINGS: [&str; 5] = [".gz", ".zst", ".zstd", ".lz4", ".zip"];
 
@@ -12,7 +12,8 @@ pub(crate) fn rotation(path: &str) -> &str {
     let mut path = unpacked(path);
     path = path.strip_suffix(".current").unwrap_or(path);
     let bare = path.trim_end_matches(|c: char| c.is_ascii_digit() || "._-".contains(c));
-    // The digits in `gc-4711` can be a process id, so without an extension only a dot marks a rotation.
+    // The digits in `gc-4711` may be a process id, and logs of different processes must not be
+    // merged. So in a name with no extension, only digits after a dot count as added by rotation.
     match &path[bare.len()..] {
         _ if file_name(bare).is_empty() => path,
         added if added.starts_with(['.', '-', '_']) && file_name(bare).contains('.') => bare,
@@ -26,7 +27,8 @@ pub(crate) fn stem(name: &str) -> &str {
     [".jfr", ".log", ".txt", ".xml"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name)
 }
 
-/// The folder of a file that is one chunk of a JVM's repository, and so is named for its time alone.
+/// If the file is a chunk in a JVM's repository, returns that folder. Such a chunk is named only
+/// for its start time, so the folder makes the better name for the service.
 pub(crate) fn repository(path: &str) -> Option<&str> {
     let (folder, name) = path.rsplit_once('/')?;
     let time = name.strip_suffix(".jfr")?;

@@ -3,7 +3,8 @@
 use std::io;
 use std::rc::Rc;
 
-/// Takes the path of a file, the bytes read of it, and its length. Giving `false` ends the reading.
+/// Takes a file's path, the bytes read so far, and the file's length. Returning `false` stops the
+/// import.
 type Listener = dyn Fn(&str, u64, u64) -> bool;
 
 /// Tells a listener about each read of a file on disk.
@@ -13,7 +14,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// The listener takes a file's path, the bytes read of it and its length, and gives whether to go on.
+    /// The listener takes a file's path, the bytes read so far and the file's length. It returns
+    /// whether to go on.
     pub fn to(listener: impl Fn(&str, u64, u64) -> bool + 'static) -> Self {
         Self { listener: Some(Rc::new(listener)) }
     }

@@ -6,13 +6,14 @@ use std::rc::Rc;
 
 use tempfile::SpooledTempFile;
 
-/// Past this size it moves to a file with no name, which goes when the process does.
+/// Past this size, copies move from memory to an unnamed file, which vanishes when the process
+/// ends.
 const MEMORY_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Scratch(Rc<RefCell<SpooledTempFile>>);
 
-/// A part of a [`Scratch`] that has been written.
+/// One file's copy: a range of bytes in a [`Scratch`].
 #[derive(Clone)]
 pub(crate) struct ScratchCopy {
     scratch: Scratch,
@@ -25,7 +26,8 @@ impl Scratch {
         Self(Rc::new(RefCell::new(SpooledTempFile::new(MEMORY_BYTES))))
     }
 
-    /// Keeps a compressed copy of as much as can be read. Also gives the error that ended that early.
+    /// Keeps a compressed copy of as much of `text` as can be read. If reading failed part of the
+    /// way, that error is returned beside the copy.
     pub fn keep(&self, text: &mut dyn Read) -> io::Result<(ScratchCopy, Option<io::Error>)> {
         let mut file = self.0.borrow_mut();
         let start = file.seek(SeekFrom::End(0))?;

@@ -37,9 +37,11 @@ pub enum Input {
 pub enum Found<'a> {
     /// A recording or a log.
     Source(Importable<'a>),
-    /// A file in a folder or an archive that is neither, by its path and what it is.
+    /// A file in a folder or an archive that is neither a recording nor a log: its path, and what
+    /// it is.
     Skipped(String, &'static str),
-    /// A file that cannot be read, or not to its end, by its path. What could be read is found too.
+    /// A file that cannot be read to its end: its path, and the cause. Any readable part is
+    /// reported separately, as a source.
     Failed(String, Error),
 }
 
@@ -50,7 +52,7 @@ pub struct Intake {
     pub start_ns: Option<i64>,
     /// The most bytes that one input may expand to.
     pub most_bytes: Option<u64>,
-    /// Who hears how far a file has been read.
+    /// The listener to tell how far each file has been read.
     pub progress: Progress,
 }
 
@@ -90,7 +92,7 @@ struct Walk<'a> {
     logs: Vec<(String, Vec<LogFile<LogText>>)>,
     scratch: Scratch,
     budget: Arc<ExpansionBudget>,
-    /// How many sources and failures there have been.
+    /// How many sources and failures have been found. An input that adds none is reported as empty.
     outcomes: u64,
     is_stopped: bool,
 }
@@ -102,7 +104,8 @@ struct PendingFile {
     modified_ns: Option<i64>,
     /// How many archives and compressions it is inside.
     layers: usize,
-    /// Whether it was only come across, in a folder or an archive.
+    /// Whether the file was found in a folder or an archive, and not named by the user. If such a
+    /// file has another format, it is skipped and is no error.
     is_unasked: bool,
     /// Its path and length, if it can be opened again as it is.
     on_disk: Option<(PathBuf, u64)>,
@@ -156,7 +159,8 @@ impl Walk<'_> {
         for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_shown) {
             match entry {
                 _ if self.is_stopped => return,
-                // A link is followed to a file, as Kubernetes' logs are links. A pipe could wait for ever.
+                // Follow links to files, because Kubernetes' logs are links. Skip anything but
+                // regular files, because opening a named pipe could block for ever.
                 Ok(entry) if entry.path().is_file() => self.file(entry.path(), true),
                 Ok(_) => {}
                 Err(error) => {

@@ -64,6 +64,8 @@ fn batch(message: v1::Batch) -> Checked<Batch> {
             dictionary.allocation(record)
         })?,
     };
+    // The store writes these names out at every use. Without a limit, one long name that thousands
+    // of records refer to would make a small batch expand into a huge block.
     let in_full = records
         .timed
         .iter()
@@ -202,6 +204,7 @@ fn kind<K>(number: i32, find: impl Fn(u64) -> Option<K>) -> Checked<K> {
     find(number as u64).ok_or_else(|| format!("kind {number} is not one that this server knows"))
 }
 
+/// The names and stacks of one batch, which its records refer to by index.
 struct Dictionary {
     names: Vec<Name>,
     stacks: Vec<Stack>,

@@ -36,6 +36,7 @@ pub fn encode(batch: &Batch) -> v1::Batch {
     }
 }
 
+/// Collects each distinct name, frame and stack of a batch, and gives the index that refers to it.
 #[derive(Default)]
 struct Dictionary {
     names: Vec<String>,

@@ -1,6 +1,7 @@
 //! The heapgauge ingest protocol: its generated types, and their conversion to and from the model.
 //!
-//! [`encode`] cannot fail. [`decode`] checks each field of a batch, so that nothing behind it has to.
+//! [`encode`] cannot fail. [`decode`] checks each field of a batch, so that the code that stores
+//! and queries batches need not check them again.
 
 #![forbid(unsafe_code)]
 

@@ -74,8 +74,8 @@ struct Ingest {
 
 type Answer = Result<SendResponse, Status>;
 
-/// `IngestService.Send`. tonic's own handler would expand each message before it had been admitted,
-/// and would keep the buffers for as long as the stream lasts.
+/// Handles `IngestService.Send`. tonic's generated handler would expand each message before the
+/// gate had admitted it, and would keep the buffers for as long as the stream lasts.
 async fn send(State(ingest): State<Ingest>, request: Request) -> Response {
     let full = |_| {
         Status::resource_exhausted(format!("the server is at its limit of {MOST_STREAMS} streams"))
@@ -86,7 +86,8 @@ async fn send(State(ingest): State<Ingest>, request: Request) -> Response {
         (Err(status), _) | (_, Err(status)) => return status.into_http(),
     };
     let (answers, stream) = mpsc::channel(1);
-    // In a task of its own, a commit is never abandoned because the agent went away.
+    // The stream is served in a task of its own. The response is dropped when the agent
+    // disconnects, and work inside it would be abandoned in the middle of a commit.
     tokio::spawn(async move {
         ingest.store.health.open_streams.fetch_add(1, Relaxed);
         ingest.serve(messages, answers).await;
@@ -122,7 +123,8 @@ impl Ingest {
         }
     }
 
-    /// The agent keeps trying, so the log says it once for each stream.
+    /// Answers a batch that holds something this server does not know. The agent retries such a
+    /// batch every few seconds, so the warning is logged only once for each stream.
     fn unsupported(&self, request: SendRequest, unknown: &str, warned: &mut bool) -> SendResponse {
         let version = env!("CARGO_PKG_VERSION");
         let reason = format!("heapgauge {version} does not know {unknown}; upgrade the server");
@@ -166,7 +168,8 @@ impl Ingest {
     async fn store(&self, message: v1::Batch, skew_s: i64) -> Result<Ingested, StoreError> {
         let batch = heapgauge_proto::decode(message);
         let batch = batch.map_err(|invalid| StoreError::Refused(invalid.to_string()))?;
-        // A recording's times do not come from the clock of the agent that sends it.
+        // An imported file has the times of the machine that recorded it, so an error in the
+        // sending agent's clock does not affect them.
         let live = matches!(batch.name.origin, Origin::Run(_));
         let arrival = Arrival { live, clock_skew_s: if live { skew_s } else { 0 } };
         let ingested = timeout(STORE_TIMEOUT, self.store.ingest(&batch, arrival)).await;

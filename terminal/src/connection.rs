@@ -1,4 +1,4 @@
-//! The flags that name a server and what it takes to be let in.
+//! The flags that give a server's address, and the token and certificates for connecting to it.
 
 use std::fs::File;
 use std::io::Read;
@@ -12,7 +12,7 @@ use crate::bad_usage;
 
 const TOKEN_FILE_BYTES: u64 = 1 << 20;
 
-/// Where a server is, and how to be let in.
+/// A server's address, and the credentials for it.
 #[derive(Args)]
 pub struct ConnectionFlags {
     /// The server's address
@@ -33,7 +33,8 @@ pub struct ConnectionFlags {
 }
 
 impl ConnectionFlags {
-    /// Parsed here, since clap would print a bad address with its password.
+    /// The server's address. It is parsed here and not by clap, whose error would quote a bad
+    /// address with any password in it.
     pub fn server(&self) -> ServerUrl {
         self.server.parse().unwrap_or_else(|cause| bad_usage(format!("--server: {cause}")))
     }
@@ -53,8 +54,8 @@ impl ConnectionFlags {
     }
 }
 
-/// The tokens of a file that has one on each line. There is at least one. A line that starts
-/// with `#` is a comment.
+/// Reads a file that has one token on each line, and fails if it has none. A line that starts with
+/// `#` is a comment.
 pub fn tokens_in(path: &Path) -> anyhow::Result<Vec<String>> {
     let (mut bytes, name) = (Vec::new(), path.display());
     File::open(path)

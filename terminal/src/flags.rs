@@ -12,7 +12,7 @@ pub fn parse_flags<T: Parser>() -> T {
     T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
-/// Exits as for any other mistake on the command line.
+/// Prints the message and exits with code 2, as clap does for the mistakes that it finds itself.
 pub fn bad_usage(message: impl Display) -> ! {
     clap::Error::raw(ErrorKind::InvalidValue, format!("{message}\n")).exit()
 }

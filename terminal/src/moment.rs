@@ -11,7 +11,8 @@ use crate::values;
 /// Reads `14:03`, `2026-12-29 14:03` and `2026-12-29` in this machine's zone, and says so on standard
 /// error. Gives `None` for anything else, such as a time that has a zone of its own.
 ///
-/// A time of day is the first one past `after`, or else the latest that has been.
+/// A time with no date means its first occurrence after `after`. Without `after`, it means its most
+/// recent occurrence, which may be yesterday's.
 pub fn local(flag: &str, text: &str, after: Option<Timestamp>) -> Option<Timestamp> {
     let moment =
         in_zone(text.trim(), after, &Timestamp::now().to_zoned_datetime(TimeZone::system()))?;
@@ -49,7 +50,8 @@ fn in_zone(text: &str, after: Option<Timestamp>, now: &ZonedDateTime) -> Option<
     if text.parse::<Timestamp>().is_ok() {
         return None;
     }
-    // The library would also take a date with no dashes, or an hour alone, which are Unix times here.
+    // Require a dash after the year, and a colon in a time. jiff also accepts `20261201` and `14`,
+    // but our flags read a bare number as Unix time.
     if text.as_bytes().get(4) == Some(&b'-') {
         return zone.to_zoned_datetime(text.parse::<DateTime>().ok()?).ok();
     }

@@ -1,8 +1,9 @@
 //! Keeps a JVM's allocation events within a budget, by sampling part of the time.
 //!
-//! The TLAB events cannot be throttled, only turned on and off. Each time slice gets as much
-//! sampling as the measured rate allows, starting at a random moment and wrapping around the slice,
-//! so that every moment is as likely to be sampled as any other. What is overspent is paid back.
+//! The TLAB events cannot be throttled, only turned on and off. So each time slice is sampled for
+//! as long as the measured event rate allows. Sampling starts at a random moment and wraps around
+//! the slice, so that every moment is as likely to be sampled as any other. If a slice goes over
+//! its budget, later slices are sampled less to make up for it.
 
 use std::time::Duration;
 
@@ -13,30 +14,33 @@ use rand::{RngExt, SeedableRng};
 
 const SLICE_SECONDS: f64 = SLICE_NS as f64 / 1e9;
 
-/// Plans aim this far below the budget, since the rate is never quite steady.
+/// Plans aim at this share of the budget, since the rate is never quite steady.
 const TARGET_SHARE: f64 = 0.9;
 
 /// Turning sampling on and off takes about this long, so no stretch is shorter.
 const SHORTEST_NS: f64 = 20e6;
 
-/// The JVM can hold about this many events before anything shows outside it.
+/// The JVM can buffer about this many events before it writes any, so a flood can reach this size
+/// before we are able to notice it.
 const UNSEEN_EVENTS: f64 = 30_000.0;
 
-/// The sampling in a slice when nothing is known and a slice's budget is less than can go unseen.
+/// How long to sample in the first slice, to measure the rate, if a slice's budget is below
+/// [`UNSEEN_EVENTS`]. Sampling all the time could overspend such a budget before we noticed.
 const TRIAL_NS: f64 = 100e6;
 
-/// Between flushes the JVM writes only whole buffers of 512 KiB, at about 20 bytes an event.
+/// Between flushes the JVM writes only full buffers of 512 KiB. So this many unflushed bytes mean a
+/// flood, whose size we estimate at about 20 bytes an event.
 const BUFFER_BYTES: u64 = 400 << 10;
 const EVENT_BYTES: u64 = 20;
 
-/// The JVM keeps and writes each distinct stack, even one that we then cut. That is its largest
-/// cost in a flood of them, so each counts as this many events.
+/// The JVM stores and writes every distinct stack, even those that we then shorten. When there are
+/// very many stacks, that is its largest cost, so each excess stack counts as this many events.
 const EVENTS_PER_EXCESS_STACK: u64 = 20;
 
 /// What has been measured so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Usage {
-    /// The allocation events that have been read, and the time that it took to sample them.
+    /// The allocation events that have been read, and for how long sampling was on to produce them.
     pub events: u64,
     pub sampled: Duration,
     /// A guess at the events that the JVM has not yet flushed.
@@ -58,9 +62,10 @@ impl Usage {
 pub(crate) struct AllocationBudget {
     events_per_slice: f64,
     random: SmallRng,
-    /// Events for each second of sampling. It rises at once and falls slowly.
+    /// The estimated events for each second of sampling. It follows a rise at once, but at most
+    /// halves at each measurement, in case the flood returns.
     rate: f64,
-    /// Events beyond the budget so far; below zero, what is saved.
+    /// How many events over the budget we are so far. It is negative while we are under.
     debt: f64,
     slice_ns: i64,
     /// Where in the slice sampling starts, and for how long it lasts.
@@ -70,7 +75,8 @@ pub(crate) struct AllocationBudget {
     at_slice: Option<Usage>,
     at_rate: Usage,
     at_start: Usage,
-    /// The longest that the next plan may be.
+    /// A cap on the sampling time in a slice. It grows with each measurement of the rate, so that
+    /// one quiet trial does not lead straight to sampling all the time.
     caution_ns: f64,
 }
 
@@ -99,9 +105,11 @@ impl AllocationBudget {
         events_per_second as f64 * SLICE_SECONDS >= UNSEEN_EVENTS
     }
 
-    /// Whether to sample now, and until when that holds unless the usage says otherwise.
+    /// Returns whether to sample now, and the time at which that is planned to change. A flood of
+    /// events can end the sampling sooner.
     pub fn decide(&mut self, now_ns: i64, usage: Usage, sampling: bool) -> (bool, i64) {
-        // What an earlier agent left to be read was on its budget.
+        // The first usage can include events from an earlier agent's recording. They were charged
+        // to that agent's budget, so we count from here.
         if self.at_slice.is_none() {
             (self.at_slice, self.at_start) = (Some(usage), usage);
         }

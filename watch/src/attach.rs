@@ -29,11 +29,14 @@ const REPLY_BYTES: u64 = 16 << 20;
 /// A way to send commands to one JVM.
 pub(crate) struct Attach<'a> {
     jvm: &'a Jvm<'a>,
-    /// Exists from our signal until the socket does, however long: there is no second signal.
+    /// The `.attach_pid` file, which tells the JVM that our SIGQUIT asks for a socket. It is kept
+    /// until the socket appears, however long that takes, and no second signal is sent meanwhile.
     trigger: Option<TmpFile>,
-    /// A command that timed out. Until it is answered we send no more, so none queue up.
+    /// The connection of a command that timed out. We send no other until it is answered, or a
+    /// frozen JVM would wake up to a queue of stale commands.
     unanswered: Option<UnixStream>,
-    /// When the latest command was sent. For one that is allowed to be slow, this is so much later.
+    /// When the latest command was sent. A command that is allowed more than [`TIMEOUT`] counts as
+    /// sent later by the extra time, so that an expected wait is not reported as a silent JVM.
     asked: Instant,
     last_was_answered: bool,
 }
@@ -60,12 +63,13 @@ impl<'a> Attach<'a> {
         self.last_was_answered
     }
 
-    /// Whether the JVM has been asked for something that it has not yet done.
+    /// Whether we are still waiting for the JVM to open its socket or to answer a command.
     pub fn is_waiting(&self) -> bool {
         self.trigger.is_some() || self.unanswered.is_some()
     }
 
-    /// When the command was sent that the JVM has still not answered, if there is one.
+    /// If the JVM has still not answered the command that timed out, returns when that command was
+    /// sent.
     pub fn unanswered_since_ns(&mut self) -> Option<i64> {
         let stream = self.unanswered.take()?;
         self.last_was_answered = self.reply(stream, Duration::from_millis(1)).is_ok();
@@ -141,13 +145,15 @@ impl<'a> Attach<'a> {
     pub fn create(&self, name: &str, content: &str) -> Result<TmpFile, JvmError> {
         let folder = self.jvm.tmp()?;
         let path = path_in(&folder, name);
-        // One that a killed tool left may be anybody's, or a link.
+        // A killed tool may have left a file of this name. It could have the wrong owner, or be a
+        // link that would make us write somewhere else.
         let _ = fs::remove_file(&path);
         let created = File::options().write(true).create_new(true).mode(0o644).open(&path);
         let mut file = created.map_err(JvmError::NoTmp)?;
         let own = TmpFile { _folder: folder, path };
         file.write_all(content.as_bytes()).map_err(JvmError::NoTmp)?;
-        // Without the right to give it away we are that user already, or root, which also counts.
+        // This fails only if we may not change owners. Then we are the JVM's user already, or root,
+        // whose files HotSpot accepts too.
         let _ = fchown(&file, Some(self.jvm.owner.0), None);
         Ok(own)
     }
@@ -159,8 +165,9 @@ impl Drop for TmpFile {
     }
 }
 
-/// Connects to a socket of the JVM's own in its `/tmp`, without blocking. `None` if nothing listens:
-/// a JVM that was killed leaves its sockets for the next with its pid.
+/// Connects without blocking to a socket in the JVM's `/tmp`, and checks that the JVM is the
+/// process listening. Returns `None` if nothing listens, even if the file exists: a killed JVM
+/// leaves its sockets behind, and a later JVM can have the same pid.
 pub(crate) fn connect(jvm: &Jvm, name: &str) -> Result<Option<UnixStream>, JvmError> {
     let tmp = jvm.tmp()?;
     let path = path_in(&tmp, name);
@@ -189,9 +196,11 @@ fn no_access(jvm: &Jvm) -> JvmError {
     JvmError::NoAccess { uid: jvm.owner.0 }
 }
 
-/// Runs `action` as another user, if we may, on a thread that ends with it.
+/// Runs `action` as another user, if we are allowed to. It runs on a thread of its own, so that the
+/// rest of the agent keeps its identity.
 ///
-/// HotSpot accepts its own user or root, but in a user namespace our root is not its root.
+/// HotSpot accepts connections only from its own user or root. In a user namespace our root is not
+/// the JVM's root, so we connect as the JVM's user.
 fn as_user<T: Send>((uid, gid): (u32, u32), action: impl FnOnce() -> T + Send) -> io::Result<T> {
     let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
     if (uid, gid) == (geteuid(), getegid()) {

@@ -20,15 +20,17 @@ pub(crate) struct Cgroup {
 
 #[derive(Debug)]
 struct Group {
-    /// The paths lead through this. One through `/proc/PID/root` would end with the process, which
-    /// is just when its OOM kill can be read.
+    /// Keeps the mount open, because the paths below go through this descriptor. A path through
+    /// `/proc/PID/root` would stop working when the process dies, just when we need to read its OOM
+    /// kill.
     _open_mount: File,
     mount: PathBuf,
     folder: PathBuf,
 }
 
 impl Cgroup {
-    /// Looks where we have the controllers mounted, and then where the process's container has.
+    /// Looks for the process's groups among the agent's own mounts, and then among those of the
+    /// process's container.
     pub fn of(process: &Process) -> Self {
         let membership = process.read("cgroup").unwrap_or_default();
         let views = [
@@ -97,7 +99,9 @@ impl Cgroup {
 }
 
 impl Group {
-    /// A pod or a slice can hold the limit, and then its usage is what counts against it.
+    /// The lowest memory limit of this group and its ancestors, and the folder of the group that
+    /// sets it. The limit is often on a pod or a systemd slice, and then that ancestor's usage is
+    /// what counts.
     fn tightest_limit(&self) -> Option<(u64, &Path)> {
         let limit =
             |folder| Some((number(folder, ["memory.max", "memory.limit_in_bytes"])?, folder));
@@ -124,7 +128,8 @@ impl Group {
                 File::open(root.join(info.mount_point.strip_prefix("/").ok()?)).ok()?;
             let mount = path_in(&open_mount, "");
             let folder = mount.join(below);
-            // A group outside our cgroup namespace shows as a path that climbs out of it.
+            // A group outside our cgroup namespace has a path that starts with `..`, and cannot be
+            // reached through this mount.
             (!below.starts_with("..") && folder.is_dir()).then_some(Self {
                 _open_mount: open_mount,
                 mount,
@@ -143,7 +148,8 @@ impl Fields {
     }
 }
 
-/// The first of these files that exists: the two versions name them differently.
+/// Reads the first of these files that exists. The two versions of cgroups name their files
+/// differently.
 fn fields<const N: usize>(folder: &Path, names: [&str; N]) -> Fields {
     Fields(names.iter().find_map(|name| read_text(&folder.join(name)).ok()).unwrap_or_default())
 }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use heapgauge_delivery::now_ns;
 
-/// A smaller step is left to the Flight Recorder's own clock to absorb.
+/// Smaller steps are ignored. The Flight Recorder keeps its own clock, which absorbs them.
 const SMALLEST_STEP_NS: u64 = 1_000_000_000;
 
 /// The wall clock and the steady clock at one moment.
@@ -13,7 +13,7 @@ pub(crate) struct Clocks {
     steady: Instant,
 }
 
-/// The wall clock went from one time to the other at once.
+/// A jump of the wall clock from `from_ns` to `to_ns`.
 #[derive(Clone, Copy)]
 pub(crate) struct Step {
     pub from_ns: i64,
@@ -23,7 +23,8 @@ pub(crate) struct Step {
 impl Clocks {
     pub fn now() -> Self {
         loop {
-            // A thread that is held up between the two readings would see a step.
+            // If this thread were descheduled between reading the two clocks, the delay would look
+            // like a step. So it reads them again until the two reads are close together.
             let (steady, wall_ns) = (Instant::now(), now_ns());
             if steady.elapsed().as_millis() < 50 {
                 return Self { wall_ns, steady };

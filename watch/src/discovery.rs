@@ -15,7 +15,8 @@ use crate::{identity, starter};
 /// No JVM that has started has fewer threads.
 const FEWEST_THREADS: u64 = 6;
 
-/// The most scans between two looks at a process, which may yet load a JVM.
+/// A process that is no JVM may load one later, so it is checked again after at most this many
+/// scans.
 const LONGEST_WAIT: u64 = 64;
 
 /// A JVM on this machine.
@@ -30,7 +31,7 @@ pub struct ListedJvm {
     pub version: Option<String>,
     /// Why it cannot be recorded, and what to change. `None` if it can.
     pub obstacle: Option<String>,
-    /// Whether its counters can be sent, whatever the obstacle.
+    /// Whether its performance counters can be sent, even if it cannot be recorded.
     pub has_counters: bool,
 }
 
@@ -52,15 +53,16 @@ pub fn list() -> Vec<ListedJvm> {
     Scanner::default().scan(|_| true, |_| false).into_iter().map(listed).collect()
 }
 
-/// Remembers which processes were no JVMs, and looks at them ever less often.
+/// Finds new JVMs. It remembers the processes that were not JVMs, and checks them less and less
+/// often.
 #[derive(Default)]
 pub(crate) struct Scanner {
-    /// For how many scans each such process has been known.
+    /// For each process that was passed over, the number of scans since it was first seen.
     others: HashMap<u32, u64>,
 }
 
 impl Scanner {
-    /// The JVMs that are `wanted`, but for those that are `known`.
+    /// Returns the JVMs that are `wanted` and not yet `known`.
     pub fn scan(
         &mut self,
         wanted: impl Fn(&Process) -> bool,
@@ -71,7 +73,8 @@ impl Scanner {
             let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else {
                 continue;
             };
-            // A folder has two links, and one more for each folder in it.
+            // The link count of `task` is the number of threads plus two, so one `stat` rules out
+            // most processes.
             let threads = || fs::metadata(entry.path().join("task")).map_or(0, |task| task.nlink());
             if known(pid) || threads() < FEWEST_THREADS + 2 {
                 continue;
@@ -92,7 +95,7 @@ impl Scanner {
 fn is_jvm(process: &Process) -> bool {
     match Jvm::inspect(process) {
         Ok(_) | Err(JvmError::OpenJ9 | JvmError::Starting) => true,
-        // Its name is all that we may know of it.
+        // We may not read this process's memory map, so we can only go by its name.
         Err(JvmError::NoAccess { .. }) => process.read("comm").is_ok_and(|name| name == "java\n"),
         Err(_) => false,
     }

@@ -1,5 +1,5 @@
-//! Notices a JVM that has run out of memory, or has stopped answering. Neither leaves a recording
-//! able to say so.
+//! Notices a JVM that has run out of memory, or has stopped answering. In both states its recording
+//! stops or goes silent, so the evidence has to come from outside.
 
 use heapgauge_delivery::now_ns;
 use heapgauge_jfr::Tail;
@@ -8,21 +8,23 @@ use heapgauge_model::{Batcher, Reading, SLICE_NS, Silence, TimedEvent, TimedKind
 use crate::attach::Attach;
 use crate::jvm::Jvm;
 
-/// A JVM that ends this soon after it ran out of memory has ended of that.
+/// If a JVM ends this soon after running out of memory, we take that to be the cause.
 const FATAL_WITHIN_NS: i64 = 10_000_000_000;
 
-/// A JVM flushes every second. One that has flushed this long after a command is busy only with
-/// another tool's.
+/// A healthy JVM flushes every second. If it still flushes this long after an unanswered command,
+/// it is not frozen: its attach thread is just busy with another tool's command.
 const FLUSH_NS: i64 = 2_000_000_000;
 
 #[derive(Default)]
 pub(crate) struct Distress {
-    /// The `OutOfMemoryError`s that it had thrown when last asked: for the heap, and for metaspace.
+    /// How many `OutOfMemoryError`s the JVM had thrown when last asked: for the heap, and for
+    /// metaspace.
     errors: Option<[u64; 2]>,
-    /// Its full collections, when its heap was last found exhausted.
+    /// The JVM's count of collections when its heap was last found exhausted. Each exhaustion is
+    /// recorded once, so another is recorded only after this count has changed.
     full_collections: u64,
     ran_out_ns: Option<i64>,
-    /// While it is silent: the time up to which that has been recorded.
+    /// While the JVM is silent: the end of the last `Unresponsive` event that we recorded.
     silent_until_ns: Option<i64>,
 }
 
@@ -39,7 +41,8 @@ impl Distress {
                 .sum()
         };
         let errors = [count("java_heap_errors"), count("metaspace_errors")];
-        // Those from before the first look could have been thrown at any time.
+        // Errors that were thrown before our first look are not recorded, since we cannot tell when
+        // they happened.
         let before = self.errors.replace(errors).unwrap_or(errors);
         for (area, index) in [("heap", 0), ("metaspace", 1)] {
             if errors[index] > before[index] {
@@ -48,7 +51,7 @@ impl Distress {
         }
     }
 
-    /// Records what its counters show of a full heap, if that is news. Returns whether it is full.
+    /// Returns whether the JVM's counters show an exhausted heap, and records that if it is new.
     pub fn check_heap(&mut self, jvm: &Jvm, batcher: &mut Batcher) -> bool {
         let counters = jvm.counters();
         let Some(used_bytes) = counters.exhausted_heap_bytes() else { return false };
@@ -60,10 +63,12 @@ impl Distress {
         true
     }
 
-    /// Whether a JVM that has just ended did so for lack of memory. Its counters outlast it.
+    /// Whether a JVM that has just ended did so for lack of memory. We hold its counters' file
+    /// open, so the counters can still be read.
     pub fn explains_end(&mut self, jvm: &Jvm, batcher: &mut Batcher) -> bool {
         let counters = jvm.counters();
-        // HotSpot makes this collection just before it gives up on metaspace.
+        // HotSpot runs a collection with this cause as its last attempt to free metaspace, just
+        // before it throws `OutOfMemoryError`.
         if counters
             .text("sun.gc.lastCause")
             .is_some_and(|cause| cause == "Metadata GC Clear Soft References")
@@ -99,7 +104,9 @@ impl Distress {
             self.silent_until_ns = None;
             return;
         };
-        // It is asked something once a slice, so its last flush is nearer to when it fell silent.
+        // We send a command only once a slice, so the JVM may have frozen well before the
+        // unanswered one. A flush shortly before that command is the better estimate of when the
+        // silence began.
         let since_ns = if (since_ns - SLICE_NS - FLUSH_NS..since_ns).contains(&flushed_ns) {
             flushed_ns
         } else {
@@ -121,7 +128,7 @@ impl Distress {
         }
     }
 
-    /// Forgets the times that it holds, which a step of the clock has made meaningless.
+    /// Forgets the stored times, which a step of the clock has made meaningless.
     pub fn follow_clock_step(&mut self) {
         (self.ran_out_ns, self.silent_until_ns) = (None, None);
     }

@@ -94,7 +94,8 @@ pub(crate) enum JvmError {
 }
 
 impl JvmError {
-    /// What a span says of it. `None` if it is no reason to send counters only.
+    /// The obstacle to report in spans while only counters are sent. `None` for errors that pass at
+    /// once, or that end the watching altogether.
     pub fn obstacle(&self) -> Option<Obstacle> {
         use JvmError::*;
         Some(match self {
@@ -116,7 +117,7 @@ impl JvmError {
         })
     }
 
-    /// Whether only a restart of the JVM can end it.
+    /// Whether the error will last until the JVM is restarted, so that trying again is pointless.
     pub fn is_permanent(&self) -> bool {
         matches!(self, Self::AttachDisabled | Self::TooOld(_) | Self::NoRecorder)
     }

@@ -1,5 +1,7 @@
-//! Flight Recorder aborts the JVM if it cannot write a chunk or open the next. So we record only
-//! while the JVM has disk space and file descriptors to spare, and stop well before it has not.
+//! Whether a JVM has disk space and file descriptors to spare for a recording.
+//!
+//! The Flight Recorder aborts the JVM if it cannot write a chunk or open the next. So we stop
+//! recording well before either runs out.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,19 +12,21 @@ use procfs_core::process::{LimitValue, Limits};
 use crate::error::JvmError;
 use crate::process::Process;
 
-/// The free space below which we stop. To start there must be twice as much: the difference is
-/// about what our recordings keep.
+/// The free space below which we stop. Starting needs twice as much, because our own recordings
+/// take about this much and would otherwise trigger the stop.
 const SPARE_BYTES: u64 = 24 << 20;
 
 const SPARE_INODES: u64 = 128;
 
-/// A folder that is filling must also have room for what comes while we stop, or for what comes
-/// while we first start. So that one large write is no alarm, no more than this is asked for.
+/// If a folder is filling up, it must also have room for what will be written while we stop a
+/// recording, or while we start one. These are the times that each takes.
 const STOPPING: Duration = Duration::from_millis(300);
 const STARTING: Duration = Duration::from_secs(2);
+/// Caps on that extra room, for stopping and for starting. Without them, one large write would look
+/// like a rate that no disk has room for.
 const MOST_ANTICIPATED_BYTES: [u64; 2] = [72 << 20, 464 << 20];
 
-/// The folder is looked at again before a writer this fast could have taken its room.
+/// We check the folder again before a writer of this speed could have used up its spare space.
 const FASTEST_BYTES_PER_SECOND: f64 = 1e9;
 pub(crate) const SHORTEST_LOOK: Duration = Duration::from_millis(25);
 
@@ -73,7 +77,8 @@ pub(crate) fn check_descriptors(process: &Process, starting: bool) -> Result<(),
     };
     if let LimitValue::Value(limit) = limit {
         let most = limit.saturating_sub(margin * (limit / 20).max(16));
-        // The size of the table is an upper bound that costs nothing to read.
+        // `FDSize` is the size of the process's descriptor table, and so an upper bound on its open
+        // files. Counting them is slow, so that is done only if the bound is too high.
         let may_be_over = u64::from(process.status()?.fdsize) > most;
         if may_be_over && open_files(process)? > most {
             return Err(JvmError::NoDescriptors { limit });
@@ -82,7 +87,8 @@ pub(crate) fn check_descriptors(process: &Process, starting: bool) -> Result<(),
     Ok(())
 }
 
-/// From Linux 6.2 on, the folder's size is the count.
+/// Counts the process's open files. From Linux 6.2 on, the size of its `fd` folder is that count.
+/// Earlier kernels give 0, and the folder has to be listed.
 fn open_files(process: &Process) -> io::Result<u64> {
     match fs::metadata(process.path("fd"))?.len() {
         0 => Ok(fs::read_dir(process.path("fd"))?.count() as u64),

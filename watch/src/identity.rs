@@ -54,12 +54,14 @@ pub(crate) fn instance(jvm: &Jvm, options: &Options) -> Instance {
     }
 }
 
-/// A number that no other process has had, and that a restarted agent finds again.
+/// Identifies one lifetime of a process. No other process has had this number, and a restarted
+/// agent computes the same one.
 pub(crate) fn lifetime(process: &Process) -> u64 {
     xxh3_64(format!("{} {} {}", pid_space(), process.pid, process.start_ticks).as_bytes())
 }
 
-/// Names the boot and the PID namespace in which the pids that we see have their meaning.
+/// Identifies this boot and the agent's PID namespace. A pid means the same process only while both
+/// are the same.
 pub(crate) fn pid_space() -> u64 {
     let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
@@ -70,7 +72,8 @@ pub(crate) fn pid_space() -> u64 {
 pub(crate) fn main(jvm: &Jvm) -> Option<String> {
     let arguments = jvm.process.read("cmdline").unwrap_or_default();
     let arguments: Vec<_> = arguments.split('\0').collect();
-    // The JVM's own account also sees through argument files, but loses the spaces in a path.
+    // Fall back on the JVM's own record of its command. That has `@argument` files expanded, but is
+    // split at spaces, so it mangles a path that contains one.
     let command = || jvm.counters().text("sun.rt.javaCommand");
     let name = main_argument(&arguments).map(str::to_owned).or_else(|| {
         let command = command()?;
@@ -82,7 +85,8 @@ pub(crate) fn main(jvm: &Jvm) -> Option<String> {
     (usable && name.len() <= limits::IDENTIFIER_BYTES).then(|| name.to_owned())
 }
 
-/// The argument of `java` that says what to run. Where there is any doubt, there is none.
+/// The argument of `java` that says what to run. Returns `None` after any option that we do not
+/// know, because the next word could be that option's value, and so a secret.
 fn main_argument<'a>(arguments: &[&'a str]) -> Option<&'a str> {
     let (launcher, arguments) = arguments.split_first()?;
     let mut arguments =

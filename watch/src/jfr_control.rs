@@ -18,7 +18,8 @@ use crate::version::{check_version, parse_version};
 /// How long a command may take. The usual time is under 50 ms.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The first start loads and instruments the recorder's classes, which takes about a second.
+/// A JVM's first recording loads and instruments the Flight Recorder's classes, which takes about a
+/// second.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// How the names of our recordings begin, and so how an earlier agent's are recognised.
@@ -28,7 +29,7 @@ pub(crate) const NAME_PREFIX: &str = "heapgauge-watch-";
 pub(crate) const STACK_DEPTH: u32 = 512;
 const DEFAULT_STACK_DEPTH: &str = "Stack depth: 64";
 
-/// An event, with its settings beside `enabled`.
+/// An event's name, and its settings other than `enabled`.
 type Event<'a> = (&'a str, &'a [(&'a str, &'a str)]);
 
 const STACK: (&str, &str) = ("stackTrace", "true");
@@ -38,16 +39,19 @@ const ALLOCATION_EVENTS: [Event; 2] =
 
 const CPU_EVENT: Event = ("ExecutionSample", &[("period", "20ms")]);
 
-/// With any other cutoff, the JVM stops for as long as it takes to find paths to the roots.
+/// The event for leak suspects. With any other cutoff, the JVM would stop the application while it
+/// searched for each object's path to the GC roots.
 const SUSPECT_EVENT: Event = ("OldObjectSample", &[STACK, ("cutoff", "0ns")]);
 
 /// Before this version, keeping suspects slows the application down.
 const FIRST_TO_KEEP_SUSPECTS: [u32; 3] = [17, 0, 3];
 
-/// From this release on, starting a chunk waits until the Flight Recorder's time has moved on. After
-/// a step back of the clock that time stands still, so the first new chunk is the last for as long.
+/// From this release on, the JVM cannot start a chunk until the Flight Recorder's time is past the
+/// start of the previous one. After the clock steps back, that time stands still until the clock
+/// has caught up. So one more chunk can start, and a second would hang the JVM until then.
 const FIRST_TO_WAIT_FOR_THE_CLOCK: u32 = 22;
 
+/// Sends Flight Recorder commands to one JVM.
 pub(crate) struct JfrControl<'a> {
     pub attach: Attach<'a>,
     /// The JVM's version, such as `17.0.15`, once it has answered.
@@ -102,8 +106,8 @@ impl<'a> JfrControl<'a> {
         can_keep_suspects(self.version.as_deref().unwrap_or_default(), collector)
     }
 
-    /// Makes stacks whole. It works only before a JVM's first recording, and a depth that the user
-    /// has chosen is left as it is.
+    /// Raises the limit on stack depth, so that stacks are not truncated. This works only before a
+    /// JVM's first recording, and a depth that the user has chosen is left as it is.
     pub fn deepen_stacks(&mut self) -> Result<(), JvmError> {
         let configured = self.attach.command("JFR.configure", FIRST_TIMEOUT)?;
         if configured.lines().any(|line| line.trim_end() == DEFAULT_STACK_DEPTH) {
@@ -118,7 +122,8 @@ impl<'a> JfrControl<'a> {
         duration: Duration,
         first: bool,
     ) -> Result<RecordingId, JvmError> {
-        // Suspects cost a stack at each new TLAB, which is what part-time sampling is there to save.
+        // Leak suspects make the JVM walk a stack at each new TLAB. Part-time sampling exists to
+        // avoid that cost, so they are on only while allocations are sampled all the time.
         let suspects = (settings.allocations && self.can_keep_suspects()).then_some(SUSPECT_EVENT);
         self.start(
             &lease_settings(settings, suspects.as_slice()),
@@ -147,7 +152,8 @@ impl<'a> JfrControl<'a> {
         duration: Duration,
         timeout: Duration,
     ) -> Result<RecordingId, JvmError> {
-        // Settings go in a file, as a command holds only 1,024 bytes, and before 17 no settings.
+        // The settings go in a file, because a command can hold only 1,024 bytes, and before JDK 17
+        // cannot hold event settings at all.
         let name = format!("{NAME_PREFIX}{:08x}", rand::random::<u32>());
         let file = format!(".{NAME_PREFIX}{}.jfc", self.attach.jvm().own_pid);
         let _settings = self.attach.create(&file, configuration)?;
@@ -178,7 +184,8 @@ impl<'a> JfrControl<'a> {
     }
 }
 
-/// Keeping them can crash Shenandoah, and makes generational ZGC stall.
+/// Whether leak suspects are safe on this JVM. They can crash Shenandoah, and make generational ZGC
+/// stall.
 fn can_keep_suspects(version: &str, collector: Option<&str>) -> bool {
     matches!(collector, Some("G1" | "Parallel" | "Serial"))
         && parse_version(version) >= Some(FIRST_TO_KEEP_SUSPECTS)
@@ -186,7 +193,8 @@ fn can_keep_suspects(version: &str, collector: Option<&str>) -> bool {
 
 /// The settings of a recording that a JVM starts by itself, and that is read as a file.
 pub(crate) fn launch_settings(lock_threshold: Duration) -> String {
-    // These show what a monitor's holder was doing, to a reader who has only the file.
+    // A kept recording has no thread dumps in it. Slow sleeps and I/O are recorded instead, to show
+    // what a monitor's holder was doing.
     let slow = &[STACK, ("threshold", "10ms")][..];
     let calls = ["ThreadSleep", "SocketRead", "SocketWrite", "FileRead", "FileWrite", "FileForce"];
     let mut events = Vec::from(calls.map(|name| (name, slow)));
@@ -253,7 +261,8 @@ fn started(reply: &str) -> Result<RecordingId, JvmError> {
     if reply.contains("jdk.jfr not found") || reply.contains("Unknown diagnostic command") {
         return Err(JvmError::NoRecorder);
     }
-    // A path in the reply may come from the JVM's properties, which are not ours to log.
+    // Quote the reply only up to its first slash. A path may come from the JVM's system properties,
+    // which we must not log.
     let printable = |character: &char| (' '..='~').contains(character) && *character != '/';
     Err(JvmError::Recording(reply.trim().chars().take_while(printable).take(200).collect()))
 }

@@ -1,4 +1,4 @@
-//! Makes a JVM's batches and the place that they were read up to durable together.
+//! Saves a JVM's batches together with the place in its recording that they were read up to.
 //!
 //! Spooling first would repeat events after a crash, and saving the place first would skip them. So
 //! each window's batches are written to one file with the place, and only then spooled. The next
@@ -21,10 +21,11 @@ use crate::process::Process;
 
 const VERSION: u32 = 1;
 
-/// How long an entry is kept for a JVM that this agent has no way to look for.
+/// How long an entry is kept if we cannot tell whether its JVM still runs, because the entry is
+/// from another boot or PID namespace.
 const KEEP: Duration = Duration::from_secs(7 * 86_400);
 
-/// Sends one JVM's batches.
+/// Saves and then sends one JVM's batches.
 pub(crate) struct Journal {
     run: Run,
     path: PathBuf,
@@ -60,7 +61,9 @@ struct Entry {
 }
 
 impl Journal {
-    /// Also returns where an earlier agent had come to, and when its recording ended.
+    /// Opens the journal of a JVM. If an earlier agent left one, its batches are sent again, and
+    /// this also returns the position that agent had read up to and the time at which its recording
+    /// ended.
     pub fn open(
         agent: &Agent,
         instance: Instance,
@@ -106,7 +109,8 @@ impl Journal {
         };
         let written = entry.write(&self.path);
         if let Err(error) = &written {
-            // An out-of-date entry would make the next agent repeat what follows it.
+            // If the old entry stayed, the next agent would resume from its position and send the
+            // events since then a second time.
             let _ = fs::remove_file(&self.path);
             if !self.failing {
                 tracing::warn!(%error, "cannot save the read position; a restart will leave a gap");

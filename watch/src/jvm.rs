@@ -2,7 +2,7 @@
 //!
 //! HotSpot opens its attach socket when it gets SIGQUIT, but SIGQUIT kills a process that does not
 //! handle it: anything that is not a JVM, a JVM in its first milliseconds, and one run with `-Xrs`.
-//! [`Jvm::check_signal`] is the only way to the signal, and it asks for proof that none applies.
+//! So the signal is sent only after [`Jvm::check_signal`] has ruled out all three.
 
 use std::fs::File;
 use std::io;
@@ -19,7 +19,8 @@ use crate::version::check_version;
 /// SIGQUIT's bit in a mask of signals.
 const SIGQUIT: u64 = 1 << 2;
 
-/// With no counter to say that start-up is over, a JVM is given this long.
+/// A JVM with no performance counters cannot tell us that it has started, so we assume it has after
+/// this long.
 const START_UP: Duration = Duration::from_secs(2);
 
 /// A HotSpot JVM.
@@ -28,10 +29,11 @@ pub(crate) struct Jvm<'a> {
     pub process: &'a Process,
     /// Its effective user and group, as we see them.
     pub owner: (u32, u32),
-    /// Its pid as it sees it, which names its files.
+    /// Its pid inside its own PID namespace, which is the one in the names of its files.
     pub own_pid: u64,
     perf_data: Option<PerfData>,
-    /// Whether the `java` launcher started it, rather than a program with handlers of its own.
+    /// Whether the `java` launcher started it. A program that embeds a JVM may have a SIGQUIT
+    /// handler of its own, which could end the process.
     launched: bool,
 }
 
@@ -60,12 +62,12 @@ impl<'a> Jvm<'a> {
         Ok(Self { process, owner, own_pid, perf_data, launched })
     }
 
-    /// Its performance counters; none if it keeps no file of them.
+    /// The JVM's performance counters, which are empty if it keeps no file of them.
     pub fn counters(&self) -> Counters {
         self.perf_data.as_ref().map(PerfData::read).unwrap_or_default()
     }
 
-    /// Its own `/tmp`, where it looks for attach files whatever `java.io.tmpdir` says.
+    /// The JVM's own `/tmp`. HotSpot looks for attach files there, whatever `java.io.tmpdir` says.
     pub fn tmp(&self) -> Result<File, JvmError> {
         self.process.open_in_root(Path::new("/tmp"), OFlags::DIRECTORY).map_err(JvmError::NoTmp)
     }
@@ -94,7 +96,8 @@ impl<'a> Jvm<'a> {
         self.check_signal()
     }
 
-    /// Whether it is ready for commands. It takes them some time before it can carry them out.
+    /// Checks that the JVM has finished starting. It accepts commands earlier, but cannot yet run
+    /// them.
     pub fn check_started(&self) -> Result<(), JvmError> {
         let started = match self.counters().number("sun.rt.createVmEndTime") {
             Some(time) => time > 0,
@@ -108,7 +111,8 @@ impl<'a> Jvm<'a> {
         self.counters().text("java.property.java.version")
     }
 
-    /// Whether it has loaded the Flight Recorder, and so paid most of what recording costs.
+    /// Whether the JVM has already loaded the Flight Recorder, which is most of the cost of
+    /// recording.
     pub fn has_recorded(&self) -> bool {
         self.thread_age("JFR Recorder Thread").is_some()
     }
@@ -118,18 +122,19 @@ impl<'a> Jvm<'a> {
         if !self.launched {
             return Err(JvmError::Embedded);
         }
-        // This thread starts after the handler is installed, and not at all under -Xrs.
+        // HotSpot starts this thread after it has installed its handler, and not at all under -Xrs.
         let dispatches = self.thread_age("Signal Dispatcher").is_some();
         let status = self.process.status()?;
         if !dispatches || status.sigcgt & SIGQUIT == 0 {
             let early = self.perf_data.is_none() && self.age() < 10 * START_UP;
             return Err(if early { JvmError::Starting } else { JvmError::NoSignalHandler });
         }
-        // A signal that is handled late, with the trigger file gone, prints a thread dump.
+        // A stopped JVM handles the signal only once it is continued. If our trigger file has gone
+        // by then, the JVM prints a thread dump into the application's output.
         if self.is_stopped() { Err(JvmError::Stopped) } else { Ok(()) }
     }
 
-    /// Whether a signal or a debugger holds it.
+    /// Whether the process has been stopped by a signal or a debugger.
     pub fn is_stopped(&self) -> bool {
         self.process.status().is_ok_and(|status| status.state.starts_with(['T', 't']))
     }
@@ -141,7 +146,8 @@ impl<'a> Jvm<'a> {
         opened.and_then(Result::ok).map_or_else(|| self.tmp(), Ok)
     }
 
-    /// The process may be much older, as a script or while it touched its heap.
+    /// The age of the JVM, taken from its VM thread. The process can be much older, since it may
+    /// have begun as a script or spent a long time pre-touching its heap.
     fn age(&self) -> Duration {
         self.thread_age("VM Thread").unwrap_or_default()
     }
@@ -150,7 +156,8 @@ impl<'a> Jvm<'a> {
         self.process.thread_age(&kernel_names(name))
     }
 
-    /// The rest of the last option that starts so.
+    /// Finds the last JVM option that begins with `start`, and returns the rest of it. Options from
+    /// the environment count too, in the order in which the JVM applies them.
     pub fn option(&self, start: &str) -> Option<String> {
         let variable = |name| self.process.variable(name).unwrap_or_default().replace(' ', "\0");
         let arguments = self.process.read("cmdline").unwrap_or_default();
@@ -168,7 +175,8 @@ impl<'a> Jvm<'a> {
     }
 }
 
-/// The kernel keeps 15 bytes of a thread's name. HotSpot cuts off the end, or from JDK 26 the middle.
+/// The names that the kernel may show for a thread. It keeps only 15 bytes, so HotSpot cuts off the
+/// end of a longer name, or from JDK 26 the middle.
 fn kernel_names(name: &str) -> [String; 2] {
     if name.len() <= 15 {
         return [name.into(), name.into()];

@@ -1,7 +1,8 @@
 //! Records the JVMs of one command from their first moment.
 //!
-//! Each JVM that the `java` launcher starts reads an options file that an environment variable names,
-//! and so records into our folder by itself. A `companion` adds what no recording holds.
+//! The command gets an environment variable that names an options file. Each JVM that the `java`
+//! launcher starts reads that file, and so records into our folder by itself. A `companion` thread
+//! for each JVM collects what a recording cannot hold.
 
 mod companion;
 mod suspects;
@@ -28,16 +29,17 @@ use crate::jfr_control::{self, STACK_DEPTH};
 use crate::probe::write_probe;
 use crate::process::Process;
 
-/// Only launchers from JDK 9 on read this, so an older one never meets options that it would refuse.
+/// Only launchers from JDK 9 on read this variable. With `JAVA_TOOL_OPTIONS`, a JDK 8 in the same
+/// command would see our options too, and refuse to start.
 const VARIABLE: &str = "JDK_JAVA_OPTIONS";
 
 const RECORDING_NAME: &str = "heapgauge-run";
 
-/// A JVM takes longer than this to start its recording, so none is missed.
+/// A JVM takes longer than this to start its recording, so every JVM that records is found in time.
 const SCAN_INTERVAL: Duration = Duration::from_millis(150);
 
-/// A JVM that cannot write its recording aborts. So each may take only this part of the free space,
-/// and as much again for the copy that it writes as it exits.
+/// A JVM aborts if it cannot write its recording. So each recording is limited to an eighth of the
+/// free space, which leaves room for other JVMs and for the copy that each writes as it exits.
 const DISK_PARTS: u64 = 8;
 const LEAST_BYTES: u64 = 32 << 20;
 
@@ -45,7 +47,7 @@ const LEAST_BYTES: u64 = 32 << 20;
 pub struct Launch {
     folder: TempDir,
     options: Options,
-    /// The most that one JVM keeps. Past that, its oldest events go.
+    /// The size limit of each JVM's recording. Past it, the JVM deletes its oldest events.
     pub most_bytes: u64,
 }
 
@@ -124,13 +126,14 @@ impl Launch {
         if path.contains(char::is_whitespace) { format!("\"@{path}\"") } else { format!("@{path}") }
     }
 
-    /// Whether a process got our variable, which holds even for one whose parent has left it.
+    /// Whether a process descends from the command. We look for our variable and not at parents,
+    /// because a daemon gets a new parent when its own exits.
     fn is_from_command(&self, process: &Process) -> bool {
         process.variable(VARIABLE).is_some_and(|value| value.contains(&self.options_argument()))
     }
 
-    /// Follows the command's JVMs until a stop is requested, and then gives them, oldest first. Those
-    /// that are still running stop recording.
+    /// Follows the command's JVMs until a stop is requested, and then returns them, oldest first.
+    /// Any that are still running are told to stop recording.
     pub fn follow(&self, stop: &Stop) -> io::Result<Vec<LaunchedJvm>> {
         let mut notes = thread::scope(|scope| {
             let (mut scanner, mut known, mut companions) =
@@ -159,8 +162,9 @@ impl Launch {
         Ok(jvms)
     }
 
-    /// The files of each JVM, by its pid. One that ends in order leaves one file, named
-    /// `hotspot-pid-PID-...`. One that does not leaves its chunks, in a folder named `..._PID`.
+    /// The files of each JVM, by its pid. A JVM that exits normally leaves one file, named
+    /// `hotspot-pid-PID-...`. One that crashes or is killed leaves its chunks, in a folder named
+    /// `..._PID`.
     fn recordings(&self) -> io::Result<BTreeMap<u32, Vec<PathBuf>>> {
         let name =
             |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -183,7 +187,9 @@ impl Launch {
 }
 
 impl Drop for Launch {
-    /// A process that outlives the command hands our variable on, and `java` fails if its file is gone.
+    /// Keeps an empty options file if a process of the command is still running. That process
+    /// passes our variable on to its children, and `java` refuses to start if the file it names is
+    /// missing.
     fn drop(&mut self) {
         let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
@@ -198,7 +204,7 @@ impl Drop for Launch {
     }
 }
 
-/// What is in a folder and is not empty, in order of name.
+/// The subfolders and the non-empty files of a folder, in order of name.
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut paths: Vec<_> = paths.filter(|path| path.is_dir() || length(path) > 0).collect();
@@ -219,7 +225,8 @@ impl LaunchedJvm {
             .try_fold(empty, |all, file| Ok(Box::new(all.chain(File::open(file)?)) as _))
     }
 
-    /// Gives all that is known of it to `store`. After an error in its recording, the rest is still given.
+    /// Passes the JVM's batches to `store`: those of its recording, then its companion's. If the
+    /// recording is damaged, everything else is still stored before the error is returned.
     pub fn read(self, mut store: impl FnMut(Batch) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let recording = self.recording()?;
         let Self { name, mut notes, .. } = self;

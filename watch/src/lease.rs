@@ -1,10 +1,12 @@
-//! Keeps our recordings running for as long as we are, and no longer.
+//! Keeps our recordings running while the agent runs, and lets them end soon after it dies.
 //!
-//! The *lease* records everything, and is replaced before it runs out. While the event budget
-//! allows only part-time sampling, the lease leaves out allocations, and short *bursts* add them.
+//! The *lease* is our main recording. It has a fixed duration, and is replaced by a new one before
+//! it runs out. While the event budget allows only part-time sampling, the lease leaves out
+//! allocations, and short extra recordings called *bursts* add them.
 //!
-//! So most of the time there is one recording, which can be stopped without starting a chunk. That
-//! is what lets a JVM survive a full disk, and on some JDKs shut down after its clock stepped back.
+//! So most of the time only one recording runs. That matters because stopping the last recording
+//! starts no new chunk. Starting a chunk aborts a JVM whose disk is full, and on some JDKs hangs a
+//! JVM whose clock has stepped back.
 
 use std::time::{Duration, Instant};
 
@@ -17,12 +19,13 @@ use crate::jfr_control::{JfrControl, LeaseSettings, RecordingId};
 const SECOND: Duration = Duration::from_secs(1);
 const SECOND_NS: i64 = 1_000_000_000;
 
-/// A replaced lease is left running this long. Its chunks go with it, and an agent that is
-/// restarted needs them until their events have been sent.
+/// A replaced lease is left running this long. The JVM deletes a recording's chunks when it stops,
+/// and a restarted agent needs them until their events have been sent.
 const OVERLAP: Duration = Duration::from_secs(8);
 
-/// The JVM writes its leak suspects when a lease stops. They are also asked for this soon after the
-/// first starts, and whenever no lease has stopped for this long.
+/// The JVM writes its leak suspects whenever a lease stops. So that users need not wait for that,
+/// we also ask for them `FIRST_SUSPECTS` after the first lease starts, and whenever none have been
+/// written for `LATER_SUSPECTS`.
 const FIRST_SUSPECTS: Duration = Duration::from_secs(20);
 const LATER_SUSPECTS: Duration = Duration::from_secs(70);
 
@@ -31,7 +34,7 @@ pub(crate) struct Lease {
     length: Duration,
     current: Running,
     settings: LeaseSettings,
-    /// The lease before, and when to stop it.
+    /// The previous lease, while it still runs, and when to stop it.
     replaced: Option<(RecordingId, Instant)>,
     burst: Option<Running>,
     suspects_due: Instant,
@@ -53,7 +56,8 @@ pub(crate) enum Sampling {
     Continuous,
 }
 
-/// The way to a JVM's recordings. Commands must tell the tail what they do.
+/// What a command needs: the connection to the JVM, and the tail, which must be told of each
+/// command so that it loses no chunk and can tell our safepoints from the application's.
 pub(crate) struct Controls<'a, 'jvm> {
     pub jfr: &'a mut JfrControl<'jvm>,
     pub tail: &'a mut Tail,
@@ -98,7 +102,8 @@ impl Lease {
         Ok(jfr.running()?.contains(&self.current.id))
     }
 
-    /// The JVM times a recording by its wall clock, so after a step nobody knows when this one ends.
+    /// Makes the next [`Self::keep`] replace the lease. The JVM times a recording by the wall
+    /// clock, so after the clock has stepped we no longer know when the lease will end.
     pub fn replace_soon(&mut self) {
         self.current.ends = self.current.ends.min(Instant::now() + self.length / 3);
     }
@@ -143,7 +148,8 @@ impl Lease {
     ) -> Result<(), JvmError> {
         let (started, length) = (Instant::now(), self.length);
         let id = self.rotating(controls, |jfr| jfr.start_lease(settings, length, false))?;
-        // The JVM records all that any recording asks for, so a cut takes effect only with the stop.
+        // The JVM records whatever any running recording asks for. So if the new lease asks for
+        // less, the old one must stop at once, or the flood of events would go on.
         let is_a_cut = self.settings.allocations && !settings.allocations
             || self.settings.lock_threshold < settings.lock_threshold;
         let overlap = OVERLAP.min((self.current.ends - started).saturating_sub(SECOND));
@@ -164,7 +170,8 @@ impl Lease {
         Ok(())
     }
 
-    /// A burst that lasts this long, and would end soon after even without us.
+    /// Returns a burst that will run for at least `time`, starting one if need be. Its duration is
+    /// only a little longer, so it ends soon even if the agent is killed.
     fn burst_for(&mut self, controls: &mut Controls, time: Duration) -> Result<Running, JvmError> {
         let (now, length) = (Instant::now(), time + 2 * SECOND);
         if let Some(burst) = self.burst.filter(|burst| burst.ends > now + time + SECOND) {
@@ -174,7 +181,8 @@ impl Lease {
         Ok(Running { id, ends: now + length })
     }
 
-    /// Makes a JVM that does not flush finish its chunk, so that it can be read.
+    /// Makes the JVM finish its chunk. Before JDK 14, events cannot be read until their chunk has
+    /// ended.
     pub fn force_flush(&mut self, controls: &mut Controls) -> Result<(), JvmError> {
         controls.tail.expect_own_safepoints(now_ns(), now_ns() + 2 * SECOND_NS);
         self.rotating(controls, JfrControl::rotate).map(drop)
@@ -191,7 +199,8 @@ impl Lease {
         Ok(())
     }
 
-    /// Stops the recordings of an earlier agent, and those that a command that timed out has left.
+    /// Stops the recordings of ours that we are not tracking: an earlier agent's, and any that was
+    /// started by a command that timed out.
     fn stop_strays(&mut self, controls: &mut Controls) -> Result<(), JvmError> {
         if self.may_have_strays {
             let known = [
@@ -209,7 +218,8 @@ impl Lease {
         Ok(())
     }
 
-    /// Runs a command that makes the JVM start a new chunk, and may make it delete old ones.
+    /// Runs a command that makes the JVM start a new chunk, and perhaps delete old ones. The tail
+    /// opens the chunks before and after, so that it can still read any that are deleted.
     fn rotating<'jvm, T>(
         &mut self,
         Controls { jfr, tail }: &mut Controls<'_, 'jvm>,

@@ -1,15 +1,21 @@
 //! Live JVMs as a source: no restart, no flag, and no code of ours inside the process.
 //!
-//! Each JVM gets a thread, so one that is frozen holds up no other. The thread waits until the JVM
-//! has started (`readiness`), and then sends a batch for each time slice (`session`). While it is
-//! safe (`starter`), a Flight Recorder recording runs and is read as it is flushed (`recording`).
-//! At all other times the batches hold only what can be read without touching the JVM.
-//! A JVM that its user has started with our library also says what stays on its heap (`probe`).
+//! Each JVM gets a thread, so a frozen JVM holds up no other. The thread waits until the JVM has
+//! started (`readiness`), and then sends a batch for each time slice (`session`). Whenever it is
+//! safe (`starter`), a Flight Recorder recording runs, and is read as the JVM flushes it
+//! (`recording`). At all other times the batches hold only what can be read without touching the
+//! JVM. If the user has started the JVM with our probe, they also say what stays on its heap
+//! (`probe`).
+//!
+//! A *window* is the stretch of a recording whose events are sent together, usually one slice. The
+//! *tail* is the reader that follows the JVM's chunk files as they grow.
 //!
 //! - A process is signalled only when it is proven that HotSpot will handle the signal (`jvm`).
 //! - Whatever we start in a JVM ends by itself, and leaves no file.
-//! - We record only while the JVM has memory (`memory_headroom`), disk and file descriptors (`file_headroom`) to spare.
-//! - Of a command line, an environment or a command's reply, only named parts leave memory.
+//! - We record only while the JVM has memory (`memory_headroom`), disk space and file descriptors
+//!   (`file_headroom`) to spare.
+//! - Command lines, environments and the JVM's replies can hold secrets. Only specific values are
+//!   picked out of them, and the rest is never logged, spooled or sent.
 
 #![cfg(target_os = "linux")]
 #![forbid(unsafe_code)]
@@ -62,10 +68,11 @@ pub use self::probe::write_probe;
 use self::process::Process;
 use self::turnstile::Turnstile;
 
-/// A JVM pays least for its first recording while it is young, so new ones are looked for often.
+/// A first recording can make a JVM discard its compiled code, which costs least while the JVM is
+/// young. So we look for new JVMs often.
 const SCAN_INTERVAL: Duration = Duration::from_secs(1);
 
-/// How long one named process is waited for while another agent watches it.
+/// How long [`process()`] waits for another agent to stop watching the same process.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// How to watch JVMs.
@@ -74,7 +81,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub struct Options {
     /// The service of every JVM. By default each is named for its main class or jar.
     pub service: Option<String>,
-    /// Labels beside those that the agent finds, which they override.
+    /// More labels. They override the labels that the agent finds by itself.
     pub labels: BTreeMap<String, String>,
     /// Labels whose values come from these variables of each JVM's environment.
     pub labels_from_environment: BTreeMap<String, String>,
@@ -127,7 +134,8 @@ impl<'a> Context<'a> {
     }
 }
 
-/// Watches one process until it ends or a stop is requested. The error says why it cannot be.
+/// Watches one process until it ends or a stop is requested. Fails if the process cannot be
+/// watched.
 ///
 /// A JVM that cannot be recorded is no error: its counters are sent.
 pub fn process(pid: u32, options: &Options, agent: &Agent, stop: &Stop) -> anyhow::Result<()> {

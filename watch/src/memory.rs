@@ -1,4 +1,5 @@
-//! Where a JVM's memory is: what the kernel charges it, less what the JVM and glibc can explain.
+//! Reads where a JVM's memory is. What the kernel charges the process, less what the JVM and glibc
+//! account for, is reported as unexplained.
 
 use std::time::{Duration, Instant};
 
@@ -14,10 +15,12 @@ use crate::jvm::Jvm;
 use crate::perf_data::Collections;
 use crate::process::kib_to_bytes;
 
-/// The JVM spends at most one part in this many on telling us about its native heap.
+/// After asking about the native heap, we wait this many times as long as the answer took. So the
+/// JVM spends at most 0.2% of its time on it.
 const NATIVE_HEAP_COST: u32 = 500;
 
-/// The same, while its heap is exhausted, or its RSS has grown by so much since it last told us.
+/// A smaller factor applies while the JVM's heap is exhausted, or once its RSS has grown by
+/// `URGENT_GROWTH_BYTES` since the last answer.
 const URGENT_COST: u32 = 50;
 const URGENT_GROWTH_BYTES: u64 = 16 << 20;
 
@@ -29,10 +32,12 @@ pub(crate) struct Memory {
     oom_kills: Option<u64>,
     /// glibc's outstanding and retained bytes.
     native_heap: Option<[u64; 2]>,
-    /// When they were last asked for, how long that took, and the RSS at the time.
+    /// When the native heap was last asked about, how long the answer took, and the RSS at the
+    /// time.
     last_asked: Option<(Instant, Duration, u64)>,
     pub distress: Distress,
-    /// What trims have released. glibc goes on counting it as retained.
+    /// The bytes that trims have released. glibc still counts them as retained, so we subtract
+    /// them.
     pub trimmed_bytes: u64,
 }
 
@@ -42,22 +47,22 @@ impl Memory {
         Self { oom_kills: cgroup.oom_kills(), native_heap, last_asked, distress, trimmed_bytes }
     }
 
-    /// Says so if a JVM that has just ended did so for lack of memory.
+    /// Returns the reason if a JVM that has just ended did so for lack of memory.
     pub fn cause_of_end(
         &mut self,
         jvm: &Jvm,
         cgroup: &Cgroup,
         batcher: &mut Batcher,
     ) -> Option<EndReason> {
-        // The control group goes soon after its last process, so it is asked first.
+        // Read the control group first, because it is removed soon after its last process ends.
         if cgroup.oom_kills().zip(self.oom_kills).is_some_and(|(now, before)| now > before) {
             return Some(EndReason::OomKilled);
         }
         self.distress.explains_end(jvm, batcher).then_some(EndReason::OutOfMemory)
     }
 
-    /// Records the memory as it is now. The JVM itself is asked only if it `answers`. There is a `tail`
-    /// while it is being recorded.
+    /// Records the JVM's memory as it is now. Commands are sent to the JVM only if `may_ask` is
+    /// true. `tail` is present while the JVM is being recorded.
     pub fn record(
         &mut self,
         attach: &mut Attach,
@@ -75,14 +80,16 @@ impl Memory {
         let native_heap_read = may_ask && self.read_native_heap(attach, is_exhausted, batcher);
 
         let (oom_kills, counters) = (cgroup.oom_kills(), jvm.counters());
-        // A process that is dying has no memory, and its kill must still be news when it has died.
+        // A dying process has no RSS. Return before saving its count of OOM kills, or
+        // `cause_of_end` would see no rise in the count and miss the kill.
         let Some(status) = jvm.process.status().ok().filter(|s| s.vmrss.is_some()) else {
             return;
         };
         self.oom_kills = oom_kills;
         let heap_committed = counters.heap_committed_bytes();
         let recorded = |name| tail?.gauge(name);
-        // A recording gives these itself. The counters stay at 0 until the first collection.
+        // While there is a recording, these gauges come from its events instead. A 0 is left out
+        // too, since the counters stay at 0 until the first collection.
         let unless_recorded =
             |value: Option<u64>| value.filter(|&bytes| bytes > 0 && tail.is_none());
         let counted = |name| unless_recorded(counters.number(name));
@@ -90,7 +97,8 @@ impl Memory {
 
         let swap = kib_to_bytes(status.vmswap);
         let private = kib_to_bytes(status.rssanon).map(|resident| resident + swap.unwrap_or(0));
-        // ZGC's heap is shared memory, so it is no part of what is private.
+        // ZGC maps its heap as shared memory, which `RssAnon` does not include, so there is nothing
+        // to subtract.
         let private_heap = match counters.collector().or(tail.and_then(Tail::collector)) {
             Some("ZGC") => Some(0),
             _ => heap_committed.or(recorded("heap_committed_bytes")),
@@ -134,7 +142,8 @@ impl Memory {
         cgroup.record(time_ns, batcher);
     }
 
-    /// The one command that gives glibc's figures gives everything else too, so it is slow.
+    /// Reads glibc's figures if that is due, and returns whether it did. Only `VM.info` gives them,
+    /// and that command is slow because it reports everything else about the JVM too.
     fn read_native_heap(
         &mut self,
         attach: &mut Attach,

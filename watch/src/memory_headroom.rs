@@ -1,8 +1,8 @@
 //! Whether a JVM has memory to spare for a recording.
 //!
 //! The first recording in a JVM's life loads the Flight Recorder, which takes up to 6 MiB of heap,
-//! 4 MiB of metaspace and about 30 MiB of resident memory. A JVM with less dies of it. After that,
-//! only our commands need memory, and less than 1 MiB each.
+//! 4 MiB of metaspace and about 30 MiB of resident memory. A JVM with less to spare runs out of
+//! memory and dies. After that, only our commands need memory, and less than 1 MiB each.
 //!
 //! Garbage counts as used, so a heap is never judged to have more room than it has.
 
@@ -28,7 +28,8 @@ const METASPACE: Area =
 const CONTAINER: Area =
     Area { name: "container", limit: "its memory limit", needed_mib: [64, 16, 8] };
 
-/// To start, this part of the heap must be free too, since a large heap is handed out in large regions.
+/// For a first recording, a hundredth of the heap must also be free. A large heap is handed out in
+/// large regions, so a few free MiB may not be usable.
 const HEAP_PARTS: u64 = 100;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,14 +39,15 @@ enum Stage {
     Recording,
 }
 
-/// The most that the application can have. `None` for no limit, or none that is known.
+/// The JVM's limits on heap and metaspace. `None` if there is no limit, or it is not known.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     heap_bytes: Option<u64>,
     metaspace_bytes: Option<u64>,
 }
 
-/// Judges without contacting the JVM, for which even attaching makes a thread on its heap.
+/// Checks the headroom without contacting the JVM. Even attaching creates a thread object on its
+/// heap, which could be fatal if the heap is full.
 pub(crate) fn check_from_outside(jvm: &Jvm, cgroup: &Cgroup) -> Result<(), JvmError> {
     let counters = jvm.counters();
     let heap = counters.heap_max_bytes().map(|max| max.saturating_sub(counters.survivor_bytes()));
@@ -53,11 +55,13 @@ pub(crate) fn check_from_outside(jvm: &Jvm, cgroup: &Cgroup) -> Result<(), JvmEr
         check_heap(heap, counters.heap_used_bytes(), stage)?;
         CONTAINER.check(cgroup.free_bytes(), 0, stage)
     };
-    // Finding the stage reads every thread's name, so it is done only where it matters.
+    // Try the strictest stage first. Finding the real stage reads every thread's name, which is
+    // only worth doing if the strict check fails.
     check(Stage::FirstStart).or_else(|_| check(Stage::of_start(jvm)))
 }
 
-/// Asks the JVM, since its counters can be out of date or missing. These commands run no Java code.
+/// Checks the headroom by asking the JVM, since its counters can be out of date or missing. These
+/// commands run no Java code, so they need no heap.
 pub(crate) fn check_by_asking(attach: &mut Attach) -> Result<Limits, JvmError> {
     let (jvm, flags) = (attach.jvm(), attach.command("VM.flags", TIMEOUT)?);
     let heap = attach.command("GC.heap_info", TIMEOUT)?;
@@ -75,7 +79,8 @@ pub(crate) fn check_by_asking(attach: &mut Attach) -> Result<Limits, JvmError> {
 }
 
 impl Limits {
-    /// Judges a JVM that is being recorded by what its latest collection left.
+    /// Checks the headroom of a JVM that is being recorded, by what its latest collection left in
+    /// use.
     pub fn check(self, tail: &Tail, cgroup: &Cgroup) -> Result<(), JvmError> {
         check_heap(self.heap_bytes, tail.gauge("heap_live_bytes"), Stage::Recording)?;
         let metaspace = free(self.metaspace_bytes, tail.gauge("metaspace_committed_bytes"));

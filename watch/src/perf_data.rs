@@ -1,5 +1,5 @@
-//! HotSpot's performance counters: a file that the JVM keeps up to date, and that costs it nothing
-//! to have read.
+//! HotSpot's performance counters. The JVM keeps them in a memory-mapped file, so reading them
+//! costs the JVM nothing.
 //!
 //! ```text
 //! file:  0 magic CAFEC0C0   4 byte order   24 offset of the first entry   28 number of entries
@@ -25,11 +25,13 @@ const FILE_BYTES: u64 = 2 << 20;
 #[derive(Debug)]
 pub(crate) struct PerfData(File);
 
-/// The counters at one moment. Some hold the command line, so only named ones are handed out.
+/// The counters at one moment. Some hold the command line, which can contain secrets, so callers
+/// can only look a counter up by name.
 #[derive(Default)]
 pub(crate) struct Counters(Vec<u8>);
 
-/// The runs of one collector. A concurrent one counts its pauses.
+/// How often one collector has run, and for how long. A concurrent collector counts each pause as a
+/// run.
 pub(crate) struct Collections {
     pub name: String,
     pub count: u64,
@@ -37,7 +39,8 @@ pub(crate) struct Collections {
 }
 
 impl PerfData {
-    /// Finds the file in the process's memory map, so a dead JVM's is never taken for it.
+    /// Opens the file that the process has mapped. Going by the file's name alone could find one
+    /// left by a dead JVM that had the same pid.
     pub fn open(process: &Process, own_pid: u64, maps: &str) -> Option<Self> {
         let path = mapped_path(maps, own_pid)?;
         let file = process.open_in_root(Path::new(&format!("/tmp{path}")), OFlags::RDONLY).ok()?;
@@ -52,7 +55,8 @@ impl PerfData {
     }
 }
 
-/// A JVM that monitors others maps their files too.
+/// The path of the JVM's own counters' file, below `/tmp`. The pid is checked because a JVM that
+/// monitors others maps their files too.
 fn mapped_path(maps: &str, own_pid: u64) -> Option<&str> {
     let name = format!("/{own_pid}");
     let mut lines = maps.lines().filter(|line| line.ends_with(&name));
@@ -69,7 +73,8 @@ impl Counters {
         self.sum(name, name)
     }
 
-    /// The sum of the counters whose names start and end so, if there are any.
+    /// The sum of the counters whose names have this prefix and suffix, or `None` if there are
+    /// none.
     fn sum(&self, prefix: &str, suffix: &str) -> Option<u64> {
         let named =
             |name: &[u8]| name.starts_with(prefix.as_bytes()) && name.ends_with(suffix.as_bytes());

@@ -1,8 +1,9 @@
 //! Reads the probe of a watched JVM, if it has one.
 //!
-//! The probe says which samples are held at every moment, and the recording says, a second or two
-//! later, which moments followed a collection of the whole heap. So what the probe sends waits until
-//! the recording's window closes, and is then replayed up to the same time.
+//! The probe reports which sampled objects are still held, but that shows what is alive only just
+//! after a collection of the whole heap. The recording tells us when those collections were, a
+//! second or two later. So the probe's messages are buffered until the recording's window closes,
+//! and are then replayed up to the end of that window.
 
 mod capture;
 mod replayer;
@@ -26,11 +27,12 @@ use crate::jvm::Jvm;
 /// How often a probe is looked for. A look that finds none is one failed `connect`.
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
-/// After so long without the probe that was counting allocations, the Flight Recorder takes over.
+/// If the probe was counting allocations and has been gone this long, the recording is restarted so
+/// that the Flight Recorder counts them.
 const GONE: Duration = Duration::from_secs(15);
 
-/// Writes the library for `-agentpath`. A file that is there is replaced and not overwritten, which
-/// would crash the JVMs that have loaded it.
+/// Writes the library for `-agentpath`. An existing file is replaced by renaming, because writing
+/// into it would crash the JVMs that have it loaded.
 pub fn write_probe(path: &Path) -> io::Result<()> {
     if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
         return Err(io::Error::other("it is there already, and is not a regular file"));
@@ -52,12 +54,13 @@ pub(crate) struct Probe<'a> {
 struct Connection {
     socket: ProbeSocket,
     replayer: Replayer,
-    /// From here on, each window has had the probe's samples.
+    /// The start of the unbroken run of windows for which we have all of the probe's samples.
     covered_from_ns: Option<i64>,
 }
 
 impl<'a> Probe<'a> {
-    /// An earlier agent may have sent views up to `resumed_ns`.
+    /// `resumed_ns` is the time up to which an earlier agent has sent data, which may include
+    /// views.
     pub fn new(jvm: &'a Jvm, options: &'a Options, resumed_ns: Option<i64>) -> Self {
         let (views, now) = (ViewSchedule::new(jvm, resumed_ns), Instant::now());
         Self {
@@ -87,8 +90,10 @@ impl<'a> Probe<'a> {
         }
     }
 
-    /// The budget of allocation events for a recording that starts now. It is for all of that
-    /// recording, whose weights would otherwise make up for time that the probe has counted.
+    /// Decides whether the probe or a recording that starts now counts allocations, and returns the
+    /// recording's budget of events, which is 0 if the probe counts. The choice holds for the whole
+    /// recording. A recording scales its samples up to cover the time in which it did not sample,
+    /// so sharing the time with the probe would count that time twice.
     pub fn budget_for_new_recording(&mut self) -> u64 {
         let can_count = self.connection.as_ref().is_some_and(|it| it.replayer.is_unbiased());
         self.counts_allocations = can_count && self.options.max_events > 0;
@@ -100,12 +105,14 @@ impl<'a> Probe<'a> {
         self.connection.iter().for_each(|connection| connection.socket.remove_socket());
     }
 
-    /// Whether nothing counts allocations any more.
+    /// Whether the recording leaves allocations to a probe that has gone, so that nothing counts
+    /// them.
     pub fn is_missed(&self) -> bool {
         self.counts_allocations && self.connection.is_none() && self.last_heard.elapsed() > GONE
     }
 
-    /// Adds what the probe saw to one window of the recording. `is_last` says that none follows it.
+    /// Adds what the probe saw to one window of the recording. `is_last` says that no window
+    /// follows.
     pub fn amend(&mut self, window: &mut Batcher, is_last: bool) {
         let Some(Connection { socket, replayer, covered_from_ns }) = &mut self.connection else {
             return;

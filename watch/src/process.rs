@@ -23,7 +23,8 @@ use rustix::time::{ClockId, clock_gettime};
 #[derive(Debug)]
 pub(crate) struct Process {
     pub pid: u32,
-    /// When it started, in clock ticks since boot. With the pid, this names one lifetime.
+    /// When the process started, in clock ticks since boot. With the pid, this identifies one
+    /// lifetime.
     pub start_ticks: u64,
     folder: File,
     handle: OwnedFd,
@@ -35,7 +36,8 @@ impl Process {
         let id = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(Errno::SRCH)?;
         let handle = rustix::process::pidfd_open(id, PidfdFlags::empty())?;
         let mut process = Self { pid, start_ticks: 0, folder, handle };
-        // That the folder still answers proves that both handles are on the same process.
+        // The pid could have been reused between the two opens. If the folder can still be read,
+        // its process has not been reaped, so the pidfd refers to the same process.
         process.start_ticks = process.parse::<Stat>("stat")?.starttime;
         Ok(process)
     }
@@ -82,7 +84,8 @@ impl Process {
         age(self.start_ticks)
     }
 
-    /// Sleeps until the process ends or `timeout` passes, and says whether it has. A zombie has.
+    /// Sleeps until the process ends or `timeout` passes, and returns whether it has ended. A
+    /// zombie counts as ended.
     pub fn wait(&self, timeout: Duration) -> bool {
         let mut handles = [PollFd::new(&self.handle, PollFlags::IN)];
         let timeout = Timespec::try_from(timeout).unwrap_or_default();
@@ -93,18 +96,21 @@ impl Process {
         self.wait(Duration::ZERO)
     }
 
-    /// The only signal that the agent ever sends. Most processes die of it: see [`super::jvm`].
+    /// Sends SIGQUIT, the only signal that the agent ever sends. It kills most processes, so call
+    /// [`crate::jvm::Jvm::check_signal`] first.
     pub fn send_sigquit(&self) -> io::Result<()> {
         Ok(rustix::process::pidfd_send_signal(&self.handle, Signal::QUIT)?)
     }
 
-    /// Marks the process as watched until this handle is dropped, unless another agent has.
+    /// Marks the process as watched until this handle is dropped. Returns false if another agent
+    /// has already marked it.
     pub fn claim(&self) -> bool {
         try_lock(&self.folder)
     }
 }
 
-/// Whether nobody else holds a lock on it. A file system that has no locks is no obstacle.
+/// Locks the file, and returns false only if someone else holds the lock. On a file system without
+/// locks it returns true, since refusing would leave the JVM unwatched.
 pub(crate) fn try_lock(file: &File) -> bool {
     !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
 }
@@ -115,7 +121,8 @@ fn age(start_ticks: u64) -> Duration {
     now.saturating_sub(Duration::from_millis(start_ms))
 }
 
-/// A path to something in an open folder.
+/// A path to `name` in an open folder. It works even after the folder's original path has stopped
+/// leading there.
 pub(crate) fn path_in(folder: &File, name: &str) -> PathBuf {
     format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
 }

@@ -9,11 +9,11 @@ use crate::jvm::Jvm;
 use crate::process::Process;
 use crate::session::Session;
 
-/// A process this young may be a script that is about to become a JVM.
+/// A process this young may be a start script that is about to `exec` a JVM.
 const YOUNG: Duration = Duration::from_secs(3);
 
-/// Watches a process until it ends or the agent stops. Another agent is waited out, for as long as
-/// `patience`.
+/// Waits until the process can be watched, and then watches it until it ends or the agent stops. If
+/// another agent is watching it, this waits up to `patience` for that agent to leave.
 pub(crate) fn watch_when_ready(
     process: &Process,
     context: &Context,
@@ -32,7 +32,8 @@ pub(crate) fn watch_when_ready(
         }
         let (may_pass, worth_telling) = match error {
             JvmError::NotJvm => (process.age() < YOUNG, false),
-            // A starved JVM, or one that touches a large heap, can take any time to start.
+            // Never give up on a starting JVM. One that is short of CPU, or is pre-touching a large
+            // heap, can take minutes.
             JvmError::Starting => (true, waited > TIMEOUT),
             JvmError::AlreadyWatched | JvmError::Io(_) => (waited < patience, true),
             _ => (false, false),

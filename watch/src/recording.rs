@@ -24,29 +24,33 @@ use crate::wait_budget::WaitBudget;
 /// How often memory and descriptors are checked.
 const HEADROOM_CHECK: Duration = Duration::from_millis(900);
 
-/// One collection can leave a heap full of garbage that the next removes.
+/// Recording stops only after this many failed memory checks in a row, because one collection can
+/// leave the heap full of garbage that the next removes.
 const CHECKS_TO_FAIL: u32 = 3;
 
-/// Space is held in a folder that could fill within this time.
+/// We reserve disk space for the JVM if its folder could fill up within this time.
 const RESERVE_WITHIN: Duration = Duration::from_secs(1);
 
 /// After so long with no flush, we ask whether our recording is still there.
 const QUIET: Duration = Duration::from_secs(7);
 
-/// How long it takes the flushes to show whether the JVM's clock has stepped too.
+/// After our clock steps, it takes this long for the JVM's flushes to show whether its clock
+/// stepped too. Until then we assume that it did.
 const CLOCK_DOUBT: Duration = Duration::from_secs(3);
 
-/// The JVM starts a chunk by itself at 12 MiB. While its clock is behind, we must stop before that.
+/// The JVM starts a new chunk by itself at 12 MiB, which could hang it while its clock is behind.
+/// So in that state we stop recording once the chunk reaches this size.
 const LAST_CHUNK_BYTES: u64 = 9 << 20;
 
 pub(crate) struct Recording {
     pub tail: Tail,
-    /// The command that started it.
+    /// The event that records our `JFR.start` command.
     pub attach_event: TimedEvent,
     pub began: Instant,
     max_events: u64,
     lease: Lease,
-    /// The tail reaches the repository through this.
+    /// The JVM's folder of chunks. It must stay open, because the tail's path goes through this
+    /// descriptor.
     repository: File,
     budget: AllocationBudget,
     wait_budget: WaitBudget,
@@ -55,7 +59,8 @@ pub(crate) struct Recording {
     failed_checks: u32,
     disk: Disk,
     reserve: Reserve,
-    /// The latest flush, and when it was seen or last asked about.
+    /// The time of the JVM's latest flush, and when we saw it or last checked that the recording
+    /// still runs.
     last_flush: (i64, Instant),
     clock_stepped: Option<Instant>,
 }
@@ -72,7 +77,8 @@ pub(crate) struct StartedLease {
 }
 
 impl Recording {
-    /// `resume` is where an earlier agent had come to, and when its recording ended.
+    /// `resume` is the position that an earlier agent had read up to, and the time at which its
+    /// recording ended.
     pub fn new(started: StartedLease, resume: Option<(Position, i64)>, options: &Options) -> Self {
         let StartedLease { lease, repository, limits, max_events, start_ns, took } = started;
         let (folder, started_ns) = (path_in(&repository, ""), start_ns..now_ns());
@@ -122,7 +128,8 @@ impl Recording {
         self.clock_stepped = Some(Instant::now());
     }
 
-    /// Whether it may go on, judged without contacting the JVM. If so, for how long that is certain.
+    /// Checks, without contacting the JVM, that it is safe to go on recording. Returns how long it
+    /// is until the next check is needed.
     pub fn check(&mut self, jfr: &JfrControl, cgroup: &Cgroup) -> Result<Duration, JvmError> {
         let jvm = jfr.attach.jvm();
         self.disk.check(&self.repository, false)?;
@@ -147,8 +154,8 @@ impl Recording {
         Ok(self.disk.safe_for())
     }
 
-    /// Sends the commands that are due, and returns how long it is until the next may be.
-    /// `wanted_ns` is the time up to which the events are needed.
+    /// Sends the commands that are due, and returns how long it is until the next one may be due. A
+    /// JVM that does not flush by itself is made to, once the events up to `wanted_ns` are needed.
     pub fn steer(&mut self, jfr: &mut JfrControl, wanted_ns: i64) -> Result<Duration, JvmError> {
         if self.may_hang(jfr) {
             return Ok(Duration::MAX);
@@ -180,7 +187,8 @@ impl Recording {
         Ok(until.saturating_sub(began.elapsed()))
     }
 
-    /// A quiet repository may have been moved by `JFR.configure`, or our recording stopped.
+    /// Finds out why nothing has been flushed. Someone may have stopped our recording, or moved the
+    /// repository with `JFR.configure`.
     fn check_still_there(&mut self, jfr: &mut JfrControl) -> Result<(), JvmError> {
         let inode = |folder: &File| folder.metadata().map(|metadata| metadata.ino());
         let there =
@@ -200,16 +208,19 @@ impl Recording {
         stopped
     }
 
-    /// The time that the clock must pass before this JVM's next recording.
+    /// The time that the clock must pass before another recording can start without hanging this
+    /// JVM.
     pub fn recorded_until_ns(&self) -> i64 {
         match self.tail.jvm_clock_stopped_at_ns() {
-            // Only the JVM's clock is behind, so ours cannot tell when it has caught up.
+            // The JVM's clock has stepped back and ours has not. We cannot tell when the JVM's has
+            // caught up, so we never record this JVM again.
             Some(stopped_ns) if stopped_ns < now_ns() => i64::MAX,
             stopped_ns => stopped_ns.unwrap_or_else(now_ns),
         }
     }
 
-    /// Whether the JVM can start only one more chunk for now. It needs that one to shut down.
+    /// Whether the JVM's clock is or may be behind, so that it can start only one more chunk
+    /// without hanging. We must leave that chunk for the JVM's own shutdown.
     fn may_hang(&self, jfr: &JfrControl) -> bool {
         let in_doubt = self.clock_stepped.is_some_and(|at| at.elapsed() < CLOCK_DOUBT);
         jfr.waits_for_the_clock() && (in_doubt || self.tail.jvm_clock_stopped_at_ns().is_some())

@@ -1,8 +1,10 @@
-//! Holds disk space for the Flight Recorder, in a folder that could fill faster than we can stop it.
+//! Reserves disk space for the Flight Recorder, when its folder could fill up faster than we can
+//! stop the recording. A JVM aborts if it cannot write its chunk.
 //!
 //! Space is allocated beyond the end of the chunk that is being written, where only the JVM's own
-//! writes can use it. Stopping a recording can start another chunk, so a nameless file holds space
-//! for that too, until just before. Where the file system cannot do either, nothing is held.
+//! writes can use it. Stopping a recording can start another chunk, so an unnamed file holds space
+//! for that too, and is released just before we stop. On a file system that supports neither,
+//! nothing is reserved.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -24,12 +26,13 @@ pub(crate) struct Reserve {
 struct Chunk {
     file: File,
     inode: u64,
-    /// Its length when space was last allocated beyond it.
+    /// The chunk's length when space was last allocated beyond its end.
     length: Option<u64>,
 }
 
 impl Reserve {
-    /// Makes sure of the space. `chunk` is touched only if it belongs to the JVM's user, `owner`.
+    /// Reserves the space, or tops it up. `chunk` is opened for writing only if it belongs to the
+    /// JVM's user, `owner`, so that the JVM cannot make a root agent change someone else's file.
     pub fn hold(&mut self, folder: &File, chunk: Option<&File>, owner: u32) {
         if self.for_next_chunk.is_none() {
             self.for_next_chunk = tempfile::tempfile_in(path_in(folder, "")).ok();
@@ -55,8 +58,8 @@ impl Reserve {
 }
 
 impl Drop for Chunk {
-    /// Setting a file to the length that it has frees the space beyond. While the JVM may still
-    /// write, that could cut off what it writes.
+    /// Frees the reserved space, by truncating the file to its current length. That is done only
+    /// for a finished chunk, since it could cut off bytes that the JVM was appending.
     fn drop(&mut self) {
         if is_finished_chunk(&self.file) {
             let _ = self.file.metadata().and_then(|metadata| self.file.set_len(metadata.len()));

@@ -1,7 +1,8 @@
 //! Sends a batch for each time slice of one JVM, until it ends or the agent stops.
 //!
-//! At any moment the JVM is being recorded, or a known obstacle limits us to its counters, or
-//! neither. Spans cover the first two. After the first span, time of the third kind is a loss.
+//! At any moment the JVM is in one of three states. It is being recorded; or a known obstacle
+//! limits us to its counters; or we see nothing, as between two agents. Time in the first two
+//! states is sent as spans. Once there has been a span, time in the third is sent as a loss.
 
 use std::time::{Duration, Instant};
 
@@ -29,10 +30,11 @@ use crate::{Context, identity};
 /// How often the chunk is looked at. A look that finds nothing costs two small reads.
 const POLL: Duration = Duration::from_millis(250);
 
-/// The first window ends with the first flush after sampling starts, so the JVM shows up at once.
+/// The first window is this short, so that a new JVM appears on the dashboard at once.
 const FIRST_WINDOW_NS: i64 = 500_000_000;
 
-/// How long after a slice we wait for the flush that completes it. They come every second.
+/// How long after the end of a slice we wait for the flush that completes it. The JVM flushes every
+/// second.
 const FLUSH_WAIT_NS: i64 = 2_500_000_000;
 
 /// How long a JVM is left alone after a command has failed.
@@ -45,7 +47,8 @@ pub(crate) struct Session<'a> {
     starter: Starter,
     recording: Option<Recording>,
     probe: Probe<'a>,
-    /// Where an earlier agent had come to, and when its recording ended, until we have gone on.
+    /// The position that an earlier agent had read up to, and when its recording ended. It is
+    /// cleared once we have resumed from there, or found that we cannot.
     resume: Option<(Position, i64)>,
     obstacle: Option<Obstacle>,
     /// While nothing is being recorded: the end of the last span or loss.
@@ -61,7 +64,8 @@ pub(crate) struct Session<'a> {
     clocks: Clocks,
     /// Set while commands fail: when to try the next.
     retry_at: Option<Instant>,
-    /// Whether we have begun to attach, and not yet seen that the JVM has come through it.
+    /// Whether we have begun to attach and the JVM has not flushed since. If the JVM dies in this
+    /// state, attaching may have killed it, and the user is told so.
     attaching: bool,
     has_sent: bool,
 }
@@ -96,7 +100,8 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Another agent that turns out to be watching is waited out, for as long as `patience`.
+    /// Watches the JVM until it ends or the agent stops. If another agent turns out to be watching
+    /// it, this waits up to `patience` for that agent to leave.
     pub fn run(mut self, patience: Duration) -> Result<(), JvmError> {
         let (began, mut told) = (Instant::now(), false);
         loop {
@@ -140,7 +145,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Starts a recording if there is none and that is safe. Only another agent is an error.
+    /// Starts a recording if there is none and that is safe. It fails only if another agent is
+    /// recording the JVM. Any other cause is noted as an obstacle.
     fn start_recording(&mut self) -> Result<(), JvmError> {
         if self.recording.is_some() {
             return Ok(());
@@ -156,7 +162,8 @@ impl<'a> Session<'a> {
         match attempt {
             Ok(recording) => self.begin(recording),
             Err(JvmError::AlreadyWatched) => return Err(JvmError::AlreadyWatched),
-            // A JVM that is ending refuses in all sorts of ways.
+            // An exiting JVM makes commands fail in many ways, none of which is worth reporting as
+            // an obstacle.
             Err(_) if self.jvm.process.wait(Duration::from_millis(50)) => {}
             Err(error) => self.note_obstacle(&error, began_ns),
         }
@@ -166,7 +173,8 @@ impl<'a> Session<'a> {
     fn begin(&mut self, recording: Recording) {
         let instance = self.journal.instance();
         tracing::info!(service = instance.service, instance = instance.id, "watching");
-        // A tail that resumes accounts for the time between by itself.
+        // A resumed tail reports the gap since the earlier agent's recording itself, so reporting
+        // it here would count it twice.
         if self.resume.take().is_none() {
             self.account_until(recording.attach_event.start_ns);
         }
@@ -175,7 +183,7 @@ impl<'a> Session<'a> {
         (self.recording, self.window_end_ns) = (Some(recording), now_ns() + FIRST_WINDOW_NS);
     }
 
-    /// Notes that a refusal has kept us from recording since `time_ns`.
+    /// Notes that an error has kept us from recording since `time_ns`.
     fn note_obstacle(&mut self, error: &JvmError, time_ns: i64) {
         if error.obstacle().is_none_or(|obstacle| self.obstacle == Some(obstacle)) {
             return;
@@ -192,7 +200,8 @@ impl<'a> Session<'a> {
         self.window_end_ns = self.window_end_ns.min(now_ns() + FIRST_WINDOW_NS);
     }
 
-    /// Accounts for the time in which nothing was recorded, up to `end_ns`.
+    /// Reports the unrecorded time up to `end_ns`: as a span if we know the obstacle, and otherwise
+    /// as a loss.
     fn account_until(&mut self, end_ns: i64) {
         let Some(start_ns) = self.accounted_ns.filter(|&start_ns| start_ns < end_ns) else {
             return;
@@ -216,9 +225,11 @@ impl<'a> Session<'a> {
         self.accounted_ns = Some(end_ns);
     }
 
-    /// Keeps the recording going, or stops it if it must. Returns how long it can be left alone.
+    /// Keeps the recording going, or stops it if it is no longer safe. Returns how long it is until
+    /// this must be called again.
     fn steer(&mut self) -> Duration {
-        // A JVM that is shutting down has destroyed its recorder, or is about to.
+        // Send nothing to a JVM that is shutting down. It has destroyed its Flight Recorder, or is
+        // about to.
         let running =
             self.recording.as_mut().filter(|recording| recording.tail.shutdown_ns().is_none());
         let Some(recording) = running else { return POLL };
@@ -252,7 +263,8 @@ impl<'a> Session<'a> {
     fn stop_recording(&mut self, why: &JvmError) -> Result<Duration, JvmError> {
         let Some(recording) = &mut self.recording else { return Ok(POLL) };
         recording.stop(&mut self.jfr)?;
-        // The JVM removes its repository as it shuts down.
+        // The JVM removes its repository as it shuts down. That is a normal exit, and no reason to
+        // warn or to start another recording.
         if recording.tail.shutdown_ns().is_some() {
             return Ok(POLL);
         }
@@ -278,7 +290,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// A JVM that is not safe to record is spared these too.
+    /// Takes a thread dump if one is due. Dumps are taken only while recording, because a JVM that
+    /// is unsafe to record may be unsafe to dump too.
     fn dump_threads(&mut self) {
         let is_allowed = self.context.options.thread_dumps && self.may_ask();
         if let Some(recording) = self.recording.as_mut().filter(|_| is_allowed)
@@ -302,7 +315,8 @@ impl<'a> Session<'a> {
             Some(recording) => (recording.tail.flushed_ns(), FLUSH_WAIT_NS),
             None => (0, 0),
         };
-        // Just after a step back of the clock, the last flush is still timed by the old one.
+        // Just after the clock has stepped back, the last flush still has a time from before the
+        // step. Ignore it, or it would close a window that lies in the future.
         let flushed_ns = if flushed_ns > now_ns() + SLICE_NS { 0 } else { flushed_ns };
         if flushed_ns < self.window_end_ns && now_ns() - wait_ns < self.window_end_ns {
             return;
@@ -377,17 +391,19 @@ impl<'a> Session<'a> {
         let tail = self.recording.as_ref().map(|recording| &recording.tail);
         let is_orderly = tail.and_then(|tail| tail.shutdown_ns()).is_some();
         let reason = match cause {
-            // The kernel can have killed another process in its container.
+            // The count of OOM kills covers the whole container. If the JVM shut down normally, the
+            // kernel killed some other process.
             None | Some(EndReason::OomKilled) if is_orderly => EndReason::Exited,
             _ => cause.unwrap_or(EndReason::Unknown),
         };
-        // A JVM that is killed leaves its chunks, and a crash loop would fill its disk with ours.
+        // A killed JVM leaves its chunks behind, so in a crash loop our recordings would fill its
+        // disk.
         tail.inspect(|tail| tail.delete_chunks_if_all_from(NAME_PREFIX));
         self.probe.remove_socket();
         self.finish(reason);
         self.journal.remove();
         match reason {
-            // A program can simply be short, and then it is recorded to its end.
+            // A normal exit soon after we attached is just a short program, and no error.
             _ if is_orderly => Ok(()),
             _ if self.attaching => Err(JvmError::EndedWhileAttaching),
             _ if self.has_sent => Ok(()),

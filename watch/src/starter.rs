@@ -1,7 +1,8 @@
 //! Starts a recording once that is safe, in the order that keeps the JVM safe.
 //!
-//! What can be judged from outside comes first, then what the JVM's native commands tell, and only
-//! then anything that runs Java code.
+//! Each step costs the JVM more than the one before, and is taken only if that one passed. First
+//! come the checks made from outside, then commands that run only native code, and last those that
+//! run Java code and so need heap.
 
 use std::fs::File;
 use std::time::{Duration, Instant};
@@ -20,26 +21,31 @@ use crate::process::try_lock;
 use crate::recording::{Recording, StartedLease};
 use crate::{Context, memory_headroom};
 
-/// Checks that cost the JVM nothing are repeated this often, and those that ask it, this often.
+/// The wait after a failed attempt: `LOOK_AGAIN` if the attempt only looked from outside, and
+/// `ASK_AGAIN` if it sent the JVM commands.
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 const ASK_AGAIN: Duration = Duration::from_secs(2);
 
-/// After a recording failed to start or had to stop, all must be well for this long. The time
-/// doubles with each such failure, so that a JVM on the edge is not pushed again and again.
+/// After a recording failed to start or had to stop, every check must pass for this long before we
+/// try again. The time doubles with each such failure, so that we do not keep starting recordings
+/// in a JVM that is close to its limits.
 const FIRST_CALM: Duration = Duration::from_secs(2);
 const LONGEST_CALM: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub(crate) struct Starter {
+    /// How long the checks must pass before the next start.
     calm: Duration,
+    /// When a check or a recording last failed.
     troubled: Option<Instant>,
     next_attempt: Option<Instant>,
     given_up: bool,
     /// The JVM's repository, once it has been found.
     repository: Option<File>,
-    /// The latest time that the Flight Recorder has seen on the clock.
+    /// The latest wall time that the JVM's Flight Recorder has seen. On some JDKs, starting a
+    /// recording while the clock is before this time hangs the JVM.
     recorded_until_ns: i64,
-    /// Whether the JVM has been asked to do anything since it was last left alone.
+    /// Whether the latest attempt got as far as sending the JVM a command.
     pub has_asked: bool,
 }
 
@@ -52,7 +58,8 @@ pub(crate) fn check_from_outside(jvm: &Jvm, cgroup: &Cgroup) -> Result<(), JvmEr
 }
 
 impl Starter {
-    /// `None` if it is not time to try. `resume` is where an earlier agent had come to.
+    /// Tries to start a recording, or returns `None` if it is too soon to try again. `resume` is
+    /// the position that an earlier agent had read up to.
     pub fn attempt(
         &mut self,
         jfr: &mut JfrControl,
@@ -87,7 +94,8 @@ impl Starter {
         if lasted > LONGEST_CALM {
             self.calm = Duration::ZERO;
         }
-        // A recording that is gone says nothing against the next, unless it keeps happening.
+        // If someone else stopped our recording, the JVM is not in trouble and we can start another
+        // at once. But back off if it lasted only a moment, or we would restart in a tight loop.
         if error.obstacle().is_some() || lasted < FIRST_CALM {
             self.back_off();
         }
@@ -102,7 +110,8 @@ impl Starter {
         if jfr.waits_for_the_clock() && now_ns() < self.recorded_until_ns {
             return Err(JvmError::ClockBehind);
         }
-        // Agents with different `/proc` mounts do not see each other's claims, but do see this lock.
+        // An agent in another container has its own `/proc`, and does not see our lock on the
+        // process. Both agents do see this lock on the JVM's repository.
         if let Some(repository) = &self.repository {
             try_lock(repository).then_some(()).ok_or(JvmError::AlreadyWatched)?;
             Disk::default().check(repository, true)?;
@@ -150,9 +159,11 @@ impl Starter {
         }
     }
 
-    /// The repository is kept if it will not do, so that waiting for it costs the JVM nothing.
+    /// Opens and locks the JVM's repository, and checks that it has room. The folder is kept even
+    /// if a check fails, so that later attempts can check it again without starting a recording.
     fn open_repository(&mut self, jfr: &mut JfrControl) -> Result<File, JvmError> {
-        // The lock is on the open folder, so one that we opened before would keep us out.
+        // Close the folder first if we have it open. The lock belongs to that descriptor, and would
+        // block the new one as if it were another agent's.
         self.repository = None;
         let repository = self.repository.insert(jfr.repository()?);
         try_lock(repository).then_some(()).ok_or(JvmError::AlreadyWatched)?;

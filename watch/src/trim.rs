@@ -9,7 +9,7 @@ use crate::attach::Attach;
 use crate::jfr_control::TIMEOUT;
 use crate::process::{Process, kib_to_bytes};
 
-/// A trim that releases less has returned nothing to speak of.
+/// A trim that releases less than this counts as fruitless.
 const WORTHWHILE_BYTES: u64 = 1 << 20;
 
 /// Growth since the last trim that makes another worth trying at once.
@@ -24,7 +24,8 @@ pub(crate) struct Trimmer {
     backoff: Backoff,
 }
 
-/// Doubles the intervals between trims while they return nothing. A trim holds malloc's locks.
+/// Doubles the wait between trims while they are fruitless. A trim holds malloc's locks and so can
+/// stall the application, which is not worth doing for nothing.
 #[derive(Debug, Default)]
 struct Backoff {
     wait: u32,
@@ -33,7 +34,7 @@ struct Backoff {
 }
 
 impl Trimmer {
-    /// With no interval, it never trims.
+    /// With no interval, the trimmer never trims.
     pub fn new(interval: Option<Duration>) -> Self {
         let due = interval.map(|interval| Instant::now() + interval);
         Self { interval: interval.unwrap_or_default(), due, backoff: Backoff::default() }

@@ -1,4 +1,5 @@
-//! Lets JVMs pay for their first recording one at a time, so that a fleet never slows all at once.
+//! Lets only one JVM at a time start a recording. A first recording takes about a second of CPU,
+//! and would otherwise slow every JVM on the machine at once.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
@@ -12,8 +13,8 @@ pub(crate) struct Turnstile(Mutex<Option<Instant>>);
 pub(crate) struct Turn<'a>(&'a Turnstile, Instant);
 
 impl Turnstile {
-    /// `None` while it is another's turn. One that takes too long loses it: a frozen JVM must not
-    /// hold up the others.
+    /// Takes the turn, or returns `None` while another JVM has it. A turn expires after
+    /// [`TIMEOUT`], so that a frozen JVM cannot hold up the others.
     pub fn enter(&self) -> Option<Turn<'_>> {
         let mut taken = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let free = taken.is_none_or(|since| since.elapsed() > TIMEOUT);

@@ -1,7 +1,7 @@
 //! Keeps a JVM's lock waits and parks within a budget, by raising the threshold for a while.
 //!
-//! Each event costs the waiting thread a walk of its stack. Spans state the threshold, so answers
-//! say which waits are missing.
+//! Each event costs the waiting thread a walk of its stack. Every span carries the threshold that
+//! was in force, so a query can say which waits are missing.
 
 use std::time::{Duration, Instant};
 
@@ -13,10 +13,12 @@ const FACTOR: u32 = 4;
 const LOWEST_RAISED: Duration = Duration::from_micros(100);
 const HIGHEST: Duration = Duration::from_secs(1);
 
-/// The JVM flushes every second, so a rate needs several.
+/// Events arrive in bursts, one for each flush every second. So a rate is measured over several
+/// seconds.
 const MEASURED_OVER: Duration = Duration::from_secs(3);
 
-/// A change starts a new chunk, and the flood may well be back at once.
+/// How long the rate must stay low before the threshold comes down. Each change makes the JVM start
+/// a new chunk, and lowering it too soon would often bring the flood straight back.
 const CALM_FOR: Duration = Duration::from_secs(60);
 
 pub(crate) struct WaitBudget {

@@ -32,7 +32,8 @@ pub fn run(flags: CompareFlags, stop: &Stop) -> anyhow::Result<()> {
     let (scenario, options) = flags.scenario.load()?;
     let seed = options.seed;
     tracing::info!(scenario = scenario.name(), seed, "comparing");
-    // On a thread of its own, so that a signal need not wait for the remaining runs.
+    // The comparison cannot be interrupted, so it runs on a thread of its own. This thread can then
+    // exit on a signal without waiting for the remaining runs.
     let comparison = thread::spawn(move || compare(&scenario, &options, flags.duration));
     while !comparison.is_finished() {
         ensure!(!stop.wait(Duration::from_millis(100)), "interrupted");

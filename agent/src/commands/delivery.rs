@@ -43,7 +43,8 @@ impl DeliveryFlags {
         Ok(())
     }
 
-    /// The same, for a command that has no reason to lose anything.
+    /// Like [`Self::flush`], but a lost batch is an error too. It is for commands that never drop
+    /// batches to make room, where a loss can only mean a damaged spool file.
     pub fn flush_whole(&self, agent: &Agent) -> anyhow::Result<()> {
         self.flush(agent)?;
         let lost = agent.flush(Duration::ZERO)?.lost;

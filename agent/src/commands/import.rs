@@ -59,7 +59,8 @@ pub fn run(flags: &ImportFlags, stop: &Stop) -> anyhow::Result<()> {
             }
         };
         match result.with_context(|| printable(&path)) {
-            // The next file would only wait for the same spool or server.
+            // The spool or the server has failed, and every later file would wait and fail in the
+            // same way.
             Err(error) if error.is::<heapgauge_delivery::Error>() => fatal = Some(error),
             Err(error) if !stop.is_requested() => {
                 bar.suspend(|| eprintln!("error: {}", printable(&format!("{error:#}"))));
@@ -120,7 +121,7 @@ impl Importer<'_> {
     }
 }
 
-/// A line for each list that has something in it, and for each note.
+/// Describes what a file held: a line for each list that is not empty, and one for each note.
 fn describe(contents: &Contents) -> String {
     let found = contents.found.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     let not_recorded = contents.not_recorded.iter().map(|kind| kind.to_string()).collect();

@@ -65,7 +65,7 @@ pub fn run(flags: &SimulateFlags, stop: &Stop) -> anyhow::Result<()> {
     if totals.blocked_threads > 0 {
         tracing::warn!(threads = totals.blocked_threads, "the scenario's threads deadlocked");
     }
-    // The counters are true whether or not the server got the events.
+    // Print the counters even if the flush fails, since they do not depend on the server.
     let flushed = flags.delivery.flush(&agent);
     if flags.json {
         writeln!(io::stdout(), "{}", serde_json::to_string(&totals)?)?;

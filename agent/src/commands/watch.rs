@@ -14,7 +14,8 @@ use serde_json::json;
 use super::delivery::DeliveryFlags;
 use super::identity::IdentityFlags;
 
-/// With the labels that the agent finds, this stays within the room that the user's leave.
+/// An instance can have 64 labels, of which `--label` may take 48. This keeps most of the rest for
+/// the labels that the agent finds by itself.
 const MOST_LABELS_FROM_ENVIRONMENT: usize = 10;
 
 #[derive(Args)]
@@ -97,7 +98,7 @@ pub fn run(flags: &WatchFlags, stop: &Stop) -> anyhow::Result<()> {
         Some(pid) => watch::process(pid, &options, &agent, stop),
         None => watch::matching(flags.pattern.as_ref(), &options, &agent, stop),
     };
-    // What was seen of a JVM before a failure may be all that there is to explain it.
+    // Flush even if watching failed. The last batches may be the only evidence of why the JVM died.
     watched.and(flags.delivery.flush(&agent))
 }
 

@@ -1,4 +1,4 @@
-//! The demo's services. Each has something to find, except `status`.
+//! The demo's services. Each has a problem for the user to find, except `status`, which is healthy.
 
 use std::time::Duration;
 
@@ -40,7 +40,7 @@ fn simulate([service, name, version, region]: [&str; 4], seed: u64) -> anyhow::R
     options.shares_process = name != "native-spike";
     options.trim_interval =
         Some(if options.shares_process { Duration::ZERO } else { Duration::from_secs(55) });
-    // Left running, the first would take every core and the second would fill its heap.
+    // Left running, `overload` would take every core and `leak` would fill its heap.
     let duration = match name {
         "overload" => Some(Duration::from_secs(5)),
         "leak" => Some(Duration::from_secs(100)),

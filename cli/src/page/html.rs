@@ -14,7 +14,8 @@ use super::Section;
 pub struct ServiceReport {
     pub heading: String,
     pub sections: Vec<Section>,
-    /// The answers that its flame graph and timeline are drawn from. They come after the first section.
+    /// The API's answers from which the page's script draws the flame graph and the timeline. The
+    /// charts are placed after the first section.
     pub charts: Option<Value>,
 }
 
@@ -22,7 +23,8 @@ pub fn render(reports: &[ServiceReport]) -> String {
     let script_hash = BASE64_STANDARD.encode(Sha256::digest(REPORT_SCRIPT));
     let policy =
         format!("default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'");
-    // Only `<` could end the element early, and in JSON it occurs only within strings.
+    // A name that holds `</script>` would end the element early. In JSON, `<` occurs only within
+    // strings, where it can be written as an escape.
     let data = |charts: &Value| PreEscaped(charts.to_string().replace('<', "\\u003c"));
     let page = html! {
         (DOCTYPE)

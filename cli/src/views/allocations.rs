@@ -29,7 +29,8 @@ pub fn section(summary: &Summary<AllocationRow>, group_by: &str) -> Section {
             .map(|(exact, seconds)| exact as f64 / seconds);
         cells.extend(has_truth.then(|| or_dash(true_rate.map(Quantity))));
         cells.extend(amount(Some(row.bytes), total.bytes, |rate| Bytes(rate).to_string()));
-        // What is said of the whole table need not be repeated, and an interval shows its own width.
+        // Mark a row only with warnings that the total lacks. Leave out "few samples" too, since
+        // the row's wide interval already shows that.
         let is_own = |code: &&WarningCode| {
             **code != WarningCode::FewSamples && !total.warnings.contains(code)
         };
@@ -55,7 +56,7 @@ fn seconds_of(amount: Amount) -> Option<f64> {
     amount.per_second.filter(|rate| *rate > 0.0).map(|rate| amount.estimate / rate)
 }
 
-/// A rate, its interval, and its share of all.
+/// Three cells: the rate, its interval, and its share of the total `all`.
 fn amount(amount: Option<Amount>, all: Amount, show: fn(f64) -> String) -> [String; 3] {
     let change =
         |bound: f64, amount: Amount| format!("{:+.0}%", (bound / amount.estimate - 1.0) * 100.0);

@@ -38,7 +38,8 @@ pub fn section(diff: &Diff, group_by: &str, per_operation: bool) -> Section {
     let header =
         [strings(["Base", "Current", "Change", "Interval", "Verdict"]), key_header(group_by)]
             .concat();
-    // Even beside a single row, the total has an interval of its own.
+    // Show the total even if there is only one row, because its interval has a different
+    // confidence.
     let (rows, total) = (diff.rows.iter().map(cells).collect(), Some(cells(&diff.total)));
     let table = Table { rows, total, ..Table::new(header, 0..4) };
     let mut section = Section {

@@ -21,7 +21,8 @@ pub fn section(what: &str, summary: &Summary<DurationRow>, group_by: &str) -> Se
     super::summary(format!("{what} by {}", rows_name(group_by)), header, 6, summary, cells)
 }
 
-/// The code that was seen holding a monitor, by how many threads were waiting for it then.
+/// The code that thread dumps showed holding a monitor, ranked by how many threads were waiting for
+/// it.
 pub fn holders(summary: &Summary<DurationRow>) -> Section {
     let cells = |row: &DurationRow| {
         let key = key_cells("origin_line", &row.key, row.mainly.as_ref()).into_iter().take(2);
@@ -49,7 +50,8 @@ pub fn longest(events: &Events) -> Section {
     Section { title: "The longest of them".into(), table: Some(table), ..Section::default() }
 }
 
-/// What a JVM's own counters say of its collections. They are there even if no pause was recorded.
+/// The count and time of collections from the JVM's performance counters, which are read even when
+/// pauses are not being recorded.
 pub fn collections(counts: &Counters, times: &Counters) -> Option<Section> {
     let row = |count: &CounterRow| {
         let time =
@@ -70,7 +72,8 @@ pub fn collections(counts: &Counters, times: &Counters) -> Option<Section> {
     })
 }
 
-/// Says what reservation gained, to set against its cancellations.
+/// A sentence on how many lock acquisitions reservation made cheap, for the reader to weigh against
+/// the cost of the cancellations.
 pub fn acquisitions(counters: &Counters) -> Option<String> {
     let count = |reserved_only: bool| -> f64 {
         let kinds = counters.counters.iter();

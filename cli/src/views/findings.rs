@@ -7,7 +7,7 @@ use heapgauge_server::answers::{Finding, Findings};
 use super::{NOTHING_OBSERVED, name, warnings};
 use crate::page::{Card, Section};
 
-/// With a server, each finding also says where it is from and links to its view.
+/// With a server, each finding also names its service and instance, and links to the dashboard.
 pub fn section(findings: &Findings, server: Option<&ServerUrl>) -> Section {
     let is_one_service =
         findings.findings.windows(2).all(|pair| pair[0].service == pair[1].service);
@@ -41,7 +41,7 @@ pub fn section(findings: &Findings, server: Option<&ServerUrl>) -> Section {
     }
 }
 
-/// A figure of evidence, in the unit that its name gives.
+/// Formats one figure of a finding's evidence, in the unit that ends its name.
 fn figure(name: &str, value: f64) -> String {
     let (label, value) = match name.rsplit_once('_') {
         Some((label, "ns")) => (label, Nanoseconds(value).to_string()),

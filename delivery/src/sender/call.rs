@@ -1,5 +1,5 @@
-//! The `Send` call, made from batches as they lie in the spool. The generated client would need each
-//! decoded, only to encode and compress it again.
+//! The `Send` call, which sends each batch still compressed as it is in the spool. The generated
+//! client would decode each batch, only to encode and compress it again.
 
 use std::convert::Infallible;
 
@@ -24,8 +24,8 @@ use tower::ServiceExt;
 use crate::now_ns;
 use crate::spool::CompressedBatch;
 
-/// One gRPC message. zstd reads frames that follow each other as one text, so a small frame with the
-/// request's other fields goes before the batch's own.
+/// Builds one gRPC message without expanding the batch. A zstd decoder joins the contents of
+/// consecutive frames, so the request's other fields go in a small frame before the batch's frame.
 pub(super) fn message(ticket: u64, batch: &CompressedBatch) -> Vec<u8> {
     let mut fields = SendRequest { ticket, batch: None, sent_ns: now_ns() }.encode_to_vec();
     encode_key(BATCH_FIELD, WireType::LengthDelimited, &mut fields);

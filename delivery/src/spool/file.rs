@@ -8,9 +8,10 @@
 //! and the checksum is its XXH3-64. The batch is a protobuf `Batch` in a checksummed zstd frame.
 //! A file that ends after the checksum is a notice alone.
 //!
-//! No checksum of format 1 covers the version. So a file that is a whole format 1 file in all but its
-//! version is taken to be one, with that field damaged. Any other file with a version from 2 to 255
-//! is a newer release's, and is kept for that release. A later format must stay in that range.
+//! No checksum of format 1 covers the version. So if a file is valid format 1 in everything but its
+//! version, we take the version to be damaged, and send the batch. Any other file with a version
+//! from 2 to 255 is taken to be a newer release's, and is kept for that release. Later formats must
+//! number themselves within that range.
 
 use std::io::{self, Read, Write};
 use std::ops::RangeInclusive;
@@ -27,10 +28,11 @@ const VERSION: u16 = 1;
 const LATER_VERSIONS: RangeInclusive<u16> = VERSION + 1..=255;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
-/// Leaves room for the request that wraps a batch.
+/// The message limit, less room for the other fields of the `SendRequest` around the batch.
 const LARGEST_BATCH: usize = limits::BATCH_BYTES - 32;
 
-/// A batch as the bytes of its file. Making one is the slow part of spooling, and needs no lock.
+/// A batch, encoded as the bytes of its file. Encoding is the slow part of spooling, so it is done
+/// before the spool is locked.
 pub(crate) struct SpoolFile {
     pub(super) bytes: Vec<u8>,
     pub(super) notice: Option<Notice>,
@@ -48,7 +50,7 @@ impl SpoolFile {
 /// An encoded batch in a zstd frame. It is sent as it is, so it is encoded and compressed only once.
 #[derive(Debug, PartialEq)]
 pub(crate) struct CompressedBatch {
-    /// Its length once expanded.
+    /// The length of the encoded batch before compression.
     pub length: usize,
     pub frame: Vec<u8>,
 }
@@ -157,7 +159,8 @@ fn split(file: &[u8]) -> io::Result<(&[u8], &[u8])> {
     Ok((notice, batch))
 }
 
-/// Reads any bytes as a spool file and, since a fuzzer cannot guess checksums, as its contents.
+/// Reads any bytes as a spool file. A fuzzer cannot guess checksums, so the bytes are also tried as
+/// the notice and the batch inside a file whose checksums are right.
 #[cfg(feature = "fuzzing")]
 pub fn fuzz_spool_file(bytes: &[u8]) {
     let wrapped = compress_onto(write_head(bytes), bytes).expect("it is in memory");

@@ -17,13 +17,14 @@ pub(crate) struct Notice {
 }
 
 impl Notice {
-    /// The notice to send if this batch is lost. A batch from a recording has none.
+    /// The notice to send if this batch is lost. A batch from a file has none.
     pub(super) fn for_batch(batch: &Batch) -> Option<Self> {
         let Origin::Run(_) = batch.name.origin else { return None };
         let records = &batch.records;
         let sent_ns = batch.instance.end.map_or_else(now_ns, |end| end.time_ns);
         let (start_ns, end_ns) = records.covered_range().unwrap_or((sent_ns, sent_ns));
-        // What the source had already dropped must not be forgotten with the batch that said so.
+        // The batch may itself report events that the source dropped. Count those too, or losing
+        // the batch would erase that report.
         let dropped = records.losses.iter().map(|loss| loss.events);
         let events = dropped.fold(records.event_count(), u64::saturating_add);
         let loss = Loss { reason: LossReason::SpoolFull, start_ns, end_ns, events, bytes: 0 };
@@ -56,7 +57,7 @@ impl Notice {
     pub(super) fn append(&mut self, next: Self) -> &Self {
         self.losses.extend(next.losses);
         self.name.lost = self.losses.len() as u32;
-        // The later batch may know that the instance ended.
+        // Keep the later batch's instance, which may say that the process has ended.
         self.instance = next.instance;
         self
     }

@@ -40,7 +40,7 @@ impl Slot {
         let mut number = 0;
         let (folder, lock) = loop {
             let folder = root.join(number.to_string());
-            // Stacks and class names are nobody else's business.
+            // Batches hold stacks and class names, which other users must not read.
             DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
             match try_lock(&folder) {
                 Ok(Some(lock)) => break (folder, lock),
@@ -72,7 +72,7 @@ impl Slot {
     }
 
     fn adopt(&self, other: &Path, files: &mut BTreeMap<u64, u64>) -> io::Result<()> {
-        // A slot that is in use, or that another user owns, is not ours to empty.
+        // Leave the slot alone if a running agent has locked it, or if another user owns it.
         let Ok(Some(_lock)) = try_lock(other) else { return Ok(()) };
         remove_drafts(other);
         for (old_key, size) in list(other)? {
@@ -99,7 +99,8 @@ impl Slot {
         fs::read(path(&self.folder, key))
     }
 
-    // The rest can fail without harm: a file left behind is at worst sent again, and ignored.
+    // The methods below ignore errors. At worst a file that is left behind is sent again, and the
+    // server ignores the repeat.
 
     pub(super) fn truncate(&self, key: u64, length: usize) {
         let file = File::options().write(true).open(path(&self.folder, key));
@@ -125,7 +126,8 @@ fn path(folder: &Path, key: u64) -> PathBuf {
     folder.join(format!("{key:020}.{EXTENSION}"))
 }
 
-/// The number that a slot or file is named for. It is at most `i64::MAX`, so keys never overflow.
+/// The number in the name of a slot or a file. Numbers over `i64::MAX` are rejected, so that a
+/// stray file cannot make [`Slot::next_key`] overflow.
 fn key_of(path: &Path) -> Option<u64> {
     path.file_stem()?.to_str()?.parse::<i64>().ok()?.try_into().ok()
 }

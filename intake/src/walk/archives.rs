@@ -17,7 +17,8 @@ impl Walk<'_> {
         for entry in tar::Archive::new(bytes).entries()? {
             let entry = entry?;
             self.budget.count_file()?;
-            // A sparse file's holes are made up as it is read, and can be of any size.
+            // A sparse file's holes read as zeros and can have any size, so such a file counts
+            // against the expansion limit as a compressed one does.
             let (entry_type, seconds) = (entry.header().entry_type(), entry.header().mtime().ok());
             if entry_type.is_file() || entry_type.is_gnu_sparse() {
                 let modified_ns = seconds
@@ -62,7 +63,8 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// A damaged file does not keep the others from being read. Passing a limit does.
+    /// Reads one file of an archive. If the file is damaged, that is reported and the others are
+    /// still read. Only passing a limit ends the whole archive.
     fn member(
         &mut self,
         item: &PendingFile,
@@ -96,13 +98,13 @@ fn explain(error: ZipError) -> io::Error {
     io::Error::other(format!("{error}; unpack it first"))
 }
 
-/// A zip file's times name no zone.
+/// A zip file's times have no zone, so they are read in this machine's.
 fn local_ns(time: zip::DateTime) -> Option<i64> {
     let [month, day, hour, minute, second] =
         [time.month(), time.day(), time.hour(), time.minute(), time.second()]
             .map(|part| part as i8);
     let local = DateTime::new(time.year() as i16, month, day, hour, minute, second, 0).ok()?;
-    // Tools that have no time to give write the format's first day.
+    // Tools that do not know a file's time write 1980-01-01, the earliest date that zip can hold.
     let time = TimeZone::system().to_timestamp(local).ok().filter(|_| local.year() > 1980)?;
     time.as_nanosecond().try_into().ok()
 }

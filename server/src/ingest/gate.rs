@@ -1,9 +1,10 @@
 //! Lets batches into the server one whole message at a time, so that its memory stays bounded
 //! however many agents send and however slow the database is.
 //!
-//! A message is read only once there is room for its bytes, and expanded only once it has a turn.
-//! Both queues are first come, first served, and a stream has one message in them at most. So an
-//! agent that floods gets no more turns than any other that has something to send.
+//! A message passes two queues. It waits for *room*, a share of a byte budget, before its bytes are
+//! read. It then waits for a *turn* before it is expanded, decoded and stored. Both queues are
+//! first come, first served, and a stream has at most one message in them. So an agent that floods
+//! gets no more turns than any other that has something to send.
 
 use std::io::{self, Read};
 use std::sync::Arc;
@@ -35,7 +36,8 @@ const TURNS: usize = 8;
 /// How long a message may take to arrive once it has room.
 const TRANSFER_TIME: Duration = Duration::from_secs(30);
 
-/// A message that had to be awaited for this long was not lying in a buffer.
+/// If we had to wait this long for a message, it has only just arrived. One that is ready sooner
+/// may have been queued behind a slow database, which would make the agent's clock look behind.
 const SHORTEST_REAL_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
@@ -54,11 +56,12 @@ impl Default for Gate {
 
 pub(super) struct Admitted {
     pub request: SendRequest,
-    /// The first thing in it that this server does not know, and that decoding has left out.
+    /// The first field, kind or flag in the request that this server does not know.
     pub unknown: Option<String>,
-    /// When it began to arrive, unless it may have been held back.
+    /// When the message began to arrive. `None` if it may have been queued, so that the time is
+    /// unknown.
     pub arrived_ns: Option<i64>,
-    /// To be held until the batch is stored.
+    /// The batch's turn, which must be held until the batch is stored.
     pub turn: OwnedSemaphorePermit,
 }
 
@@ -123,8 +126,9 @@ impl Messages {
     }
 }
 
-/// Counts the fields of a request's batch without decoding them, since an empty one takes two
-/// bytes here and over a hundred in memory.
+/// Counts the fields of a request's batch without decoding them. An empty record takes two bytes on
+/// the wire and over a hundred once decoded, so a 4 MiB message could otherwise take hundreds of
+/// MiB.
 fn entries(request: &[u8]) -> usize {
     let batches = fields(request).filter(|(tag, _)| *tag == BATCH_FIELD);
     batches.map(|(_, batch)| fields(batch).count()).sum()

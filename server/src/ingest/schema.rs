@@ -6,14 +6,14 @@ use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorSet};
 
-/// The protocol lets a server read an unknown value of these enums as their first.
+/// The protocol lets a server read an unknown value of these enums as `UNSPECIFIED`.
 const OPEN_ENUMS: [&str; 4] = ["EndReason", "Estimator", "LossReason", "Obstacle"];
 
 /// What a request may hold, from the protocol's own descriptors.
 pub(super) struct Schema(Expected);
 
 enum Expected {
-    /// The name, and the shape of each field, by its number.
+    /// The message's name, and what each of its fields may hold, indexed by field number.
     Message(String, Vec<Option<Expected>>),
     Enum(String, Vec<i32>),
     Flags(String, u32),
@@ -42,7 +42,8 @@ impl Schema {
 }
 
 impl Expected {
-    /// No message of the protocol holds itself, so the input cannot make this recurse deeply.
+    /// The recursion follows the schema, in which no message contains itself. So no input can
+    /// overflow the stack.
     fn first_unknown(&self, content: &[u8]) -> Option<String> {
         match self {
             Self::Message(name, known) => fields(content).find_map(|(tag, content)| {
@@ -90,7 +91,8 @@ impl Types<'_> {
         let name = format!("{message}.{}", field.name());
         let type_name = field.type_name().rsplit('.').next().unwrap_or_default();
         let timed = |family| TimedKind::of(family).map(|kind| kind.row().number.into());
-        // An event whose kind is 0 is malformed, which decoding will say.
+        // Let 0 pass here. It means that the kind is missing, so decoding must refuse the batch.
+        // Calling it unknown would make the agent keep the batch for a newer server.
         let kinds =
             |numbers: Vec<i32>| Expected::Enum(type_name.into(), [numbers, vec![0]].concat());
         match &*name {
@@ -107,7 +109,8 @@ impl Types<'_> {
     }
 }
 
-/// The number and content of each field of a message. It stops at damage, as decoding will.
+/// The number and content of each field of an encoded message. The iterator stops at damaged bytes,
+/// which decoding reports.
 pub(super) fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     std::iter::from_fn(move || {
         let (tag, wire_type) = decode_key(&mut message).ok()?;

@@ -7,12 +7,15 @@ use rustix::fs::OFlags;
 
 use crate::process::Process;
 
-/// Every container of a pod has this variable. Under cgroup version 2, a sidecar sees no other sign.
+/// Every container of a pod has this variable. Under cgroup version 2 a sidecar cannot see
+/// `kubepods` in a cgroup's path, so the variable is its only way to tell that a process is in a
+/// pod.
 const SIGN: &str = "KUBERNETES_SERVICE_HOST";
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
-/// Kubernetes makes its random suffixes of these, so that they spell no words.
+/// The characters of the random suffixes in pod names. Kubernetes leaves out vowels, so a real word
+/// is not mistaken for a suffix.
 const SUFFIX_CHARACTERS: &str = "bcdfghjklmnpqrstvwxz2456789";
 
 pub(super) struct Pod {
@@ -42,7 +45,8 @@ impl Pod {
         let is_number = |part: &str| part.parse::<u64>().is_ok();
         match self.name.rsplit_once('-') {
             Some((owner, suffix)) if suffix.len() == 5 && is_random(suffix) => {
-                // A Deployment adds a hash of its template, and a CronJob the minute.
+                // Before the random suffix, a Deployment adds a hash of its template, and a CronJob
+                // adds the scheduled time in minutes.
                 let is_added = |part: &str| part.len() >= 6 && (is_random(part) || is_number(part));
                 owner
                     .rsplit_once('-')
@@ -55,7 +59,8 @@ impl Pod {
     }
 }
 
-/// The machine that the agent runs on. In a pod its own host name is only that pod's.
+/// The name of the machine that the agent runs on. In a pod the host name is the pod's, so the
+/// node's name has to come from the environment.
 pub(super) fn host() -> Option<String> {
     match std::env::var_os(SIGN) {
         Some(_) => ["NODE_NAME", "NODE"].into_iter().find_map(|name| std::env::var(name).ok()),
@@ -63,7 +68,8 @@ pub(super) fn host() -> Option<String> {
     }
 }
 
-/// A pod with no service account token still looks for names in `NAMESPACE.svc.DOMAIN` first.
+/// Reads the namespace from the first DNS search domain, `NAMESPACE.svc.DOMAIN`. This works even in
+/// a pod that has no service account files.
 fn searched_namespace(resolv_conf: &str) -> Option<&str> {
     let domains = resolv_conf.lines().find_map(|line| line.strip_prefix("search "))?;
     domains.split_whitespace().next()?.split_once(".svc.").map(|(namespace, _)| namespace)

@@ -22,7 +22,7 @@ const NAME_SETTINGS: [&str; 6] = [
     "micronaut.application.name",
 ];
 
-/// Jars, and classes with no package, that many unrelated programs are called.
+/// Names of jars, and of classes with no package, that are too common to tell programs apart.
 const COMMON_NAMES: [&str; 14] = [
     "app",
     "application",
@@ -61,7 +61,8 @@ const LAUNCHERS: [&str; 14] = [
 const MANIFEST: &str = "META-INF/MANIFEST.MF";
 const MANIFEST_BYTES: u64 = 64 << 10;
 
-/// The most that is read of a jar. Its list of entries is held in memory, and this is about 40,000.
+/// The most that is read of a jar, which is enough for about 40,000 entries. The list of entries is
+/// held in memory, so a huge jar could otherwise bloat the agent.
 const JAR_BYTES: u64 = 4 << 20;
 
 #[derive(Debug, Default, PartialEq)]
@@ -147,7 +148,8 @@ fn is_launcher(name: &str) -> bool {
     LAUNCHERS.iter().any(|own| name == *own || own.ends_with('.') && name.starts_with(own))
 }
 
-/// A placeholder that was never filled in, such as `${NAME}`, names nothing.
+/// Whether text can be used as a name or a version. This rejects placeholders that a build never
+/// filled in, such as `${NAME}` and `@name@`.
 fn is_plain(name: &str) -> bool {
     let is_usable = |character: char| !character.is_control() && !"{}@".contains(character);
     (1..=heapgauge_model::limits::IDENTIFIER_BYTES).contains(&name.len())
@@ -155,7 +157,8 @@ fn is_plain(name: &str) -> bool {
         && name.chars().all(is_usable)
 }
 
-/// The first of some settings that has a value, or else one of OpenTelemetry's resource attributes.
+/// The value of the first of `settings` that is set, as an argument, a system property or an
+/// environment variable. Failing that, the value of OpenTelemetry's resource `attribute`.
 fn stated(jvm: &Jvm, settings: &[&str], attribute: &str) -> Option<String> {
     let read = |setting: &str| {
         let variable = || jvm.process.variable(&setting.to_uppercase().replace('.', "_"));
@@ -171,7 +174,8 @@ fn stated(jvm: &Jvm, settings: &[&str], attribute: &str) -> Option<String> {
     })
 }
 
-/// The manifest in a jar, or else that of a jar which was unpacked in the working folder.
+/// Reads the manifest in `jar`. With no jar, it looks for an unpacked one in the JVM's working
+/// folder.
 fn manifest(jvm: &Jvm, jar: Option<&str>) -> Option<String> {
     let folder = std::fs::read_link(jvm.process.path("cwd")).ok()?;
     let path = folder.join(Path::new(jar.unwrap_or(MANIFEST)));
@@ -184,7 +188,7 @@ fn manifest(jvm: &Jvm, jar: Option<&str>) -> Option<String> {
     io::read_to_string(archive.by_name(MANIFEST).ok()?.take(MANIFEST_BYTES)).ok()
 }
 
-/// Reads only so many bytes, wherever in the file they are.
+/// A reader with a limit on the total bytes read, however it seeks in between.
 struct LimitedReader<R>(io::Take<R>);
 
 impl<R: Read> Read for LimitedReader<R> {

@@ -30,12 +30,14 @@ pub(super) struct CompanionNotes {
     pub pid: u32,
     pub instance: Instance,
     pub batcher: Batcher,
-    /// When our commands were under way.
+    /// The times during which our commands ran, so that their safepoints are not blamed on the
+    /// application.
     pub commands_ns: Vec<Range<i64>>,
     pub capture: Option<Capture>,
 }
 
-/// `None` if it ended before it could be looked at.
+/// Follows one JVM until it ends or a stop is requested. Returns `None` if it ended before we could
+/// inspect it.
 pub(super) fn accompany(process: &Process, launch: &Launch, stop: &Stop) -> Option<CompanionNotes> {
     let options = &launch.options;
     let mut jvm = Jvm::inspect(process).ok()?;
@@ -48,10 +50,11 @@ pub(super) fn accompany(process: &Process, launch: &Launch, stop: &Stop) -> Opti
         capture: None,
     };
     while jvm.check_started().is_err() && !process.wait(POLL) {
-        // Its counters may not have been there at the first look.
+        // Inspect it again, since it may not have created its counters' file at the first look.
         jvm = Jvm::inspect(process).unwrap_or(jvm);
     }
-    // It has started its recording by now, which was of our making too.
+    // By now the JVM has started the recording that our options asked for. The safepoints which
+    // that caused are ours too.
     notes.commands_ns.push(0..now_ns());
     let (mut jfr, cgroup) = (JfrControl::new(&jvm), Cgroup::of(process));
     notes.capture =
@@ -92,7 +95,8 @@ pub(super) fn accompany(process: &Process, launch: &Launch, stop: &Stop) -> Opti
 }
 
 impl CompanionNotes {
-    /// The instance that its recording names, with what the companion knows of it.
+    /// Adds the companion's labels, and how the JVM ended, to the instance that the recording
+    /// describes.
     pub fn complete(&self, recorded: Option<Instance>) -> Instance {
         let Some(mut instance) = recorded else { return self.instance.clone() };
         instance.labels.extend(self.instance.labels.clone());

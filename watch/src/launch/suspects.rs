@@ -1,7 +1,8 @@
 //! Has a launched JVM write its leak suspects from time to time.
 //!
-//! Whether that is safe is not known at launch, so they cannot be in its own recording's settings.
-//! The JVM writes them, into every recording, when one that asks for them stops.
+//! Leak suspects are safe only on some collectors and versions, which we do not know before the
+//! launch. So the main recording does not ask for them, and we start small extra recordings that
+//! do. When one of those stops, the JVM writes its suspects into every running recording.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -12,7 +13,8 @@ use crate::cgroup::Cgroup;
 use crate::jfr_control::{JfrControl, RecordingId};
 use crate::starter;
 
-/// A JVM that lives no longer than this is left alone. Later intervals double up to the longest.
+/// The first request comes after this long, so a short-lived JVM gets none. The interval then
+/// doubles up to the longest.
 const FIRST_INTERVAL: Duration = Duration::from_secs(4);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -27,7 +29,7 @@ impl Suspects {
         Self { running: None, interval: FIRST_INTERVAL, due: Instant::now() + FIRST_INTERVAL }
     }
 
-    /// Returns when its commands were under way, if it sent any.
+    /// Asks for the suspects if that is due, and returns the time during which the commands ran.
     pub fn ask_if_due(&mut self, jfr: &mut JfrControl, cgroup: &Cgroup) -> Option<Range<i64>> {
         if Instant::now() < self.due {
             return None;
@@ -36,7 +38,8 @@ impl Suspects {
         self.due = Instant::now() + self.interval;
         starter::check_from_outside(jfr.attach.jvm(), cgroup).ok()?;
         jfr.check_version().ok().filter(|()| jfr.can_keep_suspects())?;
-        // The JVM forgets its suspects when no recording asks for them, so the next starts first.
+        // The JVM forgets its suspects when no recording asks for them, so start the next recording
+        // before stopping the last.
         let start_ns = now_ns();
         if let Ok(next) = jfr.start_suspects(3 * LONGEST_INTERVAL) {
             self.stop(jfr);
@@ -45,7 +48,8 @@ impl Suspects {
         Some(start_ns..now_ns())
     }
 
-    /// If this fails, the recording ends by itself.
+    /// Stops the extra recording. An error is ignored, because the recording has a duration and
+    /// ends by itself.
     pub fn stop(&mut self, jfr: &mut JfrControl) {
         if let Some(id) = self.running.take() {
             let _ = jfr.stop(id);

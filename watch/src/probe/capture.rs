@@ -17,7 +17,8 @@ use crate::jvm::Jvm;
 /// The file is replayed in pieces of this size.
 const REPLAY_BYTES: u64 = 4 << 20;
 
-/// The probe falls silent a moment before its process is gone.
+/// The probe closes its socket a moment before its process ends. If the process is still running
+/// after this long, the connection has broken early.
 const EXIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Capture {
@@ -27,7 +28,7 @@ pub(crate) struct Capture {
     replayer: Replayer,
     views: ViewSchedule,
     takeover: Takeover,
-    /// Where the file stops, if that is before the JVM did.
+    /// The time at which we stopped capturing, if that was before the JVM ended.
     cut_ns: Option<i64>,
 }
 
@@ -60,7 +61,9 @@ impl Capture {
         }
     }
 
-    /// Takes out of the recording's records what the probe gives too. It must see them all.
+    /// Removes from the recording's records the events that the probe also reports. Call it for
+    /// every batch before [`Self::replay`], which needs the collections and the time range noted
+    /// here.
     pub fn amend(&mut self, records: &mut Records) {
         self.views.note(records);
         if let Some((start_ns, end_ns)) = records.covered_range()
@@ -74,7 +77,7 @@ impl Capture {
         }
     }
 
-    /// Gives the probe's own records.
+    /// Turns the captured messages into records, and passes them to `store`.
     pub fn replay(
         mut self,
         mut store: impl FnMut(Records) -> anyhow::Result<()>,

@@ -14,17 +14,21 @@ use heapgauge_probe::wire::{self, Event, Hello, Malformed, Message, Tick};
 
 use super::views::{Cycle, ViewSchedule};
 
-/// Before this release, the JVM's sampler loses count at objects that go outside the TLAB.
+/// Before this JDK release, the JVM's sampler undercounts objects that are allocated outside the
+/// TLAB.
 const FIRST_UNBIASED: u16 = 25;
 
-/// It is then right for objects of 1 KiB, and a third low for those of 256 KiB.
+/// On those older JDKs, samples of this size or more are marked as biased. The estimate is right
+/// for objects of 1 KiB, and a third too low for those of 256 KiB.
 const BIASED_FROM_BYTES: u64 = 4 << 10;
 
-/// Where a cycle has not judged the youngest objects, those from a stretch of time before them stand
-/// in for a stretch this many times as long.
+/// Some cycles do not check whether the youngest objects are alive. To estimate those, we scale up
+/// the survivors that were born just before them. The unchecked period is this many times as long
+/// as the period whose survivors stand in for it.
 const STAND_IN_FOR: i64 = 2;
 
-/// The JVM is not trusted: these are well above what a probe sends.
+/// Limits on what the socket can make us hold, since the watched process may be faulty or hostile.
+/// They are well above what a real probe sends.
 const MOST_HELD: usize = 1 << 16;
 const MOST_DEFINED_BYTES: usize = 8 << 20;
 const MOST_WEIGHT: f64 = 1e13;
@@ -38,14 +42,16 @@ pub(super) struct Replayer {
     held: BTreeMap<u64, Sampled>,
     /// When the youngest sample that has been freed since the last view was allocated.
     youngest_freed_ns: Option<u64>,
-    /// What turns the probe's times into wall times, as of the latest tick.
+    /// Adding this to one of the probe's times gives the wall time, as of the latest tick.
     offset_ns: i64,
-    /// The budget for events, and the slice that it is for; and the budget for views.
+    /// The limit on distinct stacks and names among allocations and waits, and the slice that it is
+    /// counting for.
     detail: (Detail, i64),
+    /// The same limit for views of the heap.
     view_detail: Detail,
 }
 
-/// What the probe's records stand in for.
+/// Says for which times, and which events, the probe's records replace the recording's.
 pub(super) struct Takeover {
     /// Events from other times are left out.
     pub times_ns: Range<i64>,
@@ -78,12 +84,14 @@ impl Replayer {
         }
     }
 
-    /// Whether its allocation counts are better than the Flight Recorder's.
+    /// Whether the probe's allocation counts are unbiased, and so better than the Flight
+    /// Recorder's.
     pub fn is_unbiased(&self) -> bool {
         self.hello.release >= FIRST_UNBIASED
     }
 
-    /// Takes out of a recording's records what the probe gives too, and says what is now recorded.
+    /// Removes from a recording's records the events that the probe also reports, so that they are
+    /// not counted twice. It also marks the spans with what the probe adds.
     pub fn take_over(&self, records: &mut Records, takeover: &Takeover) {
         for span in &mut records.spans {
             span.list(ProfileKind::Live);
@@ -102,7 +110,8 @@ impl Replayer {
         }
     }
 
-    /// Takes the whole ticks up to `until_ns` off `unread`.
+    /// Turns the complete ticks up to `until_ns` into records, and removes them from `unread`. A
+    /// tick is one bundle of the probe's messages, with the time at which it was sent.
     pub fn replay(
         &mut self,
         unread: &mut Vec<u8>,
@@ -111,7 +120,9 @@ impl Replayer {
         views: &mut ViewSchedule,
         batcher: &mut Batcher,
     ) -> Result<(), Malformed> {
-        // After the clock has stepped back, the ticks from before lie in the future.
+        // A tick after `until_ns` normally waits for the next window. But once the clock has
+        // stepped back, older ticks seem to be far in the future, and waiting for those would block
+        // all that follow.
         let not_yet_ns = until_ns.saturating_add(1)..now_ns() + SLICE_NS;
         let (mut rest, mut left) = (&unread[..], unread.len());
         while let Some(tick) = Tick::take(&mut rest)?.filter(|it| !not_yet_ns.contains(&it.wall_ns))
@@ -206,15 +217,17 @@ impl Replayer {
 
     /// Records the samples that a cycle has found alive.
     fn view(&mut self, cycle: Cycle, views: &mut ViewSchedule, batcher: &mut Batcher) {
-        // Where young objects are never freed, the cycle has judged only those that were old. They
-        // grow old in order of birth, so the youngest that it freed shows how far that had come.
+        // Some collectors keep every sampled object alive while it is young, so the cycle has only
+        // checked the old ones. Objects become old in order of birth. So everything born before the
+        // youngest freed sample was old, and has been checked.
         let freed_ns = self.youngest_freed_ns.take().map(|ns| self.wall_ns(ns));
         let judges_all = !self.hello.keeps_young || cycle.is_thorough;
         let judged_ns = if judges_all { Some(cycle.start_ns) } else { freed_ns };
         let Some(judged_ns) = judged_ns.filter(|_| views.admit(cycle.start_ns)) else { return };
         let judged_ns = judged_ns.clamp(0, cycle.start_ns.max(0));
-        // The last survivors then stand for the time since as well. Without that, a cache would
-        // seem to grow as collections come more often.
+        // Scale up the youngest checked survivors, to stand in for the unchecked objects born after
+        // them. Otherwise a steady cache would seem to grow whenever collections became more
+        // frequent.
         let stand_ins_ns = judged_ns - (cycle.start_ns - judged_ns) / STAND_IN_FOR;
         for sample in self.held.values() {
             if self.wall_ns(sample.time_ns) >= judged_ns {
@@ -263,7 +276,7 @@ impl Replayer {
 }
 
 impl Sampled {
-    /// With no more detail than the budget allows.
+    /// Replaces the stack and the names by coarser ones, if too many distinct ones have been seen.
     fn within_budget(self, detail: &mut Detail) -> Self {
         Self {
             stack: detail.stack(self.stack),
@@ -278,7 +291,8 @@ fn text(bytes: &[u8]) -> String {
     simd_cesu8::mutf8::decode_lossy(bytes).into_owned()
 }
 
-/// A signature differs from the JVM's name of a class only outside arrays: `Ljava/lang/String;`.
+/// Converts a JNI signature to a class name. An array's signature is already the JVM's name for it,
+/// but other classes are wrapped, as in `Ljava/lang/String;`.
 fn class_of(signature: &[u8]) -> String {
     let plain = signature.strip_prefix(b"L").and_then(|name| name.strip_suffix(b";"));
     class_name(&text(plain.unwrap_or(signature)))

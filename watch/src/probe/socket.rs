@@ -17,21 +17,24 @@ use crate::process::path_in;
 /// The probe answers at its next tick, a fifth of a second away at most.
 const HELLO_WAIT: Duration = Duration::from_secs(2);
 
-/// After a read this large the socket was probably full, and the probe has more in a moment.
+/// A read this large has probably emptied a full socket. The probe then has more waiting, so we
+/// pause for `REFILL` and read again.
 const FULL_BYTES: usize = 64 << 10;
 const REFILL: Duration = Duration::from_millis(15);
 
-/// Reading stops here, and the probe then drops us when its own buffer is full.
+/// We stop reading at this size, which bounds our memory. The probe closes the connection once its
+/// own buffer is full too.
 const MOST_UNREAD_BYTES: usize = wire::MOST_BYTES + (1 << 20);
 
 pub(super) struct ProbeSocket {
     pub hello: Hello,
-    /// What has come after the hello, and has not been used.
+    /// The bytes that have arrived since the hello, and have not yet been replayed.
     pub unread: Vec<u8>,
     /// When the connection was found to have closed.
     pub ended_ns: Option<i64>,
     stream: UnixStream,
-    /// The JVM's `/tmp`, which cannot be reached through a process that has ended, and the socket in it.
+    /// The JVM's `/tmp`, and the socket's name in it. The folder is held open because it cannot be
+    /// reached through `/proc` once the process has ended, which is when we remove the socket.
     place: (File, String),
 }
 
@@ -49,7 +52,8 @@ impl ProbeSocket {
         Some(Self { hello, unread: Vec::new(), ended_ns: None, stream, place })
     }
 
-    /// For a JVM that has ended. If another has its pid by now, that one's probe makes a new socket.
+    /// Removes the socket of a JVM that has ended. If a new JVM has taken the same pid and so the
+    /// same name, no harm is done, because its probe creates the socket again.
     pub fn remove_socket(&self) {
         let _ = fs::remove_file(path_in(&self.place.0, &self.place.1));
     }
@@ -71,7 +75,7 @@ impl ProbeSocket {
         }
     }
 
-    /// Whether every sample from these times comes through it.
+    /// Whether this connection has received, or will receive, every sample from these times.
     pub fn covers(&self, times_ns: &Range<i64>) -> bool {
         self.hello.since_ns <= times_ns.start && self.ended_ns.is_none_or(|ns| ns >= times_ns.end)
     }

@@ -1,7 +1,7 @@
-//! Finds the collections after which every sample that is held is known to have been alive.
+//! Chooses the moments for a *view*: a record of the sampled objects that are alive.
 //!
-//! After any other, the dead objects of the old generation still look alive, and a healthy cache
-//! looks like the worst of leaks.
+//! A view is taken only after a collection of the whole heap. After a young collection, the dead
+//! objects of the old generation are still held, and a healthy cache would look like a leak.
 
 use std::collections::VecDeque;
 
@@ -9,16 +9,20 @@ use heapgauge_model::{Extent, Records, TimedEvent, TimedKind, ViewGate, slice_st
 
 use crate::jvm::Jvm;
 
-/// What is held this long after a collection no longer shows what that collection found.
+/// If the probe's first tick after a collection comes later than this, no view is taken, because
+/// the held samples no longer show what the collection found.
 const STALE_NS: i64 = 2_000_000_000;
 
 #[derive(Default)]
 pub(super) struct ViewSchedule {
-    /// Generational Shenandoah gives its young cycles the same name as those of the whole heap.
+    /// Whether to use only explicit collections. Generational Shenandoah gives its young cycles the
+    /// same name as those of the whole heap, and only an explicit one is sure to cover the whole
+    /// heap.
     only_explicit: bool,
-    /// The cycles to come, in order of their ends.
+    /// The cycles that the replay has not reached yet, in order of their ends.
     cycles: VecDeque<Cycle>,
-    /// The latest of G1's cycles that finished marking. One can be given up before that.
+    /// The id of G1's latest cycle that reached its Remark pause. A cycle that is aborted before
+    /// that pause has not finished marking, and gives no view.
     remarked: Option<u64>,
     gate: ViewGate,
 }
@@ -28,7 +32,8 @@ pub(super) struct ViewSchedule {
 pub(super) struct Cycle {
     pub start_ns: i64,
     end_ns: i64,
-    /// Whether generational ZGC would begin it by making every object old.
+    /// Whether the cycle's cause makes generational ZGC promote every object first, so that the
+    /// cycle checks the young objects too.
     pub is_thorough: bool,
 }
 
@@ -67,7 +72,8 @@ impl ViewSchedule {
         }
     }
 
-    /// The cycle whose outcome shows at this time, if it is the latest of its slice.
+    /// Returns the cycle that has just ended at `time_ns`. A slice can hold only one view, so a
+    /// cycle is skipped if a later one starts in the same slice.
     pub fn due(&mut self, time_ns: i64) -> Option<Cycle> {
         let ended = std::iter::from_fn(|| self.cycles.pop_front_if(|it| it.end_ns <= time_ns));
         let cycle = ended.last().filter(|cycle| time_ns - cycle.end_ns < STALE_NS)?;
@@ -75,7 +81,7 @@ impl ViewSchedule {
         (next_slice_ns != Some(slice_start(cycle.start_ns))).then_some(cycle)
     }
 
-    /// Whether there can be a view of the heap at this time. If so, its slice is taken.
+    /// Whether the slice of this time has no view yet. If so, it is now marked as having one.
     pub fn admit(&mut self, seen_ns: i64) -> bool {
         self.gate.admit(seen_ns)
     }
