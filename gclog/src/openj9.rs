@@ -99,6 +99,9 @@ impl OpenJ9 {
         let OpenPause { heap, generations, .. } = stop;
         let (name, cause) = (stop.name.unwrap_or("Pause"), stop.cause.as_deref());
         let pause = Pause { name, cause, id: None, duration_ns, heap, generations };
+        // A log that lacks its header names no policy. Without any collector, findings would give
+        // HotSpot's advice.
+        journal.collector_is("OpenJ9");
         let first = journal.entries.len();
         match name {
             "Pause Young" | "Pause Full" => journal.collection(&pause),

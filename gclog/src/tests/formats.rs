@@ -182,6 +182,12 @@ fn each_seed_names_its_collector_and_keeps_its_command_line() {
 }
 
 #[test]
+fn an_openj9_log_without_its_header_is_still_known_as_openj9() {
+    let (_, rest) = SEEDS[4].split_once("</initialized>").unwrap();
+    assert_eq!(read(rest).batches[0].instance.labels["collector"], "OpenJ9");
+}
+
+#[test]
 fn a_pause_that_cannot_be_read_is_counted_and_located() {
     let good = "[1.0s][gc] GC(1) Pause Young (Allocation Failure) 9M->2M(64M) 1.500ms\n";
     for bad in [

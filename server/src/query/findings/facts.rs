@@ -113,6 +113,11 @@ impl Facts {
         is_enough.then(|| events.durations().time_share)?
     }
 
+    /// Whether the JVM is OpenJ9, which has other collectors than HotSpot and other flags for them.
+    pub(super) fn is_openj9(&self) -> bool {
+        self.collector.starts_with("OpenJ9")
+    }
+
     pub(super) fn ended_by(&self, reason: EndReason) -> bool {
         self.end_reason.as_deref() == Some(reason.as_str())
     }

@@ -110,6 +110,9 @@ fn shorten(facts: &Facts, pauses: &Group) -> String {
             throttled.title
         );
     }
+    if facts.is_openj9() {
+        return shorten_on_openj9(facts, pauses);
+    }
     let (is_full, concurrent) =
         (pauses.extent() == Some(Extent::Full), concurrent_collector(facts));
     match &*facts.collector {
@@ -142,6 +145,31 @@ fn shorten(facts: &Facts, pauses: &Group) -> String {
             facts.collector
         ),
         _ => format!("A pause grows with the objects that survive it. Keep fewer alive, or {concurrent}."),
+    }
+}
+
+/// OpenJ9 silently ignores HotSpot's flags for choosing a collector, so advice that named one would
+/// seem to have been followed and change nothing.
+fn shorten_on_openj9(facts: &Facts, pauses: &Group) -> String {
+    match (&*facts.collector, pauses.extent()) {
+        ("OpenJ9 balanced", Some(Extent::Full)) => format!(
+            "The balanced policy fell behind, and had to collect the whole heap with every thread \
+             stopped. Give it room to work in: {}.",
+            larger_heap(facts)
+        ),
+        ("OpenJ9 balanced", _) => {
+            "A partial collection copies what survives in eden. Keep fewer objects alive, or set a \
+             smaller eden with -Xmn so that it collects less at a time."
+                .into()
+        }
+        ("OpenJ9 gencon", Some(Extent::Young)) => {
+            "A scavenge copies what survives with every thread stopped. Keep fewer objects alive, or \
+             run with -Xgc:concurrentScavenge, which copies beside the application."
+                .into()
+        }
+        _ => "A pause grows with the objects that survive it. Keep fewer alive, or run with \
+              -Xgcpolicy:balanced, which collects the heap in parts."
+            .into(),
     }
 }
 

@@ -50,7 +50,7 @@ pub(super) fn explicit_gc(facts: &Facts) -> Option<Observation> {
         "RMI asks for these. Lengthen -Dsun.rmi.dgc.server.gcInterval and -Dsun.rmi.dgc.client.gcInterval."
             .into()
     } else {
-        let find = if caller.is_some() {
+        let find = if caller.is_some() || facts.is_openj9() {
             ""
         } else {
             " The event jdk.SystemGC, from JDK 17, names the caller."

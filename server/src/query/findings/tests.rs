@@ -272,6 +272,39 @@ fn advice_follows_the_cause_the_collector_and_the_release() {
 }
 
 #[test]
+fn advice_for_openj9_names_only_its_own_flags() {
+    const OWN: [&str; 6] = [
+        "-Xms",
+        "-Xmx",
+        "-Xmn",
+        "-Xgcpolicy:",
+        "-Xgc:concurrentScavenge",
+        "-XX:+DisableExplicitGC",
+    ];
+    for (collector, pause, expected) in [
+        ("OpenJ9 gencon", "Pause Young/Allocation Failure", "-Xgc:concurrentScavenge"),
+        ("OpenJ9 gencon", "Pause Full/Allocation Failure", "-Xgcpolicy:balanced"),
+        ("OpenJ9 gencon", "Pause Final Mark/", "-Xgcpolicy:balanced"),
+        ("OpenJ9 gencon", "Pause Full/System.gc()", "-XX:+DisableExplicitGC"),
+        ("OpenJ9 balanced", "Pause Young/Allocation Taxation", "-Xmn"),
+        ("OpenJ9 balanced", "Pause Full/Allocation Failure", "fell behind"),
+        ("OpenJ9", "Pause Full/Allocation Failure", "-Xgcpolicy:balanced"),
+    ] {
+        let observations = observed(|facts| {
+            facts.collector = collector.into();
+            read(facts, "heap_max_bytes", |_| 1024.0 * MIB);
+            events(facts, Pause, pause, 30, 300);
+            events(facts, Cycle, pause, 30, 300);
+        });
+        let advice = Vec::from_iter(observations.iter().map(|found| &*found.advice)).join(" ");
+        assert!(advice.contains(expected) && !advice.contains("jdk."), "{advice}");
+        for flag in advice.split(' ').filter(|word| word.starts_with("-X")) {
+            assert!(OWN.iter().any(|own| flag.starts_with(own)), "{flag} in {advice}");
+        }
+    }
+}
+
+#[test]
 fn direct_buffers_are_named_before_the_malloc_that_holds_them() {
     for (direct_share, expected) in [(0.9, "Direct buffer"), (0.1, "Memory from malloc")] {
         let observations = observed(|facts| {
