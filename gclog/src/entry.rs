@@ -36,6 +36,8 @@ pub(crate) enum Entry {
     /// The bytes that were allocated since the previous `Allocated` entry, or `None` if the log
     /// does not show them.
     Allocated(Option<u64>),
+    /// This JVM's figures for allocation include the collector's own copies, so `Allocated` is rough.
+    MixesCopies,
 }
 
 /// The times on a line.

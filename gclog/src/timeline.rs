@@ -10,8 +10,8 @@ mod stops;
 use std::ops::Range;
 
 use heapgauge_model::{
-    ALLOCATED_BYTES, End, EndReason, Reading, ReadingKind, Records, Span, TimedEvent, TimedKind,
-    Unrecorded, limits,
+    ALLOCATED_BYTES, End, EndReason, MIXED_WITH_COPIES, Reading, ReadingKind, Records, Span,
+    TimedEvent, TimedKind, Unrecorded, limits,
 };
 
 use self::stops::Stops;
@@ -67,6 +67,7 @@ pub(crate) struct Timeline {
     allocated: (i64, u64),
     /// The time of the last reading of [`ALLOCATED_BYTES`] that was written.
     counted_ns: i64,
+    mixes_copies: bool,
     exhausted_ns: Option<i64>,
     has_exited: bool,
 }
@@ -115,6 +116,7 @@ impl Timeline {
             }
             Entry::Gauge(name, bytes) => self.gauge(name, self.now_ns, bytes),
             Entry::Allocated(bytes) => self.allocated(bytes),
+            Entry::MixesCopies => self.mixes_copies = true,
         }
     }
 
@@ -244,12 +246,13 @@ impl Timeline {
             for (time_ns, sum) in
                 [(since_ns, sum), self.allocated].into_iter().skip(usize::from(has_start))
             {
-                self.records.readings.push(self.reading(
-                    ALLOCATED_BYTES,
-                    ReadingKind::Counter,
-                    time_ns,
-                    sum,
-                ));
+                let mut reading = self.reading(ALLOCATED_BYTES, ReadingKind::Counter, time_ns, sum);
+                if self.mixes_copies {
+                    reading
+                        .attributes
+                        .push((self.names.of(MIXED_WITH_COPIES), self.names.of("true")));
+                }
+                self.records.readings.push(reading);
             }
         }
     }

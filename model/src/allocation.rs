@@ -147,16 +147,30 @@ pub enum Estimator {
     CpuTimer = 8,
     /// JFR's `ExecutionSample`: at each tick of a clock, a few of the threads that are in Java code.
     JavaThreads = 9,
+    /// Like [`Self::GcLog`], from a log that mixes the collector's own copies into the heap's
+    /// growth. ZGC does so with generations, and on JDK 11.
+    RoughGcLog = 10,
 }
 
 impl Estimator {
     /// The estimator with this number.
     pub fn from_id(id: u64) -> Self {
         use Estimator::*;
-        [Poisson, Exact, Tlab, ObjectSample, AsyncProfiler, TlabGuess, GcLog, CpuTimer, JavaThreads]
-            .into_iter()
-            .find(|estimator| *estimator as u64 == id)
-            .unwrap_or(Self::Other)
+        [
+            Poisson,
+            Exact,
+            Tlab,
+            ObjectSample,
+            AsyncProfiler,
+            TlabGuess,
+            GcLog,
+            CpuTimer,
+            JavaThreads,
+            RoughGcLog,
+        ]
+        .into_iter()
+        .find(|estimator| *estimator as u64 == id)
+        .unwrap_or(Self::Other)
     }
 
     /// The standard error, as a share of the estimate, that no number of samples removes.
@@ -168,6 +182,8 @@ impl Estimator {
         match self {
             Self::Tlab | Self::ObjectSample | Self::AsyncProfiler | Self::GcLog => 0.02,
             Self::TlabGuess => 3.0,
+            // Against a program's own count these logs are within 30%, which is two such errors.
+            Self::RoughGcLog => 0.15,
             Self::CpuTimer | Self::JavaThreads => 0.0,
             Self::Other | Self::Poisson | Self::Exact => 0.0,
         }
@@ -182,7 +198,7 @@ impl Estimator {
             Self::Tlab | Self::TlabGuess => "tlab",
             Self::ObjectSample => "object_sample",
             Self::AsyncProfiler => "async_profiler",
-            Self::GcLog => "gc_log",
+            Self::GcLog | Self::RoughGcLog => "gc_log",
             Self::CpuTimer => "cpu_timer",
             Self::JavaThreads => "java_threads",
         }

@@ -45,7 +45,7 @@ pub use kind::{
     Family, Kind, KindRow, MergeRule, ProfileKind, ProfileRow, Recorded, TimedKind, TimedRow,
 };
 pub use lock::{LockKind, LockWait};
-pub use log::{ALLOCATED_BYTES, LogOrigin};
+pub use log::{ALLOCATED_BYTES, LogOrigin, MIXED_WITH_COPIES};
 pub use name::Name;
 pub use ratio::Measured;
 pub use reading::{Reading, ReadingKind};

@@ -8,6 +8,10 @@
 /// mix those with new ones.
 pub const ALLOCATED_BYTES: &str = "heap_allocated_bytes";
 
+/// An attribute of [`ALLOCATED_BYTES`], with the value `true`. It says that the log mixes the
+/// collector's own copies into the bytes allocated, so that the source could only estimate them.
+pub const MIXED_WITH_COPIES: &str = "mixed_with_copies";
+
 /// Names one JVM's GC log within a service.
 ///
 /// A log grows, so the same batch number can hold more records in a later import, and numbers

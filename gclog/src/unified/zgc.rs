@@ -69,6 +69,7 @@ impl Zgc {
             "Relocation" => {
                 let size = cells.split_once(", ").and_then(|(_, size)| text::size(size));
                 self.relocated = size.map_or(0, |(bytes, _)| bytes);
+                journal.push(Entry::MixesCopies);
             }
             "Allocated" => self.allocated = column(3),
             // With generations, "Allocated" includes the copies that compaction made in new pages.
@@ -76,6 +77,7 @@ impl Zgc {
             // half of it is taken off as the least wrong guess. The old generation's row is
             // skipped, because its objects were counted when they were allocated in the young one.
             "Compacted" if generation != "O: " => {
+                journal.push(Entry::MixesCopies);
                 self.count(self.allocated, column(3).unwrap_or(0) / 2, journal)
             }
             _ => {}

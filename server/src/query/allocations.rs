@@ -211,6 +211,10 @@ impl<'a> AllocationSummaryBuilder<'a> {
         if estimators.remove(&Estimator::TlabGuess) {
             estimators.insert(Estimator::Tlab);
         }
+        // Both estimators for GC logs have one name, which must be listed only once.
+        if estimators.remove(&Estimator::RoughGcLog) {
+            estimators.insert(Estimator::GcLog);
+        }
         let estimators =
             estimators.into_iter().map(|estimator| estimator.as_str().into()).collect();
         Ok(Allocations { summary, duty_cycle: coverage.duty_cycle(), estimators })

@@ -94,6 +94,9 @@ pub struct Allocated {
     /// the interval.
     #[serde(skip)]
     is_guessed: bool,
+    /// Whether any bytes come from a GC log that mixes the collector's copies into them.
+    #[serde(skip)]
+    has_rough_log: bool,
     #[serde(skip)]
     sampled: Sampled,
 }
@@ -114,6 +117,7 @@ pub(super) struct AllocationSums {
     sized_samples: u64,
     has_sized: bool,
     has_unsized: bool,
+    has_rough_log: bool,
     sampled: Sampled,
     objects: Total,
     bytes: Total,
@@ -140,6 +144,7 @@ impl AllocationSums {
             _ if record.age != AgeBucket::UNKNOWN => Sampled::HeldMemory,
             _ => Sampled::Allocations,
         });
+        self.has_rough_log |= record.estimator == Estimator::RoughGcLog;
         let sized = record.size != SizeBucket::UNKNOWN;
         if sized {
             self.has_sized = true;
@@ -260,6 +265,7 @@ impl AllocationSums {
                 .collect(),
             samples_are_sized: !self.has_unsized,
             is_guessed: self.is_guessed(),
+            has_rough_log: self.has_rough_log,
             sampled: self.sampled,
         }
     }
@@ -279,6 +285,7 @@ impl Merge for AllocationSums {
         self.sized_samples = self.sized_samples.saturating_add(other.sized_samples);
         self.has_sized |= other.has_sized;
         self.has_unsized |= other.has_unsized;
+        self.has_rough_log |= other.has_rough_log;
         self.sampled = self.sampled.max(other.sampled);
         self.objects.merge(&other.objects);
         self.bytes.merge(&other.bytes);
@@ -337,6 +344,11 @@ impl Allocated {
                 "These estimates rest on few samples ({} in all), so they are rough.",
                 self.samples
             ),
+            WarningCode::FewSamples if self.has_rough_log && self.objects.is_none() => {
+                "This ZGC log mixes the collector's own copies into the bytes allocated, so they are \
+                 good only to about 30%. A longer range does not narrow that."
+                    .into()
+            }
             WarningCode::Aliasing => {
                 "The sampler fell into step with a periodic loop, so the split \
                 between sites and the object counts can be far outside their intervals."

@@ -19,6 +19,7 @@ mod events;
 mod filters;
 mod findings;
 mod gauges;
+mod gc_logs;
 mod grafana;
 mod guesses;
 mod harness;

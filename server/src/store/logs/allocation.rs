@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use heapgauge_model::{
-    ALLOCATED_BYTES, Allocation, Batcher, Estimate, Estimator, Name, Reading, SLICE_NS, Sample,
-    SizeBucket, Stack, Trust, limits, slice_start,
+    ALLOCATED_BYTES, Allocation, Batcher, Estimate, Estimator, MIXED_WITH_COPIES, Name, Reading,
+    SLICE_NS, Sample, SizeBucket, Stack, Trust, limits, slice_start,
 };
 
 use crate::store::transaction::{Transaction, values};
@@ -18,6 +18,7 @@ const ROUNDING_BYTES: f64 = (512 << 10) as f64;
 pub(super) struct Rise {
     time_ns: Range<i64>,
     bytes: f64,
+    estimator: Estimator,
 }
 
 /// Removes the counter [`ALLOCATED_BYTES`] from the readings, and returns those of its rises whose
@@ -29,10 +30,16 @@ pub(super) fn take_rises(readings: &mut Vec<Reading>, is_new: impl Fn(i64) -> bo
     let rises = points.windows(2).map(|pair| Rise {
         time_ns: pair[0].time_ns..pair[1].time_ns,
         bytes: (pair[1].value - pair[0].value).min(limits::COUNT as f64),
+        estimator: estimator_of(&pair[1]),
     });
     rises
         .filter(|rise| rise.bytes > 0.0 && !rise.time_ns.is_empty() && is_new(rise.time_ns.end))
         .collect()
+}
+
+fn estimator_of(point: &Reading) -> Estimator {
+    let is_rough = point.attributes.iter().any(|(name, _)| name.as_str() == MIXED_WITH_COPIES);
+    if is_rough { Estimator::RoughGcLog } else { Estimator::GcLog }
 }
 
 /// Spreads each rise evenly over its slices. If that would make more records than a batch may have,
@@ -42,7 +49,7 @@ pub(super) fn spread(rises: &[Rise]) -> Vec<Allocation> {
     let step_ns = SLICE_NS * (1 + all_ns / SLICE_NS / limits::RECORDS as i64);
     let (mut batcher, stack, unknown) =
         (Batcher::default(), Stack::new(Vec::new(), false), Name::new("unknown"));
-    for Rise { time_ns: Range { start, end }, bytes } in rises {
+    for Rise { time_ns: Range { start, end }, bytes, estimator } in rises {
         let variance = ROUNDING_BYTES.min(bytes / 20.0).powi(2);
         for time_ns in (slice_start(*start)..*end).step_by(step_ns as usize) {
             let share =
@@ -59,7 +66,7 @@ pub(super) fn spread(rises: &[Rise]) -> Vec<Allocation> {
                     variance: variance * share,
                     next_weight: 0.0,
                 },
-                estimator: Estimator::GcLog,
+                estimator: *estimator,
                 trust: Trust::default(),
             };
             batcher.samples(0, &sample);
