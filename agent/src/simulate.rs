@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use heapgauge_delivery::{Agent, Stop, now_ns};
 use heapgauge_model::{Batcher, End, EndReason, Instance};
 use heapgauge_runtime::{Options, Scenario, Simulation, Totals};
-
-use crate::process::now_ns;
-use crate::{Agent, Stop};
 
 /// How often the runtime's buffers are emptied and sent.
 const SEND_INTERVAL: Duration = Duration::from_secs(1);
@@ -18,11 +16,11 @@ pub struct Simulate {
     pub scenario: Scenario,
     /// How to run and sample it.
     pub options: Options,
-    /// For how long; `None` runs until it is stopped.
+    /// How long to run. With `None`, the scenario runs until a stop is requested.
     pub duration: Option<Duration>,
     /// The service to store its events under.
     pub service: String,
-    /// Labels beside `host`, `scenario` and `sampler`, which they can override.
+    /// More labels. They override the automatic `host`, `scenario` and `sampler`.
     pub labels: BTreeMap<String, String>,
 }
 

@@ -4,18 +4,17 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use clap::Args;
-use heapgauge_agent::connection::ConnectionFlags;
-use heapgauge_agent::process::printable;
-use heapgauge_agent::{ServerUrl, moment};
+use heapgauge_delivery::ServerUrl;
 use heapgauge_server::answers::Services;
+use heapgauge_terminal::{ConnectionFlags, moment, printable};
 
 use crate::api::{Api, Query};
 use crate::page::{self, Section, text};
-use crate::recordings::{Recordings, ensure_whole, print_notes};
 use crate::remote::Remote;
+use crate::temporary_store::{TemporaryStore, ensure_whole, print_notes};
 
 #[derive(Args)]
-pub struct Files {
+pub struct FileFlags {
     /// JFR recordings and GC logs to read in place of a server, or folders and archives of them; - is standard input. Each is a service, named for its file
     #[arg(value_name = "FILE")]
     paths: Vec<PathBuf>,
@@ -111,24 +110,24 @@ impl SelectionFlags {
     }
 
     /// The server's address, unless the answers come from files.
-    pub fn server_url(&self, files: &Files) -> Option<ServerUrl> {
+    pub fn server_url(&self, files: &FileFlags) -> Option<ServerUrl> {
         files.paths.is_empty().then(|| self.connection.server())
     }
 
-    /// Runs `ask` on the files, or else on the server. What can be read of a damaged file is used,
-    /// and then it is an error.
+    /// Runs `ask` on the files, or on the server if there are none. If a file is damaged, `ask`
+    /// still runs on the readable part, and the command fails afterwards.
     pub fn ask(
         &self,
-        files: &Files,
+        files: &FileFlags,
         ask: impl FnOnce(&Api) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         if files.paths.is_empty() {
             return ask(&self.server()?);
         }
-        let recordings = Recordings::new()?;
-        let imported = recordings.import_all(&files.paths, files.start_time);
+        let store = TemporaryStore::new()?;
+        let imported = store.import_all(&files.paths, files.start_time);
         print_notes(&imported);
-        let api = Api::Local(recordings.into());
+        let api = Api::Local(store.into());
         if !api.answer::<Services>("services", &Query::default())?.services.is_empty() {
             ask(&api)?;
         }
@@ -165,7 +164,8 @@ impl SelectionFlags {
     }
 }
 
-/// Gives a zone to the times that have none, since a server's may differ from this machine's.
+/// Converts times that were typed without a zone to UTC, using this machine's zone. The server's
+/// zone may be a different one.
 pub fn time_range(
     [from_flag, to_flag]: [&str; 2],
     [from, to]: [&Option<String>; 2],
@@ -185,7 +185,7 @@ impl QueryFlags {
     /// Prints the answer of `route` as JSON, or else the sections.
     pub fn show(
         &self,
-        files: &Files,
+        files: &FileFlags,
         (route, query): (&str, &Query),
         sections: impl FnOnce(&Api) -> anyhow::Result<Vec<Section>>,
     ) -> anyhow::Result<()> {

@@ -1,13 +1,14 @@
-//! What a command shows, apart from whether it goes to a terminal or an HTML file.
+//! A command's output as plain data, which can be rendered for a terminal or as an HTML file.
 
 pub mod html;
 pub mod text;
 
 use std::io::{self, Write};
 
-use heapgauge_agent::process::is_command;
+use heapgauge_terminal::{Table, is_terminal_control};
 
-/// A titled part of the output. All its text is users' text until a renderer has escaped it.
+/// A titled part of the output. Its text comes from recordings and is not yet escaped, so every
+/// renderer must escape it.
 #[derive(Default)]
 pub struct Section {
     pub title: String,
@@ -17,15 +18,6 @@ pub struct Section {
     pub notes: Vec<String>,
     /// Reasons to read the table with care.
     pub warnings: Vec<String>,
-}
-
-/// Figures, and a last column of text, which can be long.
-pub struct Table {
-    pub header: Vec<String>,
-    /// The first columns hold figures, and are aligned to the right.
-    pub figure_columns: usize,
-    pub rows: Vec<Vec<String>>,
-    pub total: Option<Vec<String>>,
 }
 
 /// A finding.
@@ -43,8 +35,9 @@ pub fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
     }
 }
 
-/// Prints an answer as one line of JSON that a terminal can only show.
+/// Prints an answer as one line of JSON, with the characters that a terminal would act on escaped.
 pub fn print_json(answer: &serde_json::Value) -> anyhow::Result<()> {
-    let escape = |c: char| if is_command(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
+    let escape =
+        |c: char| if is_terminal_control(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
     print(answer.to_string().chars().map(escape).collect::<String>() + "\n")
 }

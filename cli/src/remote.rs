@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use heapgauge_agent::{Config, ServerUrl, connection};
+use heapgauge_delivery::{Config, ServerUrl};
 use tokio_rustls::rustls::crypto::ring;
 use ureq::tls::{Certificate, TlsConfig};
 
-/// A little longer than a server allows a query.
+/// A little longer than a server allows a query, so that the user sees the server's own
+/// explanation.
 const TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(Clone)]
@@ -20,7 +21,7 @@ pub struct Remote {
 
 impl Remote {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
-        let authorities = connection::authorities(config)?.unwrap_or_default();
+        let authorities = config.authorities()?.unwrap_or_default();
         #[allow(
             deprecated,
             reason = "ring lacks post-quantum key exchange, but sqlx brings it already"

@@ -1,4 +1,4 @@
-//! `heapgauge run`: from a command to the report on its JVMs.
+//! `heapgauge run`: runs a command, records its JVMs, and prints the report on them.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -9,19 +9,20 @@ use std::{io, thread};
 
 use anyhow::{Context, anyhow};
 use clap::Args;
-use heapgauge_agent::Stop;
-use heapgauge_agent::process::printable;
-use heapgauge_agent::watch::{Launch, Launched, Options};
+use heapgauge_delivery::Stop;
 use heapgauge_model::human::Bytes;
+use heapgauge_terminal::printable;
+use heapgauge_watch::{Launch, LaunchedJvm, Options};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
-use crate::recordings::{Imported, Recordings};
 use crate::report::{self, OutputFlags};
+use crate::temporary_store::{Imported, TemporaryStore};
 
-/// What a shell gives for a command that it cannot find, and for one that it cannot run.
+/// The exit codes that a shell gives for a command that it cannot find, and for one that it cannot
+/// run.
 const NOT_FOUND: u8 = 127;
 const NOT_RUNNABLE: u8 = 126;
 
@@ -50,7 +51,8 @@ pub struct RunFlags {
 
 pub fn run(flags: &RunFlags) -> anyhow::Result<ExitCode> {
     flags.output.check()?;
-    // A long run must not be lost to a mistyped folder.
+    // Check the output folders first, or a mistyped path would only show after a long run, and lose
+    // it.
     for path in flags.keep.iter().chain(&flags.output.html) {
         let folder =
             path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref());
@@ -105,7 +107,8 @@ fn execute(command: &[OsString], launch: &Launch) -> io::Result<ExitStatus> {
         SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
     let listener = signals.handle();
     thread::spawn(move || {
-        // What the terminal sends has no sender, and has already reached the command as well.
+        // A signal from the terminal, such as Ctrl-C, has no sending process. The terminal delivers
+        // it to the command too, so forwarding it would make the command get it twice.
         let sent = signals.forever().filter(|origin| origin.process.is_some());
         for signal in sent.filter_map(|origin| Signal::from_named_raw(origin.signal)) {
             let _ = pidfd_send_signal(&handle, signal);
@@ -116,7 +119,7 @@ fn execute(command: &[OsString], launch: &Launch) -> io::Result<ExitStatus> {
     status
 }
 
-fn report_on(jvms: Vec<Launched>, launch: Launch, flags: &RunFlags) -> anyhow::Result<()> {
+fn report_on(jvms: Vec<LaunchedJvm>, launch: Launch, flags: &RunFlags) -> anyhow::Result<()> {
     if jvms.is_empty() {
         eprintln!(
             "heapgauge: the command recorded no JVM. It must start `java`, of JDK 11 or later, on \
@@ -131,26 +134,27 @@ fn report_on(jvms: Vec<Launched>, launch: Launch, flags: &RunFlags) -> anyhow::R
     if let Some(path) = &flags.keep {
         keep(&jvms, path).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let (recordings, mut services) = (Recordings::new()?, Vec::<Imported>::new());
+    let (store, mut services) = (TemporaryStore::new()?, Vec::<Imported>::new());
     for jvm in jvms {
-        // A recording gives up whole chunks, so a full one is somewhat under its limit.
+        // At its size limit the JVM deletes whole chunks, so a recording that has lost its start
+        // can be up to a chunk smaller than the limit.
         let is_cut = jvm.bytes + (launch.most_bytes / 2).min(16 << 20) > launch.most_bytes;
         let cut = is_cut.then(|| {
             let limit = Bytes(launch.most_bytes as f64);
             anyhow!("only the last {limit} of the recording were kept, for lack of room in the temporary folder")
         });
         let service = jvm.name.clone();
-        let error = jvm.read(|batch| recordings.store(&batch)).err().or(cut);
+        let error = jvm.read(|batch| store.store(&batch)).err().or(cut);
         match services.iter_mut().find(|other| other.service == service) {
             Some(other) => other.error = other.error.take().or(error),
             None => services.push(Imported { service, error, notes: Vec::new() }),
         }
     }
     drop(launch);
-    report::show(recordings, &services, &flags.output)
+    report::show(store, &services, &flags.output)
 }
 
-fn keep(jvms: &[Launched], path: &Path) -> io::Result<()> {
+fn keep(jvms: &[LaunchedJvm], path: &Path) -> io::Result<()> {
     let mut file = File::create(path)?;
     jvms.iter().try_for_each(|jvm| io::copy(&mut jvm.recording()?, &mut file).map(drop))
 }

@@ -10,7 +10,7 @@ use heapgauge_model::{Batch, Instance, InstanceError};
 use self::run::Run;
 use crate::entry::{Entry, Stamp};
 use crate::parser::Parser;
-use crate::placement::{Placed, place};
+use crate::placement::{PlacedFile, place};
 use crate::summary::{Assumption, Summary};
 use crate::survey::Survey;
 
@@ -18,11 +18,11 @@ use crate::survey::Survey;
 pub struct LogFile<R> {
     /// What messages call it.
     pub name: String,
-    /// What its first reading found.
+    /// What the first pass over the file found.
     pub survey: Survey,
     /// When it was last written, or else the present time.
     pub modified_ns: i64,
-    /// Whether `modified_ns` is the file's own.
+    /// Whether `modified_ns` comes from the file, and is not just the present time.
     pub has_own_time: bool,
     /// Its text, from the start.
     pub text: R,
@@ -50,7 +50,7 @@ pub enum Error {
 ///
 /// An error comes last, after the batches of all that could be read.
 pub struct Import<R> {
-    files: VecDeque<Placed<R>>,
+    files: VecDeque<PlacedFile<R>>,
     line: u64,
     parser: Parser,
     run: Run,
@@ -90,7 +90,7 @@ impl<R: BufRead> Import<R> {
     }
 
     fn read_line(&mut self) {
-        let Some(Placed { file, .. }) = self.files.front_mut() else { return };
+        let Some(PlacedFile { file, .. }) = self.files.front_mut() else { return };
         let length = self.parser.read_line(&mut file.text).unwrap_or_else(|cause| {
             self.error.get_or_insert(Error::Io { file: file.name.clone(), line: self.line, cause });
             0
@@ -146,7 +146,8 @@ impl<R: BufRead> Import<R> {
                 self.run.tick(stamp);
             }
             entry => {
-                // The entries of one collection stay together, since they share one moment.
+                // A batch is closed only before these entries. The others describe the collection
+                // that was just added and share its time, so they must stay in its batch.
                 let is_cut = matches!(
                     entry,
                     Entry::Event(_) | Entry::Stop(_) | Entry::Numbered | Entry::Gauge(..)
@@ -159,7 +160,8 @@ impl<R: BufRead> Import<R> {
         }
     }
 
-    /// When the JVM started, if its first line has an uptime and no date.
+    /// Works out when the JVM started, if its first line has an uptime but no date, and notes the
+    /// assumption for the user.
     fn assume_start(&mut self, stamp: Stamp) -> Option<i64> {
         let assumptions = &mut self.summary.assumptions;
         assumptions.extend(stamp.is_zone_assumed.then_some(Assumption::LocalZone));
@@ -171,12 +173,12 @@ impl<R: BufRead> Import<R> {
             (Some(received_ns), _) => (Assumption::ContainerTimes, received_ns - uptime_ns),
             (_, Some(start_ns)) if self.has_given_start => (Assumption::GivenStart, start_ns),
             (_, start_ns) => {
-                let source = if placed.file.has_own_time {
+                let basis = if placed.file.has_own_time {
                     Assumption::FileTime
                 } else {
                     Assumption::ImportTime
                 };
-                (source, start_ns.unwrap_or(placed.file.modified_ns))
+                (basis, start_ns.unwrap_or(placed.file.modified_ns))
             }
         };
         assumptions.insert(assumption);

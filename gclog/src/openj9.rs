@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use crate::entry::{Change, Entry, Generations, Pause, Stamp};
+use crate::entry::{Entry, Generations, Pause, SizeChange, Stamp};
 use crate::journal::Journal;
 use crate::text::{self, MILLISECOND};
 
@@ -15,20 +15,20 @@ use crate::text::{self, MILLISECOND};
 pub(crate) struct OpenJ9 {
     /// Whether a tag has been seen that only this format has.
     is_recognised: bool,
-    stop: Option<Stop>,
+    stop: Option<OpenPause>,
     /// When the concurrent cycle began.
     kickoff_ns: Option<i64>,
 }
 
-/// What has been read since every thread was stopped.
+/// What has been read of a pause so far, from its `exclusive-start` tag on.
 #[derive(Default)]
-struct Stop {
+struct OpenPause {
     name: Option<&'static str>,
     cause: Option<String>,
     time_to_safepoint_ns: Option<u64>,
     /// Whether the sizes that come next are from after a collection.
     is_after: bool,
-    heap: Option<Change>,
+    heap: Option<SizeChange>,
     generations: Generations,
     allocated_bytes: Option<u64>,
     ends_concurrent_cycle: bool,
@@ -66,7 +66,8 @@ impl OpenJ9 {
 
     fn read_tag(&mut self, tag: &Tag, journal: &mut Journal) {
         match tag.name() {
-            // Each rotated file repeats this, with the next number.
+            // Every rotated file repeats this tag with a higher id. Only id 1 means that a JVM has
+            // started.
             b"initialized" if tag.text("id").is_some_and(|id| id == "1") => {
                 self.finish(journal);
                 self.kickoff_ns = None;
@@ -80,7 +81,7 @@ impl OpenJ9 {
             b"exclusive-start" => {
                 self.finish(journal);
                 journal.at(tag.stamp());
-                self.stop = Some(Stop::default());
+                self.stop = Some(OpenPause::default());
             }
             b"exclusive-end" => {
                 let stop = self.stop.take().unwrap_or_default();
@@ -94,10 +95,13 @@ impl OpenJ9 {
         }
     }
 
-    fn end(&mut self, stop: Stop, duration_ns: u64, journal: &mut Journal) {
-        let Stop { heap, generations, .. } = stop;
+    fn end(&mut self, stop: OpenPause, duration_ns: u64, journal: &mut Journal) {
+        let OpenPause { heap, generations, .. } = stop;
         let (name, cause) = (stop.name.unwrap_or("Pause"), stop.cause.as_deref());
         let pause = Pause { name, cause, id: None, duration_ns, heap, generations };
+        // A log that lacks its header names no policy. Without any collector, findings would give
+        // HotSpot's advice.
+        journal.collector_is("OpenJ9");
         let first = journal.entries.len();
         match name {
             "Pause Young" | "Pause Full" => journal.collection(&pause),
@@ -122,7 +126,7 @@ impl OpenJ9 {
     }
 }
 
-impl Stop {
+impl OpenPause {
     fn read(&mut self, tag: &Tag) {
         let is = |attribute, value| tag.text(attribute).is_some_and(|text| text == value);
         match tag.name() {
@@ -162,16 +166,18 @@ impl Stop {
 }
 
 /// Keeps the first size from before a collection, and the last from after one.
-fn resize(area: &mut Option<Change>, tag: &Tag, is_after: bool) {
+fn resize(area: &mut Option<SizeChange>, tag: &Tag, is_after: bool) {
     let Some((total, free)) = tag.bytes("total").zip(tag.bytes("free")) else { return };
     let used = total.saturating_sub(free);
-    let change = area.get_or_insert(Change { before: used, after: used, capacity: Some(total) });
+    let change =
+        area.get_or_insert(SizeChange { before: used, after: used, capacity: Some(total) });
     if is_after {
         (change.after, change.capacity) = (used, Some(total));
     }
 }
 
-/// The JVM's arguments are in tags of another name, which are never read.
+/// Reads the GC policy or the heap's limit from an `attribute` tag. The JVM's arguments, which can
+/// hold secrets, are in other tags that are never read.
 fn setting(tag: &Tag, journal: &mut Journal) {
     let Some((name, value)) = tag.text("name").zip(tag.text("value")) else { return };
     match (&*name, value.trim_start_matches("-Xgcpolicy:")) {

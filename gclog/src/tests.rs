@@ -1,5 +1,5 @@
-//! The files beside this are cuts of logs that `system/workloads/Collect.java` wrote, but for
-//! OpenJ9's, which is made up.
+//! The logs in `tests/fixtures/` are excerpts of logs that `system/workloads/Collect.java` wrote,
+//! except for OpenJ9's, which is made up.
 
 mod formats;
 mod saved;
@@ -9,26 +9,27 @@ use heapgauge_model::{Batch, Kind, TimedEvent, TimedKind};
 use crate::{Import, LogFile, Summary, Survey};
 
 const SEEDS: [&str; 5] = [
-    include_str!("tests/g1.log"),
-    include_str!("tests/zgc.log"),
-    include_str!("tests/shenandoah.log"),
-    include_str!("tests/cms.log"),
-    include_str!("tests/openj9.log"),
+    include_str!("../tests/fixtures/g1.log"),
+    include_str!("../tests/fixtures/zgc.log"),
+    include_str!("../tests/fixtures/shenandoah.log"),
+    include_str!("../tests/fixtures/cms.log"),
+    include_str!("../tests/fixtures/openj9.log"),
 ];
 
 const WRITTEN_NS: i64 = 1_800_000_000_000_000_000;
 
-struct Read {
+struct Imported {
     batches: Vec<Batch>,
     summary: Summary,
 }
 
-fn read(text: &str) -> Read {
+fn read(text: &str) -> Imported {
     read_files(&[text], None)
 }
 
-/// Also checks what a server relies on: that batches are valid, and that events end within spans.
-fn read_files(texts: &[impl AsRef<[u8]>], start_ns: Option<i64>) -> Read {
+/// Imports the texts as the files of one log. Also checks what a server relies on: that every batch
+/// is valid, and that each event ends within its batch's spans.
+fn read_files(texts: &[impl AsRef<[u8]>], start_ns: Option<i64>) -> Imported {
     let files = texts.iter().map(AsRef::as_ref).filter_map(|text| {
         let survey = Survey::of(text).unwrap()?;
         Some(LogFile {
@@ -54,14 +55,14 @@ fn read_files(texts: &[impl AsRef<[u8]>], start_ns: Option<i64>) -> Read {
             );
         }
     }
-    Read { batches, summary: import.summary().clone() }
+    Imported { batches, summary: import.summary().clone() }
 }
 
 fn end_ns(event: &TimedEvent) -> i64 {
     event.start_ns + event.duration_ns as i64
 }
 
-impl Read {
+impl Imported {
     fn events(&self, kind: TimedKind) -> impl Iterator<Item = &TimedEvent> {
         self.batches
             .iter()
@@ -69,7 +70,7 @@ impl Read {
             .filter(move |event| event.kind == kind)
     }
 
-    /// Each as `name, cause, microseconds`.
+    /// The events of a kind, each as `name, cause, microseconds`.
     fn listed(&self, kind: TimedKind) -> Vec<String> {
         let line = |event: &TimedEvent| {
             let cause = event.cause.as_ref().map_or("-", |cause| cause.as_str());

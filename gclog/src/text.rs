@@ -3,12 +3,12 @@
 use heapgauge_model::limits;
 use jiff::Timestamp;
 
-use crate::entry::Change;
+use crate::entry::SizeChange;
 
 pub(crate) const MILLISECOND: u64 = 1_000_000;
 pub(crate) const SECOND: u64 = 1_000_000_000;
 
-/// No heap is larger, and sums of such sizes cannot overflow.
+/// The largest size that is believed. No heap is larger, and sums of such sizes cannot overflow.
 const MOST_BYTES: u64 = 1 << 48;
 
 /// The whole number that `text` starts with, and what follows it.
@@ -50,7 +50,8 @@ pub(crate) fn duration(text: &str, unit: u64) -> Option<(u64, &str)> {
     (ns <= limits::DURATION_NS).then_some((ns, rest))
 }
 
-/// The duration that follows `label`, if `suffix` shows that none of it was cut off.
+/// The duration that follows `label`. It must be followed by `suffix`, or a line that was cut off
+/// in the middle of the number would give a wrong duration.
 pub(crate) fn duration_after(text: &str, label: &str, unit: u64, suffix: &str) -> Option<u64> {
     let (ns, rest) = duration(&text[find(text, label)? + label.len()..], unit)?;
     rest.starts_with(suffix).then_some(ns)
@@ -69,24 +70,25 @@ pub(crate) fn plausible_bytes(bytes: u64) -> Option<u64> {
 }
 
 /// A change such as `17M->2M(61M)`, `17M(61M)->2M(61M)` or `30M(31%)->26M(27%)` at the start of `text`.
-pub(crate) fn change(text: &str) -> Option<Change> {
+pub(crate) fn change(text: &str) -> Option<SizeChange> {
     let (before, mut rest) = size(text)?;
     if rest.starts_with('(') {
         rest = rest.split_once(')')?.1;
     }
     let (after, rest) = size(rest.strip_prefix("->")?)?;
     let capacity = rest.strip_prefix('(').and_then(size).map(|(bytes, _)| bytes);
-    Some(Change { before, after, capacity })
+    Some(SizeChange { before, after, capacity })
 }
 
-/// The place of `words` in a line. `str::find` takes longer to prepare than to search a line.
+/// The index of `words` in a line. `str::find` is not used, because setting up its searcher takes
+/// longer than searching a short line.
 pub(crate) fn find(line: &str, words: &str) -> Option<usize> {
     let (line, words) = (line.as_bytes(), words.as_bytes());
     memchr::memchr_iter(*words.first()?, line).find(|&start| line[start..].starts_with(words))
 }
 
 /// The change that follows `label`.
-pub(crate) fn change_after(text: &str, label: &str) -> Option<Change> {
+pub(crate) fn change_after(text: &str, label: &str) -> Option<SizeChange> {
     change(&text[find(text, label)? + label.len()..])
 }
 

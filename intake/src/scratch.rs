@@ -6,15 +6,16 @@ use std::rc::Rc;
 
 use tempfile::SpooledTempFile;
 
-/// Past this size it moves to a file with no name, which goes when the process does.
+/// Past this size, copies move from memory to an unnamed file, which vanishes when the process
+/// ends.
 const MEMORY_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Scratch(Rc<RefCell<SpooledTempFile>>);
 
-/// A part of a [`Scratch`] that has been written.
+/// One file's copy: a range of bytes in a [`Scratch`].
 #[derive(Clone)]
-pub(crate) struct Kept {
+pub(crate) struct ScratchCopy {
     scratch: Scratch,
     start: u64,
     end: u64,
@@ -25,8 +26,9 @@ impl Scratch {
         Self(Rc::new(RefCell::new(SpooledTempFile::new(MEMORY_BYTES))))
     }
 
-    /// Keeps a compressed copy of as much as can be read. Also gives the error that ended that early.
-    pub fn keep(&self, text: &mut dyn Read) -> io::Result<(Kept, Option<io::Error>)> {
+    /// Keeps a compressed copy of as much of `text` as can be read. If reading failed part of the
+    /// way, that error is returned beside the copy.
+    pub fn keep(&self, text: &mut dyn Read) -> io::Result<(ScratchCopy, Option<io::Error>)> {
         let mut file = self.0.borrow_mut();
         let start = file.seek(SeekFrom::End(0))?;
         let mut packer = zstd::Encoder::new(&mut *file, 1)?;
@@ -40,7 +42,7 @@ impl Scratch {
             }
         };
         let end = packer.finish().map_err(explain)?.stream_position()?;
-        Ok((Kept { scratch: self.clone(), start, end }, damage))
+        Ok((ScratchCopy { scratch: self.clone(), start, end }, damage))
     }
 }
 
@@ -57,7 +59,7 @@ fn explain(error: io::Error) -> io::Error {
     ))
 }
 
-impl Read for Kept {
+impl Read for ScratchCopy {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut file = self.scratch.0.borrow_mut();
         file.seek(SeekFrom::Start(self.start))?;

@@ -23,8 +23,9 @@ struct Inner {
 #[derive(Debug)]
 enum Frames {
     Listed(Box<[Frame]>),
-    /// A server knows nearly every stack that it is sent, and needs only the ids of those.
-    InTable {
+    /// Indexes into a batch's list of frames, which are copied out only on demand. A server has
+    /// already stored nearly every stack that it is sent, and needs only the ids of those.
+    Indexed {
         table: Arc<[Frame]>,
         indexes: Vec<u32>,
         listed: OnceLock<Box<[Frame]>>,
@@ -50,12 +51,13 @@ impl Stack {
         Self(Arc::new(Inner { id, frames: Frames::Listed(frames.into()), truncated }))
     }
 
-    /// The stack of these entries of a table, which are copied only if they are asked for.
-    /// The caller has checked the indexes, and their number.
+    /// The stack whose frames are these entries of `table`. The frames are copied only if they are
+    /// asked for. The caller must have checked that the indexes are in range, and no more than
+    /// [`limits::STACK_DEPTH`].
     #[doc(hidden)]
     pub fn in_table(table: Arc<[Frame]>, indexes: Vec<u32>, truncated: bool) -> Self {
         let id = id_of(indexes.iter().map(|&index| &table[index as usize]), truncated);
-        let frames = Frames::InTable { table, indexes, listed: OnceLock::new() };
+        let frames = Frames::Indexed { table, indexes, listed: OnceLock::new() };
         Self(Arc::new(Inner { id, frames, truncated }))
     }
 
@@ -69,7 +71,7 @@ impl Stack {
     pub fn frames(&self) -> &[Frame] {
         match &self.0.frames {
             Frames::Listed(frames) => frames,
-            Frames::InTable { table, indexes, listed } => listed.get_or_init(|| {
+            Frames::Indexed { table, indexes, listed } => listed.get_or_init(|| {
                 indexes.iter().map(|&index| table[index as usize].clone()).collect()
             }),
         }

@@ -11,14 +11,15 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tonic::Status;
 
-use self::tokens::{Presented, Tokens};
+use self::tokens::{PresentedToken, Tokens};
 use crate::http::{self, Problem};
 use crate::{Config, grafana};
 
 pub(crate) struct Access {
     ingest: Tokens,
     read: Tokens,
-    /// Nothing but being on this machine protects the data.
+    /// Set if there are no tokens and no `--no-auth`. The data is then protected only by the server
+    /// listening on loopback.
     trusts_loopback: bool,
 }
 
@@ -28,7 +29,7 @@ enum Right {
     Read,
 }
 
-enum Refusal {
+enum Denial {
     /// The caller has not shown who it is.
     Unknown(String),
     Forbidden(String),
@@ -45,13 +46,13 @@ impl Access {
         self.trusts_loopback
     }
 
-    fn check(&self, request: &Request) -> Result<(), Refusal> {
+    fn check(&self, request: &Request) -> Result<(), Denial> {
         let Some(right) = Right::needed_for(request) else { return Ok(()) };
         if origin::is_from_another_site(request) {
-            return Err(Refusal::Forbidden("a page from another origin may not call this".into()));
+            return Err(Denial::Forbidden("a page from another origin may not call this".into()));
         }
         if self.trusts_loopback && origin::may_be_rebound(request) {
-            return Err(Refusal::Forbidden(
+            return Err(Denial::Forbidden(
                 "without tokens the server answers only to localhost or an IP address; to use \
                  another name, start it with tokens or --no-auth"
                     .into(),
@@ -65,19 +66,20 @@ impl Access {
             Right::Read => (&self.read, &self.ingest, "--read-token"),
         };
         let refusal = |cause| format!("{cause}; this needs the server's {flag}");
-        match Presented::from_headers(request.headers()) {
+        match PresentedToken::from_headers(request.headers()) {
             Some(token) if fitting.hold(&token) => Ok(()),
             Some(token) if other.hold(&token) => {
-                Err(Refusal::Forbidden(refusal("the token is of the wrong kind")))
+                Err(Denial::Forbidden(refusal("the token is of the wrong kind")))
             }
-            Some(_) => Err(Refusal::Unknown(refusal("the token is not known"))),
-            None => Err(Refusal::Unknown(refusal("no token was sent"))),
+            Some(_) => Err(Denial::Unknown(refusal("the token is not known"))),
+            None => Err(Denial::Unknown(refusal("no token was sent"))),
         }
     }
 }
 
 impl Right {
-    /// `None` for the routes that are open to anyone. A route that is not named here is closed.
+    /// The right that a request needs, or `None` if its route is open to anyone. A route that is
+    /// not named here needs the right to read, so a new route is never open by mistake.
     fn needed_for(request: &Request) -> Option<Self> {
         match request.uri().path() {
             path if http::is_grpc(request) => {
@@ -102,10 +104,10 @@ pub(crate) async fn guard(
 ) -> Response {
     let (status, code, cause) = match access.check(&request) {
         Ok(()) => return next.run(request).await,
-        Err(Refusal::Unknown(cause)) => {
+        Err(Denial::Unknown(cause)) => {
             (StatusCode::UNAUTHORIZED, tonic::Code::Unauthenticated, cause)
         }
-        Err(Refusal::Forbidden(cause)) => {
+        Err(Denial::Forbidden(cause)) => {
             (StatusCode::FORBIDDEN, tonic::Code::PermissionDenied, cause)
         }
     };
@@ -118,7 +120,8 @@ pub(crate) async fn guard(
         true => grafana::refusal(status, cause),
         false => Problem::new(status, cause).into_response(),
     };
-    // A Basic challenge would put the browser's own dialog over the dashboard's.
+    // The challenge names only Bearer. With Basic, the browser would open its own login dialog over
+    // the dashboard's.
     let challenge = HeaderValue::from_static("Bearer realm=\"heapgauge\"");
     response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
     response

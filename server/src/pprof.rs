@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use heapgauge_model::{Frame, Stack};
 use prost::Message;
 
-use crate::query::stacks::{Profile, Rounder, frames_to_show};
+use crate::query::stacks::{Rounder, StackProfile, frames_to_show};
 use crate::query::{Metric, OTHER, Subject, Weight};
 
 #[allow(clippy::all, reason = "generated")]
@@ -17,9 +17,9 @@ pub(crate) mod wire {
     include!(concat!(env!("OUT_DIR"), "/pprof.serde.rs"));
 }
 
-/// Holds both weights where both are known, under the names that Go's own profiles use, and opens
-/// on `metric`.
-pub(crate) fn encode(profile: &Profile, metric: Metric) -> Vec<u8> {
+/// Writes a gzipped pprof file whose default sample type is `metric`. It holds both the count and
+/// the amount if both are known, under the names that Go's own profiles use.
+pub(crate) fn encode(profile: &StackProfile, metric: Metric) -> Vec<u8> {
     let types = metric
         .subject
         .profile_types()
@@ -35,9 +35,10 @@ pub(crate) fn encode(profile: &Profile, metric: Metric) -> Vec<u8> {
     written.expect("writing to memory does not fail")
 }
 
-/// Holds these weights, each with its name and unit, and opens on `shown`. Warnings become comments.
+/// Builds a pprof message with one sample type for each of `types`, given as a weight with its name
+/// and unit. `shown` becomes the default. Warnings become comments.
 pub(crate) fn message(
-    profile: &Profile,
+    profile: &StackProfile,
     types: &[(Weight, (&str, &str))],
     shown: Weight,
 ) -> wire::Profile {

@@ -45,24 +45,24 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 #[cfg(feature = "fuzzing")]
 pub(crate) use self::block::fuzzing::fuzz_block;
 pub(crate) use self::block::{
-    Bin, Cut, DROPPED, Events, Lengths, Point, Profile, StoredAllocation, StoredEvent, StoredExact,
-    StoredReading, middle_of,
+    Bin, Cut, DROPPED, EventBlock, Lengths, Point, Profile, StoredAllocation, StoredEvent,
+    StoredExact, StoredReading, middle_of,
 };
 use self::clock::Clock;
 pub use self::database::DatabaseUrl;
-use self::database::{Database, Reading};
-use self::dictionary::Known;
+use self::database::{Database, ReaderPool};
+use self::dictionary::KnownIds;
 pub(crate) use self::dictionary::Names;
 pub(crate) use self::instances::{InstanceRow, UPLOADER_LABEL};
 pub(crate) use self::kinds::Kinds;
 pub(crate) use self::level::Level;
 pub(crate) use self::losses::LossRow;
+pub(crate) use self::plan::Granularity;
 use self::plan::KnownHours;
-pub(crate) use self::plan::Needs;
-pub(crate) use self::reader::Blocks;
+pub(crate) use self::reader::BlockReader;
 pub use self::retention::Retention;
 pub(crate) use self::series::SeriesRow;
-use self::services::Services;
+use self::services::ServiceCache;
 pub(crate) use self::totals::{BOUNDS_NS, Histogram, Totals};
 use self::transaction::Transaction;
 use crate::health::Health;
@@ -70,21 +70,24 @@ use crate::health::Health;
 /// A content hash, as SQL's signed integers hold it.
 pub(crate) type Id = i64;
 
-/// How many flame graphs are made at once, so that together they fit in 512 MiB.
+/// How many answers that hold many stacks, such as flame graphs, may be made at once. Two of them
+/// together fit in 512 MiB.
 const TURNS_WITH_STACKS: usize = 2;
 
 pub(crate) struct Store {
     database: Database,
-    services: Services,
-    known: Known,
+    services: ServiceCache,
+    known_ids: KnownIds,
     clock: Clock,
     turns_with_stacks: Arc<Semaphore>,
-    /// Set by a batch that fails, and cleared by a trial write. It guards no other data, so it is relaxed.
+    /// Set when a batch fails in the database, and cleared when the health check's trial write
+    /// succeeds. The flag guards no other data, so relaxed ordering is enough.
     writes_fail: AtomicBool,
     pub health: Health,
 }
 
-/// A view of the store that ingest does not change. Dropping it cancels what it is reading.
+/// The store as it was at one moment, unchanged by batches that arrive later. Dropping a snapshot
+/// cancels the statement that it is running.
 pub(crate) struct Snapshot {
     tx: Transaction,
     known_hours: KnownHours,
@@ -94,9 +97,10 @@ pub(crate) struct Snapshot {
 /// How a batch reached the server.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Arrival {
-    /// Only a live batch adds to the running totals, where an old recording would look like a spike.
+    /// Whether the batch comes from a running process. Only live batches add to the running totals,
+    /// because importing an old recording would show there as a sudden spike.
     pub live: bool,
-    /// How far its agent's clock is ahead of ours, or 0 if it is close.
+    /// How far the sending agent's clock is ahead of the server's, or 0 if the two are close.
     pub clock_skew_s: i64,
 }
 
@@ -135,8 +139,8 @@ impl Store {
         let store = Self {
             clock: Clock::load(&database).await?,
             database,
-            services: Services::default(),
-            known: Known::default(),
+            services: ServiceCache::default(),
+            known_ids: KnownIds::default(),
             turns_with_stacks: Arc::new(Semaphore::new(TURNS_WITH_STACKS)),
             writes_fail: AtomicBool::new(false),
             health: Health::default(),
@@ -145,7 +149,8 @@ impl Store {
         Ok(store)
     }
 
-    /// Stores a batch unless one of its name was stored before. It is durable when this returns.
+    /// Stores a batch, unless a batch with the same name was stored before. The batch is durable
+    /// when this returns.
     pub(crate) async fn ingest(&self, batch: &Batch, arrival: Arrival) -> Result<Ingested> {
         let ingested = ingest::ingest(self, batch, arrival).await;
         if let Err(StoreError::Database(_)) = ingested {
@@ -155,7 +160,7 @@ impl Store {
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
-        let mut tx = self.database.begin_read(Reading::Query).await?;
+        let mut tx = self.database.begin_read(ReaderPool::Query).await?;
         Ok(Snapshot { _wanted: tx.while_wanted().await?, known_hours: KnownHours::default(), tx })
     }
 
@@ -164,9 +169,10 @@ impl Store {
         self.turns_with_stacks.clone().acquire_owned().await.expect("it is never closed")
     }
 
-    /// Checks that the database answers and, if a batch has failed since the last check, that it can be written.
+    /// Checks that the database answers. If a batch has failed since the last check, also checks
+    /// that the database can be written.
     pub(crate) async fn ping(&self) -> Result<()> {
-        let mut snapshot = self.database.begin_read(Reading::Quick).await?;
+        let mut snapshot = self.database.begin_read(ReaderPool::Quick).await?;
         snapshot.execute("SELECT 1 FROM services LIMIT 1", &[]).await?;
         drop(snapshot);
         if self.writes_fail.load(Relaxed) {

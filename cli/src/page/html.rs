@@ -3,25 +3,28 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use heapgauge_server::{REPORT_SCRIPT, REPORT_STYLE};
+use heapgauge_terminal::Table;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Section, Table};
+use super::Section;
 
 /// The report on one service.
-pub struct Part {
+pub struct ServiceReport {
     pub heading: String,
     pub sections: Vec<Section>,
-    /// The answers that its flame graph and timeline are drawn from. They come after the first section.
+    /// The API's answers from which the page's script draws the flame graph and the timeline. The
+    /// charts are placed after the first section.
     pub charts: Option<Value>,
 }
 
-pub fn render(parts: &[Part]) -> String {
+pub fn render(reports: &[ServiceReport]) -> String {
     let script_hash = BASE64_STANDARD.encode(Sha256::digest(REPORT_SCRIPT));
     let policy =
         format!("default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'");
-    // Only `<` could end the element early, and in JSON it occurs only within strings.
+    // A name that holds `</script>` would end the element early. In JSON, `<` occurs only within
+    // strings, where it can be written as an escape.
     let data = |charts: &Value| PreEscaped(charts.to_string().replace('<', "\\u003c"));
     let page = html! {
         (DOCTYPE)
@@ -34,7 +37,7 @@ pub fn render(parts: &[Part]) -> String {
                 style { (PreEscaped(REPORT_STYLE)) (PreEscaped(include_str!("report.css"))) }
             }
             body {
-                @for Part { heading, sections, charts } in parts {
+                @for ServiceReport { heading, sections, charts } in reports {
                     h1 { (heading) }
                     @for each in sections.iter().take(1) { (section(each)) }
                     @if let Some(charts) = charts { div.charts { script type="application/json" { (data(charts)) } } }
@@ -66,7 +69,7 @@ fn section(section: &Section) -> Markup {
 }
 
 fn table(table: &Table) -> Markup {
-    let is_figure = |column| column < table.figure_columns;
+    let is_figure = |column| table.figure_columns.contains(&column);
     let row = |cells: &[String]| {
         html! {
             tr { @for (column, cell) in cells.iter().enumerate() { td.figure[is_figure(column)] { (cell) } } }
@@ -93,7 +96,7 @@ mod tests {
             title: text(),
             table: Some(Table {
                 header: vec![text()],
-                figure_columns: 0,
+                figure_columns: Vec::new(),
                 rows: vec![vec![text()]],
                 total: Some(vec![text()]),
             }),
@@ -101,7 +104,7 @@ mod tests {
             notes: vec![text()],
             warnings: vec![text()],
         };
-        let page = render(&[Part {
+        let page = render(&[ServiceReport {
             heading: text(),
             sections: vec![section],
             charts: Some(text().into()),

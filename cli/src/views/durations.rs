@@ -2,9 +2,10 @@
 
 use heapgauge_model::human::{Nanoseconds, Percent, Quantity};
 use heapgauge_server::answers::{CounterRow, Counters, DurationRow, Events, Summary};
+use heapgauge_terminal::Table;
 
 use super::{key_cells, key_header, or_dash, rows_name, strings, time};
-use crate::page::{Section, Table};
+use crate::page::Section;
 
 pub fn section(what: &str, summary: &Summary<DurationRow>, group_by: &str) -> Section {
     let header =
@@ -20,7 +21,8 @@ pub fn section(what: &str, summary: &Summary<DurationRow>, group_by: &str) -> Se
     super::summary(format!("{what} by {}", rows_name(group_by)), header, 6, summary, cells)
 }
 
-/// The code that was seen holding a monitor, by how many threads were waiting for it then.
+/// The code that thread dumps showed holding a monitor, ranked by how many threads were waiting for
+/// it.
 pub fn holders(summary: &Summary<DurationRow>) -> Section {
     let cells = |row: &DurationRow| {
         let key = key_cells("origin_line", &row.key, row.mainly.as_ref()).into_iter().take(2);
@@ -44,11 +46,12 @@ pub fn longest(events: &Events) -> Section {
         ])
     });
     let header = strings(["Duration", "Time", "Kind", "Service", "Instance", "Name"]);
-    let table = Table { header, figure_columns: 1, rows: rows.collect(), total: None };
+    let table = Table { rows: rows.collect(), ..Table::new(header, [0]) };
     Section { title: "The longest of them".into(), table: Some(table), ..Section::default() }
 }
 
-/// What a JVM's own counters say of its collections. They are there even if no pause was recorded.
+/// The count and time of collections from the JVM's performance counters, which are read even when
+/// pauses are not being recorded.
 pub fn collections(counts: &Counters, times: &Counters) -> Option<Section> {
     let row = |count: &CounterRow| {
         let time =
@@ -63,13 +66,14 @@ pub fn collections(counts: &Counters, times: &Counters) -> Option<Section> {
     let header = strings(["Count", "Total", "Collector"]);
     (!rows.is_empty()).then(|| Section {
         title: "Collections, from the JVM's counters".into(),
-        table: Some(Table { header, figure_columns: 2, rows, total: None }),
+        table: Some(Table { rows, ..Table::new(header, 0..2) }),
         notes: vec!["A concurrent collector's time is not all pause.".into()],
         ..Section::default()
     })
 }
 
-/// Says what reservation gained, to set against its cancellations.
+/// A sentence on how many lock acquisitions reservation made cheap, for the reader to weigh against
+/// the cost of the cancellations.
 pub fn acquisitions(counters: &Counters) -> Option<String> {
     let count = |reserved_only: bool| -> f64 {
         let kinds = counters.counters.iter();

@@ -1,6 +1,6 @@
 //! One pause: `[GC (cause) [area: 9K->9K(9K), 0.1 secs] 9K->9K(9K), 0.1 secs]`.
 
-use crate::entry::{Change, Generations, Pause, Stamp};
+use crate::entry::{Generations, Pause, SizeChange, Stamp};
 use crate::journal::Journal;
 use crate::text::{self, SECOND};
 
@@ -14,7 +14,8 @@ pub(super) fn start_in(text: &str) -> Option<usize> {
         let Some(rest) = words.strip_prefix("GC").or_else(|| words.strip_prefix("Full GC")) else {
             return false;
         };
-        // G1 also starts some details with these letters, as in "[GC Worker Start" and "[GC ref-proc".
+        // Some of G1's detail lines also start with "[GC", as in "[GC Worker Start" and "[GC
+        // ref-proc". The next word tells them from the start of a record.
         let rest = rest.trim_start();
         ["(", "[", "--", "pause", "remark", "cleanup"].iter().any(|word| rest.starts_with(word))
             || rest.bytes().next().is_none_or(|byte| byte.is_ascii_digit())
@@ -28,17 +29,18 @@ pub(super) struct Record {
     depth: usize,
 }
 
-pub(super) struct Finished {
+pub(super) struct ParsedPause {
     /// When it began.
     pub stamp: Stamp,
     pub duration_ns: u64,
     pub collector: Option<&'static str>,
-    /// Whether `-XX:+PrintGCDetails` was on, or the collector logs its phases without.
+    /// Whether the log has concurrent phases. G1 always logs them, and other collectors only with
+    /// `-XX:+PrintGCDetails`.
     pub has_details: bool,
     pub metaspace_bytes: Option<u64>,
     name: &'static str,
     cause: Option<String>,
-    heap: Option<Change>,
+    heap: Option<SizeChange>,
     generations: Generations,
 }
 
@@ -58,8 +60,8 @@ impl Record {
         length
     }
 
-    /// Whether a record that starts after `more` is inside this one, as the young collection is that
-    /// `-XX:+CMSScavengeBeforeRemark` adds.
+    /// Whether a record that starts after the text `more` is nested in this one. That happens with
+    /// `-XX:+CMSScavengeBeforeRemark`, which logs a young collection inside the remark.
     pub fn admits_another(&self, more: &str) -> bool {
         let text = [&self.text, more].concat();
         text.contains("[YG occupancy") && !text.contains("secs]")
@@ -69,7 +71,7 @@ impl Record {
         self.text.len() > MOST_BYTES
     }
 
-    pub fn finish(self) -> Option<Finished> {
+    pub fn finish(self) -> Option<ParsedPause> {
         let (body, seconds) = self.text.strip_suffix(" secs]")?.rsplit_once(' ')?;
         let (duration_ns, "") = text::duration(seconds, SECOND)? else { return None };
         let (is_full, words) = match body.strip_prefix("[Full GC") {
@@ -79,7 +81,7 @@ impl Record {
         let remark = text::parenthesized(words.trim_start_matches("pause").trim_start_matches('-'));
         let cause =
             remark.map(|(cause, _)| cause).filter(|cause| !["young", "mixed"].contains(cause));
-        let mut finished = Finished {
+        let mut finished = ParsedPause {
             stamp: self.stamp,
             duration_ns,
             collector: None,
@@ -111,11 +113,12 @@ impl Record {
             _ => ("Pause Young", None),
         };
         finished.has_details |= collector == Some("G1");
-        Some(Finished { name, collector: collector.or(finished.collector), ..finished })
+        Some(ParsedPause { name, collector: collector.or(finished.collector), ..finished })
     }
 }
 
-/// What the bracket that `text` starts with does to the depth. A range of addresses is `[0x1, 0x2)`.
+/// How the bracket that `text` starts with changes the depth of nesting. The bracket of an address
+/// range, `[0x1, 0x2)`, is never closed, so it does not count.
 fn nesting(text: &str) -> isize {
     match text.as_bytes() {
         [b'[', b'0', b'x', ..] => 0,
@@ -124,8 +127,9 @@ fn nesting(text: &str) -> isize {
     }
 }
 
-impl Finished {
-    /// Each change of size belongs to the bracket that it is in.
+impl ParsedPause {
+    /// Reads each `before->after` in a record. The innermost bracket around it names the area that
+    /// it is for.
     fn read_sizes(&mut self, body: &str) {
         let mut areas = Vec::new();
         for place in memchr::memchr3_iter(b'[', b']', b'>', body.as_bytes()) {
@@ -177,7 +181,7 @@ impl Finished {
     pub fn read_g1_sizes(&mut self, line: &str) {
         let [eden, survivors, heap, metaspace] = ["Eden: ", "Survivors: ", "Heap: ", "Metaspace: "]
             .map(|label| text::change_after(line, label));
-        self.generations.young = eden.zip(survivors).map(|(eden, survivors)| Change {
+        self.generations.young = eden.zip(survivors).map(|(eden, survivors)| SizeChange {
             before: eden.before + survivors.before,
             after: eden.after + survivors.after,
             capacity: eden.capacity.map(|bytes| bytes + survivors.after),

@@ -1,4 +1,5 @@
-//! A log as people really have it gives what a clean one does.
+//! Logs as people really have them (wrapped, rotated, cut short or damaged) must give the same
+//! events as clean ones.
 
 use heapgauge_model::TimedKind::Pause;
 use heapgauge_model::limits;
@@ -6,11 +7,12 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Read, SEEDS, WRITTEN_NS, end_ns, read, read_files};
+use super::{Imported, SEEDS, WRITTEN_NS, end_ns, read, read_files};
 
 const STARTED_MS: i64 = 1_790_000_000_000;
 
-/// The lines of a JVM whose pauses end 3 s apart, and take so many microseconds.
+/// The lines of a JVM whose pauses end 3 s apart and have these lengths. Each bit of `decorators`
+/// switches one decorator on.
 fn lines(lengths_us: &[u64], is_jdk8: bool, decorators: u16) -> Vec<String> {
     let line = |(id, us): (usize, &u64)| {
         let ms = 3000 * (id as i64 + 1);
@@ -48,7 +50,7 @@ fn lines(lengths_us: &[u64], is_jdk8: bool, decorators: u16) -> Vec<String> {
     lengths_us.iter().enumerate().map(line).collect()
 }
 
-fn lengths_us(log: &Read) -> Vec<u64> {
+fn lengths_us(log: &Imported) -> Vec<u64> {
     log.events(Pause).map(|pause| pause.duration_ns / 1000).collect()
 }
 

@@ -2,15 +2,15 @@
 
 use heapgauge_model::{MemoryChange, TimedEvent, TimedKind};
 
-use super::timed::Timed;
-use crate::entry::{Change, Entry, Generations, Pause};
+use super::timed::TimedLine;
+use crate::entry::{Entry, Generations, Pause, SizeChange};
 use crate::journal::Journal;
 use crate::text::{self, MILLISECOND};
 
 #[derive(Default)]
 pub(super) struct Generational {
     region_bytes: Option<u64>,
-    /// From the lines that come just before a pause's own.
+    /// The generations' sizes, from the lines that come just before the line that ends a pause.
     generations: Generations,
     /// The number and the length of the last pause, if it was a full collection.
     last_full: Option<(u64, u64)>,
@@ -50,7 +50,7 @@ impl Generational {
                 let part = self.region_bytes.and_then(|bytes| regions(figures, bytes));
                 *young = match (area, *young, part) {
                     ("Eden regions", ..) => part,
-                    (_, Some(eden), Some(survivors)) => Some(Change {
+                    (_, Some(eden), Some(survivors)) => Some(SizeChange {
                         before: eden.before + survivors.before,
                         after: eden.after + survivors.after,
                         capacity: eden.capacity.map(|bytes| bytes + survivors.after),
@@ -65,7 +65,7 @@ impl Generational {
         *generation = text::change(figures);
     }
 
-    pub fn read_timed(&mut self, timed: &Timed, journal: &mut Journal) {
+    pub fn read_timed(&mut self, timed: &TimedLine, journal: &mut Journal) {
         if let Some(pause) = timed.as_pause(None) {
             return self.pause(pause, timed.remarks, journal);
         }
@@ -84,7 +84,8 @@ impl Generational {
                 );
                 journal.event(TimedEvent { memory, ..cycle });
             }
-            // This is the sum of phases that have lines of their own, and of a pause.
+            // G1's "Concurrent Mark" covers phases and a pause that have lines of their own.
+            // Recording it too would count their time twice.
             (Some("G1"), "Concurrent Mark") => {}
             (_, name) => {
                 journal.event(phase);
@@ -110,7 +111,8 @@ impl Generational {
         let generations = std::mem::take(&mut self.generations);
         let mut pause = Pause { name, cause, generations, ..pause };
         let id = pause.id.unwrap_or(0);
-        // Up to JDK 12, a young collection that turns into a full one ends after it, and includes it.
+        // Up to JDK 12, a young collection that turns into a full one is logged after the full one,
+        // and its time includes it. That time is taken off, so that it counts once.
         if let Some((full_id, full_ns)) = self.last_full.take()
             && full_id == id + 1
         {
@@ -120,7 +122,8 @@ impl Generational {
             self.last_full = Some((id, pause.duration_ns));
             self.end_cms_cycle(journal);
         }
-        // Up to JDK 21, Serial logs a young collection that it gives up at once in favour of a full one.
+        // Up to JDK 21, Serial logs a young collection even if it gives that up at once in favour
+        // of a full one. It collected nothing, so it is recorded as a pause but not as a cycle.
         let freed_nothing = pause.heap.is_none_or(|heap| heap.before == heap.after);
         let is_given_up = name == "Pause Young" && freed_nothing && pause.duration_ns < MILLISECOND;
         match is_given_up && journal.collector() != Some("G1") && generations.young.is_none() {
@@ -128,7 +131,8 @@ impl Generational {
             false => journal.collection(&pause),
         }
         if let Some(heap) = pause.heap {
-            // G1's regions are counted whole, so they say less than the heap's own figures.
+            // Only CMS needs the young generation's sizes here. G1 logs those in whole regions,
+            // which is less exact than its figures for the whole heap.
             let young = generations.young.filter(|_| journal.collector() == Some("CMS"));
             journal.heap_changed(heap, young, 0);
             self.heap_left = Some(heap.after);
@@ -166,12 +170,12 @@ impl Generational {
 }
 
 /// `51->0(44)`, in regions.
-fn regions(figures: &str, region_bytes: u64) -> Option<Change> {
+fn regions(figures: &str, region_bytes: u64) -> Option<SizeChange> {
     let bytes = |text| {
         let (count, rest) = text::integer(text)?;
         Some((text::plausible_bytes(count.checked_mul(region_bytes)?)?, rest))
     };
     let (before, rest) = bytes(figures)?;
     let (after, rest) = bytes(rest.strip_prefix("->")?)?;
-    Some(Change { before, after, capacity: Some(bytes(rest.strip_prefix('(')?)?.0) })
+    Some(SizeChange { before, after, capacity: Some(bytes(rest.strip_prefix('(')?)?.0) })
 }

@@ -2,8 +2,8 @@
 
 use heapgauge_model::{TimedEvent, TimedKind};
 
-use super::timed::Timed;
-use crate::entry::{Change, Entry, Heap};
+use super::timed::TimedLine;
+use crate::entry::{Entry, Heap, SizeChange};
 use crate::journal::Journal;
 use crate::text;
 
@@ -12,9 +12,11 @@ pub(super) struct Shenandoah {
     /// Why the next cycle starts, in JFR's words.
     trigger: Option<&'static str>,
     cycle: Option<Cycle>,
-    /// The garbage in the regions that are being emptied. Only `gc+ergo` logs it.
+    /// The garbage in the regions that this cycle will evacuate. It is logged only with the tags
+    /// `gc+ergo`.
     chosen_garbage: Option<u64>,
-    /// Whether the log has that, without which copies cannot be told from new objects.
+    /// Whether the log gives `chosen_garbage`. Without it, the collector's copies cannot be told
+    /// from new objects, so no allocation is reported.
     shows_allocation: bool,
 }
 
@@ -23,7 +25,7 @@ struct Cycle {
     cause: Option<&'static str>,
     start_ns: i64,
     duration_ns: u64,
-    heap: Option<Change>,
+    heap: Option<SizeChange>,
     has_evacuated: bool,
     has_ended: bool,
 }
@@ -49,7 +51,7 @@ impl Shenandoah {
         }
     }
 
-    pub fn read_timed(&mut self, timed: &Timed, journal: &mut Journal) {
+    pub fn read_timed(&mut self, timed: &TimedLine, journal: &mut Journal) {
         let Some(duration_ns) = timed.duration_ns else { return };
         if self.cycle.as_ref().is_some_and(|cycle| cycle.id != timed.id) {
             self.end_cycle(journal);
@@ -78,10 +80,12 @@ impl Shenandoah {
         timed.as_pause(cycle.cause).iter().for_each(|pause| journal.pause(pause));
         timed.as_phase(&journal.names).into_iter().for_each(|phase| journal.event(phase));
 
-        // Memory is freed twice: regions with nothing live after marking, and the emptied ones at the end.
+        // A cycle has up to two cleanups. The first, after marking, frees regions that hold nothing
+        // live. The second frees the evacuated regions: whatever it frees beyond their garbage was
+        // copied, and must not count as allocated.
         let mut is_last_step = timed.name.ends_with("Final Roots");
         if let Some(heap) = timed.heap.filter(|_| timed.name == "Concurrent cleanup") {
-            cycle.heap = Some(Change { before: cycle.heap.unwrap_or(heap).before, ..heap });
+            cycle.heap = Some(SizeChange { before: cycle.heap.unwrap_or(heap).before, ..heap });
             is_last_step = cycle.has_evacuated;
             let garbage = self.chosen_garbage.take_if(|_| is_last_step);
             let copied =
@@ -93,7 +97,7 @@ impl Shenandoah {
         }
     }
 
-    fn freed(&self, heap: Change, copied: u64, journal: &mut Journal) {
+    fn freed(&self, heap: SizeChange, copied: u64, journal: &mut Journal) {
         if self.shows_allocation {
             journal.heap_changed(heap, None, -(copied as i64));
         }

@@ -2,24 +2,24 @@
 
 use heapgauge_model::{TimedEvent, TimedKind};
 
-use crate::entry::{Change, Pause};
+use crate::entry::{Pause, SizeChange};
 use crate::names::Names;
 use crate::text::{self, MILLISECOND, SECOND};
 
 #[derive(Debug, Default)]
-pub(super) struct Timed<'a> {
+pub(super) struct TimedLine<'a> {
     pub id: u64,
     pub name: &'a str,
     /// The first two texts in parentheses.
     pub remarks: [Option<&'a str>; 2],
-    pub heap: Option<Change>,
-    /// The line that announces it has none.
+    pub heap: Option<SizeChange>,
+    /// `None` on the line that announces the start of the pause or phase.
     pub duration_ns: Option<u64>,
     /// Whether anything follows the name and the remarks.
     pub has_figures: bool,
 }
 
-impl<'a> Timed<'a> {
+impl<'a> TimedLine<'a> {
     pub fn read(id: u64, message: &'a str) -> Self {
         let name_end = message.bytes().position(|byte| byte == b'(' || byte.is_ascii_digit());
         let (name, mut rest) = message.split_at(name_end.unwrap_or(message.len()));
@@ -47,7 +47,8 @@ impl<'a> Timed<'a> {
         self.name.starts_with("Pause")
     }
 
-    /// The collector, if only one writes such a line. A rotated file has no header to name it.
+    /// The collector that wrote this line, if only one collector writes such lines. A rotated file
+    /// has no header to name its collector.
     pub fn collector(&self) -> Option<&'static str> {
         Some(match self.name {
             _ if self.remarks.iter().flatten().any(|remark| remark.starts_with("G1 ")) => "G1",

@@ -7,24 +7,25 @@ use jiff::tz::TimeZone;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::{Found, Item, Walk};
+use super::{Found, PendingFile, Walk};
 use crate::Error;
 use crate::budget::{MOST_FILES, PastLimit};
 use crate::names::file_name;
 
 impl Walk<'_> {
-    pub(super) fn tar(&mut self, archive: &Item, bytes: impl Read) -> Result<(), Error> {
+    pub(super) fn tar(&mut self, archive: &PendingFile, bytes: impl Read) -> Result<(), Error> {
         for entry in tar::Archive::new(bytes).entries()? {
             let entry = entry?;
             self.budget.count_file()?;
-            // A sparse file's holes are made up as it is read, and can be of any size.
-            let (kind, seconds) = (entry.header().entry_type(), entry.header().mtime().ok());
-            if kind.is_file() || kind.is_gnu_sparse() {
+            // A sparse file's holes read as zeros and can have any size, so such a file counts
+            // against the expansion limit as a compressed one does.
+            let (entry_type, seconds) = (entry.header().entry_type(), entry.header().mtime().ok());
+            if entry_type.is_file() || entry_type.is_gnu_sparse() {
                 let modified_ns = seconds
                     .and_then(|seconds| i64::try_from(seconds).ok()?.checked_mul(1_000_000_000));
                 let member =
                     archive.member(&String::from_utf8_lossy(&entry.path_bytes()), modified_ns);
-                self.member(&member, Ok(entry), kind.is_gnu_sparse())?;
+                self.member(&member, Ok(entry), entry_type.is_gnu_sparse())?;
             }
             if self.is_stopped {
                 break;
@@ -33,7 +34,11 @@ impl Walk<'_> {
         Ok(())
     }
 
-    pub(super) fn zip(&mut self, archive: &Item, bytes: impl Read + Seek) -> Result<(), Error> {
+    pub(super) fn zip(
+        &mut self,
+        archive: &PendingFile,
+        bytes: impl Read + Seek,
+    ) -> Result<(), Error> {
         let damaged =
             |cause| io::Error::other(format!("the zip archive is damaged or cut short ({cause})"));
         let mut zip = ZipArchive::new(io::BufReader::new(bytes)).map_err(damaged)?;
@@ -58,10 +63,11 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// A damaged file does not keep the others from being read. Passing a limit does.
+    /// Reads one file of an archive. If the file is damaged, that is reported and the others are
+    /// still read. Only passing a limit ends the whole archive.
     fn member(
         &mut self,
-        item: &Item,
+        item: &PendingFile,
         bytes: io::Result<impl Read>,
         expands: bool,
     ) -> Result<(), Error> {
@@ -79,7 +85,7 @@ impl Walk<'_> {
     }
 }
 
-impl Item {
+impl PendingFile {
     fn member(&self, name: &str, modified_ns: Option<i64>) -> Self {
         let name = name.trim_start_matches("./");
         let name = &name[name.ceil_char_boundary(name.len().saturating_sub(1024))..];
@@ -92,13 +98,13 @@ fn explain(error: ZipError) -> io::Error {
     io::Error::other(format!("{error}; unpack it first"))
 }
 
-/// A zip file's times name no zone.
+/// A zip file's times have no zone, so they are read in this machine's.
 fn local_ns(time: zip::DateTime) -> Option<i64> {
     let [month, day, hour, minute, second] =
         [time.month(), time.day(), time.hour(), time.minute(), time.second()]
             .map(|part| part as i8);
     let local = DateTime::new(time.year() as i16, month, day, hour, minute, second, 0).ok()?;
-    // Tools that have no time to give write the format's first day.
+    // Tools that do not know a file's time write 1980-01-01, the earliest date that zip can hold.
     let time = TimeZone::system().to_timestamp(local).ok().filter(|_| local.year() > 1980)?;
     time.as_nanosecond().try_into().ok()
 }

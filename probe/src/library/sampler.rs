@@ -6,14 +6,15 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 
 use super::clock;
 use super::jvm::{Jni, Jvmti, Object, Weak};
-use super::stacks::{Charge, Stack, Stacks};
+use super::stacks::{MemoryCharge, Stack, Stacks};
 use super::throttle::Throttle;
 
-/// The mean distance between samples. It never changes, since a sample does not say at which
-/// interval it was drawn. The throttle skips samples instead.
+/// The mean number of bytes between samples. It never changes, because a sample does not say at
+/// which interval it was drawn, and would get the wrong weight after a change. The throttle skips
+/// samples instead.
 pub const INTERVAL_BYTES: i32 = 512 << 10;
 
-/// Shorter waits are not described.
+/// Waits that are shorter than this are not reported.
 const WAIT_THRESHOLD_NS: u64 = 1_000_000;
 
 const QUEUE_LENGTH: usize = 8192;
@@ -23,24 +24,25 @@ pub struct Sampler {
     pub stacks: Stacks,
     pub allocations: Throttle,
     pub waits: Throttle,
-    /// A hint that weak references are worth looking at, so Relaxed is enough.
+    /// Set after each collection, to tell the keeper to check its weak references. It is only a
+    /// hint, so relaxed ordering is enough.
     pub has_collected: AtomicBool,
     pub lost: AtomicU64,
     queue: SyncSender<Queued>,
 }
 
 pub enum Queued {
-    Sample { objects: f64, bytes: u64, weak: Weak, event: Described },
-    Wait { count: u64, duration_ns: u64, event: Described },
+    Sample { objects: f64, bytes: u64, weak: Weak, event: OwnedEvent },
+    Wait { count: u64, duration_ns: u64, event: OwnedEvent },
 }
 
 /// The owned form of a [`wire::Event`](crate::wire::Event).
-pub struct Described {
+pub struct OwnedEvent {
     pub time_ns: u64,
     pub stack: Arc<Stack>,
     pub class: Box<[u8]>,
     pub thread: Option<Box<[u8]>>,
-    _charge: Charge,
+    _charge: MemoryCharge,
 }
 
 impl Sampler {
@@ -63,7 +65,8 @@ impl Sampler {
         });
     }
 
-    /// The Flight Recorder sees platform threads' waits.
+    /// Notes when a virtual thread begins to wait for a monitor. Platform threads are ignored,
+    /// because the Flight Recorder already reports their waits.
     pub fn begins_to_wait(&self, jni: Jni, thread: Object) {
         if !jni.is_throwing() && jni.is_virtual(thread) {
             self.jvmti.set_note(clock::steady_ns() as usize);
@@ -75,7 +78,8 @@ impl Sampler {
             return;
         }
         let (began, now_ns) = (self.jvmti.note(), clock::steady_ns());
-        // The JVM also reports the end of `Object.wait` in this way, with no beginning.
+        // The JVM also makes this call when `Object.wait` ends, without having reported a
+        // beginning. That is not contention.
         if began == 0 {
             return;
         }
@@ -95,10 +99,10 @@ impl Sampler {
         time_ns: u64,
         class: Object,
         thread: Option<Box<[u8]>>,
-    ) -> Described {
+    ) -> OwnedEvent {
         let (stack, class) = (self.stacks.current(self.jvmti, jni), self.jvmti.signature(class));
-        let _charge = Charge::new(class.len() + thread.as_ref().map_or(0, |name| name.len()));
-        Described { time_ns, stack, class, thread, _charge }
+        let _charge = MemoryCharge::new(class.len() + thread.as_ref().map_or(0, |name| name.len()));
+        OwnedEvent { time_ns, stack, class, thread, _charge }
     }
 
     fn send(&self, jni: Jni, queued: Queued) {

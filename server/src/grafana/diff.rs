@@ -1,17 +1,17 @@
 //! Two profiles on one tree, as Drilldown's diff view draws them.
 //!
-//! The nodes are chosen once, for both sides. Were each side cut down alone, a node that only one
-//! of them kept would look new, or gone.
+//! The nodes to show are chosen once, for both sides together. If each side were cut down by
+//! itself, a node that only one side kept would look new, or gone.
 
 use foldhash::HashMap;
 use heapgauge_model::Name;
 
 use super::connect::Code;
 use super::profiles::{flame_nodes, selection_of};
-use super::selection::Selection;
+use super::selection::ProfileSelection;
 use super::{Result, levels, wire};
 use crate::query::flamegraph::{Node, Tree};
-use crate::query::stacks::{Profile, Stacks, Weights, frames_to_show};
+use crate::query::stacks::{StackProfile, Stacks, Weights, frames_to_show};
 use crate::query::{OTHER, Weight};
 use crate::store::Store;
 
@@ -26,12 +26,13 @@ pub(super) async fn query(store: &Store, request: wire::DiffRequest) -> Result<w
     if (subject, weight) != of_right {
         return Err(Code::InvalidArgument.because("profile_typeID: the two sides differ"));
     }
-    // One turn serves both sides. Two diffs that each waited for a second would wait for ever.
+    // Both sides are read within one turn. If each side took its own, two diffs could each hold one
+    // turn and wait for ever for a second.
     let mut turn = store.turn_with_stacks().await;
     let mut sides = <[Stacks; 2]>::default();
-    for (Selection { filter, is_empty, .. }, side) in selections.iter().zip(&mut sides) {
+    for (ProfileSelection { filter, is_empty, .. }, side) in selections.iter().zip(&mut sides) {
         if !is_empty {
-            let profile = Profile::read_in_turn(store, filter, subject, turn).await?;
+            let profile = StackProfile::read_in_turn(store, filter, subject, turn).await?;
             (*side, turn) = (profile.stacks, profile.turn);
         }
     }
@@ -71,7 +72,8 @@ fn merge(sides: &[Stacks; 2], weight: Weight, limit: usize) -> wire::FlameGraphD
     levels::encode_both(&nodes, sides.each_ref().map(own_values))
 }
 
-/// Chooses by share of each side, so that a short range is not crowded out by a long one.
+/// Chooses the nodes that both sides show. Stacks are ranked by their share of their own side, so
+/// that a long range does not crowd out the stacks of a short one.
 fn shared_nodes(sides: &[Stacks; 2], weight: Weight, limit: usize) -> Vec<Node> {
     let mut both = Stacks::default();
     for side in sides {

@@ -1,4 +1,5 @@
-//! The calls that say what there is to ask about. An instance has only the types that it recorded.
+//! The calls that list labels, their values and their combinations. An instance is listed only
+//! under the profile types that it recorded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +7,7 @@ use super::connect::Code;
 use super::profile_types::{PART_LABELS, ProfileType, Role, TYPE_LABEL};
 use super::selection::select;
 use super::{MILLISECOND, Result, wire};
-use crate::query::labels::{self, Labelled};
+use crate::query::labels::{self, LabelledInstance};
 use crate::query::{Filter, QueryError, instances};
 use crate::store::Store;
 
@@ -72,24 +73,30 @@ pub(super) async fn sets(
     Ok(wire::SeriesResponse { labels_set: sets.await?.into_iter().map(to_wire).collect() })
 }
 
-fn value(profile_type: &ProfileType, instance: &Labelled<'_>, name: &str) -> Option<String> {
+fn value(
+    profile_type: &ProfileType,
+    instance: &LabelledInstance<'_>,
+    name: &str,
+) -> Option<String> {
     let value = profile_type.label(name).unwrap_or_else(|| instance.label(name));
     (!value.is_empty()).then(|| value.to_owned())
 }
 
-/// All that `items` gives for each type of each instance, in order and with no repeats.
+/// Collects what `items` gives for each matching instance and each profile type that it recorded,
+/// sorted and without repeats.
 async fn distinct<Item: Ord>(
     store: &Store,
     (mut types, filter): (Vec<&'static ProfileType>, Filter),
     limit: usize,
-    items: impl Fn(&ProfileType, &Labelled<'_>) -> Vec<Item>,
+    items: impl Fn(&ProfileType, &LabelledInstance<'_>) -> Vec<Item>,
 ) -> Result<Vec<Item>> {
-    // An alias shows only to a selector that asks for nothing else.
+    // Aliases repeat the data of a listed type, so they are shown only if the selector matches no
+    // listed type.
     if types.iter().any(|each| each.role == Role::Listed) {
         types.retain(|each| each.role == Role::Listed);
     }
     let mut found = BTreeSet::new();
-    let add = |instance: Labelled<'_>| {
+    let add = |instance: LabelledInstance<'_>| {
         let recorded = types.iter().filter(|each| instance.recorded(each.subject));
         found.extend(recorded.flat_map(|each| items(each, &instance)));
         if found.len() > limit {

@@ -1,11 +1,11 @@
 //! The calls that merge stacks into one flame graph, call graph or pprof profile.
 
-use super::selection::Selection;
+use super::selection::ProfileSelection;
 use super::wire::ProfileFormat;
 use super::{Result, dot, levels, refuse_if_set, wire};
 use crate::pprof;
 use crate::query::flamegraph::{MOST_NODES, Tree};
-use crate::query::stacks::Profile;
+use crate::query::stacks::StackProfile;
 use crate::store::Store;
 
 const USUAL_NODES: usize = 8192;
@@ -21,9 +21,9 @@ pub(super) async fn stacks(
     if selection.is_empty {
         return Ok(response);
     }
-    let Selection { profile_type, filter, .. } = selection;
+    let ProfileSelection { profile_type, filter, .. } = selection;
     let (weight, sample_type) = (profile_type.weight, profile_type.sample_type());
-    let profile = Profile::read(store, &filter, profile_type.subject).await?;
+    let profile = StackProfile::read(store, &filter, profile_type.subject).await?;
     match format {
         ProfileFormat::Dot => {
             let limit = node_limit(request.max_nodes).unwrap_or(dot::USUAL_NODES);
@@ -41,7 +41,8 @@ pub(super) async fn stacks(
     Ok(response)
 }
 
-/// It has the one sample type that was asked for, since Drilldown reads only the first.
+/// Answers with a pprof profile that has only the sample type that was asked for, because Drilldown
+/// reads only the first.
 pub(super) async fn pprof(
     store: &Store,
     request: wire::SelectMergeProfileRequest,
@@ -58,18 +59,21 @@ pub(super) async fn pprof(
         ..Default::default()
     };
     let profile = stacks(store, request).await?.pprof.and_then(|pprof| pprof.profile);
-    // Even an empty profile starts its texts with the empty one.
+    // pprof requires the first entry of the string table to be the empty text, even in an empty
+    // profile.
     let empty = || wire::pprof::Profile { string_table: vec![String::new()], ..Default::default() };
     Ok(profile.unwrap_or_else(empty))
 }
 
-pub(super) fn selection_of(request: &wire::SelectMergeStacktracesRequest) -> Result<Selection> {
+pub(super) fn selection_of(
+    request: &wire::SelectMergeStacktracesRequest,
+) -> Result<ProfileSelection> {
     refuse_if_set([
         ("profile_id_selector", !request.profile_id_selector.is_empty()),
         ("trace_id_selector", !request.trace_id_selector.is_empty()),
         ("span_selector", !request.span_selector.is_empty()),
     ])?;
-    Selection::new(
+    ProfileSelection::new(
         &request.profile_type_id,
         &request.label_selector,
         (request.start, request.end),
@@ -81,7 +85,8 @@ pub(super) fn flame_nodes(request: &wire::SelectMergeStacktracesRequest) -> usiz
     node_limit(request.max_nodes).unwrap_or(USUAL_NODES)
 }
 
-/// A negative number asks for them all.
+/// The limit on nodes that a call asks for, or `None` if it leaves the default. A negative number
+/// asks for all nodes.
 fn node_limit(asked: Option<i64>) -> Option<usize> {
     let nodes = asked.filter(|nodes| *nodes != 0)?;
     Some(usize::try_from(nodes).map_or(MOST_NODES, |nodes| nodes.min(MOST_NODES)))

@@ -15,9 +15,9 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use self::exposition::{Exposition, Labels};
+use super::handler::{Reply, StoreState};
 use super::params::OwnParams;
 use super::problem::Failures;
-use super::routes::{Reply, Shared};
 use crate::health::Health;
 use crate::query::Time;
 use crate::query::findings::{OpenFindings, Round};
@@ -36,7 +36,7 @@ pub(super) struct MetricsParams {
     (status = OK, description = "Text format 0.0.4.", body = String, content_type = "text/plain"), Failures,
 ))]
 pub(super) async fn metrics(
-    State(store): Shared,
+    State(store): StoreState,
     Extension(open): Extension<Arc<OpenFindings>>,
     OwnParams(params): OwnParams<MetricsParams>,
 ) -> Reply {
@@ -71,7 +71,8 @@ pub(super) async fn metrics(
         .into_response())
 }
 
-/// A kind that was never recorded gets no series, since a zero would say that nothing happened.
+/// Adds the series that depend on a kind having been recorded. A kind that never was gets no
+/// series, since a zero would claim that nothing happened.
 fn add_recorded(page: &mut Exposition, labels: Labels<'_>, Status { totals, .. }: &Status) {
     let is_recorded = |kind: Kind| totals.recorded_ns(kind) > 0.0;
     for kind in Kind::all().filter(|kind| kind.row().recorded != Recorded::Always) {

@@ -1,7 +1,7 @@
 //! `POST /ingest`: JFR as pyroscope-java uploads it, so that a team switches by changing one URL.
 //!
-//! That client tries again after a 429, a 5xx or a broken connection, and drops an upload after any
-//! other 4xx. A retry counts once, since batches are named for their chunk.
+//! That client retries after a 429, a 5xx or a broken connection, and drops the upload after any
+//! other 4xx. A retry is stored only once, because a batch is named by the hash of its chunk.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,9 +14,9 @@ use multer::{Constraints, Multipart, SizeLimit};
 use tokio::time::timeout;
 use tokio_stream::StreamExt;
 
+use super::handler::StoreState;
 use super::problem::Problem;
 use super::receive::{SILENCE, UPLOAD_BYTES, check_length, receive};
-use super::routes::Shared;
 use crate::query::QueryError;
 use crate::store::UPLOADER_LABEL;
 use crate::upload::Destination;
@@ -25,7 +25,7 @@ use crate::upload::Destination;
 const IGNORED: [&str; 5] = ["from", "until", "units", "aggregationType", "sampleRate"];
 
 pub(super) async fn ingest(
-    State(store): Shared,
+    State(store): StoreState,
     uri: Uri,
     headers: HeaderMap,
     body: Body,
@@ -92,7 +92,8 @@ fn parse_name(name: &str) -> Result<Destination, String> {
         list.strip_suffix('}').ok_or(FORM)?.split(',').filter(|pair| !pair.trim().is_empty())
     {
         let (name, value) = pair.split_once('=').ok_or(FORM)?;
-        // Pyroscope's own labels, such as __session_id__.
+        // Labels that start with `__` are Pyroscope's own, such as `__session_id__`, and are
+        // dropped.
         if !name.trim().starts_with("__") {
             Instance::validate_label(name.trim(), value.trim())
                 .map_err(|cause| cause.to_string())?;

@@ -11,10 +11,10 @@ use serde::Deserialize;
 use tokio_stream::StreamExt;
 use utoipa::IntoParams;
 
+use super::handler::StoreState;
 use super::params::OwnParams;
 use super::problem::{Failures, Problem};
 use super::receive::{check_length, receive};
-use super::routes::Shared;
 use crate::query::{QueryError, Time};
 use crate::upload::{Destination, Uploaded};
 
@@ -45,7 +45,7 @@ pub(super) struct RecordingParams {
     ),
 )]
 pub(super) async fn recordings(
-    State(store): Shared,
+    State(store): StoreState,
     OwnParams(params): OwnParams<RecordingParams>,
     headers: HeaderMap,
     body: Body,

@@ -1,4 +1,4 @@
-//! Sends a table as JSON or CSV. The CSV columns of each table are listed here.
+//! Sends an answer that has rows as JSON or as CSV. The CSV columns of each answer are listed here.
 
 use axum::Json;
 use axum::http::header;
@@ -22,14 +22,15 @@ use crate::query::live::Live;
 use crate::query::mmu::Mmu;
 use crate::query::series::{Detail, TimeSeries};
 
-/// An answer that has a CSV form.
-pub(crate) trait Table: Serialize + Sized {
-    /// Paths into a row's JSON, with spaces between them. New ones go at the end.
+/// An answer that has rows, and so can also be sent as CSV.
+pub(crate) trait RowAnswer: Serialize + Sized {
+    /// The CSV columns, as paths into a row's JSON with spaces between them. Add new ones at the
+    /// end, since users' scripts may read columns by position.
     fn columns(&self) -> String;
 
     fn rows(&self) -> Vec<Value>;
 
-    /// A CSV file has no place for this, so it goes in a header.
+    /// The cursor of the next page. A CSV file has no place for it, so it is sent in a header.
     fn next_cursor(&self) -> Option<&str> {
         None
     }
@@ -53,7 +54,7 @@ fn to_values(rows: &[impl Serialize]) -> Vec<Value> {
     rows.iter().map(|row| json!(row)).collect()
 }
 
-/// The columns that only tables of origins have.
+/// The extra columns for rows that are origins. Empty if no row has them.
 fn mainly<'a>(mut rows: impl Iterator<Item = &'a Option<Mainly>>) -> &'static str {
     let columns = " mainly.line mainly.through mainly.site mainly.class";
     if rows.any(Option::is_some) { columns } else { "" }
@@ -72,7 +73,7 @@ const DURATIONS: &str = "count sum_ns max_ns p50_ns p90_ns p99_ns per_second tim
 
 const VALUES: &str = "readings last min max mean increase per_second first";
 
-impl Table for Services {
+impl RowAnswer for Services {
     fn columns(&self) -> String {
         "name instances first_seen last_seen lost_batches dropped_events".into()
     }
@@ -82,7 +83,7 @@ impl Table for Services {
     }
 }
 
-impl Table for Instances {
+impl RowAnswer for Instances {
     fn columns(&self) -> String {
         "id service source labels started first_seen last_seen ended end_reason \
          lost_batches dropped_events dropped_bytes"
@@ -98,7 +99,7 @@ impl Table for Instances {
     }
 }
 
-impl Table for Allocations {
+impl RowAnswer for Allocations {
     fn columns(&self) -> String {
         format!("key {ALLOCATED}{}", mainly(self.summary.rows.iter().map(|row| &row.mainly)))
     }
@@ -108,7 +109,7 @@ impl Table for Allocations {
     }
 }
 
-impl Table for Live {
+impl RowAnswer for Live {
     fn columns(&self) -> String {
         let mainly = mainly(self.summary.rows.iter().map(|row| &row.held.mainly));
         format!(
@@ -123,7 +124,7 @@ impl Table for Live {
     }
 }
 
-impl Table for Summary<CpuRow> {
+impl RowAnswer for Summary<CpuRow> {
     fn columns(&self) -> String {
         format!("key {CPU_TIME}{}", mainly(self.rows.iter().map(|row| &row.mainly)))
     }
@@ -133,7 +134,7 @@ impl Table for Summary<CpuRow> {
     }
 }
 
-impl Table for Summary<DurationRow> {
+impl RowAnswer for Summary<DurationRow> {
     fn columns(&self) -> String {
         format!("key {DURATIONS}{}", mainly(self.rows.iter().map(|row| &row.mainly)))
     }
@@ -143,7 +144,7 @@ impl Table for Summary<DurationRow> {
     }
 }
 
-impl Table for Counters {
+impl RowAnswer for Counters {
     fn columns(&self) -> String {
         format!("name kind attributes group {VALUES}")
     }
@@ -153,7 +154,7 @@ impl Table for Counters {
     }
 }
 
-impl Table for Events {
+impl RowAnswer for Events {
     fn columns(&self) -> String {
         "kind time duration_ns name service instance cause thread cycle_id \
          time_to_safepoint_ns before_bytes after_bytes owner site lost_batches dropped_events dropped_bytes \
@@ -169,7 +170,7 @@ impl Table for Events {
     }
 }
 
-impl Table for TimeSeries {
+impl RowAnswer for TimeSeries {
     fn columns(&self) -> String {
         let mut points = self.series.iter().flat_map(|series| &series.points);
         let detail = match points.find_map(|point| point.figures.detail.as_ref()) {
@@ -199,7 +200,7 @@ impl Table for TimeSeries {
     }
 }
 
-impl Table for Diff {
+impl RowAnswer for Diff {
     fn columns(&self) -> String {
         let mainly = mainly(self.rows.iter().map(|row| &row.mainly));
         format!(
@@ -212,7 +213,7 @@ impl Table for Diff {
     }
 }
 
-impl Table for Findings {
+impl RowAnswer for Findings {
     fn columns(&self) -> String {
         "code severity service instance instances title advice evidence link origin holder".into()
     }
@@ -222,7 +223,7 @@ impl Table for Findings {
     }
 }
 
-impl Table for Mmu {
+impl RowAnswer for Mmu {
     fn columns(&self) -> String {
         "window_ns utilisation service instance start".into()
     }

@@ -1,9 +1,10 @@
 //! Lets batches into the server one whole message at a time, so that its memory stays bounded
 //! however many agents send and however slow the database is.
 //!
-//! A message is read only once there is room for its bytes, and expanded only once it has a turn.
-//! Both queues are first come, first served, and a stream has one message in them at most. So an
-//! agent that floods gets no more turns than any other that has something to send.
+//! A message passes two queues. It waits for *room*, a share of a byte budget, before its bytes are
+//! read. It then waits for a *turn* before it is expanded, decoded and stored. Both queues are
+//! first come, first served, and a stream has at most one message in them. So an agent that floods
+//! gets no more turns than any other that has something to send.
 
 use std::io::{self, Read};
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use axum::extract::Request;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use heapgauge_model::limits::{BATCH_BYTES, ENTRIES};
+use heapgauge_proto::framing::{BATCH_FIELD, Prefix};
 use heapgauge_proto::v1::SendRequest;
 use prost::Message;
 use tokio::io::AsyncReadExt;
@@ -34,11 +36,9 @@ const TURNS: usize = 8;
 /// How long a message may take to arrive once it has room.
 const TRANSFER_TIME: Duration = Duration::from_secs(30);
 
-/// A message that had to be awaited for this long was not lying in a buffer.
-const AWAITED: Duration = Duration::from_millis(100);
-
-/// The number of `SendRequest.batch`.
-const BATCH_FIELD: u32 = 2;
+/// If we had to wait this long for a message, it has only just arrived. One that is ready sooner
+/// may have been queued behind a slow database, which would make the agent's clock look behind.
+const SHORTEST_REAL_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(super) struct Gate {
@@ -56,18 +56,19 @@ impl Default for Gate {
 
 pub(super) struct Admitted {
     pub request: SendRequest,
-    /// The first thing in it that this server does not know, and that decoding has left out.
+    /// The first field, kind or flag in the request that this server does not know.
     pub unknown: Option<String>,
-    /// When it began to arrive, unless it may have been held back.
+    /// When the message began to arrive. `None` if it may have been queued, so that the time is
+    /// unknown.
     pub arrived_ns: Option<i64>,
-    /// To be held until the batch is stored.
+    /// The batch's turn, which must be held until the batch is stored.
     pub turn: OwnedSemaphorePermit,
 }
 
-/// The messages of one stream. Each has a flag for compression, a length in four bytes, and a body.
+/// The messages of one stream. [`heapgauge_proto::framing`] says why tonic does not read them.
 pub(super) struct Messages {
     gate: Gate,
-    source: StreamReader<BoxStream<'static, io::Result<Bytes>>, Bytes>,
+    stream: StreamReader<BoxStream<'static, io::Result<Bytes>>, Bytes>,
     expand: fn(&[u8]) -> io::Result<Vec<u8>>,
     first: bool,
 }
@@ -82,19 +83,21 @@ impl Messages {
             Some(b"gzip") => gunzip,
             Some(_) => return Err(Status::unimplemented("grpc-encoding must be zstd or gzip")),
         };
-        let source = request.into_body().into_data_stream().map_err(io::Error::other).boxed();
-        Ok(Self { gate, source: StreamReader::new(source), expand, first: true })
+        let chunks = request.into_body().into_data_stream().map_err(io::Error::other).boxed();
+        Ok(Self { gate, stream: StreamReader::new(chunks), expand, first: true })
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Admitted>, Status> {
         let asked = Instant::now();
-        let mut flag = [0];
-        if self.source.read(&mut flag).await? == 0 {
+        let mut prefix = [0; Prefix::BYTES];
+        let arrived = self.stream.read(&mut prefix).await?;
+        if arrived == 0 {
             return Ok(None);
         }
-        let fresh = std::mem::take(&mut self.first) || asked.elapsed() >= AWAITED;
+        let fresh = std::mem::take(&mut self.first) || asked.elapsed() >= SHORTEST_REAL_WAIT;
         let arrived_ns = fresh.then(now_ns);
-        let length = self.source.read_u32().await?;
+        self.stream.read_exact(&mut prefix[arrived..]).await?;
+        let Prefix { is_compressed, length } = Prefix::from_bytes(prefix);
         if length as usize > BATCH_BYTES {
             let limit = format!("the message has {length} bytes; the limit is {BATCH_BYTES}");
             return Err(Status::out_of_range(limit));
@@ -103,10 +106,10 @@ impl Messages {
         let _room = self.gate.room.acquire_many(length).await;
         let mut body = vec![0; length as usize];
         let slow = |_| Status::deadline_exceeded(format!("a message may take {TRANSFER_TIME:?}"));
-        timeout(TRANSFER_TIME, self.source.read_exact(&mut body)).await.map_err(slow)??;
+        timeout(TRANSFER_TIME, self.stream.read_exact(&mut body)).await.map_err(slow)??;
 
         let turn = self.gate.turns.clone().acquire_owned().await.expect("the gate never closes");
-        if flag != [0] {
+        if is_compressed {
             body = (self.expand)(&body).map_err(|cause| {
                 let limit = format!("the limit of {BATCH_BYTES} bytes");
                 Status::out_of_range(format!("cannot expand the message within {limit}: {cause}"))
@@ -123,8 +126,9 @@ impl Messages {
     }
 }
 
-/// Counts the fields of a request's batch without decoding them, since an empty one takes two
-/// bytes here and over a hundred in memory.
+/// Counts the fields of a request's batch without decoding them. An empty record takes two bytes on
+/// the wire and over a hundred once decoded, so a 4 MiB message could otherwise take hundreds of
+/// MiB.
 fn entries(request: &[u8]) -> usize {
     let batches = fields(request).filter(|(tag, _)| *tag == BATCH_FIELD);
     batches.map(|(_, batch)| fields(batch).count()).sum()

@@ -10,8 +10,8 @@ use utoipa::ToSchema;
 use super::amounts::{Allocated, AllocationSums, Measure};
 use super::blame::{Blame, Blames, allocation_site};
 use super::coverage::Coverage;
-use super::grouping::{Filing, Groups, Key, Merge, Row, filing};
-use super::mainly::{Leaders, Mainly};
+use super::grouping::{Groups, Key, Merge, NamedKey, Row, named_key};
+use super::mainly::{Mainly, MainlyBuilder};
 use super::observed::Seconds;
 use super::records::ProfileReader;
 use super::scan::{Instance, Scan};
@@ -60,67 +60,79 @@ pub(crate) async fn summarize(
 ) -> Result<Allocations> {
     let (mut scan, subject) =
         (Scan::of_blocks(store, filter, SLICE_NS).await?, Subject::Profile(kind));
-    scan.need(subject, group_by.needs(subject))?;
-    let (mut coverage, mut table) = (Coverage::new(subject.kinds()), Table::new(kind, group_by));
+    scan.require(subject, group_by.granularity(subject))?;
+    let (mut coverage, mut builder) =
+        (Coverage::new(subject.kinds()), AllocationSummaryBuilder::new(kind, group_by));
     while let Some(instance) = scan.next().await? {
         coverage.add(&mut scan, &instance, group_by.group_of(&instance), |_| {}).await?;
-        table.add(&mut scan, &instance).await?;
+        builder.add(&mut scan, &instance).await?;
     }
     let exact = coverage.has_exact_counts() && filter.focus.keeps_exact_counts();
-    table.finish(&mut scan, (&coverage, exact), rank_by, limit).await
+    builder.finish(&mut scan, (&coverage, exact), rank_by, limit).await
 }
 
-/// A summary under construction.
-pub(super) struct Table<'a> {
+/// Sums one profile of many instances into the rows of an [`Allocations`] answer.
+pub(super) struct AllocationSummaryBuilder<'a> {
     kind: ProfileKind,
-    filer: Filer<'a>,
+    row_chooser: RowChooser<'a>,
     groups: Groups<AllocationSums>,
     total: AllocationSums,
     estimators: BTreeSet<Estimator>,
-    /// The sites of true counts, and whether any is not its own origin. Counts do not know callers.
+    /// The names of the sites that true counts are for. A true count has a site but no callers, so
+    /// its origin is known only if the site is application code. `counts_miss_origins` is set when
+    /// one is not, and rows by origin then show no true counts.
     exact_sites: Names,
     counts_miss_origins: bool,
 }
 
-impl<'a> Table<'a> {
+impl<'a> AllocationSummaryBuilder<'a> {
     pub(super) fn new(kind: ProfileKind, group_by: &'a GroupBy) -> Self {
         let (groups, total, estimators, exact_sites) = Default::default();
-        let filer = Filer::new(group_by);
-        Self { kind, filer, groups, total, estimators, exact_sites, counts_miss_origins: false }
+        let row_chooser = RowChooser::new(group_by);
+        Self {
+            kind,
+            row_chooser,
+            groups,
+            total,
+            estimators,
+            exact_sites,
+            counts_miss_origins: false,
+        }
     }
 
-    /// Adds an instance, and says how many samples it had.
+    /// Adds an instance, and returns how many samples it had.
     pub(super) async fn add(&mut self, scan: &mut Scan<'_>, instance: &Instance) -> Result<u64> {
         let (mut reader, mut own) =
             (ProfileReader::open(scan, instance, self.kind).await?, None::<AllocationSums>);
         while let Some((_, profile)) = reader.next(scan).await? {
-            self.filer.learn(&mut scan.snapshot, instance, &profile).await?;
+            self.row_chooser.learn(&mut scan.snapshot, instance, &profile).await?;
             let own = own.get_or_insert_default();
-            // A block's records are in order of stack, so neighbours mostly share a row.
+            // A block's records are sorted by stack, so neighbours mostly go to the same row. Each
+            // run of them needs only one look-up of that row.
             let is_alike = |a: &StoredAllocation, b: &StoredAllocation| {
-                a.estimator == b.estimator && self.filer.share_a_row(a, b)
+                a.estimator == b.estimator && self.row_chooser.share_a_row(a, b)
             };
             for run in profile.records.chunk_by(is_alike) {
                 run.iter().for_each(|record| own.add(record));
                 self.estimators.insert(run[0].estimator);
-                if let Some(key) = self.filer.of(&run[0]) {
+                if let Some(key) = self.row_chooser.of(&run[0]) {
                     let sums = self.groups.by_key(instance, key);
                     run.iter().for_each(|record| sums.add(record));
                 }
             }
-            if *self.filer.group_by == GroupBy::Origin {
+            if *self.row_chooser.group_by == GroupBy::Origin {
                 self.check_exact_sites(&mut scan.snapshot, instance, &profile.exact).await?;
             }
             for count in &profile.exact {
                 own.add_exact(count);
-                if let Some(key) = exact_key(self.filer.group_by, count) {
+                if let Some(key) = exact_key(self.row_chooser.group_by, count) {
                     self.groups.by_key(instance, (key, None)).add_exact(count);
                 }
             }
         }
         if let Some(own) = own {
             self.total.merge(&own);
-            self.filer
+            self.row_chooser
                 .group_by
                 .group_of(instance)
                 .inspect(|group| self.groups.by_group(instance, group).merge(&own));
@@ -144,7 +156,7 @@ impl<'a> Table<'a> {
         Ok(())
     }
 
-    /// `exact` says whether true counts cover all that was read.
+    /// Makes the answer. `exact` says whether true counts cover all the data that was read.
     pub(super) async fn finish(
         self,
         scan: &mut Scan<'_>,
@@ -152,10 +164,17 @@ impl<'a> Table<'a> {
         rank_by: Measure,
         limit: usize,
     ) -> Result<Allocations> {
-        let Self { kind, filer, groups, total: sums, mut estimators, counts_miss_origins, .. } =
-            self;
-        let Filer { group_by, leaders, .. } = filer;
-        // A level has no rate.
+        let Self {
+            kind,
+            row_chooser,
+            groups,
+            total: sums,
+            mut estimators,
+            counts_miss_origins,
+            ..
+        } = self;
+        let RowChooser { group_by, mainly_builder, .. } = row_chooser;
+        // Held memory is an amount at one moment, so it gets no rate a second.
         let time =
             |seconds| if kind.row().merge == MergeRule::Sum { seconds } else { Seconds::default() };
         let total = sums.finish(time(coverage.observed.seconds()), exact);
@@ -172,7 +191,7 @@ impl<'a> Table<'a> {
         let counts_fit = !matches!(group_by, GroupBy::Line | GroupBy::OriginLine | GroupBy::Thread);
         let rows_are_exact = exact && counts_fit && !counts_miss_origins;
         let keys = rows.iter().map(|(key, _)| key.as_str()).collect();
-        let mut mainly = leaders.finish(&mut scan.snapshot, keys, measure as usize).await?;
+        let mut mainly = mainly_builder.finish(&mut scan.snapshot, keys, measure as usize).await?;
         let row = |(key, mut row): (String, Row<AllocationSums>)| {
             row.sums.allow_for_unsampled(&sums);
             let allocated =
@@ -187,9 +206,14 @@ impl<'a> Table<'a> {
             omitted_rows,
             warnings,
         };
-        // A guess is a part of the TLAB method, and no method of its own.
+        // `TlabGuess` only marks the guessed part of a TLAB estimate, so the answer lists it as the
+        // TLAB estimator.
         if estimators.remove(&Estimator::TlabGuess) {
             estimators.insert(Estimator::Tlab);
+        }
+        // Both estimators for GC logs have one name, which must be listed only once.
+        if estimators.remove(&Estimator::RoughGcLog) {
+            estimators.insert(Estimator::GcLog);
         }
         let estimators =
             estimators.into_iter().map(|estimator| estimator.as_str().into()).collect();
@@ -197,23 +221,24 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Says which row each record goes to.
-pub(super) struct Filer<'a> {
+/// Decides which row of the answer each record goes to.
+pub(super) struct RowChooser<'a> {
     group_by: &'a GroupBy,
     blames: Blames,
-    pub leaders: Leaders,
+    pub mainly_builder: MainlyBuilder,
 }
 
-impl<'a> Filer<'a> {
+impl<'a> RowChooser<'a> {
     pub(super) fn new(group_by: &'a GroupBy) -> Self {
         Self {
             group_by,
             blames: Blames::new(allocation_site, group_by),
-            leaders: Leaders::default(),
+            mainly_builder: MainlyBuilder::default(),
         }
     }
 
-    /// Call this with each block before its records are filed.
+    /// Looks up a block's stacks, and notes what each origin's row is mainly made of. Call this
+    /// before passing any of the block's records to [`Self::of`].
     pub(super) async fn learn(
         &mut self,
         snapshot: &mut Snapshot,
@@ -223,7 +248,7 @@ impl<'a> Filer<'a> {
         self.learn_stacks(snapshot, instance, profile).await?;
         for record in profile.records.iter().filter(|_| self.group_by.is_by_origin()) {
             let weights = [record.objects.sum, record.bytes.sum];
-            self.leaders.add(instance, self.blames.of(record.stack), record.class, weights);
+            self.mainly_builder.add(instance, self.blames.of(record.stack), record.class, weights);
         }
         Ok(())
     }
@@ -242,7 +267,7 @@ impl<'a> Filer<'a> {
         self.blames.learn(snapshot, instance, stacks).await
     }
 
-    /// `None` unless rows are code.
+    /// The code that a record is blamed on. `None` unless rows are sites, lines or origins.
     pub(super) fn blame(&self, record: &StoredAllocation) -> Option<&Arc<Blame>> {
         self.group_by.is_by_stack().then(|| self.blames.of(record.stack))
     }
@@ -251,11 +276,11 @@ impl<'a> Filer<'a> {
         if self.group_by.is_by_stack() { a.stack == b.stack } else { self.of(a) == self.of(b) }
     }
 
-    /// `None` if rows are groups of instances.
+    /// The key of a record's row. `None` if rows are groups of instances.
     #[inline]
-    pub(super) fn of(&self, record: &StoredAllocation) -> Option<Filing<'_>> {
+    pub(super) fn of(&self, record: &StoredAllocation) -> Option<NamedKey<'_>> {
         match self.group_by {
-            by if by.is_by_stack() => Some(filing(&self.blames.of(record.stack).key)),
+            by if by.is_by_stack() => Some(named_key(&self.blames.of(record.stack).key)),
             GroupBy::Class => Some((Key::Name(record.class), None)),
             GroupBy::Thread => Some((Key::Name(record.thread), None)),
             GroupBy::Size => Some((Key::Size(record.size), None)),

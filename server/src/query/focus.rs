@@ -9,16 +9,17 @@ use super::scan::Instance;
 use super::stack_memo::StackMemo;
 use super::stacks::frames_to_show;
 use super::{QueryError, Result};
-use crate::store::{Cut, DROPPED, Id, Level, Needs, Profile, Snapshot, StoredEvent};
+use crate::store::{Cut, DROPPED, Granularity, Id, Level, Profile, Snapshot, StoredEvent};
 
-/// What is left out matches everything.
+/// Conditions on single records and events. A field that is not set matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Focus {
     pub class: Option<String>,
     pub thread: Option<String>,
     /// A function that the stack must pass through, perhaps with `:line`.
     pub frame: Option<String>,
-    /// The same, as the stack's origin.
+    /// A function that must be the stack's origin, perhaps with `:line`. `site` is the same for its
+    /// site.
     pub origin: Option<String>,
     pub site: Option<String>,
     /// The functions that the stack must begin with, from the root, as a flame graph shows them.
@@ -30,10 +31,16 @@ pub(crate) struct Focus {
 }
 
 impl Focus {
-    /// What must be read to give `needs` of the matching records, and the coarsest level that can.
-    pub(super) fn widen(&self, subject: Subject, needs: Needs) -> Result<(Needs, Level)> {
+    /// Refines `granularity` so that blocks keep the details that this focus filters by. Also
+    /// returns the coarsest level that has those details. Times of which only coarser levels are
+    /// left cannot be filtered.
+    pub(super) fn widen(
+        &self,
+        subject: Subject,
+        granularity: Granularity,
+    ) -> Result<(Granularity, Level)> {
         if *self == Self::default() {
-            return Ok((needs, Level::Hour));
+            return Ok((granularity, Level::Hour));
         }
         let first_given = |filters: &[(&'static str, &Option<String>)]| {
             filters.iter().find_map(|(name, given)| given.as_ref().map(|_| *name))
@@ -68,27 +75,28 @@ impl Focus {
                     ));
                 }
                 let by_code = by_code.is_some() || self.origin.is_some() || self.site.is_some();
-                let by_thread = self.thread.is_some() || needs.cut == Cut::Threads;
-                match (by_thread, by_code || needs.cut == Cut::Whole) {
+                let by_thread = self.thread.is_some() || granularity.cut == Cut::Threads;
+                match (by_thread, by_code || granularity.cut == Cut::Whole) {
                     (true, true) => (Cut::Whole, Level::Slice),
                     (true, false) => (Cut::Threads, Level::Minute),
                     (false, _) => (Cut::Whole, Level::Hour),
                 }
             }
         };
-        Ok((Needs { level: needs.level.min(coarsest), cut }, coarsest))
+        Ok((Granularity { level: granularity.level.min(coarsest), cut }, coarsest))
     }
 
-    /// True counts know their class, but not their thread or their callers.
+    /// Whether true counts can be filtered by this focus. They record their class, but not their
+    /// thread or their callers.
     pub(super) fn keeps_exact_counts(&self) -> bool {
         [&self.thread, &self.frame, &self.origin, &self.site].iter().all(|given| given.is_none())
             && self.call_site.is_empty()
     }
 }
 
-/// Applies a [`Focus`] to blocks.
+/// Removes the records and events that a [`Focus`] does not match from decoded blocks.
 #[derive(Default)]
-pub(super) struct Sieve {
+pub(super) struct FocusFilter {
     class: Wanted,
     thread: Wanted,
     /// For `event`, `cause` and `holder`.
@@ -110,7 +118,8 @@ impl WantedCode {
         with_line.unwrap_or_else(|| Self(text.into(), None))
     }
 
-    /// `None` stands for the frames of a stack that was not recorded.
+    /// Whether a frame is the wanted code. `None` stands for a stack that was not recorded, and
+    /// matches only the name `unknown`.
     fn matches(&self, frame: Option<&Frame>) -> bool {
         frame.map_or(self.0.as_str() == UNKNOWN, |frame| {
             frame.function == self.0 && self.1.is_none_or(|line| line == frame.line)
@@ -118,7 +127,8 @@ impl WantedCode {
     }
 }
 
-/// The ids that match a name. The row `unknown` holds the records that have none.
+/// The ids that match a wanted name, or `None` if any id does. The name `unknown` also matches an
+/// empty or dropped name, because answers show those in the row `unknown`.
 #[derive(Clone, Copy, Default)]
 struct Wanted(Option<[Id; 3]>);
 
@@ -138,7 +148,7 @@ impl Wanted {
     }
 }
 
-impl Sieve {
+impl FocusFilter {
     pub(super) fn new(
         Focus { class, thread, frame, origin, site, call_site, event, cause, holder }: &Focus,
     ) -> Self {

@@ -1,32 +1,33 @@
 //! The labels of the matching instances, and a profile over time for each combination of them.
 
-mod levels;
+mod held;
 
 use std::collections::BTreeMap;
 
 use heapgauge_model::{Kind, Span};
 
 use super::scan::{Instance, Scan};
-use super::stacks::Weighed;
+use super::stacks::WeighedRecord;
 use super::{Filter, QueryError, Result, Subject, Time, Weight};
-use crate::store::{Cut, Level, Needs, Store};
+use crate::store::{Cut, Granularity, Level, Store};
 
 /// The most points in all the series of an answer.
 const MOST_POINTS: usize = 1_000_000;
 
-/// A roll-up is used only where a step holds this many, since its edges blur with its neighbours.
+/// A level is read only if at least this many of its blocks fit in a step. A block that crosses the
+/// edge of a step is shared out between two steps, and large blocks would blur them.
 const BLOCKS_A_STEP: i64 = 4;
 
 /// A value for each step that has one.
 type Points = BTreeMap<i64, f64>;
 
-/// An instance, as far as its labels and spans tell.
-pub(crate) struct Labelled<'a> {
+/// An instance's labels, and which kinds it recorded in the range.
+pub(crate) struct LabelledInstance<'a> {
     instance: &'a Instance,
     recorded: [bool; Kind::COUNT],
 }
 
-impl Labelled<'_> {
+impl LabelledInstance<'_> {
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.instance.label_names()
     }
@@ -35,7 +36,7 @@ impl Labelled<'_> {
         self.instance.label(name)
     }
 
-    /// Whether any of the subject was being recorded, at some time in the range.
+    /// Whether any of the subject's kinds was being recorded at some time in the range.
     pub(crate) fn recorded(&self, subject: Subject) -> bool {
         subject.kinds().iter().any(|kind| self.recorded[kind.index()])
     }
@@ -44,7 +45,7 @@ impl Labelled<'_> {
 pub(crate) async fn for_each(
     store: &Store,
     filter: &Filter,
-    mut visit: impl FnMut(Labelled<'_>) -> Result<()>,
+    mut visit: impl FnMut(LabelledInstance<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut scan = Scan::open(store, filter, 1).await?;
     while let Some(instance) = scan.next().await? {
@@ -53,12 +54,13 @@ pub(crate) async fn for_each(
             Kind::all().for_each(|kind| recorded[kind.index()] |= kind.is_recorded_in(&span));
         };
         scan.snapshot.for_each_span(&instance.row, &instance.range, add).await?;
-        visit(Labelled { instance: &instance, recorded })?;
+        visit(LabelledInstance { instance: &instance, recorded })?;
     }
     Ok(())
 }
 
-/// Steps that each end at `first_end_ns` plus a multiple of their length, and include that moment.
+/// Steps as Grafana counts them. Step `n` ends at `first_end_ns + n * length_ns`, and includes its
+/// end but not its start.
 #[derive(Clone, Copy)]
 pub(crate) struct Steps {
     pub first_end_ns: i64,
@@ -90,8 +92,9 @@ impl Steps {
     }
 }
 
-/// For each combination of the values of `labels`: the sum in each step, or the level at its end.
-/// The steps give the range, not the filter.
+/// One series for each combination of the values of `labels`. A point is the sum over its step or,
+/// for held memory, the amount at the step's end. The range comes from `steps`, and the filter's
+/// own is ignored.
 pub(crate) async fn series(
     store: &Store,
     filter: Filter,
@@ -99,16 +102,16 @@ pub(crate) async fn series(
     labels: &[String],
     steps: Steps,
 ) -> Result<BTreeMap<Vec<String>, Points>> {
-    let look_back_ns = if subject.is_level() { levels::LOOK_BACK_NS } else { 0 };
+    let look_back_ns = if subject.is_held_memory() { held::LOOK_BACK_NS } else { 0 };
     let (from, to) = (steps.end_of(-1) - look_back_ns, steps.end_of(steps.count - 1) + 1);
     let filter = Filter { from: Some(Time(from.max(0))), to: Some(Time(to)), ..filter };
     let mut scan = Scan::of_blocks(store, &filter, subject.resolution_ns()).await?;
     let level = Level::coarsest(|ns| ns <= steps.length_ns / BLOCKS_A_STEP);
     let is_timed = matches!(subject, Subject::Timed(_));
     let cut = if is_timed && level == Level::Slice { Cut::Whole } else { Cut::Totals };
-    scan.need(subject, Needs { level, cut })?;
+    scan.require(subject, Granularity { level, cut })?;
 
-    let mut series = BTreeMap::<_, (Points, levels::Lives)>::new();
+    let mut series = BTreeMap::<_, (Points, held::Lifetimes)>::new();
     while let Some(instance) = scan.next().await? {
         if (series.len() + 1) * steps.count as usize > MOST_POINTS {
             let message = format!("it gives over {MOST_POINTS} points, which is the limit");
@@ -117,7 +120,7 @@ pub(crate) async fn series(
         let values = labels.iter().map(|name| instance.label(name).to_owned()).collect();
         let (points, lives) = series.entry(values).or_default();
         match subject {
-            Subject::Profile(kind) if subject.is_level() => {
+            Subject::Profile(kind) if subject.is_held_memory() => {
                 lives.add(&mut scan, &instance, (kind, weight), steps, points).await?;
             }
             _ => add_sums(&mut scan, &instance, (subject, weight), steps, points).await?,
@@ -130,8 +133,9 @@ pub(crate) async fn series(
     Ok(finished.filter(|(_, points)| !points.is_empty()).collect())
 }
 
-/// A block is shared out among the steps that it overlaps, or steps that are no multiple of it
-/// would ripple.
+/// Adds an instance's amounts to the steps. Each block is shared out among the steps that it
+/// overlaps. If it went whole to one step, steps that are no multiple of a block would get two
+/// blocks and three in turn, and a steady rate would ripple.
 async fn add_sums(
     scan: &mut Scan<'_>,
     instance: &Instance,
@@ -140,12 +144,18 @@ async fn add_sums(
     sums: &mut Points,
 ) -> Result<()> {
     let mut blocks = BTreeMap::<(i64, i64), f64>::new();
-    let add = |Weighed { time, is_block, weights, .. }: Weighed<'_>| match (is_block, weight) {
-        (true, _) => *blocks.entry((time.start, time.end)).or_default() += weights.get(weight),
-        // A wait counts once, where it began, and its time goes to the steps that it ran in.
-        (false, Weight::Count) => steps.spread(time.start, time.start, weights.get(weight), sums),
-        (false, Weight::Amount) => steps.spread(time.start, time.end, weights.get(weight), sums),
-    };
+    let add =
+        |WeighedRecord { time, is_block, weights, .. }: WeighedRecord<'_>| match (is_block, weight)
+        {
+            (true, _) => *blocks.entry((time.start, time.end)).or_default() += weights.get(weight),
+            // A wait counts once, where it began, and its time goes to the steps that it ran in.
+            (false, Weight::Count) => {
+                steps.spread(time.start, time.start, weights.get(weight), sums)
+            }
+            (false, Weight::Amount) => {
+                steps.spread(time.start, time.end, weights.get(weight), sums)
+            }
+        };
     subject.for_each_weighed(scan, instance, add).await?;
     let seen =
         |time_ns: i64| time_ns.min(instance.row.last_seen_ns).max(instance.row.first_seen_ns);

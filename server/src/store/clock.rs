@@ -1,38 +1,42 @@
 //! The time that retention goes by. A wall clock can jump, and deleting cannot be undone.
 //!
 //! The *trusted* time follows the wall clock while the two agree. After a jump it goes on at the
-//! pace of the monotonic clock, and takes the new time only once that has held for an hour. A sleep
-//! or an outage looks the same as a jump, so it delays retention by that hour and no more.
+//! pace of the monotonic clock, and takes the wall clock's new time only once that has held for an
+//! hour. A machine that slept or a server that was down looks the same as a jump, so either delays
+//! retention by an hour and no more.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::database::{Database, Reading};
+use super::database::{Database, ReaderPool};
 use super::transaction::values;
 use super::{Result, now_ns};
 
 const MINUTE_NS: i64 = 60_000_000_000;
 
-/// A smaller step is followed at once.
+/// A jump of the wall clock that is smaller than this is followed at once.
 const TOLERANCE_NS: i64 = 5 * MINUTE_NS;
 
-/// For how long a larger one must hold while a server runs.
+/// For how long the wall clock must keep its new time after a larger jump, with a server running,
+/// before retention goes by it.
 const PROBATION_NS: i64 = 60 * MINUTE_NS;
 
-/// Sweeps read the clock more often than this. After a longer gap the machine was frozen, or its
-/// monotonic clock jumped too, so the gap proves nothing.
+/// Sweeps read the clock more often than this. A longer gap between two readings means that the
+/// machine was frozen, or that its monotonic clock jumped too, so the gap does not count as time
+/// that has passed.
 const LONGEST_GAP_NS: i64 = 15 * MINUTE_NS;
 
-/// A server that was stopped for less than this is no cause for a warning.
+/// If no server has run for less than this, the gap is logged as information and not as a warning.
 const USUAL_STOP_NS: i64 = 24 * 60 * MINUTE_NS;
 
 const SAVE_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Clock(Mutex<State>);
 
-/// The trusted time and the wall clock's, in order. They differ only after a jump.
+/// The trusted time and the wall clock's time, earlier first. They differ only after a jump.
 ///
-/// Data is stamped with the later and expires by the earlier, so it is safe whichever is right.
+/// Data is stamped with the later time and expires by the earlier, so nothing is deleted too soon,
+/// whichever of the two is right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Now {
     pub earliest_ns: i64,
@@ -40,17 +44,18 @@ pub(super) struct Now {
 }
 
 struct State {
-    trust: Trust,
+    trusted: TrustedTime,
     read_at: Instant,
     saved_at: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Trust {
+struct TrustedTime {
     trusted_ns: i64,
-    /// For how long the wall clock has been far from it.
+    /// For how long the wall clock has been far from the trusted time.
     doubted_ns: i64,
-    /// How far ahead the wall clock was at the last reading. `None` before the first.
+    /// How far the wall clock was ahead of the trusted time at the last reading. `None` before the
+    /// first reading.
     step_ns: Option<i64>,
 }
 
@@ -58,12 +63,12 @@ impl Clock {
     /// Carries on from the time at which a server last ran on this database.
     pub(super) async fn load(database: &Database) -> Result<Self> {
         let select = "SELECT trusted_ns, doubted_ns FROM clock";
-        let mut snapshot = database.begin_read(Reading::Quick).await?;
+        let mut snapshot = database.begin_read(ReaderPool::Quick).await?;
         let (stored_ns, doubted_ns) = snapshot.fetch_one(select, &[]).await?;
         drop(snapshot);
         let trusted_ns = if stored_ns == 0 { now_ns() } else { stored_ns };
-        let trust = Trust { trusted_ns, doubted_ns, step_ns: None };
-        let clock = Self(Mutex::new(State { trust, read_at: Instant::now(), saved_at: None }));
+        let trusted = TrustedTime { trusted_ns, doubted_ns, step_ns: None };
+        let clock = Self(Mutex::new(State { trusted, read_at: Instant::now(), saved_at: None }));
         if stored_ns == 0 {
             clock.save(database).await?;
         }
@@ -74,18 +79,19 @@ impl Clock {
         let mut state = self.state();
         let last_read = std::mem::replace(&mut state.read_at, Instant::now());
         let elapsed_ns = (state.read_at - last_read).as_nanos().try_into().unwrap_or(i64::MAX);
-        state.trust.advance(now_ns(), elapsed_ns)
+        state.trusted.advance(now_ns(), elapsed_ns)
     }
 
-    /// Stores the trusted time for the next server that starts, unless that was done just now.
+    /// Stores the trusted time for the next server that starts. Does nothing if it was stored
+    /// within [`SAVE_INTERVAL`].
     pub(super) async fn save(&self, database: &Database) -> Result<()> {
-        let State { trust, saved_at, .. } = *self.state();
+        let State { trusted, saved_at, .. } = *self.state();
         if saved_at.is_some_and(|saved_at| saved_at.elapsed() < SAVE_INTERVAL) {
             return Ok(());
         }
         let update = "UPDATE clock SET trusted_ns = $1, doubted_ns = $2 WHERE id = 1";
         let mut tx = database.begin_write().await?;
-        tx.execute(update, &values![trust.trusted_ns, trust.doubted_ns]).await?;
+        tx.execute(update, &values![trusted.trusted_ns, trusted.doubted_ns]).await?;
         tx.commit().await?;
         self.state().saved_at = Some(Instant::now());
         Ok(())
@@ -96,7 +102,7 @@ impl Clock {
     }
 }
 
-impl Trust {
+impl TrustedTime {
     fn advance(&mut self, wall_ns: i64, elapsed_ns: i64) -> Now {
         let elapsed_ns = if elapsed_ns > LONGEST_GAP_NS { 0 } else { elapsed_ns };
         self.trusted_ns = self.trusted_ns.saturating_add(elapsed_ns);
@@ -149,13 +155,13 @@ mod tests {
 
     const DAY_NS: i64 = 1440 * MINUTE_NS;
 
-    /// Reads the clock once a minute with the wall clock off by each of `errors`, and gives the
-    /// errors of the last reading.
+    /// Reads the clock once a minute, with the wall clock off by each of `errors` in turn. Returns
+    /// how far the earliest and the latest time of the last reading are from the true time.
     fn errors_after(errors: impl IntoIterator<Item = i64>) -> [i64; 2] {
-        let mut trust = Trust { trusted_ns: 100 * DAY_NS, ..Trust::default() };
+        let mut trusted = TrustedTime { trusted_ns: 100 * DAY_NS, ..TrustedTime::default() };
         let read = |(error_ns, minute)| {
             let true_ns = 100 * DAY_NS + minute * MINUTE_NS;
-            let now = trust.advance(true_ns + error_ns, MINUTE_NS);
+            let now = trusted.advance(true_ns + error_ns, MINUTE_NS);
             [now.earliest_ns - true_ns, now.latest_ns - true_ns]
         };
         errors.into_iter().zip(1..).map(read).last().unwrap()
@@ -186,7 +192,7 @@ mod tests {
 
     #[test]
     fn a_monotonic_clock_that_jumps_too_proves_nothing() {
-        let mut trust = Trust { trusted_ns: DAY_NS, doubted_ns: 0, step_ns: Some(0) };
-        assert_eq!(trust.advance(16 * DAY_NS, 15 * DAY_NS).earliest_ns, DAY_NS);
+        let mut trusted = TrustedTime { trusted_ns: DAY_NS, doubted_ns: 0, step_ns: Some(0) };
+        assert_eq!(trusted.advance(16 * DAY_NS, 15 * DAY_NS).earliest_ns, DAY_NS);
     }
 }

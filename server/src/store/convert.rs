@@ -1,15 +1,16 @@
 //! Brings the hours that the first release stored up to the present format, as a server starts.
 //!
-//! Each hour is one transaction, so a start that is interrupted goes on where it stopped, and servers
-//! that start together share the work. Its events and readings go into blocks as one more batch,
-//! which the sweep then rolls up like any that came late.
+//! Each hour is one transaction, so a start that is interrupted goes on where it stopped, and
+//! servers that start together share the work. An hour's rows of events and readings are written to
+//! blocks as if they were one more batch. The sweep then rolls those up like any batch that came
+//! late.
 
 use std::time::{Duration, Instant};
 
 use heapgauge_model::{Family, MemoryChange, Name, ProfileKind, Records, TimedEvent, TimedKind};
 
-use super::block::{self, Cut, Events, Merged, Point, StoredReading};
-use super::database::Reading;
+use super::block::{self, BlockBuilder, Cut, EventBlock, Point, StoredReading};
+use super::database::ReaderPool;
 use super::hours::{FORMAT, Hour};
 use super::services::Service;
 use super::transaction::{Transaction, values};
@@ -22,12 +23,13 @@ pub(super) async fn convert_all(store: &Store) -> Result<()> {
     let (mut converted, mut told) = (0, None::<Instant>);
     loop {
         let due: Vec<Hour> =
-            store.database.begin_read(Reading::Quick).await?.fetch_all(select, &[]).await?;
+            store.database.begin_read(ReaderPool::Quick).await?.fetch_all(select, &[]).await?;
         if due.is_empty() {
             told.inspect(|_| tracing::info!(hours = converted, "converted the stored data"));
             return Ok(());
         }
-        // A set has a random order, so servers that start at once seldom do the same work.
+        // A hash set iterates in a random order, so servers that start together seldom convert the
+        // same hour at the same time.
         for hour in foldhash::HashSet::from_iter(due) {
             if told.is_none_or(|at| at.elapsed() > PROGRESS_INTERVAL) {
                 tracing::info!(
@@ -58,30 +60,34 @@ async fn convert(store: &Store, due: &Hour) -> Result<()> {
         rewrite_waits(&mut tx, due, level, &mut instance).await?;
     }
 
-    let (key, mut merged) = ([due.service_id, due.instance_id], Merged::new(Level::Slice));
+    let (key, mut builder) = ([due.service_id, due.instance_id], BlockBuilder::new(Level::Slice));
     let records = Records { timed: events(&mut tx, due).await?, ..Records::default() };
     records
         .timed
         .iter()
         .for_each(|event| instance.longest.add(event.kind, event.duration_ns as i64));
-    merged.add_events(&Events {
+    builder.add_events(&EventBlock {
         events: records.timed.iter().map(Into::into).collect(),
         bins: Vec::new(),
     });
     for series_id in series::ids(&mut tx, key).await? {
-        merged.add_readings(readings(&mut tx, due, series_id).await?);
+        builder.add_readings(readings(&mut tx, due, series_id).await?);
     }
-    blocks::insert(&mut tx, key, Level::Slice, instance.batches, &merged.into_blocks()).await?;
+    blocks::insert(&mut tx, key, Level::Slice, instance.batches, &builder.into_blocks()).await?;
 
     let select = "SELECT epoch FROM epochs WHERE service_id = $1";
     let (epoch,) = tx.fetch_one(select, &values![due.service_id]).await?;
-    store.known.unknown_in(Service { id: due.service_id, epoch }, &records).insert(&mut tx).await?;
+    store
+        .known_ids
+        .new_entries_in(Service { id: due.service_id, epoch }, &records)
+        .insert(&mut tx)
+        .await?;
     let update = "UPDATE instances SET longest = $3 WHERE service_id = $1 AND instance_id = $2";
     tx.execute(update, &values![key[0], key[1], &instance.longest.to_json()]).await?;
     tx.commit().await
 }
 
-/// The start, id and data of an hour's blocks of one name and level.
+/// The start, id and data of each of an hour's blocks that has this stream name and level.
 async fn stored(
     tx: &mut Transaction,
     hour: &Hour,
@@ -99,29 +105,31 @@ async fn stored(
     .await
 }
 
-/// A block that was already damaged must not keep the server from starting.
+/// Logs a block that cannot be decoded, and skips it. Returning the error would keep the server
+/// from ever starting on this database.
 fn unless_damaged<T>(read: Result<T>, hour: &Hour) -> Option<T> {
     let Hour { service_id, hour_ns, .. } = *hour;
     read.inspect_err(|error| tracing::error!(%error, service_id, hour_ns, "cannot convert a block"))
         .ok()
 }
 
-/// Makes the cuts of allocations that the first release did not. Those that it did stay as they are.
+/// Adds the cuts of allocations that the first release did not store. The cuts that it did store
+/// stay as they are.
 async fn add_cuts(tx: &mut Transaction, hour: &Hour, level: Level) -> Result<()> {
     for (start_ns, id, data) in stored(tx, hour, "allocations", level).await? {
         let Some(profile) = unless_damaged(block::decode_profile(&data, level, start_ns), hour)
         else {
             continue;
         };
-        let mut merged = Merged::new(level);
-        merged.add_profile(ProfileKind::Allocation, profile);
+        let mut builder = BlockBuilder::new(level);
+        builder.add_profile(ProfileKind::Allocation, profile);
         let is_new = |cut| cut == Cut::Thinned || (cut, level) == (Cut::Totals, Level::Slice);
         blocks::insert(
             tx,
             [hour.service_id, hour.instance_id],
             level,
             id,
-            &merged.into_cuts(is_new),
+            &builder.into_cuts(is_new),
         )
         .await?;
     }
@@ -140,9 +148,9 @@ async fn rewrite_waits(
             continue;
         };
         events.iter().for_each(|wait| instance.longest.add(wait.kind, wait.duration_ns));
-        let mut merged = Merged::new(level);
-        merged.add_events(&Events { events, bins: Vec::new() });
-        blocks::insert(tx, [service_id, instance_id], level, id, &merged.into_blocks()).await?;
+        let mut builder = BlockBuilder::new(level);
+        builder.add_events(&EventBlock { events, bins: Vec::new() });
+        blocks::insert(tx, [service_id, instance_id], level, id, &builder.into_blocks()).await?;
     }
     let delete = "DELETE FROM blocks WHERE service_id = $1 AND instance_id = $2 AND kind = 'locks'
                   AND resolution_ms = $3 AND start_ns >= $4 AND start_ns < $5";
@@ -187,7 +195,8 @@ async fn events(tx: &mut Transaction, hour: &Hour) -> Result<Vec<TimedEvent>> {
     Ok(events)
 }
 
-/// One series' readings in an hour. It also notes their ends in the series' row.
+/// Reads one series' readings in an hour. Also brings the first time, last time and last value in
+/// the series' own row up to date.
 async fn readings(tx: &mut Transaction, hour: &Hour, series_id: Id) -> Result<Vec<StoredReading>> {
     let select = "SELECT time_ns, value FROM readings WHERE service_id = $1 AND series_id = $2
                   AND time_ns >= $3 AND time_ns < $4 ORDER BY time_ns";

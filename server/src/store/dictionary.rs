@@ -10,23 +10,28 @@ use super::services::Service;
 use super::transaction::{Transaction, values};
 use super::{DROPPED, Id, Result, Snapshot, StoreError, block};
 
-/// The cache starts again at this size, about 18 MiB.
+/// The cache is emptied when it holds this many ids, which take about 18 MiB.
 const MOST_KNOWN: usize = 1_500_000;
 
-/// Remembers which names and stacks the database holds under each service's present epoch, since
-/// every batch repeats its own.
+/// Remembers which names and stacks the database holds for each service's present epoch. Every
+/// batch repeats the ones that it uses, and writing them all again each time would be wasted work.
 #[derive(Default)]
-pub(super) struct Known(Mutex<HashMap<Service, HashSet<Id>>>);
+pub(super) struct KnownIds(Mutex<HashMap<Service, HashSet<Id>>>);
 
-/// The names and stacks of one batch that [`Known`] lacks, in the order of their ids.
-pub(super) struct Unknown<'a> {
+/// The names and stacks of one batch that [`KnownIds`] lacks. They are sorted by id, so that all
+/// transactions lock their rows in the same order and cannot deadlock.
+pub(super) struct NewEntries<'a> {
     service: Service,
     names: BTreeMap<Id, &'a Name>,
     stacks: BTreeMap<Id, Vec<u8>>,
 }
 
-impl Known {
-    pub(super) fn unknown_in<'a>(&self, service: Service, records: &'a Records) -> Unknown<'a> {
+impl KnownIds {
+    pub(super) fn new_entries_in<'a>(
+        &self,
+        service: Service,
+        records: &'a Records,
+    ) -> NewEntries<'a> {
         let mut names: HashSet<&Name> = HashSet::default();
         let mut stacks: HashSet<&Stack> = HashSet::default();
         for record in &records.allocations {
@@ -47,7 +52,7 @@ impl Known {
         names.retain(|name| is_new(name.id()));
         drop(known);
 
-        Unknown {
+        NewEntries {
             service,
             names: names.into_iter().map(|name| (name.id() as Id, name)).collect(),
             stacks: stacks
@@ -57,8 +62,9 @@ impl Known {
         }
     }
 
-    /// Call this only once they are committed.
-    pub(super) fn learn(&self, Unknown { service, names, stacks }: Unknown<'_>) {
+    /// Remembers that these names and stacks are stored. Call this only after their transaction has
+    /// committed. If it rolled back, later batches would skip names that the database lacks.
+    pub(super) fn learn(&self, NewEntries { service, names, stacks }: NewEntries<'_>) {
         if names.is_empty() && stacks.is_empty() {
             return;
         }
@@ -71,8 +77,9 @@ impl Known {
     }
 }
 
-impl Unknown<'_> {
-    /// Stores them, or marks them as used in this epoch.
+impl NewEntries<'_> {
+    /// Stores the names and stacks. Those that are already stored are marked as used in this epoch,
+    /// so that retention keeps them.
     pub(super) async fn insert(&self, tx: &mut Transaction) -> Result<()> {
         let Service { id: service_id, epoch } = self.service;
         let names: Vec<_> = (self.names.iter())
@@ -111,7 +118,7 @@ impl Names {
 }
 
 impl Snapshot {
-    /// Adds these ids to `names`.
+    /// Looks up the names with these ids, and adds them to `names`.
     pub(crate) async fn load_names(
         &mut self,
         service_id: Id,

@@ -7,7 +7,7 @@ use crate::http::params::{self, Params};
 use crate::pprof;
 use crate::query::QueryError;
 use crate::query::flamegraph::{FlameGraph, FlameMetric, MOST_NODES};
-use crate::query::stacks::Profile;
+use crate::query::stacks::StackProfile;
 use crate::store::Store;
 
 const USUAL_NODES: usize = 20_000;
@@ -61,7 +61,8 @@ impl Params<FlameParams> {
         if format == FlameFormat::Pprof && inverted {
             return Err(QueryError::parameter("invert", "pprof's own viewers invert a file"));
         }
-        let mut profile = Profile::read(store, &filter, FlameMetric::subject(own.metric)).await?;
+        let mut profile =
+            StackProfile::read(store, &filter, FlameMetric::subject(own.metric)).await?;
         // A pprof file has lines in any case.
         if own.lines == Some(true) && format != FlameFormat::Pprof {
             profile.stacks.name_lines();
@@ -70,7 +71,8 @@ impl Params<FlameParams> {
         Ok(match format {
             FlameFormat::Json => Flames::Graph(FlameGraph::new(profile, metric, inverted, limit)),
             FlameFormat::Pprof => Flames::Pprof(pprof::encode(&profile, metric.0)),
-            // Folded stacks cannot say what they count.
+            // Folded stacks have no field that names the metric. If bytes were returned in place of
+            // objects, the caller could not tell.
             FlameFormat::Folded if own.metric.is_some_and(|asked| asked != metric) => {
                 return Err(QueryError::parameter(
                     "metric",

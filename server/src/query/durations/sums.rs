@@ -6,7 +6,7 @@ use heapgauge_model::Kind;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Part;
+use super::EventPart;
 use crate::query::grouping::Merge;
 use crate::query::observed::{ByKind, Seconds};
 use crate::store::{Bin, Kinds, Lengths, middle_of};
@@ -45,20 +45,21 @@ pub(crate) struct Bucket {
     pub count: u64,
 }
 
-/// Durations by power of two, for a heatmap.
+/// Counts events by their duration, in powers of two, for one step of a heatmap.
 #[derive(Default)]
-pub(in crate::query) struct Histogram(BTreeMap<u64, u64>);
+pub(in crate::query) struct HeatmapColumn(BTreeMap<u64, u64>);
 
-impl Histogram {
+impl HeatmapColumn {
     /// Adds `count` of a part's events.
-    pub(in crate::query) fn add(&mut self, part: Part<'_>, count: u64) {
+    pub(in crate::query) fn add(&mut self, part: EventPart<'_>, count: u64) {
         let mut add = |(top_ns, count): (u64, u64)| {
             if count > 0 {
                 let bucket = self.0.entry(top_ns).or_default();
                 *bucket = bucket.saturating_add(count);
             }
         };
-        // Bins come shortest first, and 128 of them share a bucket.
+        // Bins come shortest first, and 128 neighbouring bins fall in the same bucket. Each such
+        // run is added up first, so the map is updated once for each bucket.
         let mut run = (0, 0u64);
         part.for_each_bin(count, |(bin, count)| {
             let top_ns = 1 << bin.div_ceil(128).min(63);
@@ -79,7 +80,8 @@ pub(in crate::query) struct DurationSums {
     pub count: u64,
     least_ns: i64,
     pub max_ns: i64,
-    /// How many began and the time taken, kept apart since each kind has its own time to divide by.
+    /// For each kind, how many events began and how long they took. Kinds are kept apart because
+    /// each may have been recorded for a different time, which its rate divides by.
     by_kind: ByKind<(u64, i64)>,
     lengths: Lengths,
     released_bytes: Option<i64>,
@@ -102,8 +104,8 @@ impl Default for DurationSums {
     }
 }
 
-impl Part<'_> {
-    /// Visits the lengths of `count` of its events.
+impl EventPart<'_> {
+    /// Visits the histogram of the part's durations, scaled down so that it holds `count` events.
     #[inline]
     fn for_each_bin(self, count: u64, mut visit: impl FnMut(Bin)) {
         let (event, bins) = (self.whole.event, self.whole.bins);
@@ -121,8 +123,8 @@ impl Part<'_> {
 
 impl DurationSums {
     #[inline]
-    pub(in crate::query) fn add(&mut self, part: Part<'_>) {
-        let Part { whole, count, began, sum_ns, is_estimate } = part;
+    pub(in crate::query) fn add(&mut self, part: EventPart<'_>) {
+        let EventPart { whole, count, began, sum_ns, is_estimate } = part;
         let event = whole.event;
         self.count = self.count.saturating_add(count);
         (self.least_ns, self.max_ns) =
@@ -209,7 +211,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::query::durations::Placed;
+    use crate::query::durations::PlacedEvent;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
@@ -224,7 +226,7 @@ mod tests {
                 let ns = 10f64.powf(power) as i64;
                 durations.push(ns);
                 let event = (&TimedEvent::new(TimedKind::Pause, "".into(), 0, ns as u64)).into();
-                let whole = Placed { event: &event, bins: &[], time: 0..ns, is_spread: false };
+                let whole = PlacedEvent { event: &event, bins: &[], time: 0..ns, is_spread: false };
                 halves[usize::from(half)].add(whole.part_in(&(0..i64::MAX)).unwrap());
             }
             let [mut sums, other] = halves;

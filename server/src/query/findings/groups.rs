@@ -8,29 +8,30 @@ use foldhash::HashMap;
 use heapgauge_model::{Extent, Name, TimedKind};
 
 use crate::query::blame::{Blame, Blames, lock_site};
-use crate::query::durations::{DurationSums, Durations, Part, for_each_part};
+use crate::query::durations::{DurationSums, Durations, EventPart, for_each_part};
 use crate::query::grouping::Merge;
 use crate::query::observed::Seconds;
 use crate::query::records::EventReader;
 use crate::query::scan::{Instance, Scan};
 use crate::query::{GroupBy, Result};
-use crate::store::{Cut, DROPPED, Id, Kinds, Level, Names, Needs};
+use crate::store::{Cut, DROPPED, Granularity, Id, Kinds, Level, Names};
 
 /// Past so many groups, further events are told apart only by their kind.
 const MOST_GROUPS: usize = 10_000;
 
-/// Events that are alike. A name that they lack, or that was not read, is empty.
+/// The sums of events that have the same kind, name, cause and blamed code. A name that the events
+/// lack, or that the cut does not keep, is empty.
 pub(super) struct Group {
     pub kind: TimedKind,
     pub name: String,
     pub cause: String,
-    /// Only that of an event with a stack, and never of a wait.
+    /// Set only for deadlocks and cycles that have a stack. Waits are not told apart by thread.
     pub thread: String,
     pub blame: Option<Arc<Blame>>,
     pub sums: DurationSums,
-    /// The time of the first, or of the roll-up that holds it.
+    /// When the first event ran. If only a sum of it is left, the time that the sum covers.
     pub first: Range<i64>,
-    /// When the last began, or the roll-up that holds it.
+    /// When the last event began. If only a sum of it is left, the start of that sum.
     pub last_ns: i64,
 }
 
@@ -40,7 +41,7 @@ impl Group {
         Self { kind, name, cause, thread, blame, sums, first: i64::MAX..i64::MAX, last_ns: 0 }
     }
 
-    pub(super) fn add(&mut self, part: Part<'_>) {
+    pub(super) fn add(&mut self, part: EventPart<'_>) {
         let time = &part.whole.time;
         self.sums.add(part);
         self.last_ns = self.last_ns.max(time.start);
@@ -54,7 +55,8 @@ impl Group {
     }
 }
 
-/// With `Cut::Totals`, groups have no blame, and waits no names.
+/// Reads an instance's events into groups. With `Cut::Totals`, no group has code to blame, and
+/// waits have no names.
 pub(super) async fn read(
     scan: &mut Scan<'_>,
     instance: &Instance,
@@ -63,7 +65,7 @@ pub(super) async fn read(
 ) -> Result<Vec<Group>> {
     use TimedKind::*;
     let kinds = Kinds::with(|kind| !matches!(kind, Phase | Attach | Idle));
-    scan.needs = Needs { level: Level::Hour, cut };
+    scan.granularity = Granularity { level: Level::Hour, cut };
     let mut reader = EventReader::open(scan, instance, kinds).await?;
     let mut blames = Blames::new(lock_site, &GroupBy::Origin);
     let mut groups = HashMap::<(TimedKind, [Id; 3], Option<[u64; 2]>), Group>::default();
@@ -100,13 +102,13 @@ pub(super) async fn read(
 
 /// Some of an instance's groups.
 #[derive(Clone)]
-pub(super) struct Picked<'a> {
+pub(super) struct PickedGroups<'a> {
     pub groups: Vec<&'a Group>,
     pub kinds: Kinds,
     pub seconds: Seconds,
 }
 
-impl<'a> Picked<'a> {
+impl<'a> PickedGroups<'a> {
     pub(super) fn only(&self, test: impl Fn(&Group) -> bool) -> Self {
         Self { groups: self.groups.iter().copied().filter(|group| test(group)).collect(), ..*self }
     }
@@ -130,7 +132,8 @@ impl<'a> Picked<'a> {
         self.groups.iter().copied().max_by_key(|group| group.sums.max_ns)
     }
 
-    /// The groups of the key that took the most time, or of equal times has the most events.
+    /// Splits the groups by `key`, and returns the part that took the most time, with its key. Of
+    /// parts with equal times, the one with the most events wins.
     pub(super) fn heaviest_by<Key: Ord>(
         &self,
         key: impl Fn(&'a Group) -> Option<Key>,
@@ -142,7 +145,8 @@ impl<'a> Picked<'a> {
         parts.into_iter().max_by_key(|(_, part)| (part.sum_ns().to_bits(), part.count()))
     }
 
-    /// The groups of the origin that is most to blame, and the heaviest of them.
+    /// Finds the origin whose events took the most time. Returns its groups, the heaviest of them,
+    /// and that group's blame.
     pub(super) fn culprit(&self) -> Option<(Self, &'a Group, &'a Blame)> {
         let blame = |group: &'a Group| group.blame.as_deref();
         let (_, origin) = self.heaviest_by(|group| Some(blame(group)?.key.as_str()))?;

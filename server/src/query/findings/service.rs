@@ -1,7 +1,7 @@
 //! Gathers the findings of one service, an instance at a time.
 //!
-//! Each instance is judged from its totals. Only the worst for each rule is then read in full, and
-//! judged again, to say which code is to blame.
+//! Each instance is first judged from its totals, which are cheap to read. Only the worst instance
+//! for each rule is then read in full and judged again, to say which code is to blame.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,19 +11,20 @@ use heapgauge_model::{ProfileKind, Span};
 
 use super::facts::Facts;
 use super::{Code, Finding, INSTANCE_RULES, Observation, Rule, details, service_rules};
-use crate::query::allocations::Table;
+use crate::query::allocations::AllocationSummaryBuilder;
 use crate::query::coverage::Coverage;
 use crate::query::scan::{Instance, Scan};
 use crate::query::{Filter, GroupBy, Measure, Result, Subject};
-use crate::store::{Cut, Id, Level, Names, Needs};
+use crate::store::{Cut, Granularity, Id, Level, Names};
 
-/// An instance's origins are estimated from thinned blocks once it has so many samples over so long.
-/// Those hold at least 500 records, which tell an origin's share to within about four points.
+/// An instance's origins are estimated from the thinned cut if it has at least this many samples
+/// over at least this much time. Its thinned blocks then hold 500 records or more, which give an
+/// origin's share to within about four percentage points.
 const THINNED_FROM_SAMPLES: u64 = 100_000;
 const THINNED_FROM_NS: i64 = 120_000_000_000;
 
-/// A full reading can clear an instance, as when its waits turn out to be the recorder's own. So
-/// many are kept for each rule, to take its place.
+/// How many of the worst instances are kept for each rule. Reading one in full can clear it, as
+/// when its waits turn out to be the recorder's own, and the next then takes its place.
 const CANDIDATES: usize = 3;
 
 pub(super) struct ServiceFindings {
@@ -32,8 +33,8 @@ pub(super) struct ServiceFindings {
     /// For each rule that fired, how many instances it applies to, and the worst of them.
     candidates: BTreeMap<Code, (u64, Vec<Candidate>)>,
     coverage: Coverage,
-    totals: Table<'static>,
-    origins: Table<'static>,
+    totals: AllocationSummaryBuilder<'static>,
+    origins: AllocationSummaryBuilder<'static>,
     names: Names,
 }
 
@@ -41,7 +42,7 @@ struct Candidate {
     observation: Observation,
     rule: Rule,
     instance: Instance,
-    /// The blocks that its allocations are read from.
+    /// The cut that this instance's allocations are read from.
     cut: Cut,
 }
 
@@ -52,13 +53,13 @@ impl ServiceFindings {
             instances: 0,
             candidates: BTreeMap::new(),
             coverage: Coverage::new(Subject::ALLOCATIONS.kinds()),
-            totals: Table::new(ProfileKind::Allocation, &GroupBy::Service),
-            origins: Table::new(ProfileKind::Allocation, &GroupBy::Origin),
+            totals: AllocationSummaryBuilder::new(ProfileKind::Allocation, &GroupBy::Service),
+            origins: AllocationSummaryBuilder::new(ProfileKind::Allocation, &GroupBy::Origin),
             names: Names::default(),
         }
     }
 
-    /// Judges an instance, and gives what its spans say.
+    /// Judges an instance, and returns its own coverage.
     pub(super) async fn add(
         &mut self,
         scan: &mut Scan<'_>,
@@ -67,12 +68,12 @@ impl ServiceFindings {
         self.instances += 1;
         let mut own = Coverage::new(Vec::new());
         Coverage::add_to_both([&mut own, &mut self.coverage], scan, instance).await?;
-        scan.needs = Needs { level: Level::Hour, cut: Cut::Totals };
+        scan.granularity = Granularity { level: Level::Hour, cut: Cut::Totals };
         let samples = self.totals.add(scan, instance).await?;
         let is_large = samples >= THINNED_FROM_SAMPLES && own.observed.ns >= THINNED_FROM_NS;
         let cut = if is_large { Cut::Thinned } else { Cut::Whole };
         if samples > 0 {
-            scan.needs.cut = cut;
+            scan.granularity.cut = cut;
             self.origins.add(scan, instance).await?;
         }
 
@@ -93,12 +94,12 @@ impl ServiceFindings {
 
     pub(super) async fn finish(self, scan: &mut Scan<'_>, filter: &Filter) -> Result<Vec<Finding>> {
         let Self { name, instances, candidates, coverage, totals, origins, names } = self;
-        let (mut findings, mut inquiry) =
-            (Vec::new(), Inquiry { facts: HashMap::default(), names });
+        let (mut findings, mut full_facts) =
+            (Vec::new(), FullFacts { facts: HashMap::default(), names });
         for (count, worst) in candidates.into_values() {
             for (candidate, cleared) in worst.into_iter().zip(0..) {
                 let id = candidate.instance.row.name.clone();
-                if let Some(observation) = inquiry.judge_again(scan, candidate).await? {
+                if let Some(observation) = full_facts.judge_again(scan, candidate).await? {
                     findings.push(Finding::new(
                         observation,
                         filter,
@@ -122,13 +123,14 @@ impl ServiceFindings {
     }
 }
 
-/// The instances that have been read in full. One is often the worst by several rules.
-struct Inquiry {
+/// Caches the facts of the instances that have been read in full, since one instance is often the
+/// worst by several rules.
+struct FullFacts {
     facts: HashMap<Id, Facts>,
     names: Names,
 }
 
-impl Inquiry {
+impl FullFacts {
     async fn judge_again(
         &mut self,
         scan: &mut Scan<'_>,

@@ -1,4 +1,5 @@
-//! Each instance rule just below and at its thresholds. The store's suite covers the service rules.
+//! Tests each instance rule just below and at its thresholds. The store's suite covers the service
+//! rules.
 
 use heapgauge_model::TimedKind::{
     Cancellation, Cycle, Monitor, Pause, Pinned, Pool, Safepoint, Stall,
@@ -9,14 +10,15 @@ use super::Severity::{Critical, Info, Warning};
 use super::groups::Group;
 use super::trend::{Trend, after_warm_up};
 use super::*;
-use crate::query::durations::Placed;
+use crate::query::durations::PlacedEvent;
 use crate::query::observed::Observed;
 use crate::store::{Point, StoredEvent, StoredReading};
 
 const SECOND: i64 = 1_000_000_000;
 const MIB: f64 = 1_048_576.0;
 
-/// What is found in 100 seconds of an instance.
+/// The observations that the rules make of an instance that was watched for 100 seconds, and whose
+/// facts `change` fills in.
 fn observed(change: impl FnOnce(&mut Facts)) -> Vec<Observation> {
     let (judged, mut time) = (after_warm_up(0, 0..100 * SECOND), Observed::default());
     time.add(&Span { end_ns: 100 * SECOND, ..Span::default() });
@@ -48,8 +50,12 @@ fn events(facts: &mut Facts, kind: TimedKind, words: &str, count: u64, each_ms: 
     let event = TimedEvent { summed, ..TimedEvent::new(kind, "".into(), 90 * SECOND, each_ns) };
     let event =
         StoredEvent { memory_bytes: Some([count as i64 * 1_000_000, 0]), ..(&event).into() };
-    let whole =
-        Placed { event: &event, bins: &[], time: event.start_ns..event.end_ns(), is_spread: false };
+    let whole = PlacedEvent {
+        event: &event,
+        bins: &[],
+        time: event.start_ns..event.end_ns(),
+        is_spread: false,
+    };
     let (name, cause) = words.split_once('/').unwrap_or((words, ""));
     let mut group = Group { name: name.into(), cause: cause.into(), ..Group::new(kind) };
     if count > 0 {
@@ -58,7 +64,7 @@ fn events(facts: &mut Facts, kind: TimedKind, words: &str, count: u64, each_ms: 
     }
 }
 
-/// A reading each second.
+/// Adds a series with one reading each second.
 fn read(facts: &mut Facts, name: &str, value_at: impl Fn(f64) -> f64) {
     let mut trend = Trend { last: 0.0, ..Trend::at(value_at(0.0)) };
     for second in 0..100 {
@@ -262,6 +268,39 @@ fn advice_follows_the_cause_the_collector_and_the_release() {
             events(facts, Cycle, pause, 1, 300);
         });
         assert!(observations[0].advice.contains(expected), "{:?}", observations[0]);
+    }
+}
+
+#[test]
+fn advice_for_openj9_names_only_its_own_flags() {
+    const OWN: [&str; 6] = [
+        "-Xms",
+        "-Xmx",
+        "-Xmn",
+        "-Xgcpolicy:",
+        "-Xgc:concurrentScavenge",
+        "-XX:+DisableExplicitGC",
+    ];
+    for (collector, pause, expected) in [
+        ("OpenJ9 gencon", "Pause Young/Allocation Failure", "-Xgc:concurrentScavenge"),
+        ("OpenJ9 gencon", "Pause Full/Allocation Failure", "-Xgcpolicy:balanced"),
+        ("OpenJ9 gencon", "Pause Final Mark/", "-Xgcpolicy:balanced"),
+        ("OpenJ9 gencon", "Pause Full/System.gc()", "-XX:+DisableExplicitGC"),
+        ("OpenJ9 balanced", "Pause Young/Allocation Taxation", "-Xmn"),
+        ("OpenJ9 balanced", "Pause Full/Allocation Failure", "fell behind"),
+        ("OpenJ9", "Pause Full/Allocation Failure", "-Xgcpolicy:balanced"),
+    ] {
+        let observations = observed(|facts| {
+            facts.collector = collector.into();
+            read(facts, "heap_max_bytes", |_| 1024.0 * MIB);
+            events(facts, Pause, pause, 30, 300);
+            events(facts, Cycle, pause, 30, 300);
+        });
+        let advice = Vec::from_iter(observations.iter().map(|found| &*found.advice)).join(" ");
+        assert!(advice.contains(expected) && !advice.contains("jdk."), "{advice}");
+        for flag in advice.split(' ').filter(|word| word.starts_with("-X")) {
+            assert!(OWN.iter().any(|own| flag.starts_with(own)), "{flag} in {advice}");
+        }
     }
 }
 

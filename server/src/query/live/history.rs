@@ -6,16 +6,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use heapgauge_model::{AgeBucket, Estimate, Name, ProfileKind, SLICE_NS};
 
-use crate::query::allocations::Filer;
+use crate::query::allocations::RowChooser;
 use crate::query::blame::Blame;
 use crate::query::grouping::Key;
 use crate::query::records::ProfileReader;
 use crate::query::scan::{Instance, Scan};
 use crate::query::time::round_up;
 use crate::query::{GroupBy, Result};
-use crate::store::{Id, Level, Needs, StoredAllocation};
+use crate::store::{Granularity, Id, Level, StoredAllocation};
 
-/// The time is cut into about so many steps, and the latest view of each is read.
+/// The range is cut into about this many steps, and only the latest view in each is read.
 const STEPS: i64 = 16;
 
 #[derive(Default)]
@@ -43,36 +43,28 @@ impl History {
     pub(in crate::query) async fn read(
         scan: &mut Scan<'_>,
         instance: &Instance,
-        rows: (ProfileKind, &GroupBy),
+        (kind, group_by): (ProfileKind, &GroupBy),
+        granularity: Granularity,
     ) -> Result<Self> {
-        let (Instance { row, range, .. }, usual) = (instance, (scan.needs, scan.step_ns));
+        let Instance { row, range, .. } = instance;
         let length_ns = row.last_seen_ns.min(range.end) - row.first_seen_ns.max(range.start);
         let step_ns = (length_ns / STEPS).max(SLICE_NS);
-        let level = Level::coarsest(|ns| ns <= step_ns).min(scan.needs.level);
-        (scan.needs, scan.step_ns) = (Needs { level, ..scan.needs }, round_up(step_ns, level.ns()));
-        let history = Self::read_steps(scan, instance, rows).await;
-        (scan.needs, scan.step_ns) = usual;
-        history
-    }
-
-    async fn read_steps(
-        scan: &mut Scan<'_>,
-        instance: &Instance,
-        (kind, group_by): (ProfileKind, &GroupBy),
-    ) -> Result<Self> {
-        let mut reader = ProfileReader::open(scan, instance, kind).await?;
-        let (times_ns, mut filer) = (reader.times_ns(), Filer::new(group_by));
+        let level = Level::coarsest(|ns| ns <= step_ns).min(granularity.level);
+        let (granularity, step_ns) =
+            (Granularity { level, ..granularity }, round_up(step_ns, level.ns()));
+        let mut reader = ProfileReader::open_at(scan, instance, kind, granularity, step_ns).await?;
+        let (times_ns, mut row_chooser) = (reader.times_ns(), RowChooser::new(group_by));
         let empty =
             Holding { bytes: vec![Estimate::default(); times_ns.len()], ..Holding::default() };
         let (mut total, mut rows) = (empty.clone(), HashMap::<Key, Holding>::default());
         while let Some((time, profile)) = reader.next(scan).await? {
             let view = times_ns.partition_point(|time_ns| *time_ns < time.start);
-            filer.learn_stacks(&mut scan.snapshot, instance, &profile).await?;
+            row_chooser.learn_stacks(&mut scan.snapshot, instance, &profile).await?;
             for record in &profile.records {
                 total.add(view, record, None);
-                let Some((key, name)) = filer.of(record) else { continue };
+                let Some((key, name)) = row_chooser.of(record) else { continue };
                 let new = || Holding { name: name.cloned(), ..empty.clone() };
-                rows.entry(key).or_insert_with(new).add(view, record, filer.blame(record));
+                rows.entry(key).or_insert_with(new).add(view, record, row_chooser.blame(record));
             }
         }
         Ok(Self { times_ns, total, rows })
@@ -95,7 +87,7 @@ impl Holding {
         }
     }
 
-    /// The call that holds the most at the latest view.
+    /// The line of code that holds the most bytes at the latest view.
     pub(in crate::query) fn main_line(&self) -> Option<&Arc<Blame>> {
         self.lines.iter().max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(blame, _)| blame)
     }
@@ -108,12 +100,12 @@ impl Holding {
         self.bytes.last().copied().unwrap_or_default()
     }
 
-    /// An age that none of its objects has passed.
+    /// An upper bound on the age of the row's oldest object.
     pub(in crate::query) fn oldest_ns(&self) -> Option<u64> {
         self.ages.keys().next_back()?.max_ns()
     }
 
-    /// How its bytes have changed, if they rose as a leak's do.
+    /// The change in the row's bytes, if they rose as a leak's do.
     pub(in crate::query) fn leak(&self, times_ns: &[i64]) -> Option<super::Change> {
         let change = super::Courses::from(super::Course::new(times_ns, self)).change();
         change.filter(|change| change.leaking > 0)

@@ -8,7 +8,7 @@ use crate::query::observed::Observed;
 use crate::query::scan::Scan;
 use crate::query::time::round_up;
 use crate::query::{Length, QueryError, Result, Time};
-use crate::store::{Cut, Level, Needs};
+use crate::store::{Cut, Granularity, Level};
 
 /// The most steps in one series.
 const MOST_STEPS: i64 = 11_000;
@@ -30,13 +30,15 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    /// Chooses the steps, and restarts the scan on them. They are multiples of its resolution.
+    /// Chooses the steps, and restarts the scan with their length as its resolution. The length is
+    /// rounded up to a multiple of the scan's previous resolution.
     pub(super) async fn lay(
         scan: &mut Scan<'_>,
         step: Option<Length>,
         loses_detail: bool,
     ) -> Result<Self> {
-        // An open end of the range is where the data ends, which takes a pass to find.
+        // If the filter leaves an end of the range open, the steps end where the data does. Finding
+        // that takes one pass over the instances.
         while scan.next().await?.is_some() {}
         let range = |scan: &Scan<'_>| match (scan.window().from, scan.window().to) {
             (Some(Time(from)), Some(Time(to))) => from..to.max(from),
@@ -53,10 +55,11 @@ impl Grid {
             scan.fit_to_blocks().await?;
         }
         let step_ns = scan.resolution_ns;
-        // Sums serve only where no step cuts through them.
+        // The totals cut sums whole slices. If steps are no multiple of a slice, they would cut
+        // through those sums, so single events are read.
         let cut = if step_ns % Level::Slice.ns() == 0 { Cut::Totals } else { Cut::Whole };
-        (scan.needs, scan.step_ns) =
-            (Needs { level: Level::coarsest(|ns| step_ns % ns == 0), cut }, step_ns);
+        (scan.granularity, scan.step_ns) =
+            (Granularity { level: Level::coarsest(|ns| step_ns % ns == 0), cut }, step_ns);
         let steps = (range(scan).end - range(scan).start) / step_ns;
         if steps > MOST_STEPS {
             let message = format!("it gives {steps} points; the limit is {MOST_STEPS} a series");

@@ -6,8 +6,8 @@ use std::ops::Range;
 use heapgauge_model::Span;
 
 use super::answer::{Detail, Figures, Series, Unit};
-use super::{Plot, Plotted, Steps};
-use crate::query::counters::{Combined, LAG_NS, Own, SeriesKey, presence};
+use super::{ByStep, Plot, Plotted};
+use crate::query::counters::{CombinedReadings, InstanceReadings, LAG_NS, SeriesKey, presence};
 use crate::query::metric::Metric;
 use crate::query::observed::{Observed, Seconds};
 use crate::query::readings::{ReadingReader, Track};
@@ -15,7 +15,8 @@ use crate::query::scan::Instance;
 use crate::query::summary::TOTAL;
 use crate::query::{QueryError, Result};
 
-/// These are metrics even in a store where no source has sent them.
+/// These names are accepted as metrics even if no source has sent them yet. They give an empty
+/// series and not an error.
 const MEMORY_GAUGES: [&str; 9] = [
     "heap_used_bytes",
     "heap_live_bytes",
@@ -29,21 +30,25 @@ const MEMORY_GAUGES: [&str; 9] = [
 ];
 
 #[derive(Default)]
-struct Line {
-    whole: Combined,
-    steps: Steps<Combined>,
-    /// For a counter, whose rate divides by it: the time of the instances that have it.
+struct SeriesBuilder {
+    whole: CombinedReadings,
+    steps: ByStep<CombinedReadings>,
+    /// For a counter, the observed time in each step of the instances that have this counter. Its
+    /// rate divides by that time.
     observed: Vec<Observed>,
 }
 
 impl Plot<'_> {
     pub(super) async fn readings(&mut self, name: &str) -> Result<Plotted> {
-        let mut lines = BTreeMap::<SeriesKey, Line>::new();
+        let mut lines = BTreeMap::<SeriesKey, SeriesBuilder>::new();
         while let Some((instance, group)) = self.next().await? {
             let reader =
                 ReadingReader::open(&mut self.scan, &instance, Some(name), Some(&group)).await?;
-            let (grid, level) = (self.grid, self.scan.needs.level);
-            let mut own = vec![(Own::default(), Steps::<Own>::new()); reader.tracks.len()];
+            let (grid, level) = (self.grid, self.scan.granularity.level);
+            let mut own = vec![
+                (InstanceReadings::default(), ByStep::<InstanceReadings>::new());
+                reader.tracks.len()
+            ];
             reader
                 .for_each(&mut self.scan, level, |place, reading| {
                     own[place].0.add(reading);
@@ -63,7 +68,8 @@ impl Plot<'_> {
                 }
             }
         }
-        // An empty answer to a misspelt name would read as "nothing happened".
+        // A name that no instance has ever sent is refused. An empty answer to a misspelt name
+        // would read as "nothing happened".
         let known = !lines.is_empty() || MEMORY_GAUGES.contains(&name);
         if !known && !self.scan.snapshot.has_series(name).await? {
             let names: Vec<_> = Metric::all().iter().map(|metric| metric.name).collect();
@@ -78,10 +84,18 @@ impl Plot<'_> {
         Ok((unit, series, self.coverage.doubts().collect()))
     }
 
-    fn add_steps(&self, line: &mut Line, instance: &Instance, track: &Track, own: &Steps<Own>) {
+    fn add_steps(
+        &self,
+        line: &mut SeriesBuilder,
+        instance: &Instance,
+        track: &Track,
+        own: &ByStep<InstanceReadings>,
+    ) {
         let (there, is_counter, mut level) =
             (presence(instance, track), track.key.is_counter(), track.before);
-        // A JVM that is down to its counters gives fewer gauges, and the others' levels go stale.
+        // While an obstacle keeps a JVM from being recorded, the agent sends only some of its
+        // gauges. The last values of the others are not carried forward through that time, since
+        // they would be stale.
         let is_unread = |time: &Range<i64>| {
             let covers = |span: &Span| span.start_ns <= time.start && time.start < span.end_ns;
             self.spans.iter().any(|span| span.obstacle.is_some() && covers(span))
@@ -104,13 +118,14 @@ impl Plot<'_> {
         }
     }
 
-    fn finish_line(&self, key: SeriesKey, mut line: Line, is_counter: bool) -> Series {
+    fn finish_line(&self, key: SeriesKey, mut line: SeriesBuilder, is_counter: bool) -> Series {
         let group = key.group.as_deref().unwrap_or(TOTAL);
         let observed =
             if line.observed.is_empty() { &self.observed[group] } else { &line.observed };
-        // A level is not carried into a step that nobody observed.
+        // A gauge's value is not carried into a step that no instance observed. That step stays a
+        // gap.
         line.steps.retain(|step, sums| sums.readings > 0 || observed[*step].ns > 0);
-        let point = |sums: &Combined, seconds| {
+        let point = |sums: &CombinedReadings, seconds| {
             let row = sums.finish(is_counter, seconds);
             Figures::new(if is_counter { row.per_second } else { row.mean }, Detail::Values(row))
         };

@@ -3,23 +3,26 @@
 use std::ops::Range;
 
 use heapgauge_model::{
-    ALLOCATED_BYTES, Allocation, Batcher, Estimate, Estimator, Name, Reading, SLICE_NS, Sample,
-    SizeBucket, Stack, Trust, limits, slice_start,
+    ALLOCATED_BYTES, Allocation, Batcher, Estimate, Estimator, MIXED_WITH_COPIES, Name, Reading,
+    SLICE_NS, Sample, SizeBucket, Stack, Trust, limits, slice_start,
 };
 
 use crate::store::transaction::{Transaction, values};
 use crate::store::{Id, Result};
 
-/// Most logs give the heap in whole mebibytes, so each rise is out by about this much.
+/// Most logs give the heap's size in whole mebibytes, so rounding puts each rise out by about this
+/// much.
 const ROUNDING_BYTES: f64 = (512 << 10) as f64;
 
 /// The bytes that were allocated from the end of one collection to the end of the next.
 pub(super) struct Rise {
     time_ns: Range<i64>,
     bytes: f64,
+    estimator: Estimator,
 }
 
-/// Takes the counter out of the readings, and gives its rises that end at a new time.
+/// Removes the counter [`ALLOCATED_BYTES`] from the readings, and returns those of its rises whose
+/// end is at a time that `is_new`.
 pub(super) fn take_rises(readings: &mut Vec<Reading>, is_new: impl Fn(i64) -> bool) -> Vec<Rise> {
     let mut points: Vec<_> =
         readings.extract_if(.., |reading| reading.name.as_str() == ALLOCATED_BYTES).collect();
@@ -27,19 +30,26 @@ pub(super) fn take_rises(readings: &mut Vec<Reading>, is_new: impl Fn(i64) -> bo
     let rises = points.windows(2).map(|pair| Rise {
         time_ns: pair[0].time_ns..pair[1].time_ns,
         bytes: (pair[1].value - pair[0].value).min(limits::COUNT as f64),
+        estimator: estimator_of(&pair[1]),
     });
     rises
         .filter(|rise| rise.bytes > 0.0 && !rise.time_ns.is_empty() && is_new(rise.time_ns.end))
         .collect()
 }
 
-/// Spreads each rise evenly over its slices, or over a fair choice of them if there are too many.
+fn estimator_of(point: &Reading) -> Estimator {
+    let is_rough = point.attributes.iter().any(|(name, _)| name.as_str() == MIXED_WITH_COPIES);
+    if is_rough { Estimator::RoughGcLog } else { Estimator::GcLog }
+}
+
+/// Spreads each rise evenly over its slices. If that would make more records than a batch may have,
+/// only every few slices get a record, which also holds the bytes of the slices skipped.
 pub(super) fn spread(rises: &[Rise]) -> Vec<Allocation> {
     let all_ns: i64 = rises.iter().map(|rise| rise.time_ns.end - rise.time_ns.start).sum();
     let step_ns = SLICE_NS * (1 + all_ns / SLICE_NS / limits::RECORDS as i64);
     let (mut batcher, stack, unknown) =
         (Batcher::default(), Stack::new(Vec::new(), false), Name::new("unknown"));
-    for Rise { time_ns: Range { start, end }, bytes } in rises {
+    for Rise { time_ns: Range { start, end }, bytes, estimator } in rises {
         let variance = ROUNDING_BYTES.min(bytes / 20.0).powi(2);
         for time_ns in (slice_start(*start)..*end).step_by(step_ns as usize) {
             let share =
@@ -56,7 +66,7 @@ pub(super) fn spread(rises: &[Rise]) -> Vec<Allocation> {
                     variance: variance * share,
                     next_weight: 0.0,
                 },
-                estimator: Estimator::GcLog,
+                estimator: *estimator,
                 trust: Trust::default(),
             };
             batcher.samples(0, &sample);
@@ -65,7 +75,10 @@ pub(super) fn spread(rises: &[Rise]) -> Vec<Allocation> {
     batcher.take_uncut().allocations
 }
 
-/// What is allocated after a log's last collection is unknown, until the next part brings the next one.
+/// Marks the stored spans within a rise as having recorded allocation. The bytes allocated after a
+/// log's last collection are unknown, so that time was stored as not recorded. A longer copy of the
+/// log brings the next collection. If the spans stayed as they were, its bytes would be divided by
+/// too little time.
 pub(super) async fn mark_recorded(
     tx: &mut Transaction,
     [service_id, instance_id]: [Id; 2],
