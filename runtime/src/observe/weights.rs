@@ -14,6 +14,7 @@ use super::events::Outlet;
 use super::followed::{LiveSample, LiveView};
 use super::tally::{Sampled, Tally};
 use crate::Sampler;
+use crate::lock::ThreadId;
 use crate::shared::Shared;
 
 #[derive(Default)]
@@ -25,6 +26,8 @@ pub(super) struct Weights {
     sites: Vec<(Stack, usize)>,
     site_numbers: HashMap<(u64, usize), u32>,
     threads: HashMap<u64, Name>,
+    /// The final byte counts that the last drain gave the weigher.
+    departed: Vec<(ThreadId, u64)>,
     gate: ViewGate,
 }
 
@@ -91,7 +94,14 @@ impl Weights {
     }
 
     fn read_byte_counters(&mut self, shared: &Shared, time_ns: i64) {
-        for (thread, bytes) in shared.threads.take_byte_counts(&shared.heap.sites) {
+        let (running, departed) = shared.threads.running_and_departed();
+        let running = running
+            .iter()
+            .map(|thread| (thread.id, thread.counters.allocated_bytes(&shared.heap.sites)));
+        // The weigher supposes that a thread went on at its last pace for a while before it ended.
+        // A final count is therefore given twice, which shows that pace to be zero.
+        let repeated = std::mem::replace(&mut self.departed, departed.clone());
+        for (thread, bytes) in running.chain(departed).chain(repeated) {
             self.weigher.allocated(thread.number().into(), time_ns, bytes);
         }
     }

@@ -9,7 +9,7 @@ use heapgauge_model::Name;
 
 use super::gate::{Gate, Hold, Pass};
 use crate::Error;
-use crate::heap::{Sites, Slot};
+use crate::heap::Slot;
 use crate::lock::ThreadId;
 use crate::observe::{Counters, Counts};
 use crate::os::ShortWords;
@@ -98,7 +98,7 @@ impl Registry {
         Ok(record)
     }
 
-    /// Removes a thread that has stopped for good. `last_bytes` is kept for `take_byte_counts`.
+    /// Removes a thread that has stopped for good. `last_bytes` is kept for `running_and_departed`.
     pub fn leave(&self, record: &ThreadRecord, last_bytes: Option<u64>) {
         let mut members = self.members.lock();
         members.threads.retain(|thread| thread.id != record.id);
@@ -106,17 +106,11 @@ impl Registry {
         members.last_bytes.extend(last_bytes.map(|bytes| (record.id, bytes)));
     }
 
-    /// The bytes that each thread has allocated. A thread that has left is listed one last time,
-    /// or its bytes since the previous call would never be counted.
-    pub fn take_byte_counts(&self, sites: &Sites) -> Vec<(ThreadId, u64)> {
-        let (mut counts, threads) = {
-            let mut members = self.members.lock();
-            (std::mem::take(&mut members.last_bytes), members.threads.clone())
-        };
-        counts.extend(
-            threads.iter().map(|thread| (thread.id, thread.counters.allocated_bytes(sites))),
-        );
-        counts
+    /// The threads that are running, and the final byte counts of those that have left since the
+    /// last call. One lock covers both, so no thread is in both lists or in neither.
+    pub fn running_and_departed(&self) -> (Vec<Arc<ThreadRecord>>, Vec<(ThreadId, u64)>) {
+        let mut members = self.members.lock();
+        (members.threads.clone(), std::mem::take(&mut members.last_bytes))
     }
 
     pub fn all(&self) -> Vec<Arc<ThreadRecord>> {

@@ -105,7 +105,6 @@ fn a_weak_reference_follows_its_object_until_that_generation_finds_it_dead() {
             let weak = scope.weak(scope.get(object));
             (0..cycles_held).for_each(|_| scope.collect(Young));
             assert_eq!(scope.get_weak(&weak), Some(scope.get(object)));
-            drop(scope);
             mutator.collect(Young);
             assert_eq!(mutator.get_weak(&weak).is_some(), freed_by == Old);
             mutator.collect(Old);
