@@ -4,7 +4,10 @@ use foldhash::HashMap;
 
 use crate::error::{Result, damaged};
 use crate::events::{EventTypes, Kind, is_allowed};
-use crate::format::{CHECKPOINT_TYPE, Header, Input, Metadata, Pools, Values};
+use crate::format::{CHECKPOINT_TYPE, Header, Input, Metadata, Pools, Slots, Values};
+
+/// The most overflows in one [`Overflows`]. So many still fit the nearest cache.
+const RUN_EVENTS: usize = 128;
 
 /// What is known of one chunk from the bytes that have been read so far.
 #[derive(Debug, Default)]
@@ -21,8 +24,21 @@ pub(crate) struct Event<'a> {
     pub header: &'a Header,
     pub types: &'a EventTypes,
     pub pools: &'a mut Pools,
-    /// Where its record starts in the chunk.
-    pub offset: u64,
+}
+
+/// TLAB overflows that follow each other in a chunk. Taking many at once lets the processor look
+/// their sites up side by side, where one at a time it would wait for each cache miss in turn.
+pub(crate) struct Overflows<'a> {
+    /// Each event's time, thread, stack, class, size and TLAB size.
+    pub events: &'a [Slots],
+    pub header: &'a Header,
+    pub types: &'a EventTypes,
+    pub pools: &'a mut Pools,
+}
+
+pub(crate) enum Decoded<'a> {
+    Event(Event<'a>),
+    Overflows(Overflows<'a>),
 }
 
 /// Bytes of a chunk, from `offset` up to the size in its header.
@@ -44,20 +60,26 @@ impl Chunk {
         bodies.into_iter().rev().try_for_each(|body| self.pools.add(body))
     }
 
-    /// Passes on the allowed events of a part that has been learnt.
+    /// Passes on the allowed events of a part that has been learnt, with their offset in the chunk.
     pub fn read(
         &mut self,
         Part { header, offset, bytes }: Part,
-        mut on_event: impl FnMut(Event) -> Result<()>,
+        mut take: impl FnMut(Decoded, u64) -> Result<()>,
     ) -> Result<()> {
-        let mut input = Input(bytes);
+        let (mut input, mut run) = (Input(bytes), [Slots::default(); RUN_EVENTS]);
+        let Self { types, pools, skipped } = self;
         while !input.0.is_empty() {
             let offset = offset + (bytes.len() - input.0.len()) as u64;
+            let events = read_overflows(types, &mut input, &mut run)?;
+            if !events.is_empty() {
+                take(Decoded::Overflows(Overflows { events, header, types, pools }), offset)?;
+                continue;
+            }
             let (type_id, mut body) = input.record()?;
-            if let Some(&(kind, ref layout)) = self.types.get(type_id) {
-                let (values, types) = (layout.read(&mut body)?, &self.types);
-                on_event(Event { kind, values, header, types, pools: &mut self.pools, offset })?;
-            } else if let Some(skipped) = self.skipped.get_mut(&type_id) {
+            if let Some(&(kind, ref layout)) = types.get(type_id) {
+                let values = layout.read(&mut body)?;
+                take(Decoded::Event(Event { kind, values, header, types, pools }), offset)?;
+            } else if let Some(skipped) = skipped.get_mut(&type_id) {
                 *skipped += 1;
             }
         }
@@ -104,6 +126,25 @@ impl<'a> Part<'a> {
     fn at(self, position: u64) -> Option<Input<'a>> {
         self.bytes.get(position.checked_sub(self.offset)? as usize..).map(Input)
     }
+}
+
+/// Reads records into `run` for as long as they are TLAB overflows.
+fn read_overflows<'a>(
+    types: &EventTypes,
+    input: &mut Input,
+    run: &'a mut [Slots],
+) -> Result<&'a [Slots]> {
+    let (mut rest, mut count) = (*input, 0);
+    while count < run.len() && !rest.0.is_empty() {
+        let mut after = rest;
+        let (type_id, mut body) = after.record()?;
+        let Some(layout) = types.overflow_layout(type_id) else { break };
+        run[count] = Slots::default();
+        layout.read_into(&mut body, &mut run[count])?;
+        (rest, count) = (after, count + 1);
+    }
+    *input = rest;
+    Ok(&run[..count])
 }
 
 /// The bodies of the checkpoints that `at` can reach, newest first. Each points to the one before.

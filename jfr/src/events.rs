@@ -125,6 +125,8 @@ pub(crate) fn is_allowed(name: &str) -> bool {
 #[derive(Debug, Default)]
 pub(crate) struct EventTypes {
     allowed: HashMap<u64, (Kind, Layout)>,
+    /// The two types of TLAB overflow, apart from the rest, since they can be nearly all events.
+    overflows: [Option<(u64, Layout)>; 2],
     /// Whether the metadata has types that only async-profiler writes.
     pub from_async_profiler: bool,
 }
@@ -135,10 +137,22 @@ impl EventTypes {
         for (id, name) in metadata.types() {
             types.from_async_profiler |= matches!(name, "profiler.Log" | "profiler.LiveObject");
             if let Some((kind, fields)) = wanted(name) {
-                types.allowed.insert(id, (kind, Layout::new(metadata, id, fields)?.truncated()));
+                let layout = Layout::new(metadata, id, fields)?.truncated();
+                if matches!(kind, Kind::InNewTlab | Kind::OutsideTlab) {
+                    types.overflows[usize::from(kind == Kind::OutsideTlab)] =
+                        Some((id, layout.clone()));
+                }
+                types.allowed.insert(id, (kind, layout));
             }
         }
         Ok(types)
+    }
+
+    /// The layout of a type, if its events are TLAB overflows.
+    #[inline(always)]
+    pub fn overflow_layout(&self, id: u64) -> Option<&Layout> {
+        let mut types = self.overflows.iter().flatten();
+        types.find_map(|(known, layout)| (*known == id).then_some(layout))
     }
 
     #[inline]

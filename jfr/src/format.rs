@@ -14,7 +14,7 @@ mod pools;
 
 pub(crate) use header::Header;
 pub(crate) use input::Input;
-pub(crate) use layout::{Layout, Values};
+pub(crate) use layout::{Layout, Slots, Values};
 pub(crate) use metadata::Metadata;
 pub(crate) use pools::Pools;
 

@@ -21,6 +21,10 @@ use crate::recorder::{Earlier, Jvm, Recorder};
 /// A chunk that starts within the time of those before it, or this close to it, continues them.
 const ROTATION_NS: i64 = 1_000_000_000;
 
+/// The buffer of a chunk up to this size is kept for the next, which saves a page fault for every
+/// 4 KiB. A larger one is freed before its records are made, to keep the peak memory down.
+const REUSED_BYTES: usize = 16 << 20;
+
 /// The batches of a recording, plain or gzipped.
 ///
 /// Each item is all the batches of one chunk. They are named by its hash, so a chunk counts once
@@ -33,6 +37,7 @@ pub struct Import<R> {
     previous: Option<Previous>,
     inventory: Inventory,
     own_commands_ns: Vec<Range<i64>>,
+    buffer: Vec<u8>,
 }
 
 /// The latest chunks that were all of one JVM.
@@ -46,7 +51,15 @@ impl<R: Read> Import<R> {
     /// Prepares to read `source`. `labels` are added to those that the recording gives, and win.
     pub fn new(source: R, service: String, labels: BTreeMap<String, String>) -> Self {
         let (source, inventory) = (Some(Source::new(source)), Inventory::default());
-        Self { source, service, labels, previous: None, inventory, own_commands_ns: Vec::new() }
+        Self {
+            source,
+            service,
+            labels,
+            previous: None,
+            inventory,
+            own_commands_ns: Vec::new(),
+            buffer: Vec::new(),
+        }
     }
 
     /// What the chunks that have been read so far held.
@@ -74,7 +87,12 @@ impl<R: Read> Import<R> {
             .map(|Previous { instance, times_ns, earlier }| ((instance, times_ns), earlier))
             .unzip();
         let (recorder, by_async_profiler) = self.read(header, &bytes, earlier)?;
-        drop(bytes);
+        self.buffer = if bytes.len() <= REUSED_BYTES {
+            bytes
+        } else {
+            drop(bytes);
+            Vec::new()
+        };
         let mut times_ns = header.start_ns..header.end_ns;
         let (mut batcher, jvm, earlier) = recorder.close_chunk(times_ns.clone(), by_async_profiler);
         let (instance_before, times_before_ns) = before.unzip();
@@ -116,7 +134,7 @@ impl<R: Read> Import<R> {
             .iter()
             .filter(in_chunk)
             .for_each(|time| recorder.expect_own_safepoints(time.clone()));
-        chunk.read(part, |event| recorder.record(event))?;
+        chunk.read(part, |decoded, _| recorder.record(decoded))?;
         recorder.sight_holders(chunk.pools());
         for (id, name) in metadata.types() {
             self.inventory.add_unused(name, chunk.skipped(id));
@@ -165,7 +183,7 @@ impl<R: Read> Iterator for Import<R> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut source = self.source.take()?;
-        let chunk = source.next_chunk().transpose()?;
+        let chunk = source.next_chunk(std::mem::take(&mut self.buffer)).transpose()?;
         match chunk.and_then(|(header, bytes)| self.batches(&header, bytes)) {
             Ok(batches) => {
                 self.source = Some(source);

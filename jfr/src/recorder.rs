@@ -20,14 +20,15 @@ mod object_samples;
 mod parks;
 mod settings;
 mod sites;
+mod sums;
 mod survivors;
 mod waits;
 
 use std::ops::Range;
 
-use foldhash::HashSet;
-use heapgauge_model::tlab::Window;
-use heapgauge_model::{Batcher, Loss, LossReason, ProfileKind, Reading, Span, Unrecorded};
+use foldhash::{HashMap, HashSet};
+use heapgauge_model::tlab::{SpareEvents, Window};
+use heapgauge_model::{Batcher, Loss, LossReason, ProfileKind, Reading, Span, Stack, Unrecorded};
 
 use self::allocations::Allocations;
 use self::collections::Collections;
@@ -40,7 +41,7 @@ use self::settings::Settings;
 use self::sites::Sites;
 use self::survivors::Survivors;
 use self::waits::Waits;
-use crate::chunk::Event;
+use crate::chunk::{Decoded, Event};
 use crate::error::Result;
 use crate::events::Kind;
 use crate::format::Pools;
@@ -80,6 +81,9 @@ pub(crate) struct Earlier {
     exhaustion: Exhaustion,
     survivors: Survivors,
     mallocs: Mallocs,
+    /// These two only save work: stacks that need not be made again, and memory for the weigher.
+    stacks: HashMap<u64, Stack>,
+    spare: SpareEvents,
 }
 
 impl Recorder {
@@ -91,6 +95,8 @@ impl Recorder {
     pub fn of_chunk(by_async_profiler: bool, earlier: Option<Earlier>) -> Self {
         let mut recorder = Self::new(false, Detail::recorded());
         let Some(earlier) = earlier else { return recorder };
+        recorder.sites.earlier_stacks = earlier.stacks;
+        recorder.allocations.weigher.spare = earlier.spare;
         recorder.settings.profiler.jdk = earlier.settings.profiler.jdk;
         // With `jfrsync`, one file holds the JDK's recording and then async-profiler's.
         if earlier.by_async_profiler == by_async_profiler {
@@ -133,13 +139,25 @@ impl Recorder {
         by_async_profiler: bool,
     ) -> (Batcher, Jvm, Earlier) {
         let settings = self.settings.continued(times_ns.end, times_ns.end);
+        self.sites.earlier_stacks = HashMap::default();
+        let stacks = self.sites.detail.take_stacks();
         let batcher = self.close(times_ns.start, times_ns.end, true);
+        let spare = self.allocations.weigher.spare;
         let Self { jvm, seen, survivors, mallocs, .. } = self;
         let exhaustion = jvm.exhaustion;
         (
             batcher,
             jvm,
-            Earlier { by_async_profiler, settings, seen, exhaustion, survivors, mallocs },
+            Earlier {
+                by_async_profiler,
+                settings,
+                seen,
+                exhaustion,
+                survivors,
+                mallocs,
+                stacks,
+                spare,
+            },
         )
     }
 
@@ -182,17 +200,14 @@ impl Recorder {
         self.sites.detail.coarsened_stacks
     }
 
-    #[inline]
-    pub fn record(&mut self, mut event: Event) -> Result<()> {
-        match event.kind {
-            Kind::InNewTlab | Kind::OutsideTlab => {
-                self.allocations.overflow(&mut event, &mut self.sites)
-            }
-            _ => self.record_other(event),
+    pub fn record(&mut self, decoded: Decoded) -> Result<()> {
+        match decoded {
+            Decoded::Overflows(run) => self.allocations.overflows(run, &mut self.sites),
+            Decoded::Event(event) => self.record_event(event),
         }
     }
 
-    fn record_other(&mut self, mut event: Event) -> Result<()> {
+    fn record_event(&mut self, mut event: Event) -> Result<()> {
         use Kind::*;
         self.seen_in_window.insert(event.kind);
         match event.kind {
@@ -324,7 +339,9 @@ impl Recorder {
         self.generations.close(&outcomes, (*collector, gauges), exhaustion, &mut batcher);
         self.waits.close(&mut batcher);
         let listed = self.close_profiles(start_ns.max(end_ns - 1), &mut batcher);
-        self.sites.next_window(any);
+        if self.live {
+            self.sites.next_window(any);
+        }
         let duty_cycle = match self.live {
             true => self.settings.recent_share(),
             false => f64::from(u8::from(any || self.settings.allocations_enabled())),

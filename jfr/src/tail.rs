@@ -239,9 +239,9 @@ impl Tail {
         let mut chunk = std::mem::take(&mut self.chunk);
         chunk.learn(part)?;
         self.recorder.jvm.has_virtual_threads = chunk.has_virtual_threads();
-        chunk.read(part, |event| {
-            self.pass(self.read.chunk_start_ns, event.offset);
-            self.recorder.record(event)
+        chunk.read(part, |decoded, offset| {
+            self.pass(self.read.chunk_start_ns, offset);
+            self.recorder.record(decoded)
         })?;
         (self.chunk, self.read.offset) = (chunk, part.header.size);
         self.pass(self.read.chunk_start_ns, part.header.size);

@@ -47,7 +47,7 @@ impl Stack {
     pub fn new(mut frames: Vec<Frame>, truncated: bool) -> Self {
         let truncated = truncated || frames.len() > limits::STACK_DEPTH;
         frames.truncate(limits::STACK_DEPTH);
-        let id = id_of(frames.iter(), truncated);
+        let id = Self::id_of(frames.iter().map(Frame::ids), truncated);
         Self(Arc::new(Inner { id, frames: Frames::Listed(frames.into()), truncated }))
     }
 
@@ -56,9 +56,21 @@ impl Stack {
     /// [`limits::STACK_DEPTH`].
     #[doc(hidden)]
     pub fn in_table(table: Arc<[Frame]>, indexes: Vec<u32>, truncated: bool) -> Self {
-        let id = id_of(indexes.iter().map(|&index| &table[index as usize]), truncated);
+        let id = Self::id_of(indexes.iter().map(|&index| table[index as usize].ids()), truncated);
         let frames = Frames::Indexed { table, indexes, listed: OnceLock::new() };
         Self(Arc::new(Inner { id, frames, truncated }))
+    }
+
+    /// The id that a stack of these function ids and lines would have. A reader can then reuse a
+    /// stack that it has already made.
+    pub fn id_of(frames: impl ExactSizeIterator<Item = (u64, u32)>, truncated: bool) -> u64 {
+        let truncated = truncated || frames.len() > limits::STACK_DEPTH;
+        let mut content = vec![u8::from(truncated); 1 + 12 * frames.len().min(limits::STACK_DEPTH)];
+        for (bytes, (function, line)) in content[1..].chunks_exact_mut(12).zip(frames) {
+            bytes[..8].copy_from_slice(&function.to_le_bytes());
+            bytes[8..].copy_from_slice(&line.to_le_bytes());
+        }
+        xxh3_64(&content)
     }
 
     /// The hash of the content. Databases store it, so it must never change.
@@ -83,13 +95,10 @@ impl Stack {
     }
 }
 
-fn id_of<'a>(frames: impl ExactSizeIterator<Item = &'a Frame>, truncated: bool) -> u64 {
-    let mut content = vec![u8::from(truncated); 1 + 12 * frames.len()];
-    for (bytes, frame) in content[1..].chunks_exact_mut(12).zip(frames) {
-        bytes[..8].copy_from_slice(&frame.function.id().to_le_bytes());
-        bytes[8..].copy_from_slice(&frame.line.to_le_bytes());
+impl Frame {
+    fn ids(&self) -> (u64, u32) {
+        (self.function.id(), self.line)
     }
-    xxh3_64(&content)
 }
 
 impl Default for Stack {

@@ -71,7 +71,14 @@ pub struct Weigher {
     shared: Shared,
     crowd: Crowd,
     drift: Drift,
+    /// The memory of the longest list of overflows in the last window, if that was the final one.
+    pub spare: SpareEvents,
 }
+
+/// Memory that one weigher can pass to the next. The kernel then need not clear and map 20 MB anew
+/// for each chunk of a large file.
+#[derive(Debug, Default)]
+pub struct SpareEvents(Vec<Event>);
 
 /// An object that did not fit its thread's TLAB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,6 +151,10 @@ impl Weigher {
         // A busy thread's list goes straight to a size that the allocator maps by itself. Pages that
         // it never reaches cost nothing, while doubling on the heap would leave copies resident.
         if events.len() == events.capacity() && events.len() >= 1 << 15 {
+            if self.spare.0.capacity() > events.len() {
+                self.spare.0.append(events);
+                *events = std::mem::take(&mut self.spare.0);
+            }
             events.reserve(1 << 20);
         }
         events.push(Event::new(overflow));
@@ -197,6 +208,15 @@ impl Weigher {
         };
         for ((&id, thread), settlement) in self.threads.iter_mut().zip(&settlements) {
             thread.hand_out(id, settlement, &mut process, &mut emit);
+        }
+        let busiest = self
+            .threads
+            .values_mut()
+            .zip(&settlements)
+            .max_by_key(|(_, settlement)| settlement.events);
+        if let Some((thread, settlement)) = busiest.filter(|_| window.last) {
+            self.spare = SpareEvents(std::mem::take(&mut thread.events));
+            self.spare.0.shrink_to(settlement.events);
         }
         let mut ended = settlements.iter().map(|settlement| settlement.ended);
         self.threads.retain(|_, _| ended.next() == Some(false));

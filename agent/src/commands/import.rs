@@ -4,14 +4,17 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::ops::ControlFlow;
+use std::panic::resume_unwind;
 use std::path::PathBuf;
+use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use clap::Args;
 use heapgauge_delivery::{Agent, Stop};
-use heapgauge_intake::{Contents, Found, Importable, Input, Intake, Progress};
-use heapgauge_model::Instance;
+use heapgauge_intake::{Contents, Found, Import, Importable, Input, Intake, Progress};
+use heapgauge_model::{Batch, Instance};
 use heapgauge_terminal::{moment, printable};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
@@ -97,15 +100,8 @@ impl Importer<'_> {
         Instance::validate_service(&service)
             .context("the file's name will not do; pass --service")?;
         let (path, log_files) = (printable(&importable.path), importable.log_files());
-        let (mut import, mut chunks) = (importable.import(service.clone(), self.labels.clone()), 0);
-        let result =
-            import.by_ref().take_while(|_| !self.stop.is_requested()).try_for_each(|batches| {
-                for batch in batches? {
-                    self.agent.send_recorded(&batch, self.flags.delivery.flush_timeout)?;
-                }
-                chunks += 1;
-                anyhow::Ok(())
-            });
+        let mut import = importable.import(service.clone(), self.labels.clone());
+        let (chunks, result) = self.send_all(&mut import);
         let extent = match log_files {
             Some(files) => format!("a GC log in {files} file(s)"),
             None if chunks == 1 => "1 chunk".into(),
@@ -118,6 +114,34 @@ impl Importer<'_> {
             .bar
             .suspend(|| writeln!(io::stdout(), "{path}: service {service}, {extent}{contents}"));
         result
+    }
+
+    /// Reads each chunk while another thread encodes and spools the one before it. Returns how many
+    /// chunks were read, and why the import ended early, if it did.
+    fn send_all(&self, import: &mut Import) -> (usize, anyhow::Result<()>) {
+        let (agent, patience) = (&self.agent, self.flags.delivery.flush_timeout);
+        // The channel holds nothing, so a full spool stops the reading too.
+        let (sender, receiver) = mpsc::sync_channel::<Vec<Batch>>(0);
+        let spool = move || {
+            receiver
+                .into_iter()
+                .flatten()
+                .try_for_each(|batch| agent.send_recorded(&batch, patience))
+        };
+        thread::scope(|scope| {
+            let (spooler, mut chunks, mut read) = (scope.spawn(spool), 0, Ok(()));
+            for batches in import.take_while(|_| !self.stop.is_requested()) {
+                match batches.map(|batches| sender.send(batches)) {
+                    Ok(Ok(())) => chunks += 1,
+                    // The other thread has failed, and joining it gives the reason.
+                    Ok(Err(_)) => break,
+                    Err(error) => read = Err(error.into()),
+                }
+            }
+            drop(sender);
+            let spooled = spooler.join().unwrap_or_else(|panic| resume_unwind(panic));
+            (chunks, spooled.map_err(anyhow::Error::from).and(read))
+        })
     }
 }
 

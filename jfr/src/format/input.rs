@@ -24,6 +24,18 @@ impl<'a> Input<'a> {
     /// Seven bits a byte, low bits first; a ninth byte gives all eight of its own.
     #[inline(always)]
     pub fn integer(&mut self) -> Result<u64> {
+        // Most numbers have one or two bytes, and then need no loop.
+        match *self.0 {
+            [low @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                return Ok(low.into());
+            }
+            [low, high @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                return Ok(u64::from(low & 0x7f) | u64::from(high) << 7);
+            }
+            _ => {}
+        }
         let mut value = 0;
         for (index, &byte) in self.0.iter().enumerate().take(9) {
             if byte < 0x80 || index == 8 {
@@ -75,7 +87,7 @@ impl<'a> Input<'a> {
     }
 
     /// The type and the body of the next record.
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self) -> Result<(u64, Self)> {
         let mut rest = *self;
         let size = usize::try_from(rest.integer()?).unwrap_or(usize::MAX);

@@ -15,10 +15,15 @@ const UNWANTED: usize = SLOTS;
 /// The most fields in one type, counting those of the values within it.
 const FIELDS: u64 = 1024;
 
+/// A number for each wanted field, in the order in which they were asked for.
+pub(crate) type Slots = [u64; SLOTS + 1];
+
 /// A type's fields flattened into steps, with those that are wanted assigned to slots.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Layout {
     steps: Vec<Step>,
+    /// The slot of each step, if all of them read integers. The commonest events and frames do.
+    integer_slots: Option<Box<[u8]>>,
     sources: [Source; SLOTS + 1],
     pub(super) fields: u64,
 }
@@ -51,7 +56,7 @@ pub(crate) struct Values<'a> {
     layout: &'a Layout,
     input: Input<'a>,
     /// Numbers and keys; for a string or an array, how much input was left where it starts.
-    slots: [u64; SLOTS + 1],
+    slots: Slots,
 }
 
 impl Layout {
@@ -62,7 +67,8 @@ impl Layout {
         let mut steps = Vec::new();
         // A type with no fields, such as a string, is its own first slot.
         compiler.value(type_id, 0, &wanted, 0, &mut steps)?;
-        Ok(Self { steps, sources: compiler.sources, fields: compiler.fields })
+        let Compiler { sources, fields, .. } = compiler;
+        Ok(Self { integer_slots: integer_slots(&steps), steps, sources, fields })
     }
 
     /// Stops after the last wanted field, for a value whose end is known without reading to it.
@@ -72,23 +78,41 @@ impl Layout {
             matches!(step, Skip(_) | Integer(UNWANTED) | Byte(UNWANTED) | String(UNWANTED))
         };
         while self.steps.pop_if(|step| unwanted(step)).is_some() {}
-        self
+        Self { integer_slots: integer_slots(&self.steps), ..self }
     }
 
     pub(super) fn source(&self, slot: usize) -> Source {
         self.sources[slot]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read<'a>(&'a self, input: &mut Input<'a>) -> Result<Values<'a>> {
         let mut values = Values { layout: self, input: *input, slots: [0; SLOTS + 1] };
-        run(&self.steps, input, &mut values.slots)?;
+        self.read_into(input, &mut values.slots)?;
         Ok(values)
+    }
+
+    /// Reads the wanted numbers and keys, and leaves alone the slots of fields that the type lacks.
+    #[inline(always)]
+    pub fn read_into(&self, input: &mut Input, slots: &mut Slots) -> Result<()> {
+        let Some(integer_slots) = &self.integer_slots else {
+            return run(&self.steps, input, slots);
+        };
+        let mut rest = *input;
+        for &slot in integer_slots {
+            slots[usize::from(slot).min(UNWANTED)] = rest.integer()?;
+        }
+        *input = rest;
+        Ok(())
     }
 }
 
-#[inline]
-fn run(steps: &[Step], input: &mut Input, slots: &mut [u64; SLOTS + 1]) -> Result<()> {
+fn integer_slots(steps: &[Step]) -> Option<Box<[u8]>> {
+    let slot = |step: &Step| if let Step::Integer(slot) = *step { Some(slot as u8) } else { None };
+    steps.iter().map(slot).collect()
+}
+
+fn run(steps: &[Step], input: &mut Input, slots: &mut Slots) -> Result<()> {
     for step in steps {
         match step {
             Step::Integer(slot) => slots[*slot] = input.integer()?,
@@ -110,7 +134,14 @@ fn run(steps: &[Step], input: &mut Input, slots: &mut [u64; SLOTS + 1]) -> Resul
 #[inline(never)]
 fn skip_array(element: &[Step], input: &mut Input) -> Result<()> {
     let count = input.count()?;
-    let count = if element.is_empty() { 0 } else { count };
+    if element.iter().all(|step| matches!(step, Step::Integer(_))) {
+        let mut rest = *input;
+        for _ in 0..count.saturating_mul(element.len()) {
+            rest.integer()?;
+        }
+        *input = rest;
+        return Ok(());
+    }
     (0..count).try_for_each(|_| run(element, input, &mut [0; SLOTS + 1]))
 }
 

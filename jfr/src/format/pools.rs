@@ -39,6 +39,8 @@ pub(crate) struct Pools {
     class_names: HashMap<u64, Name>,
     function_names: HashMap<u64, Name>,
     any_virtual_thread: bool,
+    /// The method key and line of each frame of the last stack. It is kept only for its memory.
+    decoded_frames: Vec<(u64, u32)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -230,24 +232,42 @@ impl Pools {
     }
 
     /// A stack; empty if there is none. This decodes it, so callers keep the result.
-    pub fn stack(&mut self, key: u64) -> Stack {
+    ///
+    /// Each chunk lists its stacks anew, and most were in the chunk before. `known` is asked for
+    /// the stack's id first, since making and freeing a stack costs more than decoding it.
+    pub fn stack(&mut self, key: u64, known: impl FnOnce(u64) -> Option<Stack>) -> Stack {
         let Some((truncated, written)) = self.stacks.get(&key) else { return Stack::default() };
         let (truncated, mut input) = (*truncated, Input(written));
         let depth = input.count().unwrap_or(0).min(limits::STACK_DEPTH + 1);
-        let frames: Vec<[u64; 2]> = (0..depth)
-            .map_while(|_| Some(self.frame_layout.read(&mut input).ok()?.numbers()))
-            .collect();
-        let frame = |[method, line]: [u64; 2]| Frame {
-            function: self.function(method),
-            line: (line as i32).max(0) as u32,
-        };
-        Stack::new(frames.into_iter().map(frame).collect(), truncated)
+        let mut frames = std::mem::take(&mut self.decoded_frames);
+        frames.clear();
+        for _ in 0..depth {
+            let Ok(values) = self.frame_layout.read(&mut input) else { break };
+            let [method, line] = values.numbers();
+            frames.push((method, (line as i32).max(0) as u32));
+        }
+        let ids = frames.iter().map(|&(method, line)| (self.function(method, Name::id), line));
+        let stack = known(Stack::id_of(ids, truncated)).unwrap_or_else(|| {
+            let frame = |&(method, line): &(u64, u32)| Frame {
+                function: self.function(method, Name::clone),
+                line,
+            };
+            Stack::new(frames.iter().map(frame).collect(), truncated)
+        });
+        self.decoded_frames = frames;
+        stack
     }
 
-    fn function(&mut self, key: u64) -> Name {
-        if let Some(name) = self.function_names.get(&key) {
-            return name.clone();
+    /// What `take` makes of a method's name.
+    #[inline]
+    fn function<R>(&mut self, key: u64, take: impl FnOnce(&Name) -> R) -> R {
+        match self.function_names.get(&key) {
+            Some(name) => take(name),
+            None => take(&self.resolve_function(key)),
         }
+    }
+
+    fn resolve_function(&mut self, key: u64) -> Name {
         let Some(&(class, _)) = self.methods.get(&key) else { return Name::new("unknown") };
         let class = self.class(class);
         let method = self.resolve(&self.methods[&key].1).unwrap_or("unknown");

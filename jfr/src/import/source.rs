@@ -9,7 +9,7 @@ use crate::format::Header;
 use crate::{CHUNK_BYTES, Error};
 
 /// The allocator maps a buffer this large by itself. Only the pages that a chunk fills are resident,
-/// and they go back to the system before the chunk's records are made.
+/// and freeing the buffer gives them back to the system.
 const MAPPED_BYTES: usize = 33 << 20;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -57,10 +57,14 @@ impl<R: Read> Source<R> {
     }
 
     /// The next chunk that has anything to decode, with its bytes from the header on.
-    pub fn next_chunk(&mut self) -> Result<Option<(Header, Vec<u8>)>> {
+    /// They are read into `bytes`, whose old contents do not matter.
+    pub fn next_chunk(&mut self, mut bytes: Vec<u8>) -> Result<Option<(Header, Vec<u8>)>> {
         loop {
             self.chunks += 1;
-            let mut bytes = if self.unfinished { self.skip_unflushed()? } else { Vec::new() };
+            bytes.clear();
+            if self.unfinished {
+                bytes.extend(self.skip_unflushed()?);
+            }
             self.chunk_offset = self.consumed - bytes.len() as u64;
             self.fill(&mut bytes, Header::BYTES as u64)?;
             if bytes.is_empty() {
@@ -92,7 +96,7 @@ impl<R: Read> Source<R> {
     fn fill(&mut self, bytes: &mut Vec<u8>, length: u64) -> Result<()> {
         let wanted = length - bytes.len() as u64;
         if wanted > 1 << 20 {
-            bytes.reserve_exact(MAPPED_BYTES);
+            bytes.reserve_exact(MAPPED_BYTES - bytes.len());
         }
         let read = self.stream.reader()?.take(wanted).read_to_end(bytes).map_err(cause)?;
         self.consumed += read as u64;

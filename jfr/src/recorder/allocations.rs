@@ -8,10 +8,12 @@ use super::async_profiler;
 use super::carriers::Carriers;
 use super::object_samples::ObjectSamples;
 use super::settings::Settings;
-use super::sites::{Sites, Weighted};
-use crate::chunk::Event;
+use super::sites::Sites;
+use super::sums::{Sums, Weighted};
+use crate::chunk::{Event, Overflows};
 use crate::error::{Result, damaged};
 use crate::events::Kind;
+use crate::format::Pools;
 
 /// HotSpot keeps the end of each TLAB free for its prefetch instructions: this much on x86-64.
 const PREFETCH_RESERVE_BYTES: u64 = 576;
@@ -21,7 +23,7 @@ const LARGEST_OBJECT_BYTES: u64 = 1 << 40;
 
 #[derive(Debug)]
 pub(super) struct Allocations {
-    weigher: Weigher,
+    pub weigher: Weigher,
     round: Round,
     carriers: Carriers,
     /// The last event's thread, and whether it shares a carrier. Events come in long runs.
@@ -31,6 +33,8 @@ pub(super) struct Allocations {
     profiled: Vec<(u64, Overflow)>,
     /// The site that has no stack and no class.
     unknown_site: Option<u32>,
+    /// The sites of the last run of overflows. It is kept only for its memory.
+    site_numbers: Vec<u32>,
     pub samples: ObjectSamples,
     pub overflows: u64,
 }
@@ -45,6 +49,7 @@ impl Default for Allocations {
             from_async_profiler: false,
             profiled: Vec::new(),
             unknown_site: None,
+            site_numbers: Vec::new(),
             samples: ObjectSamples::default(),
             overflows: 0,
         }
@@ -57,38 +62,41 @@ impl Allocations {
         self.from_async_profiler |= self.overflows == 0 && name.starts_with("async-profiler ");
     }
 
-    #[inline]
-    pub fn overflow(&mut self, event: &mut Event, sites: &mut Sites) -> Result<()> {
-        let [_, thread, stack, class, size, tlab_size] = event.values.numbers();
-        if size > LARGEST_OBJECT_BYTES {
-            return damaged("an object's size is impossible");
+    pub fn overflows(&mut self, run: Overflows, sites: &mut Sites) -> Result<()> {
+        let Overflows { events, header, types, pools } = run;
+        let mut numbers = std::mem::take(&mut self.site_numbers);
+        numbers.clear();
+        numbers
+            .extend(events.iter().map(|&[_, _, stack, class, ..]| sites.site(stack, class, pools)));
+        for (&[ticks, thread, _, _, size, tlab_size, ..], &site) in events.iter().zip(&numbers) {
+            if size > LARGEST_OBJECT_BYTES {
+                return damaged("an object's size is impossible");
+            }
+            let (time_ns, tlab_size) =
+                (header.time_ns(ticks)?, u32::try_from(tlab_size).unwrap_or(u32::MAX));
+            let overflow = Overflow { time_ns, size, tlab_size, site };
+            let owner = self.tlab_owner(thread, time_ns, pools, sites);
+            self.overflows += 1;
+            if self.from_async_profiler || types.from_async_profiler {
+                self.profiled.push((owner, overflow));
+            } else {
+                self.weigher.overflow(owner, overflow);
+            }
         }
-        let overflow = Overflow {
-            time_ns: event.time_ns()?,
-            size,
-            tlab_size: u32::try_from(tlab_size).unwrap_or(u32::MAX),
-            site: sites.site(stack, class, event.pools),
-        };
-        let owner = self.tlab_owner(thread, overflow.time_ns, event, sites);
-        self.overflows += 1;
-        if self.from_async_profiler || event.types.from_async_profiler {
-            self.profiled.push((owner, overflow));
-        } else {
-            self.weigher.overflow(owner, overflow);
-        }
+        self.site_numbers = numbers;
         Ok(())
     }
 
     /// The thread whose TLAB the event is about.
     #[inline]
-    fn tlab_owner(&mut self, thread: u64, time_ns: i64, event: &Event, sites: &mut Sites) -> u64 {
+    fn tlab_owner(&mut self, thread: u64, time_ns: i64, pools: &Pools, sites: &mut Sites) -> u64 {
         let shares_carrier = match self.current_thread {
             Some((current, shares_carrier)) if current == thread => shares_carrier,
             _ => {
-                let shares_carrier = event.pools.shares_carrier(thread);
+                let shares_carrier = pools.shares_carrier(thread);
                 if !shares_carrier {
                     self.carriers.interrupt();
-                    let name = sites.thread(thread, event.pools);
+                    let name = sites.thread(thread, pools);
                     sites.name_thread(thread, name);
                 }
                 self.current_thread.insert((thread, shares_carrier)).1
@@ -139,7 +147,7 @@ impl Allocations {
         // Without the TLAB events, the counters' bytes are for another estimator or for none.
         let has_tlab_events = profiled.is_empty()
             && (self.overflows > 0 || settings.is_enabled(Kind::InNewTlab) == Some(true));
-        let (mut sums, mut any) = (sites.sums(estimator, batcher), false);
+        let (mut sums, mut any) = (Sums::new(sites, estimator, batcher), false);
         let sampler = async_profiler::Sampler::of(&profiled, &settings.profiler);
         let trust = sampler.trust;
         for (thread, overflow) in profiled {
@@ -159,14 +167,18 @@ impl Allocations {
                 None => self.weigher.overflow(thread, overflow),
             }
         }
-        let unexplained = self.weigher.close(window, |mut weighed| {
-            weighed.trust |= trust;
-            any |= weighed.samples > 0;
-            match weighed.estimator {
-                Estimator::TlabGuess if has_tlab_events => sums.add_guess(weighted(weighed)),
-                _ => sums.add(weighted(weighed)),
-            }
-        });
+        let unexplained = self.weigher.close(
+            window,
+            #[inline(always)]
+            |mut weighed| {
+                weighed.trust |= trust;
+                any |= weighed.samples > 0;
+                match weighed.estimator {
+                    Estimator::TlabGuess if has_tlab_events => sums.add_guess(weighted(weighed)),
+                    _ => sums.add(weighted(weighed)),
+                }
+            },
+        );
         if let Some(site) = self.unknown_site.filter(|_| has_tlab_events) {
             unexplained.into_iter().for_each(|bytes| sums.add(without_a_site(bytes, site)));
         }

@@ -121,6 +121,11 @@ impl Detail {
         if self.names_without_numbers.admits(family.id(), 1) { family } else { last_resort.into() }
     }
 
+    /// Takes the stacks that this window admitted, by id.
+    pub(crate) fn take_stacks(&mut self) -> HashMap<u64, Stack> {
+        std::mem::take(&mut self.stacks)
+    }
+
     /// Starts the next window, with what the last has left unspent.
     pub fn next_window(&mut self) {
         self.stacks = HashMap::default();

@@ -4,7 +4,8 @@
 use foldhash::HashMap;
 use heapgauge_model::{Batcher, Estimate, Estimator, Name, SizeBucket, Trust};
 
-use super::sites::{Sites, Weighted};
+use super::sites::Sites;
+use super::sums::{Sums, Weighted};
 use crate::chunk::Event;
 use crate::error::Result;
 use crate::events::Kind;
@@ -74,7 +75,7 @@ impl ObjectSamples {
         }
         let mut samples = std::mem::take(&mut self.samples);
         samples.sort_by_key(|sample| (sample.thread, sample.time_ns));
-        let mut sums = sites.sums(Estimator::ObjectSample, batcher);
+        let mut sums = Sums::new(sites, Estimator::ObjectSample, batcher);
         for run in samples.chunk_by_mut(|a, b| a.thread == b.thread) {
             run[0].bytes = self.first_weight(run);
             let (sum, squares) = run.iter().fold((0.0, 0.0), |(sum, squares), sample| {

@@ -1,9 +1,7 @@
 //! Resolves stacks, classes and threads once, and keeps them for samples that await a weight.
 
 use foldhash::HashMap;
-use heapgauge_model::{
-    Batcher, Estimate, Estimator, Name, Sample, SizeBucket, Stack, Trust, slice_start,
-};
+use heapgauge_model::{Name, Stack};
 
 use super::detail::Detail;
 use crate::format::Pools;
@@ -12,6 +10,8 @@ use crate::format::Pools;
 #[derive(Debug)]
 pub(super) struct Sites {
     pub detail: Detail,
+    /// The stacks of a file's previous chunk, by id, for this chunk to reuse.
+    pub earlier_stacks: HashMap<u64, Stack>,
     /// What has been resolved from the current chunk's keys, in this window.
     stacks_by_key: HashMap<u64, Stack>,
     sites_by_key: HashMap<(u64, u64), u32>,
@@ -24,35 +24,13 @@ pub(super) struct Sites {
     window: u32,
 }
 
-/// One or more samples with their weights.
-#[derive(Clone, Copy)]
-pub(super) struct Weighted {
-    pub time_ns: i64,
-    pub thread: u64,
-    pub site: u32,
-    pub size: SizeBucket,
-    pub samples: u64,
-    pub objects: Estimate,
-    pub bytes: Estimate,
-    pub trust: Trust,
-}
-
-/// Adds up each site's run of like samples in a small table, on the way to the batcher. Looking
-/// every sample up in the batcher's own large one took most of an import's time.
-pub(super) struct Sums<'a> {
-    sites: &'a Sites,
-    estimator: Estimator,
-    batcher: &'a mut Batcher,
-    /// For `estimator`, and for [`Estimator::TlabGuess`].
-    by_site: [Vec<Option<Weighted>>; 2],
-}
-
 impl Sites {
     pub fn new(detail: Detail) -> Self {
         let (stacks_by_key, sites_by_key, threads_by_key) = Default::default();
         let (sites, threads, numbers, free_numbers) = Default::default();
         Self {
             detail,
+            earlier_stacks: HashMap::default(),
             stacks_by_key,
             sites_by_key,
             threads_by_key,
@@ -65,7 +43,8 @@ impl Sites {
     }
 
     pub fn stack(&mut self, key: u64, pools: &mut Pools) -> Stack {
-        self.stacks_by_key.entry(key).or_insert_with(|| self.detail.stack(pools.stack(key))).clone()
+        let resolve = || self.detail.stack(pools.stack(key, |id| self.earlier_stacks.remove(&id)));
+        self.stacks_by_key.entry(key).or_insert_with(resolve).clone()
     }
 
     pub fn thread(&mut self, key: u64, pools: &Pools) -> Name {
@@ -106,8 +85,10 @@ impl Sites {
         });
         let known = self.sites[site as usize].get_or_insert((stack, class, 0));
         known.2 = self.window;
-        // One copy of a stack is enough, however often it is resolved.
-        self.stacks_by_key.insert(stack_key, known.0.clone());
+        // A site from an earlier window has its own copy of the stack, and one copy is enough.
+        if self.window > 0 {
+            self.stacks_by_key.insert(stack_key, known.0.clone());
+        }
         self.sites_by_key.insert((stack_key, class_key), site);
         site
     }
@@ -124,13 +105,15 @@ impl Sites {
         self.sites[site as usize].as_ref().map(|(_, class, _)| class)
     }
 
-    pub fn sums<'a>(&'a self, estimator: Estimator, batcher: &'a mut Batcher) -> Sums<'a> {
-        Sums {
-            sites: self,
-            estimator,
-            batcher,
-            by_site: [vec![None; self.sites.len()], Vec::new()],
-        }
+    /// One more than the highest number of a site.
+    pub fn number_limit(&self) -> usize {
+        self.sites.len()
+    }
+
+    /// The stack, class and thread name of a sample, if they are still kept.
+    pub fn names(&self, site: u32, thread: u64) -> Option<(&Stack, &Name, &Name)> {
+        let (stack, class, _) = self.sites[site as usize].as_ref()?;
+        Some((stack, class, &self.threads.get(&thread)?.0))
     }
 
     pub fn forget_keys(&mut self) {
@@ -155,62 +138,5 @@ impl Sites {
         }
         self.threads.retain(|_, &mut (_, used)| used >= oldest);
         self.window += 1;
-    }
-}
-
-impl Sums<'_> {
-    #[inline]
-    pub fn add(&mut self, sample: Weighted) {
-        self.add_to(0, sample);
-    }
-
-    #[inline]
-    pub fn add_guess(&mut self, sample: Weighted) {
-        if self.by_site[1].is_empty() {
-            self.by_site[1] = vec![None; self.sites.sites.len()];
-        }
-        self.add_to(1, sample);
-    }
-
-    #[inline]
-    fn add_to(&mut self, table: usize, sample: Weighted) {
-        let sample = Weighted { time_ns: slice_start(sample.time_ns), ..sample };
-        let key = |sum: &Weighted| (sum.time_ns, sum.thread, sum.size);
-        match &mut self.by_site[table][sample.site as usize] {
-            Some(sum) if key(sum) == key(&sample) => {
-                sum.samples += sample.samples;
-                sum.objects.merge(&sample.objects);
-                sum.bytes.merge(&sample.bytes);
-                sum.trust |= sample.trust;
-            }
-            other => {
-                if let Some(sum) = other.replace(sample) {
-                    self.record(table, sum);
-                }
-            }
-        }
-    }
-
-    pub fn finish(mut self) {
-        for (table, sums) in std::mem::take(&mut self.by_site).into_iter().enumerate() {
-            sums.into_iter().flatten().for_each(|sum| self.record(table, sum));
-        }
-    }
-
-    fn record(&mut self, table: usize, sum: Weighted) {
-        let (Weighted { time_ns, size, objects, bytes, trust, .. }, estimator) =
-            (sum, [self.estimator, Estimator::TlabGuess][table]);
-        let unknown;
-        let (stack, class, thread) =
-            match (&self.sites.sites[sum.site as usize], self.sites.threads.get(&sum.thread)) {
-                (Some((stack, class, _)), Some((thread, _))) => (stack, class, thread),
-                _ => {
-                    unknown = (Stack::default(), Name::new("unknown"));
-                    (&unknown.0, &unknown.1, &unknown.1)
-                }
-            };
-        let sample =
-            Sample { time_ns, stack, class, thread, size, objects, bytes, estimator, trust };
-        self.batcher.samples(sum.samples, &sample);
     }
 }

@@ -22,21 +22,27 @@ pub(super) fn shorten_bursts(events: &mut [Event], strain: &mut Strain) {
         tails: f64,
         runs: f64,
     }
+    let continues_run = |first: &Event, next: &Event| {
+        next.overflow.site == first.overflow.site && next.unseen == 0.0 && !next.opens_tlab()
+    };
     let run_bytes = |events: &[Event], at: usize| -> f64 {
-        let alike = |next: &&Event| {
-            next.overflow.site == events[at].overflow.site
-                && next.unseen == 0.0
-                && !next.opens_tlab()
-        };
-        events[at + 1..].iter().take_while(alike).map(Event::size).sum()
+        let run = events[at + 1..].iter().take_while(|next| continues_run(&events[at], next));
+        run.map(Event::size).sum()
     };
     let drawn_outside = |event: &Event| event.unseen > 0.0 && !event.opens_tlab();
-    let mut sites = HashMap::<u32, Site>::default();
+    // Only a site that has a run can have had a burst. Most have none, and leaving those out keeps
+    // this table in the processor's cache.
+    let begins_run = |pair: &[Event]| continues_run(&pair[0], &pair[1]) && drawn_outside(&pair[0]);
+    let with_runs = events.windows(2).filter(|pair| begins_run(pair));
+    let mut sites: HashMap<u32, Site> =
+        with_runs.map(|pair| (pair[0].overflow.site, Site::default())).collect();
+    if sites.is_empty() {
+        return;
+    }
     let mut drawn = 0.0;
     for (at, event) in events.iter().enumerate() {
         drawn += f64::from(event.unseen);
-        if drawn_outside(event) {
-            let site = sites.entry(event.overflow.site).or_default();
+        if let Some(site) = sites.get_mut(&event.overflow.site).filter(|_| drawn_outside(event)) {
             site.drawn += f64::from(event.unseen) + event.size();
             site.tails += event.size() / 2.0;
             site.runs += run_bytes(events, at);
@@ -44,7 +50,7 @@ pub(super) fn shorten_bursts(events: &mut [Event], strain: &mut Strain) {
     }
     let mut moved = 0.0;
     for at in 0..events.len() {
-        if drawn_outside(&events[at]) {
+        if events.get(at..at + 2).is_some_and(begins_run) {
             let site = &sites[&events[at].overflow.site];
             let expected = site.tails * site.drawn / (drawn - site.drawn).max(1.0);
             let excess = (1.0 - 3.0 * expected / site.runs.max(1.0)).max(0.0);
@@ -53,7 +59,7 @@ pub(super) fn shorten_bursts(events: &mut [Event], strain: &mut Strain) {
             events[at].unseen -= counted_twice;
             moved += counted_twice;
             strain.add(power(events[at].overflow.size), ERROR * f64::from(counted_twice));
-        } else if moved > 0.0 && events[at].unseen > 0.0 {
+        } else if moved > 0.0 && events[at].unseen > 0.0 && events[at].opens_tlab() {
             strain.add(power(events[at].overflow.size), ERROR * f64::from(moved));
             events[at].unseen += std::mem::take(&mut moved);
         }

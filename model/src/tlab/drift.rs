@@ -97,6 +97,9 @@ impl Shift {
     /// Adds this sample's part of the doubt. Whatever grew, grew together, so it is one event.
     #[inline]
     pub fn widen(&self, overflow: &Overflow, objects: &mut Estimate) {
+        if self.growth.iter().all(|(shares, _)| shares.is_empty()) {
+            return;
+        }
         let mut variance = 0f64;
         for ((shares, new_bytes), group) in self.growth.iter().zip(groups(overflow)) {
             if let Some(share) = shares.get(&group) {

@@ -11,15 +11,15 @@ use crate::{Estimate, Estimator};
 /// A smaller doubt than this is covered by the systematic error of every TLAB weight.
 const LEAST_DOUBT: f64 = 0.03;
 
-pub(super) struct Handout<E> {
-    pub emit: E,
+pub(super) struct Handout<'a, E> {
+    pub emit: &'a mut E,
     pub timeline: Timeline,
 }
 
-impl<E: FnMut(Weighed)> Handout<E> {
+impl<E: FnMut(Weighed)> Handout<'_, E> {
     /// Gives a weight, of which `seen` objects are sure. `doubt` is the standard error of the rest,
     /// as a share of it.
-    #[inline]
+    #[inline(always)]
     pub fn give(&mut self, weighed: Weighed, seen: f64, doubt: f64) {
         if weighed.objects.sum <= seen || self.timeline.is_empty() && doubt < LEAST_DOUBT {
             (self.emit)(weighed);
@@ -28,6 +28,7 @@ impl<E: FnMut(Weighed)> Handout<E> {
         }
     }
 
+    #[inline(never)]
     fn give_in_parts(&mut self, weighed: Weighed, seen: f64, doubt: f64) {
         let Weighed { overflow, objects, .. } = weighed;
         let unseen = objects.sum - seen;

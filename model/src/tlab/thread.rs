@@ -124,12 +124,12 @@ impl Thread {
         id: u64,
         settlement: &Settlement,
         process: &mut Process,
-        mut emit: impl FnMut(Weighed),
+        emit: &mut impl FnMut(Weighed),
     ) {
         let (window, trust) = (process.window, settlement.trust | process.trust);
         let end_ns = window.end_ns.saturating_sub(1);
         if settlement.echo_bytes > 0.0 {
-            self.echo.repeat(settlement.echo_bytes, end_ns, &mut emit);
+            self.echo.repeat(settlement.echo_bytes, end_ns, &mut *emit);
         }
         if process.any_events {
             self.echo = Echo::default();

@@ -113,6 +113,8 @@ impl Types<'_> {
 /// which decoding reports.
 pub(super) fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     std::iter::from_fn(move || {
+        // Decoding past the end would also stop, but it allocates an error for every message.
+        message.first()?;
         let (tag, wire_type) = decode_key(&mut message).ok()?;
         let length = match wire_type {
             WireType::LengthDelimited => decode_varint(&mut message).ok()? as usize,
@@ -128,7 +130,7 @@ pub(super) fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
 
 /// The value of an integer field, or the values of a packed one.
 fn numbers(mut content: &[u8]) -> impl Iterator<Item = u64> {
-    std::iter::from_fn(move || decode_varint(&mut content).ok())
+    std::iter::from_fn(move || content.first().and_then(|_| decode_varint(&mut content).ok()))
 }
 
 #[cfg(test)]
