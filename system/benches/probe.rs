@@ -82,7 +82,7 @@ fn watch_cost(server: &Server, jdk: &Jdk, pairs: u64) {
     for (name, flags) in [("within", ""), ("above", "--max-events 500")] {
         let mut watched = |side: usize, pair| {
             let service = format!("{name}-{pair}-{side}");
-            let agent = jvms[side].watch(server, &service, flags);
+            let agent = jvms[side].watch_by_default(server, &service, flags);
             let ratio = race(&mut jvms, ROUNDS);
             agent.stop();
             let answer = server.get(&format!("allocations?service={service}&limit=1"));

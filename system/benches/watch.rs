@@ -40,7 +40,7 @@ fn main() {
 /// The agent's cost over a whole lease, so with a renewal in it.
 fn agent(server: &Server, jdk: &Jdk) {
     let jvm = jdk.start(STANDARD);
-    let agent = jvm.watch(server, "agent", "");
+    let agent = jvm.watch_by_default(server, "agent", "");
     sleep(5.0);
     println!("agent: {}; {}", cost(agent.id(), 70.0), load(server, "agent"));
 }
@@ -48,11 +48,11 @@ fn agent(server: &Server, jdk: &Jdk) {
 /// One JVM, watched and not in turn. Each watched period is compared with those on both sides of it.
 fn slowdown(server: &Server, jdk: &Jdk, pairs: usize) {
     let mut jvm = jdk.start(STANDARD);
-    jvm.watch(server, "warm-up", "").stop();
+    jvm.watch_by_default(server, "warm-up", "").stop();
     sleep(8.0);
     let (mut before, mut slowdowns) = (throughput(&mut jvm, 5.0), Vec::new());
     for pair in 0..pairs {
-        let agent = jvm.watch(server, &format!("slowdown-{pair}"), "");
+        let agent = jvm.watch_by_default(server, &format!("slowdown-{pair}"), "");
         let watched = throughput(&mut jvm, 5.0);
         agent.stop();
         let after = throughput(&mut jvm, 5.0);
