@@ -178,12 +178,30 @@ impl Jvm {
     pub fn agent(&self, server: &Server, service: &str) -> Command {
         let mut command = server.agent("watch");
         command.args(["--pid", &self.id().to_string(), "--service", service]);
+        // The default limit follows the JVM's CPU time, which depends on what else is running. A
+        // fixed one keeps tests repeatable. `watch_by_default` leaves it out.
+        command.env("HEAPGAUGE_MAX_EVENTS", "10000");
         command
     }
 
     /// Starts an agent on it, and waits until the server has heard that allocations are sampled.
     pub fn watch(&self, server: &Server, service: &str, flags: &str) -> Running {
-        let mut agent = Running::start(self.agent(server, service).args(flags.split_whitespace()));
+        Self::await_sampling(
+            self.agent(server, service).args(flags.split_whitespace()),
+            server,
+            service,
+        )
+    }
+
+    /// Like [`Self::watch`], with the event limit that users get unless `flags` set one.
+    pub fn watch_by_default(&self, server: &Server, service: &str, flags: &str) -> Running {
+        let mut agent = self.agent(server, service);
+        agent.env_remove("HEAPGAUGE_MAX_EVENTS").args(flags.split_whitespace());
+        Self::await_sampling(&mut agent, server, service)
+    }
+
+    fn await_sampling(agent: &mut Command, server: &Server, service: &str) -> Running {
+        let mut agent = Running::start(agent);
         eventually("the agent is watching", || {
             assert!(!agent.has_ended(), "the agent ended");
             let sampled = server.get(&format!("allocations?service={service}&limit=1"));

@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
-use heapgauge_system::jvm::{EQUAL_BYTES, Jdk, TLAB_EVENTS, number, row, warnings};
+use heapgauge_system::jvm::{EQUAL_BYTES, Jdk, Jvm, TLAB_EVENTS, number, row, warnings};
 use heapgauge_system::{Server, eventually, run};
 use serde_json::Value;
 
@@ -73,6 +73,26 @@ fn a_live_jvm_is_counted_within_its_budget() {
     let samples = number(&answer["total"]["samples"]);
     let unlimited = number(&truth["jvmBytes"]) / 16_384.0;
     assert!(number(&answer["duty_cycle"]) < 0.9 && samples < unlimited / 2.0, "{answer}");
+}
+
+#[test]
+fn by_default_a_jvm_on_one_core_gets_the_lowest_budget() {
+    let server = Server::start();
+    let java = Jdk::new(25).java(&format!(
+        "-Xmx256m -XX:+UseG1GC -XX:TLABSize=64k -XX:-ResizeTLAB Truth mix={EQUAL_BYTES} deck=8 rounds=10000000"
+    ));
+    let mut pinned = std::process::Command::new("taskset");
+    let jvm = Jvm::start(pinned.args(["-c", "0"]).arg(java.get_program()).args(java.get_args()));
+    let _agent = jvm.watch_by_default(&server, "live", "");
+    let samples_a_second = || {
+        let answer = server.get("allocations?service=live&from=now-25s&limit=1");
+        let seconds = number(&answer["observed_ns"]) / 1e9;
+        (seconds >= 15.0).then(|| (number(&answer["total"]["samples"]) / seconds, answer))
+    };
+    let (_, answer) = eventually("the samples are within the budget", || {
+        samples_a_second().filter(|(rate, _)| (1.0..1_300.0).contains(rate))
+    });
+    assert!(number(&answer["duty_cycle"]) < 0.9, "{answer}");
 }
 
 #[test]

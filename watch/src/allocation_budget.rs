@@ -60,7 +60,9 @@ impl Usage {
 
 #[derive(Debug)]
 pub(crate) struct AllocationBudget {
+    /// The budget of this slice, and that of the slices after it.
     events_per_slice: f64,
+    next_events_per_slice: f64,
     random: SmallRng,
     /// The estimated events for each second of sampling. It follows a rise at once, but at most
     /// halves at each measurement, in case the flood returns.
@@ -88,6 +90,7 @@ impl AllocationBudget {
         let length_ns = if events_per_second == 0 { 0 } else { caution_ns as i64 };
         Self {
             events_per_slice,
+            next_events_per_slice: events_per_slice,
             random: SmallRng::seed_from_u64(seed),
             rate: 0.0,
             debt: 0.0,
@@ -98,6 +101,11 @@ impl AllocationBudget {
             at_start: Usage::default(),
             caution_ns,
         }
+    }
+
+    /// Changes the budget from the next slice on.
+    pub fn set_limit(&mut self, events_per_second: u64) {
+        self.next_events_per_slice = events_per_second as f64 * SLICE_SECONDS;
     }
 
     /// Whether a budget is large enough to sample all of the time before anything is known.
@@ -137,9 +145,10 @@ impl AllocationBudget {
     }
 
     fn plan(&mut self, slice_ns: i64, usage: Usage) {
-        let allowed = self.events_per_slice;
+        let allowed = self.next_events_per_slice;
+        let was_allowed = std::mem::replace(&mut self.events_per_slice, allowed);
         let spent = (usage.events - self.at_slice.unwrap_or(usage).events) as f64;
-        self.debt = (self.debt + spent - allowed).clamp(-allowed, 60.0 * allowed);
+        self.debt = (self.debt + spent - was_allowed).clamp(-allowed, 60.0 * allowed);
         let sampled = usage.sampled.saturating_sub(self.at_rate.sampled).as_secs_f64();
         if sampled * 1e9 >= SHORTEST_NS / 2.0 {
             let latest = (usage.events - self.at_rate.events) as f64 / sampled;

@@ -28,6 +28,7 @@ mod discovery;
 mod distress;
 mod dumps;
 mod error;
+mod event_limit;
 mod file_headroom;
 mod identity;
 mod jfr_control;
@@ -85,8 +86,9 @@ pub struct Options {
     pub labels: BTreeMap<String, String>,
     /// Labels whose values come from these variables of each JVM's environment.
     pub labels_from_environment: BTreeMap<String, String>,
-    /// The most allocation events a second for each JVM, on average. 0 samples none.
-    pub max_events: u64,
+    /// The most allocation events a second for each JVM, on average. 0 samples none. By default
+    /// the limit follows the CPU time that the JVM uses.
+    pub max_events: Option<u64>,
     /// Whether to sample the threads that are running Java code.
     pub cpu: bool,
     /// Shorter lock waits and parks are not recorded.
@@ -105,7 +107,7 @@ impl Default for Options {
             service: None,
             labels: BTreeMap::new(),
             labels_from_environment: BTreeMap::new(),
-            max_events: 10_000,
+            max_events: None,
             cpu: false,
             lock_threshold: Duration::from_millis(1),
             trim_interval: None,

@@ -141,10 +141,13 @@ impl Counters {
         let heap = HeapLimits { collector, max_bytes: self.heap_max_bytes()?, young_max_bytes };
         // What the young generation holds can be new garbage, so the old one must be full as well.
         let old = HeapLimits { collector: None, max_bytes: old_max_bytes, young_max_bytes: 0 };
-        let [young_ticks, full_ticks] =
-            [0, 1].map(|index| self.collector_time(index, "lastExitTime"));
-        let is_recent =
-            full_ticks > 0 && young_ticks < full_ticks + self.number("sun.os.hrt.frequency")?;
+        // A young collection may follow the full one, but it must follow at once. If the program ran
+        // for longer than the full collection took, then that collection did make room, and what
+        // fills the old generation now can be garbage that has been promoted since.
+        let [full_began, full_ended] =
+            ["lastEntryTime", "lastExitTime"].map(|name| self.collector_time(1, name));
+        let ran_since = self.collector_time(0, "lastEntryTime").saturating_sub(full_ended);
+        let is_recent = full_ended > 0 && ran_since <= full_ended.saturating_sub(full_began);
         let is_full = heap.is_exhausted(used_bytes)
             && old.is_exhausted(self.sum("sun.gc.generation.1.", ".used")?);
         (is_recent && is_full).then_some(used_bytes)
@@ -218,6 +221,29 @@ mod tests {
         let maps = "1-2 r--s /tmp/hsperfdata_app/142\n3-4 rw-s /tmp/hsperfdata_app/42\n";
         assert_eq!(mapped_path(maps, 42), Some("/hsperfdata_app/42"));
         assert_eq!(mapped_path(maps, 2), None);
+    }
+
+    #[test]
+    fn a_heap_is_exhausted_only_if_a_full_collection_has_just_left_it_full() {
+        let exhausted_bytes = |young_began: u64| {
+            let numbers = [
+                ("generation.0.maxCapacity", 16),
+                ("generation.0.space.0.used", 6),
+                ("generation.1.maxCapacity", 112),
+                ("generation.1.space.0.used", 110),
+                ("collector.0.lastEntryTime", young_began),
+                ("collector.1.lastEntryTime", 1000),
+                ("collector.1.lastExitTime", 1025),
+            ];
+            let numbers =
+                numbers.map(|(name, value)| (format!("sun.gc.{name}"), value.to_ne_bytes()));
+            let mut entries: Vec<(&str, &[u8])> =
+                numbers.iter().map(|(name, value)| (&**name, &value[..])).collect();
+            entries.push(("sun.gc.collector.0.name", b"PSScavenge\0\0\0"));
+            entries.push(("sun.gc.policy.name", b"ParScav:MSC\0\0"));
+            Counters(file(&entries)).exhausted_heap_bytes()
+        };
+        assert_eq!([990, 1030, 1900].map(exhausted_bytes), [Some(116), Some(116), None]);
     }
 
     #[test]

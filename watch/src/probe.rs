@@ -22,6 +22,7 @@ use self::replayer::{Replayer, Takeover};
 use self::socket::ProbeSocket;
 use self::views::ViewSchedule;
 use crate::Options;
+use crate::event_limit::MOST_EVENTS_PER_SECOND;
 use crate::jvm::Jvm;
 
 /// How often a probe is looked for. A look that finds none is one failed `connect`.
@@ -96,8 +97,9 @@ impl<'a> Probe<'a> {
     /// so sharing the time with the probe would count that time twice.
     pub fn budget_for_new_recording(&mut self) -> u64 {
         let can_count = self.connection.as_ref().is_some_and(|it| it.replayer.is_unbiased());
-        self.counts_allocations = can_count && self.options.max_events > 0;
-        if self.counts_allocations { 0 } else { self.options.max_events }
+        let max_events = self.options.max_events.unwrap_or(MOST_EVENTS_PER_SECOND);
+        self.counts_allocations = can_count && max_events > 0;
+        if self.counts_allocations { 0 } else { max_events }
     }
 
     /// Removes the socket that a JVM leaves when it is killed.

@@ -80,6 +80,13 @@ impl Process {
         stats.find(|stat| names.contains(&stat.comm)).map(|stat| age(stat.starttime))
     }
 
+    /// The CPU time of all its threads so far.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        let stat = self.parse::<Stat>("stat").ok()?;
+        let ticks = stat.utime.saturating_add(stat.stime) as f64;
+        Some(Duration::from_secs_f64(ticks / rustix::param::clock_ticks_per_second() as f64))
+    }
+
     pub fn age(&self) -> Duration {
         age(self.start_ticks)
     }

@@ -13,6 +13,7 @@ use crate::Options;
 use crate::allocation_budget::{AllocationBudget, Usage};
 use crate::cgroup::Cgroup;
 use crate::error::JvmError;
+use crate::event_limit::EventLimit;
 use crate::file_headroom::{self, Disk};
 use crate::jfr_control::JfrControl;
 use crate::lease::{Controls, Lease, Sampling};
@@ -53,6 +54,8 @@ pub(crate) struct Recording {
     /// descriptor.
     repository: File,
     budget: AllocationBudget,
+    /// Present if the user has set no limit, and allocations are being sampled.
+    event_limit: Option<EventLimit>,
     wait_budget: WaitBudget,
     limits: Limits,
     headroom_due: Instant,
@@ -96,6 +99,7 @@ impl Recording {
             lease,
             repository,
             budget: AllocationBudget::new(max_events, rand::random(), now_ns()),
+            event_limit: (options.max_events.is_none() && max_events > 0).then(EventLimit::default),
             wait_budget: WaitBudget::new(options.lock_threshold, now),
             limits,
             headroom_due: now,
@@ -162,6 +166,12 @@ impl Recording {
         }
         if self.last_flush.1.elapsed() > QUIET {
             self.check_still_there(jfr)?;
+        }
+        let cpu_time = || jfr.attach.jvm().process.cpu_time();
+        if let Some(limit) =
+            self.event_limit.as_mut().and_then(|limit| limit.update(Instant::now(), cpu_time))
+        {
+            self.budget.set_limit(limit);
         }
         let (volume, now_ns) = (self.tail.volume(), now_ns());
         let (sample, until_ns) =

@@ -33,9 +33,9 @@ pub struct WatchFlags {
     #[arg(long, group = "jvms")]
     all: bool,
 
-    /// The most allocation events a second for each JVM; past it, only part of the time is sampled
-    #[arg(long, value_name = "N", default_value = "10000")]
-    max_events: u64,
+    /// The most allocation events a second for each JVM; past it, only part of the time is sampled [default: 1200 for each core that the JVM uses, from 1200 to 10000]
+    #[arg(long, value_name = "N")]
+    max_events: Option<u64>,
 
     /// Also sample the threads that are running Java code, 50 times a second
     #[arg(long)]
