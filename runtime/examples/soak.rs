@@ -1,7 +1,7 @@
 //! Runs the tests' shadow model for a long time, on one runtime after another with random settings.
 //!
-//! Usage: `soak SECONDS [FIRST_SEED]`. A fault ends it with a panic that names the seed. Otherwise it
-//! ends with one line of JSON: how often each path was taken.
+//! Usage: `soak SECONDS [FIRST_SEED]`. A fault ends it with a panic that names the seed. Otherwise
+//! it ends with one line of JSON: how often each path was taken.
 
 #[path = "../tests/runtime/shadow/mod.rs"]
 mod shadow;

@@ -1,8 +1,8 @@
 //! Binary-trees churn beside a long-lived tree: the work of `system/workloads/Trees.java`.
 //!
 //! Usage: `trees LIVE_DEPTH SECONDS [--no-pretouch | --sampler-cost]`. One thread keeps a tree of
-//! `LIVE_DEPTH` alive in a 1 GiB heap, builds and checks trees of depth 10, and after each one grafts
-//! a fresh subtree of depth 4 into the live tree. It ends with one line of JSON.
+//! `LIVE_DEPTH` alive in a 1 GiB heap, builds and checks trees of depth 10, and after each one
+//! grafts a fresh subtree of depth 4 into the live tree. It ends with one line of JSON.
 //!
 //! The heap gets its memory at the start, as with `-XX:+AlwaysPreTouch`, unless `--no-pretouch` is
 //! given. `--sampler-cost` measures how much the default sampler slows the work down.
@@ -140,7 +140,8 @@ fn throughput(depth: u32, duration: Duration, config: Config) -> Outcome<Value> 
     }))
 }
 
-/// A machine's speed drifts by more than the sampler costs, so two runtimes take short turns.
+/// Measures the sampler's cost. A machine's speed drifts by more than that cost, so a runtime with
+/// the sampler and one without take short turns.
 fn sampler_cost(depth: u32, duration: Duration, config: Config) -> Outcome<Value> {
     let unsampled = Forest::plant(depth, Config { sampler: None, ..config.clone() })?;
     let mut forests = [unsampled, Forest::plant(depth, config)?];

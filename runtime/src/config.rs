@@ -11,7 +11,8 @@ use bytesize::ByteSize;
 use crate::Error;
 use crate::os::{HUGE_PAGE_BYTES, malloc, os_page_bytes};
 
-/// Each page can become a mapping of its own, and Linux allows a process 65,530 by default.
+/// The largest heap has 32,768 pages of address space. Each can become a mapping of its own, and
+/// Linux allows a process 65,530 mappings by default.
 pub(crate) const HEAP_BYTES: RangeInclusive<u64> = 4 << 20..=16 << 30;
 
 pub(crate) const SAMPLE_INTERVAL_BYTES: RangeInclusive<u64> = 8..=1 << 30;
@@ -25,7 +26,8 @@ const MOST_MARKERS: usize = 64;
 pub struct Config {
     /// The most memory that objects may take, from 4 MiB to 16 GiB.
     pub heap_bytes: u64,
-    /// Whether the whole heap gets its memory at the start. Only objects larger than a page give any back.
+    /// Whether the whole heap gets its memory at the start, and keeps it. Only the memory of
+    /// objects larger than a page is still returned to the operating system.
     pub pretouch: bool,
     /// How allocations are sampled, if at all. Exact counts are kept either way.
     pub sampler: Option<Sampler>,
@@ -35,10 +37,11 @@ pub struct Config {
     pub seed: u64,
     /// Whether threads allocate from buffers of their own, rather than under a shared lock.
     pub tlabs: bool,
-    /// Whether garbage is collected. Without that, [`census`](crate::Runtime::census) can count it.
+    /// Whether garbage is collected. With collection off, [`census`](crate::Runtime::census) can
+    /// count every object that was allocated.
     pub collection: bool,
-    /// How many threads mark each generation, from 1 to 64. The default is one for every four cores,
-    /// and at most 8.
+    /// How many threads mark each generation, from 1 to 64. The default is one for every four
+    /// cores, and at most 8.
     pub markers: usize,
     /// Which object locks are reserved for one thread.
     pub reservation: Reservation,

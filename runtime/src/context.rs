@@ -68,7 +68,8 @@ impl Context {
         result
     }
 
-    /// A stopped thread keeps no work from the markers, so nobody has to collect it on its behalf.
+    /// Stops the thread, after handing the markers everything that its barrier has found. A pause
+    /// can therefore tell from the queues alone whether a mark is over.
     pub fn stop(&self) {
         for generation in Generation::BOTH {
             self.shared.gc.mark_queues[generation].flush(&mut self.found[generation].borrow_mut());
@@ -86,7 +87,8 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         self.stop();
-        // Only the `tlab` sampler takes byte counts, so for the others they would pile up.
+        // Only the `tlab` sampler collects the final byte counts. Under any other sampler they
+        // would pile up in the registry for ever.
         let last_bytes = (self.shared.config.sampler == Some(Sampler::Tlab))
             .then(|| self.record.counters.allocated_bytes(&self.heap().sites));
         self.shared.threads.leave(&self.record, last_bytes);

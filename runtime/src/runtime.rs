@@ -60,8 +60,8 @@ impl Runtime {
 
     /// Makes the calling thread a mutator for the length of `work`.
     ///
-    /// A thread is the mutator of one runtime at a time. That is what keeps a reference from being
-    /// used with another heap.
+    /// A thread can be attached to only one runtime at a time. Otherwise it could pass one heap's
+    /// reference to another heap's mutator.
     pub fn attach<R>(
         &self,
         name: &str,
@@ -84,8 +84,8 @@ impl Runtime {
     }
 
     /// Stops every thread and counts the objects in the heap, dead or alive, as a heap dump would.
-    /// There is a count for each site, in the order that they were declared. It needs collection to be
-    /// off, and a calling thread that is not attached.
+    /// There is a count for each site, in the order that they were declared. It needs collection to
+    /// be off, and a calling thread that is not attached.
     pub fn census(&self) -> Result<Vec<u64>, Error> {
         if self.shared.config.collection {
             return Err(Error::Setting {
@@ -105,7 +105,8 @@ impl Runtime {
         self.finish_shared(batcher)
     }
 
-    /// For a runtime that deadlocked threads will never let go of.
+    /// Like `finish`, but without ownership, since deadlocked threads never drop their share of the
+    /// runtime.
     pub(crate) fn finish_shared(&self, batcher: &mut Batcher) -> Totals {
         self.stop_services();
         self.observer.lock().drain(&self.shared, batcher, true);
@@ -155,7 +156,7 @@ impl Runtime {
     fn stop_services(&self) {
         self.shared.stop.raise();
         self.shared.gc.control.close();
-        // They abort rather than panic, so there is no failure to pass on.
+        // A service thread that panics aborts the process, so `join` has no failure to report.
         self.services.lock().drain(..).for_each(|service| _ = service.join());
     }
 }

@@ -31,7 +31,8 @@ impl Trimmer {
     /// The body of the trimmer's thread.
     pub fn run(&self, interval: Duration, stop: &StopSignal, events: &Events) {
         while stop.sleep(interval) {
-            // Read first, so that no safepoint has time to begin between the check and the trim.
+            // The footprint is read before the check for suspensions. Reading it is slow, and
+            // between the check and the trim it would give a safepoint time to begin.
             let before = footprint();
             let (cause, before) = match self.await_turn() {
                 Some(reason) => (format!("Interval, deferred by {reason}"), footprint()),
@@ -72,7 +73,8 @@ impl Drop for Suspension<'_> {
     }
 }
 
-/// Swap counts, or a trim of swapped-out holes would seem to have done nothing.
+/// The process's RSS plus swap. Without swap, a trim of swapped-out holes would seem to have done
+/// nothing.
 fn footprint() -> Option<u64> {
     process::memory().map(|memory| memory.resident_bytes + memory.swapped_bytes)
 }

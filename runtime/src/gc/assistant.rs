@@ -11,7 +11,9 @@ pub(crate) fn assist_forever(mut context: Context, generation: Generation, index
     let (queue, mut marker) =
         (&shared.gc.mark_queues[generation], Marker::new(&shared, generation));
     while let Some((batch, busy)) = context.blocking(|| queue.await_batch()) {
-        // The marker counts straight into the totals that the collector thread reads after the mark.
+        // The marker counts straight into this assistant's totals. Holding their lock across polls
+        // cannot deadlock: the collector thread takes the lock only after the mark, and no mark
+        // ends while `busy` exists.
         let mut totals = shared.gc.assisted_words[generation][index].lock();
         std::mem::swap(&mut marker.live_words, &mut totals);
         marker.mark_batch(&mut context, &shared, batch);

@@ -1,7 +1,8 @@
 //! The load barrier, and the store barrier that feeds the remembered set.
 //!
 //! The invariant: a reference that a thread holds is known to the marker, and names its object's
-//! current address. Nothing in here polls, so the view cannot change between a load and its heal.
+//! current address. Nothing in this module polls. If it did, a pause could change the view between
+//! a load and its heal, and the slot would be healed to a colour that is out of date.
 
 use super::view::Phase;
 use crate::context::Context;
@@ -29,7 +30,8 @@ impl Context {
         }
     }
 
-    /// Reads a weak slot. During a mark this keeps the object alive; afterwards it is too late.
+    /// Reads a weak slot. A read during a mark keeps the object alive. Once the mark has ended, an
+    /// unmarked object reads as `None`, because its page is about to be freed.
     pub fn load_weak(&self, slot: Slot<'_>) -> Option<Object> {
         let stored = slot.load()?;
         if !self.traps(stored) {
@@ -44,12 +46,15 @@ impl Context {
         if self.view.generations[generation].phase != Phase::Marked || !self.is_unmarked(stored) {
             return false;
         }
-        // An object that was promoted is for the old generation to judge.
+        // A promoted object is no longer this generation's, so only an old mark can find it dead.
         let object = self.remap(stored);
         object.generation() == generation
             && !self.view.is_marked(self.heap(), generation, object.address())
     }
 
+    /// The barrier's test, in two steps. Nearly every reference passes on its tag alone. For the
+    /// rest, the page's flags tell an unsettled reference into a page that stays from one that
+    /// needs healing.
     #[inline(always)]
     fn traps(&self, stored: Stored) -> bool {
         if self.good_tags.contains(stored) {

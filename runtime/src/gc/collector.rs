@@ -17,7 +17,8 @@ pub(crate) struct Collector {
     /// For each assistant marker, the live words that it has found in each page during this mark.
     pub(super) assisted_words: PerGeneration<Vec<Mutex<Vec<usize>>>>,
     pub(super) destinations: Destinations,
-    /// Held while the remembered set is scanned, and while an old page is freed.
+    /// Held while the remembered set is scanned, and while an old page is freed. Otherwise the scan
+    /// could follow a remembered bit into a page that has been reused.
     pub(super) remembered_scan: Mutex<()>,
 }
 

@@ -1,4 +1,5 @@
-//! Starts cycles, and lets threads wait for them. Every wait in here needs a stopped thread.
+//! Starts cycles, and lets threads wait for them. A thread must be stopped while it waits here, or
+//! the cycle that it waits for would never reach a safepoint.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -9,8 +10,10 @@ use crate::heap::{Heap, Page, PerGeneration};
 use crate::lock::ThreadId;
 use crate::sync::{Condvar, Mutex};
 
-/// A dead old object keeps its young referents through one old cycle, which promotes them, and its
-/// stale references to them keep them through a second. Only the third is sure to find them dead.
+/// An allocation fails only after this many old cycles, because garbage can outlast two. In the
+/// first, a dead old object's fields count as roots, so the young objects in them are promoted. In
+/// the second, those fields still look young and count as roots again. Only the third is sure to
+/// find the promoted objects dead.
 const OLD_CYCLES_BEFORE_FAILURE: u64 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +50,8 @@ pub(super) struct Order {
     pub cause: Cause,
     /// For a young cycle: why an old one starts with it.
     pub with_old: Option<Cause>,
-    /// For an old cycle: the pages that it judges, taken when its mark started.
+    /// For an old cycle: the pages that were old when its mark started. The cycle may free only
+    /// these.
     pub pages: Vec<Page>,
 }
 
@@ -71,7 +75,7 @@ struct State {
     has_old_roots: bool,
     /// The old cycle that was already running when the latest young one started.
     young_began_within: Option<u64>,
-    /// The threads that wait for memory. Only the first may take any.
+    /// The threads that wait for memory, in order of arrival. Only the first may allocate.
     stalled: VecDeque<ThreadId>,
     /// Counts the events after which a stalled thread should try again.
     progress: u64,
@@ -122,7 +126,8 @@ impl Control {
         self.changed.notify_all();
     }
 
-    /// What the latest cycle left of the heap, apart from objects allocated while it ran.
+    /// The heap in use after the latest cycle, without the objects that were allocated while it
+    /// ran.
     pub fn live_bytes(&self) -> Option<u64> {
         let state = self.state.lock();
         (state.finished[Young] > 0).then(|| state.live_bytes[Young] + state.live_bytes[Old])
@@ -165,7 +170,8 @@ impl Control {
     pub(super) fn next_order(&self, generation: Generation) -> Option<Order> {
         let state = self.state.lock();
         if generation == Old {
-            // A running young cycle may be about to start an old one, which must then be finished.
+            // The old collector thread outlives any running young cycle. That cycle may yet start
+            // an old mark, which only this thread can finish.
             let is_over = |state: &State| state.is_closed && !state.is_running(Young);
             let ready = |state: &State| state.old_order.is_some() || is_over(state);
             return self.changed.wait_until(state, ready).old_order.take();
@@ -224,7 +230,7 @@ impl Control {
             state.requests[Old].get_or_insert(Cause::Stress);
         } else if !state.is_running(Old) && state.director.is_old_due() {
             state.requests[Old].get_or_insert(Cause::OldGrowth);
-        } else if !state.is_running(Old) && state.director.is_old_cheap(self.epoch.elapsed()) {
+        } else if !state.is_running(Old) && state.director.is_proactive_due(self.epoch.elapsed()) {
             state.requests[Old].get_or_insert(Cause::Proactive);
         }
         state.progress += 1;
@@ -243,7 +249,8 @@ impl Control {
 
 /// The stalled threads' side.
 impl Control {
-    /// Whether threads are queueing for memory. A newcomer must not take it from under them.
+    /// Whether threads are queueing for memory. A newcomer must then join the queue, or it could
+    /// take each page as it is freed and starve the threads that have been waiting.
     pub fn has_stalled_threads(&self) -> bool {
         !self.state.lock().stalled.is_empty()
     }

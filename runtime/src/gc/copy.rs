@@ -1,5 +1,5 @@
-//! Copies the live objects out of one page. The collector copies them all, unless a thread that
-//! needs an object gets to it first.
+//! Copies the live objects out of one page. The collector copies each in turn, but a thread whose
+//! barrier meets an object that has no copy yet makes that copy itself.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,7 +22,7 @@ impl Evacuation {
     #[inline]
     pub fn forward(&self, context: &Context, address: usize) -> usize {
         let rank = self.rank(context.heap(), address);
-        self.table.get(rank).unwrap_or_else(|| self.help(context, address, rank))
+        self.table.get(rank).unwrap_or_else(|| self.copy_in_barrier(context, address, rank))
     }
 
     /// The collector's part: copies whatever is left, and releases the page.
@@ -56,12 +56,12 @@ impl Evacuation {
     }
 
     #[cold]
-    fn help(&self, context: &Context, address: usize, rank: usize) -> usize {
+    fn copy_in_barrier(&self, context: &Context, address: usize, rank: usize) -> usize {
         if let Some(_page) = self.table.retain()
             && let words = context.heap().layout(address).words()
-            && let Some(copy) = self.helper_space(context, words)
+            && let Some(copy) = self.barrier_space(context, words)
         {
-            context.count(Counter::HelpedObjects, 1);
+            context.count(Counter::BarrierCopiedObjects, 1);
             return self.copy(context, address, rank, copy);
         }
         self.table.get(rank).unwrap_or_else(|| {
@@ -70,16 +70,18 @@ impl Evacuation {
         })
     }
 
-    fn helper_space(&self, context: &Context, words: usize) -> Option<Range<usize>> {
+    fn barrier_space(&self, context: &Context, words: usize) -> Option<Range<usize>> {
         if context.shared.config.stress.fail_copies {
             return None;
         }
-        let helpers = &context.shared.gc.destinations.helpers[self.destination.generation()];
-        self.space(context, &mut helpers.lock(), words, Budget::Ordinary)
+        let barrier_copies =
+            &context.shared.gc.destinations.barrier_copies[self.destination.generation()];
+        self.space(context, &mut barrier_copies.lock(), words, Budget::Ordinary)
     }
 
-    /// With no room for its copy, a thread evacuates the whole page from the reserve. It cannot wait
-    /// for the collector, which may be stopped at a safepoint that is waiting for this thread.
+    /// A thread with no room for its one copy evacuates the whole page, which may use the reserve.
+    /// The thread cannot wait for the collector to do so: the collector may be stopped at a
+    /// safepoint, which in turn is waiting for this thread.
     fn stall(&self, context: &Context) {
         let start = Instant::now();
         let mut bumps = context.shared.gc.destinations.evacuators[self.from].lock();
@@ -97,8 +99,9 @@ impl Evacuation {
         });
     }
 
-    /// Copies the objects that start in `part`. It need not retain the page, which is closed only
-    /// once every object has a copy, and only under the lock on `bumps`.
+    /// Copies the objects that start in `part`. There is no need to retain the page. The page is
+    /// closed only under the lock on `bumps`, which the caller holds, and once it is closed every
+    /// object has a copy, so the loop reads nothing from it.
     fn evacuate(&self, context: &Context, bumps: &mut PerGeneration<Bump>, part: Range<usize>) {
         let (heap, bump) = (context.heap(), &mut bumps[self.destination.generation()]);
         let first = self.ranks[(part.start - self.extent.start) / 64] as usize;

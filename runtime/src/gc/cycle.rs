@@ -99,7 +99,8 @@ impl Cycle<'_> {
 
     fn select(&mut self, pages: Vec<Page>) -> Arc<RelocationSet> {
         let (heap, generation) = (&self.shared.heap, self.generation);
-        // This mark was the last relocation's remap, so its addresses are free at last.
+        // The mark has remapped every reference that the last relocation left stale, so the
+        // addresses of that relocation's pages can be reused.
         let remapped = self.context.view.generations[generation].relocation.clone();
         self.context.blocking(|| remapped.recycle(heap, generation));
 
@@ -140,7 +141,8 @@ impl Cycle<'_> {
         self.context.count(Counter::OverlappedCycles, overlapped.into());
     }
 
-    /// Changes the view while every thread is stopped. The work is never per object or per page.
+    /// Changes the view while every thread is stopped. `change` must do no work for each object or
+    /// page, or pauses would grow with the heap.
     fn pause<R>(&mut self, name: &str, change: impl FnOnce(&mut View) -> R) -> R {
         let (shared, generation, id) = (self.shared, self.generation, self.order.id);
         let name = format!("{generation:?} Pause {name}");
@@ -205,7 +207,8 @@ impl Marking for Cycle<'_> {
     }
 }
 
-/// Makes every reference into a generation unmarked, and takes the pages that the mark will judge.
+/// Makes every reference into a generation unmarked, and takes the generation's pages. The cycle
+/// may free or evacuate only those; pages that are added later count as wholly live.
 fn start_mark(shared: &Shared, view: &mut View, generation: Generation) -> Vec<Page> {
     let state = &mut view.generations[generation];
     state.nmt = !state.nmt;

@@ -13,8 +13,8 @@ const SOON_SECONDS: f64 = 10.0;
 /// Allowance for the rate to jump, beyond what its variance suggests.
 const SPIKE_FACTOR: f64 = 1.5;
 
-/// An old cycle that is not needed for room comes no sooner than this after the last.
-const SOONEST_LOOK_SECONDS: f64 = 8.0;
+/// The least time from the end of an old cycle to the start of a proactive one.
+const PROACTIVE_GAP_SECONDS: f64 = 8.0;
 
 /// Sizes are in pages, and times are since the runtime started.
 pub(super) struct Director {
@@ -47,7 +47,8 @@ impl Director {
         self.allocated_since_young += pages as f64;
     }
 
-    /// The pages that will soon be taken: none, if the last second took none.
+    /// How many pages mutators will take in the next `SOON_SECONDS`: none if they have been idle
+    /// for a second.
     pub fn expected_pages(&self, now: Duration) -> usize {
         let is_idle = now.saturating_sub(self.allocation.window_start) > Duration::from_secs(1);
         if is_idle { 0 } else { (self.allocation.per_second.mean * SOON_SECONDS).ceil() as usize }
@@ -94,13 +95,14 @@ impl Director {
         grown > 0.0 && predicted >= (self.capacity - self.old_after_collection) / 4.0
     }
 
-    /// Whether the old generation has grown a little, and a look at what is alive would cost under
-    /// 1% of the time since the last. Only an old cycle tells a leak from garbage.
-    pub fn is_old_cheap(&self, now: Duration) -> bool {
+    /// Whether to run an old cycle although there is room, because only an old cycle tells a leak
+    /// from garbage. The old generation must have grown a little, and the cycle must cost under 1%
+    /// of the time since the last one.
+    pub fn is_proactive_due(&self, now: Duration) -> bool {
         let seconds = self.cycle_seconds[Generation::Old].high().unwrap_or(0.0);
         let waited = now.saturating_sub(self.old_finished).as_secs_f64();
         self.old_used - self.old_after_collection >= self.capacity / 32.0
-            && waited >= SOONEST_LOOK_SECONDS.max(100.0 * seconds)
+            && waited >= PROACTIVE_GAP_SECONDS.max(100.0 * seconds)
     }
 }
 
@@ -139,7 +141,8 @@ impl Average {
         self.variance = (1.0 - weight) * (self.variance + weight * difference * difference);
     }
 
-    /// A value that about one sample in a thousand would exceed, were they normal.
+    /// A value that about one sample in a thousand would exceed, if the samples were normally
+    /// distributed.
     fn high(&self) -> Option<f64> {
         (self.samples > 0).then(|| self.mean + 3.1 * self.variance.sqrt())
     }

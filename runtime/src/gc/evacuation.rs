@@ -1,4 +1,5 @@
-//! One page whose live objects are to move out, and where each has gone. `copy` moves them.
+//! One page whose live objects are to move out, and where each has gone. The module `copy` moves
+//! them.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! Where the objects of one evacuated page went. It lives outside the page, and outlasts its memory.
+//! Where the objects of one evacuated page went. The table is kept outside the page, because stale
+//! references need it long after the page's memory has been released.
 //!
 //! Threads may race to copy an object. Each makes a copy of its own, one publishes, and the others
 //! adopt that one, so a copier that loses the processor blocks nobody. Nobody writes the original.
@@ -26,7 +27,7 @@ impl Forwarding {
         Some(self.entries[rank].load(Ordering::Acquire) as usize).filter(|&address| address != 0)
     }
 
-    /// Offers a copy, and returns the one that counts.
+    /// Offers a copy, and returns the address of whichever copy was offered first.
     #[inline]
     pub fn publish(&self, rank: usize, copy: usize) -> usize {
         let entry = &self.entries[rank];
@@ -36,8 +37,9 @@ impl Forwarding {
         }
     }
 
-    /// Keeps the page's memory in place. Without this a slow copier would read a released page, and
-    /// take a size from garbage. `None` means that every object has been published.
+    /// Keeps the page's memory from being released. Without this a slow copier could read a
+    /// released page, and take garbage for an object's size. `None` means that the page is closed,
+    /// so every object already has a copy.
     pub fn retain(&self) -> Option<Retained<'_>> {
         // Acquire pairs with `close`, so that a refused thread sees every entry.
         let readers = self.readers.fetch_add(1, Ordering::Acquire);

@@ -9,7 +9,8 @@ use crate::sync::{Condvar, Mutex};
 pub(crate) struct MarkQueue {
     state: Mutex<State>,
     changed: Condvar,
-    /// Whether a marker is waiting and there is no batch for it. Relaxed is enough for a hint.
+    /// Whether a marker is waiting and there is no batch for it. Relaxed is enough, since a stale
+    /// value only makes a marker share its work a little early or late.
     is_wanted: AtomicBool,
 }
 
@@ -20,6 +21,8 @@ struct State {
     busy: usize,
     /// The markers that are waiting for a batch, the collector thread included.
     waiting: usize,
+    /// Whether an assistant has finished a batch since the collector thread last asked.
+    was_assisted: bool,
     is_closed: bool,
 }
 
@@ -40,7 +43,8 @@ impl MarkQueue {
         self.is_wanted.load(Ordering::Relaxed)
     }
 
-    /// For the collector thread: the next batch, or `None` once no assistant could share another.
+    /// For the collector thread: the next batch. With the queue empty this waits for the busy
+    /// assistants, which may still share work, and gives `None` once they are all idle.
     pub fn next_batch(&self) -> Option<Vec<usize>> {
         self.wait(|state| state.busy == 0, |state| state.batches.pop())
     }
@@ -55,6 +59,11 @@ impl MarkQueue {
     pub fn is_empty(&self) -> bool {
         let state = self.state.lock();
         state.batches.is_empty() && state.busy == 0
+    }
+
+    /// Whether an assistant has finished a batch since the last call.
+    pub fn take_was_assisted(&self) -> bool {
+        std::mem::take(&mut self.state.lock().was_assisted)
     }
 
     /// Lets the assistants end.
@@ -90,7 +99,10 @@ impl MarkQueue {
 
 impl Drop for Busy<'_> {
     fn drop(&mut self) {
-        self.0.change(|state| state.busy -= 1);
+        self.0.change(|state| {
+            state.busy -= 1;
+            state.was_assisted = true;
+        });
     }
 }
 
@@ -106,9 +118,12 @@ pub(crate) trait Marking {
     fn try_end(&mut self) -> bool;
 }
 
-/// An empty queue does not mean that the mark is over: a thread may have healed a slot, so that the
-/// marker skips it, and still hold the object in its buffer. Only a safepoint can rule that out.
-/// Checkpoints make it likely to succeed, and if it fails the work is done outside it.
+/// Marks until nothing is left.
+///
+/// An empty queue does not mean that the mark is over. A thread may have healed a slot, which the
+/// marker then skips, and still hold the object in its own buffer. Only a safepoint can rule that
+/// out. A checkpoint first empties the buffers, so that the safepoint seldom finds work. If the
+/// safepoint does find some, the pause ends and marking goes on concurrently.
 pub(crate) fn mark_to_completion(marking: &mut impl Marking) {
     loop {
         marking.drain();

@@ -1,11 +1,11 @@
 //! Finds the live objects of one generation, in one pass, and remaps stale references on the way.
 //!
-//! Each generation's collector thread is a marker, and may have assistants. Whichever marker sets an
-//! object's mark bit scans it. A reference of the good colour is skipped: whoever gave it that colour
-//! has told a marker of its object.
+//! Each generation's collector thread is a marker, and may have assistants. Whichever marker sets
+//! an object's mark bit scans it. A reference of the good colour is skipped: whoever gave it that
+//! colour has told a marker of its object.
 //!
-//! Only the young collector thread scans roots. An old mark starts together with a young one, which passes it
-//! every old object that a root or a young object refers to.
+//! Only the young collector thread scans roots. An old mark starts together with a young mark,
+//! whose markers pass on every old object that a root or a young object refers to.
 
 use super::view::Phase;
 use crate::context::Context;
@@ -40,8 +40,9 @@ impl Marker {
 
     /// Visits every old slot that may refer to a young object.
     ///
-    /// The old generation may be relocating. Remembered bits do not move with their objects;
-    /// instead this follows each bit to the copy, making the copy if need be, and remembers that.
+    /// The old generation may be relocating, and a remembered bit does not move with its object. So
+    /// the scan follows each bit to the object's copy, making the copy if need be, and remembers
+    /// the copy's slot. Healing the original would be lost on a copy that already exists.
     pub fn scan_remembered(&mut self, context: &mut Context, shared: &Shared) {
         let heap = &shared.heap;
         let _no_old_page_is_freed = context.blocking(|| shared.gc.remembered_scan.lock());
@@ -53,7 +54,8 @@ impl Marker {
                 true => old.relocation.forward_field(context, field),
                 false => Some(field),
             };
-            // The holder may be dead, in which case only its young references are still valid.
+            // The object that holds the field may be dead. Its old references may then lead to
+            // freed memory, so only young ones are followed: every young mark has kept those valid.
             if let Some(field) = field
                 && let Some(stored) = heap.slot(field).load()
                 && stored.generation() == Generation::Young
@@ -73,10 +75,12 @@ impl Marker {
             self.mark_batch(context, shared, batch);
             worked = true;
         }
-        worked
+        // Idle assistants usually take what a checkpoint flushes before this thread can. Were their
+        // work not counted, the collector would go on to a pause that is likely to fail.
+        queue.take_was_assisted() || worked
     }
 
-    /// Marks what is reachable from a batch, but for the parts that it gives to idle markers.
+    /// Marks what is reachable from a batch, except for any work that it passes to idle markers.
     pub fn mark_batch(&mut self, context: &mut Context, shared: &Shared, batch: Vec<usize>) {
         let queue = &shared.gc.mark_queues[self.generation];
         self.stack.extend(batch);
@@ -86,13 +90,16 @@ impl Marker {
                 self.mark(context, &shared.heap, address);
             }
             if queue.is_wanted() {
-                // The bottom of the stack was found nearest to the roots, so most hangs from it.
+                // The bottom half of the stack is given away. Those objects are nearest to the
+                // roots, so they are likely to lead to the most work.
                 queue.flush(&mut self.stack.drain(..self.stack.len() / 2).collect());
             }
         }
     }
 
-    /// Takes over what the assistants counted. The mark must have ended.
+    /// Adds the assistants' live words to this marker's, and resets theirs. The mark must have
+    /// ended: a busy assistant holds its lock while it polls, so waiting for it could deadlock with
+    /// a safepoint.
     pub fn add_assisted_words(&mut self, shared: &Shared) {
         for totals in &shared.gc.assisted_words[self.generation] {
             for (sum, words) in self.live_words.iter_mut().zip(totals.lock().iter_mut()) {
@@ -112,14 +119,16 @@ impl Marker {
         }
         let layout = heap.layout(address);
         self.live_words[heap.page_of(address)] += layout.words();
-        // Last field first, so that the stack gives them back in the order they were allocated in.
+        // The last field is pushed first, so objects come off the stack in the order of their
+        // fields. That is usually their order in memory too.
         for word in heap.words[address + 1..][..layout.references].iter().rev() {
             self.visit(context, Slot(word));
         }
         context.poll();
     }
 
-    /// Polling is safe even within an object, since this generation does not move while it is marked.
+    /// Polling between two fields of an object is safe, because a generation's objects do not move
+    /// while it is being marked.
     #[inline(always)]
     fn visit(&mut self, context: &mut Context, slot: Slot<'_>) {
         self.mark_through(context, slot);

@@ -1,4 +1,5 @@
-//! Carries out the moves of a relocation set, all in turn or one object when a thread needs it.
+//! Carries out the moves of a relocation set. The collector does them all in turn, and a barrier
+//! moves a single object when its thread needs that object first.
 
 use super::relocation_set::{Move, RelocationSet};
 use crate::context::Context;
@@ -31,7 +32,7 @@ impl RelocationSet {
                 Move::Evacuate(evacuation) => evacuation.complete(context, &shared),
                 Move::Promote(extent) => {
                     for field in heap.marks.ones(extent.clone()).flat_map(|at| heap.fields(at)) {
-                        adopt(context, field);
+                        heal_promoted_field(context, field);
                         context.poll();
                     }
                     heap.marks.clear(extent.clone());
@@ -41,10 +42,11 @@ impl RelocationSet {
     }
 }
 
-/// Prepares a field whose object has become old where it stood. Most of what such a field refers to
-/// was promoted with it, and healing it now keeps it out of the remembered set.
+/// Remembers a field of an object that was promoted in place, if the field refers to a young
+/// object. The field is healed first: most such fields refer to objects that were promoted too, and
+/// those need no place in the remembered set.
 #[inline]
-fn adopt(context: &Context, field: usize) {
+fn heal_promoted_field(context: &Context, field: usize) {
     let slot = context.heap().slot(field);
     if let Some(stored) = slot.load().filter(|stored| stored.generation() == Generation::Young) {
         slot.heal(stored, Some(context.remap(stored)));

@@ -9,7 +9,8 @@ use crate::heap::{Generation, Heap};
 pub(crate) enum Move {
     /// They are copied out, and the page is released.
     Evacuate(Evacuation),
-    /// They stay where they are, and become old. References to them are stale only in colour.
+    /// They stay where they are, and become old. A reference to one still has the right address,
+    /// but says that the object is young.
     Promote(Range<usize>),
 }
 
@@ -22,7 +23,8 @@ impl Move {
     }
 }
 
-/// It is in use from the start of a relocation until the next mark has remapped every reference.
+/// One cycle's moves. The barrier consults them from the start of the relocation until the next
+/// mark has remapped every reference.
 #[derive(Default)]
 pub(crate) struct RelocationSet {
     /// In the order that the collector works through them.
@@ -48,7 +50,8 @@ impl RelocationSet {
         &self.moves[self.places[heap.page_of(address)] as usize]
     }
 
-    /// Frees the evacuated addresses. No reference to any of the pages may be stale any more.
+    /// Lets the addresses of the evacuated pages be reused. Every reference to them must have been
+    /// remapped, or it would lead to whatever is allocated there next.
     pub fn recycle(&self, heap: &Heap, generation: Generation) {
         for planned in &self.moves {
             let start = planned.extent().start;

@@ -22,7 +22,8 @@ pub(super) fn select(
     promote_all: bool,
 ) -> Vec<Move> {
     let heap = &shared.heap;
-    // The reserve is sized on this: three quarters of a page always fit into one new page.
+    // A page is evacuated only if at most three quarters of it are live. Its objects then never
+    // need more than one new page, and the size of the reserve depends on that.
     let sparse_words = match shared.config.stress.relocate_all {
         true => heap.page_words(),
         false => heap.page_words() - heap.largest_small_words(),
@@ -61,7 +62,8 @@ fn free(context: &mut Context, shared: &Shared, page: Page) {
     let heap = &shared.heap;
     context.count(Counter::ReleasedBytes, heap.bytes_of_pages(page.count));
     if page.space.generation() == Generation::Old {
-        // A scan that had read one of these bits would take the page's next contents for a slot.
+        // A scan of the remembered set that had already read one of this page's bits would treat
+        // whatever is allocated there next as a reference. So this waits for any scan to end.
         let _no_scan = context.blocking(|| shared.gc.remembered_scan.lock());
         heap.remembered.iter().for_each(|set| set.forget(heap.extent(&page)));
     }

@@ -1,10 +1,11 @@
-//! Interlocks whose races are too narrow for stress to hit. Each test stands where one side of the
-//! race would, and checks that the other side waits.
+//! Interlocks whose races are too narrow for the stress tests to hit. Each test plays one side of a
+//! race, and checks what the other side does.
 
 use std::sync::mpsc::channel;
 use std::thread;
 use std::time::Duration;
 
+use super::marker::Marker;
 use super::selection::{Candidate, select};
 use super::weak;
 use crate::Generation::{Old, Young};
@@ -13,8 +14,8 @@ use crate::heap::{Budget, Space};
 use crate::threads::{Registry, Role};
 use crate::{Config, Layout, Mutator, Reservation, Runtime};
 
-/// Checks that `action`, on another thread, ends only after `release`. A slow machine can hide a
-/// fault from this, but cannot make it fail.
+/// Checks that `action`, on another thread, ends only after `release`. On a slow machine the check
+/// may miss a fault, but it never fails without one.
 fn waits_for(action: impl FnOnce() + Send, release: impl FnOnce(&dyn Fn())) {
     let (done, is_done) = channel();
     let mut ended_early = false;
@@ -59,6 +60,21 @@ fn scanning_the_remembered_set_and_freeing_an_old_page_exclude_each_other() {
     let (scanning, shared) = (gc.remembered_scan.lock(), &shared);
     let empty = vec![Candidate { page, live_words: 0 }];
     waits_for(move || drop(select(&mut collector, shared, empty, false)), |_| drop(scanning));
+}
+
+#[test]
+fn a_batch_that_an_assistant_took_first_still_calls_for_another_checkpoint() {
+    // With collection off no marker threads run, so this thread can play both parts.
+    let config = Config { collection: false, markers: 2, ..Config::default() };
+    let runtime = Runtime::new(config).unwrap();
+    let shared = runtime.attach("main", |mutator| mutator.thread.context.shared.clone()).unwrap();
+    let mut collector = Context::join(&shared, "collector", Role::Service).unwrap();
+    let (queue, mut marker) = (&shared.gc.mark_queues[Young], Marker::new(&shared, Young));
+
+    queue.flush(&mut vec![1]);
+    drop(queue.await_batch());
+    assert!(marker.drain(&mut collector, &shared));
+    assert!(!marker.drain(&mut collector, &shared));
 }
 
 #[test]

@@ -10,7 +10,8 @@ use crate::heap::Generation::{self, Old, Young};
 use crate::heap::{Heap, Slot, Stored};
 use crate::shared::Shared;
 
-/// Read as a header this names no site, and read as a reference it is outside the heap.
+/// What freed memory is filled with. Read as a header it names no site, and read as a reference it
+/// is outside the heap.
 const POISON: u64 = 0xdead_dead_dead_dead;
 
 /// Under verification, makes any later use of freed memory fail at once.
@@ -65,6 +66,14 @@ impl Walk<'_> {
             stored.address(),
             "a reference was not marked through",
         );
+        // In the phase `Marked` the flags are those of a relocation that is over or has not begun.
+        let is_stale =
+            phase != Phase::Marked && heap.page_traps.has_moved(generation, stored.address());
+        self.require(
+            !(is_stale && view.good_tags().contains(stored)),
+            stored.address(),
+            "a reference into a moving page would pass the barrier",
+        );
 
         let (now_in, address) = if phase == Phase::Marked {
             (generation, stored.address())
@@ -93,7 +102,8 @@ impl Walk<'_> {
         }
     }
 
-    /// Once the young mark is over, the set that stores add to is complete.
+    /// Checks that an old field which refers to a young object is remembered. That holds only once
+    /// the young mark has ended, since the mark rebuilds the set.
     fn check_remembered(&self, field: usize) {
         let (heap, view) = (self.heap, self.view);
         let refers_to_young = heap.slot(field).load().is_some_and(|to| to.generation() == Young);

@@ -7,12 +7,12 @@ use crate::heap::{
     Colour, Generation, Heap, PerGeneration, RememberedSet, TRAP_COLOUR, Tag, TagSet, trap_moved,
 };
 
-/// It changes only at a safepoint, so running threads never disagree about it.
+/// The view changes only at a safepoint, so running threads never disagree about it.
 #[derive(Clone, Default)]
 pub(crate) struct View {
     /// How many marks have started.
     pub clock: u64,
-    /// When the latest of them did.
+    /// When the latest mark started.
     pub started_ns: i64,
     pub generations: PerGeneration<GenerationView>,
 }
@@ -44,14 +44,17 @@ impl View {
         Colour::new(generation, self.generations[generation].nmt)
     }
 
-    /// The tag of a reference that is made now. None is settled before the relocation starts.
+    /// The tag of a reference that is made now. The reference is settled only if the relocation has
+    /// begun. Before that, its object's page may still be chosen to move.
     #[inline]
     pub fn good_tag(&self, generation: Generation) -> Tag {
         let is_settled = self.generations[generation].phase == Phase::Relocate;
         Tag::new(self.good_colour(generation), is_settled)
     }
 
-    /// The tags that pass the barrier whatever page they lead into.
+    /// The tags that pass the barrier's first step, with no look at the page. During a relocation
+    /// only settled references do. In the other phases the good colour is enough, since a reference
+    /// gets that colour only when it is remapped.
     pub fn good_tags(&self) -> TagSet {
         let tags = Generation::BOTH.map(|generation| self.good_tag(generation));
         tags.into_iter().fold(TagSet::default(), TagSet::with)
@@ -61,7 +64,9 @@ impl View {
     pub fn colour_traps(&self) -> [u8; Colour::COUNT] {
         let mut traps = [TRAP_COLOUR; Colour::COUNT];
         for generation in Generation::BOTH {
-            // While marked, the next set's pages are being flagged. They take effect all at once.
+            // In the phase `Marked` the collector flags the pages that it is about to move. The
+            // barrier ignores those flags until the relocation starts, or a thread would look for a
+            // forwarding table that its view does not have yet.
             let is_armed = self.generations[generation].phase != Phase::Marked;
             traps[self.good_colour(generation).index()] =
                 if is_armed { trap_moved(generation) } else { 0 };

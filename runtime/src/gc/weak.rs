@@ -9,15 +9,17 @@ pub(super) fn clear_dead(context: &mut Context, shared: &Shared, generation: Gen
     let Shared { heap, followed, .. } = shared;
     let mut cleared = 0;
     sweep(context, &heap.weaks, generation, |_| cleared += 1);
-    // A tracked object has no handle, so its slot is free as soon as it is cleared.
+    // No handle owns the slot of an object that the `exact` sampler tracks, so the slot is freed
+    // here.
     sweep(context, &heap.tracked, generation, |index| {
         heap.tracked.free([index]);
         cleared += 1;
     });
     context.count(Counter::WeakCleared, cleared);
     sweep(context, &followed.slots, generation, |_| ());
-    // A thread may have loaded a weak reference before it was cleared, and not yet have asked
-    // whether the object is marked. If the page were reused first, the answer would be yes.
+    // A thread may have loaded a weak reference just before it was cleared, and not yet have asked
+    // whether the object is marked. If the page were reused first, the dead object would count as
+    // new, and so as live. The checkpoint waits until no thread is in the middle of such a load.
     context.blocking(|| shared.threads.checkpoint());
 }
 

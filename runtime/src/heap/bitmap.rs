@@ -22,8 +22,8 @@ impl Bitmap {
         self.group(bit / 64) & mask(bit) != 0
     }
 
-    /// Sets a bit that other threads may be setting too, or setting the neighbours of. Returns true
-    /// to the one thread that found it clear.
+    /// Sets a bit atomically, since other threads may be setting bits of the same word. Returns
+    /// true to the one thread that found the bit clear.
     #[inline]
     pub fn set(&self, bit: usize) -> bool {
         !self.get(bit) && self.0[bit / 64].fetch_or(mask(bit), Relaxed) & mask(bit) == 0
@@ -44,7 +44,8 @@ impl Bitmap {
     }
 
     pub fn clear(&self, bits: Range<usize>) {
-        // Reading first leaves the untouched parts of the table without memory of their own.
+        // Storing zero over zero would make the kernel allocate memory for parts of the table that
+        // were never used.
         let groups = self.0[bits.start / 64..bits.end / 64].iter();
         groups.filter(|group| group.load(Relaxed) != 0).for_each(|group| group.store(0, Relaxed));
     }

@@ -15,7 +15,7 @@
 pub(crate) struct Header(pub u64);
 
 impl Header {
-    /// An object with more references than this has this many in its header.
+    /// The largest count that a header can hold. An object with more references holds this count.
     pub const MOST_REFERENCES: usize = u16::MAX as usize;
 
     pub fn new(site: u16, references: usize) -> Self {

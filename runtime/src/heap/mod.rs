@@ -5,6 +5,7 @@
 mod bitmap;
 mod bump;
 mod header;
+mod limits;
 mod pages;
 mod reference;
 mod remembered;
@@ -21,12 +22,13 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(crate) use bitmap::Bitmap;
 pub(crate) use bump::Bump;
 pub(crate) use header::Header;
+pub(crate) use limits::{MAX_OBJECT_BYTES, SITE_SLOTS};
 pub(crate) use pages::{Budget, Page, Pages, Space};
 pub use reference::Generation;
 pub(crate) use reference::{Colour, Object, PerGeneration, Slot, Stored, Tag, TagSet};
 pub(crate) use remembered::RememberedSet;
 pub use sites::{CallSite, Layout, Site};
-pub(crate) use sites::{MAX_OBJECT_BYTES, RuntimeId, SITE_SLOTS, SiteInfo, Sites};
+pub(crate) use sites::{RuntimeId, SiteInfo, Sites};
 pub(crate) use slot_table::{SlotTable, TableSlot};
 pub(crate) use traps::{PageTraps, TRAP_COLOUR, trap_moved};
 
@@ -43,8 +45,8 @@ pub(crate) struct Heap {
     births: Box<[AtomicU64]>,
     /// The pages of each generation, apart from those that a running cycle has taken.
     pub members: PerGeneration<Mutex<Vec<Page>>>,
-    /// A bit at the first word of each marked object. All clear between cycles, except in evacuated
-    /// pages, whose forwarding tables are indexed by them.
+    /// A bit at the first word of each marked object. Between cycles the bits are clear, except in
+    /// evacuated pages, where they give each object its place in the forwarding table.
     pub marks: Bitmap,
     pub remembered: [RememberedSet; 2],
     /// The page that TLABs, and the objects allocated outside them, are cut from.
@@ -97,7 +99,8 @@ impl Heap {
         self.bytes_of_pages(self.pages.usage().total())
     }
 
-    /// Anything larger has pages to itself, and is never copied.
+    /// The size of the largest object that shares a page. A larger one has pages to itself, and is
+    /// never copied.
     pub fn largest_small_words(&self) -> usize {
         self.page_words() / 4
     }
@@ -129,7 +132,8 @@ impl Heap {
     }
 
     pub fn set_birth(&self, page: &Page, clock: u64) {
-        // Relaxed: whoever asks has since loaded a reference into the page, or passed a safepoint.
+        // Relaxed is enough. A thread reads a page's birth only after it has loaded a reference
+        // into the page or passed a safepoint, and either orders this store before the read.
         self.births[page.index].store(clock, Relaxed);
     }
 

@@ -11,15 +11,18 @@ use super::reference::{Generation, PerGeneration};
 use crate::os::Words;
 use crate::sync::Mutex;
 
-/// One heap of pages in use, one awaiting the remap in each generation, and one so that large
-/// objects find unbroken runs.
+/// The address space, as a multiple of the heap. One heap's worth is for the pages in use, one for
+/// each generation's evacuated pages that await their remap, and one so that large objects find
+/// unbroken runs.
 pub(crate) const ADDRESS_SPACE_HEAPS: usize = 4;
 
-/// Pages that only evacuation may take. Evacuating a page never fills more than one, so the need
-/// is bounded by the three pages being filled and the four that can be half evacuated.
+/// Pages that only evacuation may take. Evacuating a page never fills more than one new page. At
+/// most three destination pages are being filled at once, and at most four pages are half evacuated
+/// and so not yet released, which bounds the need.
 const RESERVE_PAGES: usize = 8;
 
-/// A page in use, or a run of pages that holds one large object. Its owner alone may free it.
+/// A page in use, or a run of pages that holds one large object. Freeing consumes this value, so a
+/// page cannot be freed twice.
 #[derive(Debug)]
 pub(crate) struct Page {
     pub index: usize,
@@ -42,7 +45,8 @@ impl Space {
     }
 }
 
-/// Whether a request may use the reserve. One that may, never fails.
+/// Whether a request for pages may use the reserve. Such a request is never refused for the heap's
+/// limit.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Budget {
     Ordinary,
@@ -137,8 +141,9 @@ impl Pages {
         state.usage.used[page.space.generation()] -= page.count;
     }
 
-    /// Frees the memory of an evacuated page. If allocation will soon want it, it moves to a free
-    /// address; otherwise it goes back to the operating system.
+    /// Frees the memory of an evacuated page, but not its address. If allocation will soon want the
+    /// memory, the memory is moved to a free address. Otherwise it goes back to the operating
+    /// system.
     pub fn release_memory(&self, index: usize, generation: Generation) {
         let target = {
             let mut state = self.state.lock();
@@ -169,14 +174,16 @@ impl Pages {
         page.space = Space::Old;
     }
 
-    /// Whether the next page to be taken has no memory behind it yet, although there is room for it.
+    /// Whether the next page to be taken has no memory behind it yet, although there is room for
+    /// it.
     pub fn lacks_spare(&self) -> bool {
         let state = self.state.lock();
         state.spare.is_empty() && state.usage.total() < self.allocatable()
     }
 
     /// Puts memory behind one more free page. The kernel can take milliseconds to find and clear a
-    /// huge page, so a thread does this while stopped rather than fault while a safepoint waits.
+    /// huge page. A thread therefore calls this while stopped, because a page fault in a running
+    /// thread would hold up any safepoint.
     pub fn add_spare(&self) {
         let Some(index) = self.state.lock().unbacked.pop_first() else { return };
         self.memory.touch(self.words(index, 1));
@@ -198,7 +205,8 @@ impl Pages {
         }
     }
 
-    /// Gives back the memory of the spare pages that are not wanted, or that the limit has no room for.
+    /// Gives back the memory of the spare pages that are not wanted, or that the limit has no room
+    /// for.
     pub fn shed_spares(&self) {
         let excess = {
             let mut state = self.state.lock();
@@ -218,8 +226,8 @@ impl Pages {
 }
 
 impl State {
-    /// Runs come from the top of the address space and single pages from the bottom, so that the
-    /// one does not break up the other.
+    /// Runs come from the top of the address space and single pages from the bottom, so that single
+    /// pages do not break up the runs that large objects need.
     fn take_run(&mut self, count: usize) -> Option<usize> {
         let mut run = 0..0;
         let first = self.unbacked.iter().rev().copied().find(|&index| {

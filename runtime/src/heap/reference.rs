@@ -7,8 +7,10 @@
 //! +-------------------------------+---------+-----+-----+
 //! ```
 //!
-//! The lowest two bits are the colour. A *settled* reference was made after its generation's latest
-//! relocation began, so its object cannot have moved and the barrier need not look at its page.
+//! The lowest two bits are the colour, and all three are the tag. A reference is *settled* if it
+//! was made after its generation's latest relocation began. It already has its object's address
+//! after that relocation, so the barrier need not look up whether the page is moving. The next mark
+//! flips the good colour, so a settled bit is never trusted for a later relocation.
 //!
 //! A slot holds a [`Stored`] reference, which may be stale. Only the barrier turns that into an
 //! [`Object`], which is safe to follow until its thread next polls.
@@ -100,7 +102,8 @@ impl Tag {
 pub(crate) struct TagSet(u32);
 
 impl TagSet {
-    /// Each byte repeats the set, so that a test need not clear the two bits above the tag.
+    /// Adds a tag. `contains` shifts by a reference's lowest five bits, of which two belong to the
+    /// offset. Repeating the set in each byte makes those two irrelevant, and saves masking them.
     pub fn with(self, tag: Tag) -> Self {
         Self(self.0 | 0x0101_0101 << tag.0)
     }
@@ -148,7 +151,8 @@ impl Stored {
 #[derive(Clone, Copy, Debug, Eq)]
 pub(crate) struct Object(Stored);
 
-/// Two references to one object can differ in whether they are settled.
+/// Only addresses are compared, because two references to one object can differ in whether they are
+/// settled.
 impl PartialEq for Object {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
@@ -187,7 +191,8 @@ pub(crate) struct Slot<'a>(pub &'a AtomicU64);
 impl Slot<'_> {
     #[inline]
     pub fn load(self) -> Option<Stored> {
-        // Acquire pairs with `store` and `heal`: an object's header is visible before its reference.
+        // Acquire pairs with `store` and `heal`: an object's header is visible before its
+        // reference.
         NonZeroU64::new(self.0.load(Ordering::Acquire)).map(Stored)
     }
 

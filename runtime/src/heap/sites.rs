@@ -7,15 +7,10 @@ use foldhash::HashMap;
 use heapgauge_model::{Frame, Name};
 
 use super::header::Header;
+use super::limits::{MAX_OBJECT_BYTES, SITE_SLOTS};
 use crate::Error;
 use crate::lock::ClassPolicy;
 use crate::sync::Mutex;
-
-/// One more than the number of sites that a runtime can have: site 0 marks fillers.
-pub(crate) const SITE_SLOTS: usize = 4096;
-
-/// The size of the largest object.
-pub(crate) const MAX_OBJECT_BYTES: u64 = 1 << 30;
 
 /// The shape of an object: an 8-byte header, then references, then data, all of 8 bytes each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,8 +36,8 @@ impl Layout {
     }
 }
 
-/// Tells one runtime's sites from those of others in the process. Only its upper half is used,
-/// which is where a [`Site`] has it.
+/// Tells one runtime's sites from those of other runtimes in the process. The number is kept in the
+/// upper 32 bits, as in a [`Site`], so that comparing the two needs no shift.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RuntimeId(u64);
 
@@ -50,7 +45,8 @@ pub(crate) struct RuntimeId(u64);
 #[derive(Clone, Copy, Debug)]
 pub struct Site {
     pub(crate) header: Header,
-    /// The runtime's number above the size in words. With two fields, a site travels in registers.
+    /// The runtime's number in the upper half, and the size in words in the lower. They share a
+    /// field so that a site has only two, and is passed in registers.
     runtime_and_words: u64,
 }
 

@@ -1,6 +1,7 @@
 //! For each page, the reasons that the load barrier may have to trap on a reference into it.
 //!
-//! Accesses are Relaxed, since a page's flag matters only once a safepoint has armed it.
+//! Accesses are Relaxed. The barrier ignores a page's flag until the pause that starts the
+//! relocation, and that pause makes the flag visible to every thread.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
@@ -16,7 +17,8 @@ pub(crate) fn trap_moved(generation: Generation) -> u8 {
     2 << generation as u8
 }
 
-/// No heap has more pages than this, so the barrier indexes with a `u16` and no bounds check.
+/// No heap has more pages than this. With a table of this fixed size, the barrier masks its index
+/// and needs no bounds check.
 const MOST_PAGES: usize = 1 << 16;
 
 #[derive(Clone)]

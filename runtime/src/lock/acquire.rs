@@ -1,7 +1,7 @@
 //! Taking and leaving an object's lock.
 //!
-//! The lock word moves with its object, so it is found through a local handle again after anything
-//! that can stop the thread.
+//! The lock word moves with its object, and any stop can move the object. So after each call that
+//! can stop the thread, the code finds the word again through a local handle.
 
 use std::sync::atomic::{Ordering, compiler_fence};
 use std::time::Instant;
@@ -89,7 +89,8 @@ impl Thread {
                 word.change(seen, State::thin(owner, depth));
                 return None;
             }
-            // The depth is full. It goes to a monitor, by way of a thin lock.
+            // The word has no room for a greater depth. The lock becomes thin now, and is inflated
+            // on the next attempt.
             State::Reserved { owner, .. } if owner == me => {
                 word.cancel(me);
                 return None;
@@ -130,11 +131,13 @@ impl Thread {
         }
     }
 
-    /// Stops the owner, and nobody else, for as long as it takes to change the word.
+    /// Turns another thread's reservation into a thin lock. Only the owner is stopped meanwhile,
+    /// since its plain store to the word could otherwise undo the change.
     fn cancel_reservation(&mut self, object: Local<'_>, owner: ThreadId) {
         let (shared, start) = (self.context.shared.clone(), Instant::now());
         let record = shared.threads.find(owner);
-        // One at a time, or two threads could each hold the other's gate, and neither resume.
+        // Cancellations take turns. Otherwise two threads could each hold the other's gate, and
+        // neither could resume.
         let halted = record.as_ref().map(|record| {
             self.blocking(|| {
                 let turn = shared.cancellation.lock();
@@ -178,7 +181,8 @@ impl Thread {
                 State::Learning { owner, depth, takes } => {
                     State::Learning { owner, depth: depth - 1, takes }
                 }
-                // This very entry reserved it.
+                // The entry that is being left made the reservation, so it has no header to
+                // restore.
                 State::Reserved { owner, depth } => State::Reserved { owner, depth: depth - 1 },
                 State::Thin { owner, depth } => State::thin(owner, depth - 1),
                 State::Inflated { monitor } => {

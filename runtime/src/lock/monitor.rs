@@ -1,8 +1,9 @@
 //! Inflated locks, on which threads can sleep.
 //!
 //! A monitor is found by the index in its object's header, never by the object's address, which
-//! changes. Indices are reused, so a thread has the right monitor only if, holding its mutex, it finds
-//! that it has not been deflated and that the header still has that index.
+//! changes. Indices are reused after a deflation, so a slow thread can fetch another object's
+//! monitor. To rule that out, the thread takes the monitor's mutex, and then checks that the
+//! monitor is not deflated and that the header still has its index.
 
 use std::sync::Arc;
 
@@ -20,9 +21,9 @@ struct Indices {
 }
 
 pub(super) struct Monitor {
-    /// Keeps the object until deflation has written its header.
+    /// Keeps the object alive, and tracks its address, so that deflation can write its header.
     pub object: Global,
-    holding: Mutex<Holding>,
+    ownership: Mutex<Ownership>,
     released: Condvar,
 }
 
@@ -35,10 +36,11 @@ pub(super) enum Attempt {
     Stale,
 }
 
-struct Holding {
+struct Ownership {
     owner: Option<ThreadId>,
     depth: u64,
-    /// Threads that will take the lock without looking at the header again.
+    /// Threads that are waiting for the lock. They do not look at the header again, so the monitor
+    /// must not be deflated while there are any.
     waiters: u32,
     /// Whether anybody has entered since the last round of deflation.
     is_in_use: bool,
@@ -57,7 +59,7 @@ impl Monitors {
     ) -> bool {
         let monitor = Arc::new(Monitor {
             object,
-            holding: Mutex::new(Holding {
+            ownership: Mutex::new(Ownership {
                 owner: Some(owner),
                 depth: depth.into(),
                 waiters: 0,
@@ -87,11 +89,11 @@ impl Monitors {
     /// How many threads are waiting for a monitor that is held, all at one moment.
     pub fn blocked_threads(&self) -> usize {
         let monitors: Vec<_> = self.0.lock().monitors.iter().flatten().cloned().collect();
-        let holdings: Vec<_> = monitors.iter().map(|monitor| monitor.holding.lock()).collect();
-        holdings
+        let ownerships: Vec<_> = monitors.iter().map(|monitor| monitor.ownership.lock()).collect();
+        ownerships
             .iter()
-            .filter(|holding| holding.owner.is_some())
-            .map(|holding| holding.waiters as usize)
+            .filter(|ownership| ownership.owner.is_some())
+            .map(|ownership| ownership.waiters as usize)
             .sum()
     }
 
@@ -111,34 +113,34 @@ impl Monitors {
 impl Monitor {
     /// Tries to take the lock, given that this monitor was found at `index` after reading `word`.
     pub fn enter(&self, me: ThreadId, word: LockWord<'_>, index: usize) -> Attempt {
-        let mut holding = self.holding.lock();
-        if holding.is_deflated || word.state() != (State::Inflated { monitor: index }) {
+        let mut ownership = self.ownership.lock();
+        if ownership.is_deflated || word.state() != (State::Inflated { monitor: index }) {
             return Attempt::Stale;
         }
-        holding.is_in_use = true;
-        if let Some(owner) = holding.owner.filter(|&owner| owner != me) {
-            holding.waiters += 1;
+        ownership.is_in_use = true;
+        if let Some(owner) = ownership.owner.filter(|&owner| owner != me) {
+            ownership.waiters += 1;
             return Attempt::MustPark { owner };
         }
-        (holding.owner, holding.depth) = (Some(me), holding.depth + 1);
+        (ownership.owner, ownership.depth) = (Some(me), ownership.depth + 1);
         Attempt::Taken
     }
 
     /// Spins and then sleeps until the lock is free, and takes it. The thread must be stopped.
     pub fn park(&self, me: ThreadId) {
-        let mut holding =
-            self.released.spin_then_wait(&self.holding, |holding| holding.owner.is_none());
-        (holding.owner, holding.depth) = (Some(me), 1);
-        holding.waiters -= 1;
+        let mut ownership =
+            self.released.spin_then_wait(&self.ownership, |ownership| ownership.owner.is_none());
+        (ownership.owner, ownership.depth) = (Some(me), 1);
+        ownership.waiters -= 1;
     }
 
     pub fn exit(&self) {
-        let mut holding = self.holding.lock();
-        holding.depth -= 1;
-        if holding.depth == 0 {
-            holding.owner = None;
-            if holding.waiters > 0 {
-                drop(holding);
+        let mut ownership = self.ownership.lock();
+        ownership.depth -= 1;
+        if ownership.depth == 0 {
+            ownership.owner = None;
+            if ownership.waiters > 0 {
+                drop(ownership);
                 self.released.notify_one();
             }
         }
@@ -146,11 +148,11 @@ impl Monitor {
 
     /// Makes the lock thin again, unless somebody has used it since the last call.
     pub fn deflate(&self, word: LockWord<'_>, index: usize) -> bool {
-        let mut holding = self.holding.lock();
-        let was_in_use = std::mem::take(&mut holding.is_in_use);
-        let is_idle = !was_in_use && holding.owner.is_none() && holding.waiters == 0;
-        holding.is_deflated =
+        let mut ownership = self.ownership.lock();
+        let was_in_use = std::mem::take(&mut ownership.is_in_use);
+        let is_idle = !was_in_use && ownership.owner.is_none() && ownership.waiters == 0;
+        ownership.is_deflated =
             is_idle && word.change(State::Inflated { monitor: index }, State::Free);
-        holding.is_deflated
+        ownership.is_deflated
     }
 }

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::Reservation;
 
-/// Neither verdict is reached on fewer events than this.
+/// A class needs this many reservations to skip the learning, or cancellations to be denied.
 const EVIDENCE: u64 = 10;
-/// With this many reservations for each cancellation, objects no longer have to earn theirs.
+/// With this many reservations for each cancellation, a class's locks are reserved at first use.
 const EAGER_RATIO: u64 = 1024;
-/// With fewer than this many, the class gets no more.
+/// With fewer reservations than this for each cancellation, a class gets no more reservations.
 const WORTHWHILE_RATIO: u64 = 256;
 
 #[derive(Default)]

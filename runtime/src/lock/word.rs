@@ -34,7 +34,8 @@ const RESERVED: u32 = 2;
 const THIN: u32 = 3;
 const INFLATED: u32 = 4;
 
-/// Names a thread in a lock word. It is kept in position, so the fast paths need not shift it.
+/// Names a thread in a lock word. The number is stored already shifted to the owner's bits, so that
+/// the fast paths need not shift it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ThreadId(NonZeroU32);
 
@@ -112,7 +113,7 @@ impl State {
     }
 }
 
-/// How a lock was entered, which is what leaving it quickly needs to know.
+/// How a lock was entered. With this, leaving a reserved lock is one comparison and one store.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry {
     /// The whole header as it was before a reserved entry.
@@ -120,7 +121,8 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    /// No header is 1 more than this, since every object has a site in its upper half.
+    /// Any entry but a quick reserved one. `exit_quickly` then compares the header with 1, which
+    /// never matches, since every object has a site in its header's upper half.
     pub const NOT_RESERVED: Self = Self { reserved_header: 0 };
 }
 
@@ -131,8 +133,8 @@ pub(crate) struct LockWord<'a>(pub &'a AtomicU64);
 impl LockWord<'_> {
     /// Enters a lock that is reserved for `me`, with no atomic read-modify-write.
     ///
-    /// Relaxed is enough: no other thread has held the lock, and none will until it has held this
-    /// thread's gate.
+    /// Relaxed is enough. No other thread has held the lock, and one that wants it must first stop
+    /// this thread, which orders their accesses.
     #[inline(always)]
     pub fn enter_reserved(self, me: ThreadId) -> Option<Entry> {
         let before = self.0.load(Ordering::Relaxed);
@@ -154,8 +156,10 @@ impl LockWord<'_> {
     /// Leaves a lock that is still reserved, or is thin and held once. Returns false for any other.
     #[inline(always)]
     pub fn exit_quickly(self, me: ThreadId, entry: Entry) -> bool {
-        // Storing the remembered header, and not the loaded one less 1, keeps this store from
-        // waiting for the load. That halves the chain of stores and loads in a run of locks.
+        // A cancellation changes the header for good, so a match proves that the lock is still
+        // reserved. The store writes the remembered header rather than the loaded one less 1, so it
+        // need not wait for the load. That halves the chain of dependent loads and stores when a
+        // lock is taken repeatedly.
         if self.0.load(Ordering::Relaxed) == entry.reserved_header + 1 {
             self.0.store(entry.reserved_header, Ordering::Relaxed);
             return true;

@@ -29,12 +29,12 @@ impl Thread {
 
     #[inline(always)]
     fn initialise(&self, address: usize, site: Site) -> Object {
-        // Every load comes before the first store. Where speculative store bypass is disabled, as on
-        // many cloud machines, a load waits until the address of each earlier store is known.
+        // Every load comes before the first store. Where speculative store bypass is disabled, as
+        // on many cloud machines, a load waits until the address of each earlier store is known.
         let (counters, object) = (&self.context.record.counters, Object::new(address, self.tag));
         let words = self.context.words.at(object.byte_offset());
         counters.allocated(site.header.site());
-        // Relaxed: the store that first shares a reference to the object releases it.
+        // Relaxed is enough: other threads reach the object only through a later Release store.
         words[0].store(site.header.0, Relaxed);
         prefetch(&words[PREFETCH_AHEAD_WORDS]);
         object
@@ -45,8 +45,9 @@ impl Thread {
     pub fn allocate_slowly(&mut self, site: Site) -> Result<Object, HeapFull> {
         assert!(site.runtime() == self.runtime, "the site belongs to another runtime");
         self.poll();
-        self.profiler.passed(self.tlab.take_uncounted());
-        // Nothing may use the fast path on a stale distance to the next sample, should this fail.
+        self.profiler.advance(self.tlab.take_uncounted());
+        // The fast path is shut until the end of this function. If `place` fails, the next
+        // allocation then comes here too, rather than run on a limit that is out of date.
         self.tlab.open(0);
         let (address, placement) = self.place(site.words())?;
         let object = self.initialise(address, site);
@@ -79,9 +80,10 @@ impl Thread {
         Ok((room.start, Placement::Outside))
     }
 
-    /// Gives the buffer up without writing to it: its page may have been freed during a stop.
+    /// Gives up the TLAB without writing a filler, because the collector may have freed the TLAB's
+    /// page while this thread was stopped.
     pub(super) fn retire_tlab(&mut self) {
-        self.profiler.passed(self.tlab.take_uncounted());
+        self.profiler.advance(self.tlab.take_uncounted());
         self.context.count(Counter::TlabWasteBytes, self.tlab.unused().len() as u64 * 8);
         self.tlab.install(0..0);
     }
@@ -133,7 +135,7 @@ impl Thread {
         })
     }
 
-    /// Waits in line for the collector. There is no other fallback.
+    /// Queues until the collector has freed enough memory. Gives `None` if it cannot.
     #[cold]
     fn stall(&mut self, needed: usize, wanted: usize) -> Option<Range<usize>> {
         let (shared, id) = (self.context.shared.clone(), self.id);

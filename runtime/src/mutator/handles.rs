@@ -46,7 +46,7 @@ use crate::heap::{Generation, Object, Slot, SlotTable, Stored, TableSlot};
 /// }
 /// ```
 ///
-/// Nor can it go to a thread that polls at other times:
+/// A reference cannot go to another thread either, since that thread stops at other times:
 ///
 /// ```compile_fail,E0277
 /// # use heapgauge_runtime::*;
@@ -55,7 +55,7 @@ use crate::heap::{Generation, Object, Slot, SlotTable, Stored, TableSlot};
 /// }
 /// ```
 ///
-/// Getting the reference again is all that it takes:
+/// To use an object after a possible safepoint, get the reference from its handle again:
 ///
 /// ```
 /// # use heapgauge_runtime::*;
@@ -93,7 +93,7 @@ impl Ref<'_> {
 #[derive(Clone, Copy, Debug)]
 pub struct Local<'s>(&'s AtomicU64, PhantomData<*const ()>);
 
-/// While its thread runs a local is always good, so reading one needs no barrier.
+/// A thread heals all its locals whenever it resumes, so reading one needs no barrier.
 impl<'s> Local<'s> {
     #[inline]
     pub(super) fn new(word: &'s AtomicU64, object: Option<Object>) -> Self {

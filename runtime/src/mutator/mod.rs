@@ -31,8 +31,8 @@ const MOST_LOCALS: usize = ShortWords::LEN - 1;
 pub struct Mutator<'s> {
     pub(crate) thread: &'s mut Thread,
     locals: &'s [AtomicU64; ShortWords::LEN],
-    /// The locals of this scope and the outer ones. Each scope counts for itself, so ending one
-    /// costs nothing.
+    /// How many locals this scope and the outer ones use. An inner scope counts on in a copy, so
+    /// ending it needs no code: the outer count is still as it was.
     local_count: Cell<usize>,
     not_send: PhantomData<*const ()>,
 }
@@ -147,7 +147,8 @@ impl<'s> Mutator<'s> {
         object: Local<'_>,
         critical: impl FnOnce(&mut Mutator<'_>) -> R,
     ) -> R {
-        // A handle of its own, since `critical` may point the caller's at something else.
+        // The lock gets a handle of its own. `critical` may point the caller's handle at another
+        // object, and the wrong lock would then be released.
         let mut scope = self.scope();
         let object = object.object();
         let held = scope.local(Ref::new(object));
@@ -197,8 +198,9 @@ impl<'s> Mutator<'s> {
         body(&mut Mutator { local_count, ..Mutator::new(guard.0, locals) })
     }
 
-    /// The thread, for a call that may stop it. The collector then needs to know which of the
-    /// locals are roots.
+    /// The thread, for a call that may stop it. Every such call must go through here, because this
+    /// is where the thread learns how many locals are in use. With a stale count, the collector
+    /// would miss the newer locals and free their objects.
     #[inline(always)]
     fn stoppable(&mut self) -> &mut Thread {
         self.thread.local_count = self.local_count.get();
@@ -266,7 +268,8 @@ impl<'s> Mutator<'s> {
     }
 }
 
-/// A field so far into an array that the header cannot vouch for it.
+/// A field whose index is too large for the header's count of references, so that the bounds check
+/// needs the site's layout.
 fn distant_slot(heap: &Heap, object: Object, field: usize) -> Slot<'_> {
     let references = heap.layout(object.address()).references;
     if field >= references {

@@ -17,7 +17,7 @@ pub(crate) struct Thread {
     /// The tag of references to new objects.
     pub(super) tag: Tag,
     pub(super) runtime: RuntimeId,
-    /// How many local handles are in use. The `Mutator` sets this before anything that may stop.
+    /// How many local handles are in use. It is current only after `Mutator::stoppable` has set it.
     pub(super) local_count: usize,
     pub profiler: Profiler,
 }
@@ -64,7 +64,9 @@ impl Thread {
         wait()
     }
 
-    /// A safepoint does no work for any one thread. Each catches up here, in its own time.
+    /// Runs again, and catches up with any pause that has happened. Each thread retires its own
+    /// TLAB and heals its own locals here, so that a pause does not grow with the number of
+    /// threads' roots.
     fn resume(&mut self) {
         let before = self.context.view.clone();
         self.context.resume();
@@ -74,7 +76,8 @@ impl Thread {
         }
         self.tag = view.good_tag(Generation::Young);
         if view.clock != before.clock {
-            // The mark would not see objects put in a page from before it began.
+            // A mark has started, and may free the TLAB's page. It would take any object that is
+            // allocated there from now on for garbage, so the thread needs a new TLAB.
             let cycles = view.clock - before.clock;
             self.retire_tlab();
             self.tlab.resize(self.context.heap(), cycles);

@@ -5,8 +5,8 @@
 //!           top         limit      zeroed      end
 //! ```
 //!
-//! The fast path compares with `limit` alone. It is lowered to the next byte that the sampler wants
-//! and to the end of the zeroed part, so neither costs anything until it is reached.
+//! The fast path compares with `limit` alone. The limit is the nearer of the next word to sample
+//! and the end of the zeroed part, so sampling and zeroing need no checks of their own.
 
 use std::ops::Range;
 
@@ -15,7 +15,8 @@ use crate::os::Words;
 
 const MIN_WORDS: usize = 2048 / 8;
 
-/// Fifty buffers a cycle, the last of them half used on average, waste one per cent.
+/// A cycle takes away each thread's last buffer, which is half used on average. With fifty buffers
+/// a cycle, that wastes one per cent.
 const REFILLS_PER_CYCLE: f64 = 50.0;
 
 /// The weight of the latest cycle in the average of what the thread allocates.
@@ -112,8 +113,9 @@ impl Tlab {
     }
 }
 
-/// The cap is no power of two. Arrays of round sizes would often fill such a buffer exactly, and the
-/// small object that came next would be sampled far too often.
+/// The cap, a third of a page, is deliberately not a power of two. Arrays of round sizes would
+/// often fill such a buffer exactly. The small object that came next would then overflow it, and
+/// the `tlab` sampler would see that object far too often.
 fn size_for(heap: &Heap, words_per_cycle: f64) -> usize {
     ((words_per_cycle / REFILLS_PER_CYCLE) as usize).min(heap.page_words() / 3).max(MIN_WORDS)
 }

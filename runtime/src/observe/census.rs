@@ -2,8 +2,8 @@
 
 use crate::heap::{Generation, Heap, SITE_SLOTS};
 
-/// Every thread must be stopped, and nothing ever collected: then each page is an unbroken series
-/// of objects and fillers.
+/// Counts the objects of each site. Every thread must be stopped, and no cycle may ever have run,
+/// because the walk needs each page to be an unbroken series of objects and fillers.
 pub(crate) fn census(heap: &Heap) -> Vec<u64> {
     heap.seal(heap.eden.lock().0.clone());
     let mut objects = vec![0; SITE_SLOTS];

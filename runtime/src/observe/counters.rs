@@ -42,7 +42,7 @@ counters! {
     RelocationTraps => "barrier_traps" ["kind" = "relocation"],
     Heals => "barrier_heals",
     AssistedMarkBatches => "gc_assisted_mark_batches",
-    HelpedObjects => "barrier_copied_objects",
+    BarrierCopiedObjects => "barrier_copied_objects",
     RelocatedBytes => "gc_relocated_bytes",
     PromotedBytes => "gc_promoted_bytes",
     PagesPromoted => "gc_promoted_in_place_pages",

@@ -1,7 +1,7 @@
 //! Carries events from the threads that they happen to, to the observer.
 //!
 //! The workload never waits for the observer: a full queue drops the event and counts it. Each kind
-//! has a queue of its own, so a flood of lock waits costs no pause.
+//! has a queue of its own, so a flood of lock waits cannot crowd out the event of a pause.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -107,7 +107,8 @@ fn queue<T>() -> (Queue<T>, Outlet<T>) {
 }
 
 impl<T> Outlet<T> {
-    /// The events that are waiting now. Later ones stay, so a busy sender cannot keep this going.
+    /// The events that are waiting now. Later ones are left for the next call, or a busy sender
+    /// could keep the caller here for ever.
     pub fn take(&self) -> impl Iterator<Item = T> {
         let waiting = self.receiver.try_iter().take(self.length.load(Relaxed));
         waiting.inspect(|_| _ = self.length.fetch_sub(1, Relaxed))

@@ -1,7 +1,7 @@
 //! Follows sampled objects with weak references, to say what is still alive after an old mark.
 //!
-//! No thread polls for a safepoint while it holds the lock, and each holds it only for a pass over
-//! a list that every collection keeps short.
+//! No thread polls while it holds this module's lock, so waiting for the lock cannot deadlock with
+//! a safepoint. The longest hold is one pass over the followed objects, whose number is capped.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::tally::Tally;
 use crate::heap::{Object, SlotTable, TableSlot};
 use crate::sync::Mutex;
 
-/// Past so many objects, a fair half are let go and the rest count double.
+/// Past this many objects, a random half are no longer followed, and the rest count double.
 const MOST_FOLLOWED: usize = 1 << 15;
 
 #[derive(Default)]
@@ -24,14 +24,15 @@ struct State {
     /// A new sample is followed with a chance of one in two to the power of this.
     halvings: u32,
     /// When the running old mark began, and the young bytes that were marked with it.
-    mark: (i64, u64),
+    old_mark: (i64, u64),
     view: Option<LiveView>,
 }
 
 struct FollowedObject {
     slot: TableSlot,
-    /// How many halvings it would outlast, which is drawn once.
-    luck: u32,
+    /// The object is followed until there have been more halvings than this. The number is drawn
+    /// once, such that each halving drops half of the objects.
+    most_halvings: u32,
     sample: LiveSample,
 }
 
@@ -53,19 +54,23 @@ pub(super) struct LiveView {
 
 impl Followed {
     pub(super) fn follow(&self, object: Object, tally: &Arc<Tally>, time_ns: i64, random: u64) {
-        let (mut state, luck) = (self.state.lock(), random.leading_zeros());
-        if luck < state.halvings {
+        let (mut state, most_halvings) = (self.state.lock(), random.leading_zeros());
+        if most_halvings < state.halvings {
             return;
         }
         let sample =
             LiveSample { tally: tally.clone(), allocated_ns: time_ns, halvings: state.halvings };
-        state.objects.push(FollowedObject { slot: self.slots.insert(object), luck, sample });
+        state.objects.push(FollowedObject {
+            slot: self.slots.insert(object),
+            most_halvings,
+            sample,
+        });
         while state.objects.len() > MOST_FOLLOWED {
             state.halvings += 1;
             let halvings = state.halvings;
             self.keep(&mut state, |object| {
                 object.sample.halvings = object.sample.halvings.max(halvings);
-                object.luck >= halvings
+                object.most_halvings >= halvings
             });
         }
     }
@@ -75,14 +80,14 @@ impl Followed {
     pub fn young_swept(&self, old_mark: Option<(i64, u64)>) {
         let mut state = self.state.lock();
         self.drop_dead(&mut state);
-        state.mark = old_mark.unwrap_or(state.mark);
+        state.old_mark = old_mark.unwrap_or(state.old_mark);
     }
 
     /// Call this once an old mark has cleared its slots.
     pub fn old_swept(&self, time_ns: i64, old_marked_bytes: u64) {
         let mut state = self.state.lock();
         self.drop_dead(&mut state);
-        let (began_ns, young_marked_bytes) = state.mark;
+        let (began_ns, young_marked_bytes) = state.old_mark;
         // A mark does not judge what was allocated after it began.
         let samples = state.objects.iter().map(|object| &object.sample);
         let samples = samples.filter(|sample| sample.allocated_ns < began_ns).cloned().collect();

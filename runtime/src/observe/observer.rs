@@ -35,7 +35,8 @@ impl Observer {
     pub fn drain(&mut self, shared: &Shared, batcher: &mut Batcher, last: bool) {
         let (start_ns, end_ns) = (self.drained_ns, shared.events.now_ns());
         self.drained_ns = end_ns;
-        // Counts have no times of their own, so they go to the slice that holds most of the span.
+        // Counts have no times of their own. Stamping them with the middle of the span puts them in
+        // the time slice that holds most of it.
         let middle_ns = start_ns.midpoint(end_ns);
         let counts = shared.threads.counts();
         let window = Window { end_ns, duty_cycle: 1.0, last };

@@ -57,7 +57,7 @@ impl Profiler {
     }
 
     /// Accounts for words that the fast path allocated.
-    pub fn passed(&mut self, words: usize) {
+    pub fn advance(&mut self, words: usize) {
         if self.sampler == Some(Sampler::Poisson) {
             self.words_until_sample -= words;
         }
@@ -74,7 +74,7 @@ impl Profiler {
         let words = site.words();
         match (self.sampler, placement) {
             (None, _) | (Some(Sampler::Tlab), Placement::InTlab) => {}
-            (Some(Sampler::Poisson), _) if words <= self.words_until_sample => self.passed(words),
+            (Some(Sampler::Poisson), _) if words <= self.words_until_sample => self.advance(words),
             (Some(Sampler::Poisson), _) => {
                 self.count_and_follow(context, object, site);
                 self.choose_next_sample();
@@ -113,8 +113,8 @@ impl Profiler {
         stack
     }
 
-    /// An exponential distance has no memory, so each object is sampled independently of the others,
-    /// with probability `1 - exp(-size / mean)`, whatever rhythm the program has.
+    /// An exponential distance has no memory, so each object is sampled independently of the
+    /// others, with probability `1 - exp(-size / mean)`, whatever rhythm the program has.
     fn choose_next_sample(&mut self) {
         self.words_until_sample = match self.sampler {
             Some(Sampler::Poisson) => {

@@ -40,8 +40,8 @@ pub(super) fn gauges(shared: &Shared, time_ns: i64) -> impl Iterator<Item = Read
         true => (None, None),
         false => (process::memory(), malloc::usage()),
     };
-    // glibc counts a hole as free even after a trim has taken its pages. What is still resident
-    // cannot be more than the memory that nothing else explains.
+    // glibc counts a hole as free even after a trim has returned its pages. So the retained bytes
+    // are capped at the resident memory that neither the heap nor outstanding blocks explain.
     let retained = memory.as_ref().zip(native.as_ref()).map(|(memory, native)| {
         native
             .free_bytes

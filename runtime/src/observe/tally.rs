@@ -8,8 +8,8 @@ use heapgauge_model::{Name, Stack};
 
 use crate::lock::ThreadId;
 
-/// One thread's samples of one site and stack. They all weigh the same, so a count is enough, and
-/// no rate of sampling can overflow a queue.
+/// One thread's samples of one site and stack. They all have the same weight, so they are counted
+/// rather than queued, and no rate of sampling can overflow a queue.
 pub(crate) struct Tally {
     pub thread_id: ThreadId,
     pub thread: Name,

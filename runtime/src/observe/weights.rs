@@ -28,13 +28,15 @@ pub(super) struct Weights {
     threads: HashMap<u64, Name>,
     /// The final byte counts that the last drain gave the weigher.
     departed: Vec<(ThreadId, u64)>,
-    gate: ViewGate,
+    view_gate: ViewGate,
 }
 
 impl Weights {
     pub fn starting_at(time_ns: i64) -> Self {
         let mut weights = Self::default();
-        // No thread has this number. A round that has no real thread makes all count from zero.
+        // This gives the weigher a first round of byte counts with no real thread in it: no thread
+        // has the number 0. The weigher then knows that every thread began later, and counts its
+        // bytes from zero.
         weights.weigher.allocated(0, time_ns, 0);
         weights
     }
@@ -70,7 +72,7 @@ impl Weights {
     fn record_view(&mut self, shared: &Shared, view: LiveView, batcher: &mut Batcher) {
         let LiveView { time_ns, samples, marked_bytes } = view;
         batcher.reading(Reading::gauge("heap_marked_bytes", time_ns, marked_bytes as f64));
-        if !self.gate.admit(time_ns) {
+        if !self.view_gate.admit(time_ns) {
             return;
         }
         for LiveSample { tally, allocated_ns, halvings } in samples {
@@ -94,21 +96,22 @@ impl Weights {
     }
 
     fn read_byte_counters(&mut self, shared: &Shared, time_ns: i64) {
-        let (running, departed) = shared.threads.running_and_departed();
-        let running = running
+        let (present, departed) = shared.threads.present_and_departed();
+        let present = present
             .iter()
             .map(|thread| (thread.id, thread.counters.allocated_bytes(&shared.heap.sites)));
         // The weigher supposes that a thread went on at its last pace for a while before it ended.
         // A final count is therefore given twice, which shows that pace to be zero.
         let repeated = std::mem::replace(&mut self.departed, departed.clone());
-        for (thread, bytes) in running.chain(departed).chain(repeated) {
+        for (thread, bytes) in present.chain(departed).chain(repeated) {
             self.weigher.allocated(thread.number().into(), time_ns, bytes);
         }
     }
 
     fn record_tallies(&mut self, shared: &Shared, time_ns: i64, batcher: &mut Batcher) {
         self.tallies.retain_mut(|(tally, recorded)| {
-            // Asked first: once its thread has let go of a tally, the count is final.
+            // This is checked before the count is read. In the other order, a thread could add a
+            // sample and drop the tally in between, and that sample would be lost.
             let is_open = Arc::get_mut(tally).is_none();
             let samples = tally.samples.load(Relaxed) - *recorded;
             *recorded += samples;

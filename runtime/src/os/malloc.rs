@@ -46,7 +46,8 @@ pub(crate) fn trim() {
 /// `None` before glibc 2.33, whose only figures wrap round at 4 GiB.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub(crate) fn usage() -> Option<Usage> {
-    // Linking to it would keep the whole program from starting on an older glibc.
+    // `mallinfo2` is looked up at run time. Linking to it would keep the whole program from
+    // starting on an older glibc.
     // SAFETY: the name is a C string.
     let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr()) };
     // SAFETY: that is the function's type, and a null address becomes `None`.

@@ -38,7 +38,8 @@ impl Words {
     /// Reserves a range that the kernel is asked to back with huge pages.
     pub fn reserve_huge(len: usize) -> io::Result<Self> {
         let words = Self::reserve_aligned(len, HUGE_PAGE_BYTES)?;
-        // SAFETY: the range is ours, and the advice changes no contents. A refusal costs only speed.
+        // SAFETY: the range is ours, and the advice changes no contents. A refusal costs only
+        // speed.
         #[cfg(target_os = "linux")]
         unsafe {
             libc::madvise(words.start.as_ptr().cast(), len * 8, libc::MADV_HUGEPAGE)
@@ -64,7 +65,8 @@ impl Words {
         Self { len: len.min(self.len), ..self }
     }
 
-    /// The first word, with the right to reach the whole mapping.
+    /// A pointer to the first word. Unlike one that is taken from the slice, it may also be used
+    /// for the words that `truncated` hides.
     #[inline(always)]
     pub(super) fn start(&self) -> NonNull<AtomicU64> {
         self.start

@@ -34,8 +34,8 @@ impl Deref for ShortWords {
     }
 }
 
-/// [`Words`] in which a mask keeps any offset in range. The same instruction strips the tag from
-/// a reference, so following one costs nothing for safety.
+/// [`Words`] in which a mask keeps any offset within the mapping. A reference's tag has to be
+/// masked off anyway, so this safety costs no extra instruction.
 #[derive(Clone)]
 pub(crate) struct MaskedWords {
     words: Words,
@@ -53,8 +53,8 @@ impl MaskedWords {
     /// The words from an offset in bytes, whose lowest three bits are ignored.
     #[inline(always)]
     pub fn at(&self, byte_offset: usize) -> &Window {
-        // SAFETY: the mask leaves an aligned offset within the first `maskable` words, and `reserve`
-        // mapped a whole window beyond those. The words are only ever shared.
+        // SAFETY: the mask leaves an aligned offset within the first `maskable` words, and
+        // `reserve` mapped a whole window beyond those. The words are only ever shared.
         unsafe { self.words.start().byte_add(byte_offset & self.byte_mask).cast().as_ref() }
     }
 }

@@ -1,6 +1,6 @@
 //! What running some steps can involve, calls included. Recursion is refused here.
 
-use super::ScenarioError;
+use super::error::ScenarioError;
 use super::program::{Program, Step};
 use super::site_set::SiteSet;
 

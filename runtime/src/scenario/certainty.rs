@@ -1,8 +1,9 @@
-//! Tells the sites whose objects always escape from those whose objects only may.
+//! Tells apart the sites whose objects always escape and those whose objects only may.
 //!
-//! It runs backwards through each function with the set of variables whose objects are sure to be
-//! published further on, whichever way the branches go. It does not follow an object that reaches a
-//! global only through an alias, so such a site is called partial.
+//! An object is *published* when it is kept, or stored where a global can reach it. The analysis
+//! walks each function backwards, tracking the variables whose objects are sure to be published
+//! later, whichever way the branches go. It does not follow an object that reaches a global only
+//! through an alias, so such a site is called partial.
 
 use std::collections::BTreeSet;
 
@@ -16,10 +17,11 @@ type Published = BTreeSet<Variable>;
 
 /// The sites that can make an object which never escapes.
 pub(super) fn avoidable(program: &Program, points_to: &PointsTo, entries: &[usize]) -> SiteSet {
-    // An object stored into one that always escapes does too, so each pass can settle more sites.
+    // An object that is stored into one that always escapes must escape too. So each pass can prove
+    // more sites certain, and passes repeat until nothing changes.
     let mut avoidable: SiteSet = (0..program.sites.len()).map(SiteSet::of).collect();
     loop {
-        let mut pass = Pass {
+        let mut pass = BackwardPass {
             program,
             points_to,
             assumed: avoidable,
@@ -34,16 +36,17 @@ pub(super) fn avoidable(program: &Program, points_to: &PointsTo, entries: &[usiz
     }
 }
 
-struct Pass<'p> {
+struct BackwardPass<'p> {
     program: &'p Program,
     points_to: &'p PointsTo,
     assumed: SiteSet,
     found: SiteSet,
-    /// By function, and by whether its caller publishes the result.
+    /// The result of `function`, by the function and by whether its caller publishes what it
+    /// returns.
     calls: HashMap<(usize, bool), Published>,
 }
 
-impl Pass<'_> {
+impl BackwardPass<'_> {
     /// The parameters that are sure to be published.
     fn function(&mut self, function: usize, result_is_published: bool) -> Published {
         if let Some(known) = self.calls.get(&(function, result_is_published)) {
@@ -58,7 +61,8 @@ impl Pass<'_> {
         published
     }
 
-    /// From what is published after the steps, finds what is published from their start.
+    /// Given the variables that are sure to be published after `steps`, finds those that are sure
+    /// to be published from the start of `steps`.
     fn block(
         &mut self,
         steps: &[Step],
@@ -104,7 +108,8 @@ impl Pass<'_> {
                     published = self.block(steps, published, result_is_published);
                 }
                 Step::Repeat { ref steps, .. } => {
-                    // A round may be followed by another, which can overwrite a variable.
+                    // The next round can overwrite a variable, and this round's object is then
+                    // never published.
                     published.retain(|&variable| !is_overwritten_unread(steps, variable));
                     published = self.block(steps, published, result_is_published);
                 }
@@ -115,7 +120,8 @@ impl Pass<'_> {
                         Condition::Chance(1.0) => then,
                         Condition::Chance(0.0) => otherwise,
                         Condition::Chance(_) => &then & &otherwise,
-                        // If the variable holds an object at all, the first branch is taken.
+                        // The tested variable needs publishing only in the first branch, since in
+                        // the second it is null.
                         Condition::IsSet(tested) => then
                             .into_iter()
                             .filter(|v| *v == tested || otherwise.contains(v))

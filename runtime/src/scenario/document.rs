@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::ScenarioError;
+use super::error::ScenarioError;
 use crate::UnknownChoice;
 
 pub(super) type Result<T> = std::result::Result<T, ScenarioError>;
@@ -31,7 +31,8 @@ impl<'t> Document<'t> {
             let line = document.line_at(error.span().map_or(0, |span| span.start));
             let source = text.lines().nth(line as usize - 1).unwrap_or_default();
             let key = source.split_once('=').map(|(key, _)| key.trim_matches([' ', '\t', '{']));
-            // Text that was pasted from a web page or a word processor looks right and is not.
+            // Text that was pasted from a web page or a word processor can hold characters that
+            // only look like TOML's, so the error has to point them out.
             let problem = match source.chars().find(|character| "\u{a0}“”‘’".contains(*character))
             {
                 Some(found) => format!("expected plain spaces and quotes, found {found:?}"),

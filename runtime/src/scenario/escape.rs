@@ -7,9 +7,9 @@
 
 use std::fmt;
 
-use super::ScenarioError;
 use super::call_graph::CallGraph;
 use super::certainty::avoidable;
+use super::error::ScenarioError;
 use super::points_to::PointsTo;
 use super::program::{Program, Step, walk};
 use super::site_set::SiteSet;
@@ -66,7 +66,8 @@ pub(super) fn analyse(program: &Program, entries: &[usize]) -> Result<Analysis, 
                 .collect(),
         );
     }
-    // A field in the heap cannot hold an object that has no address.
+    // A scalar-replaced object has no address to put in a field, so whatever a heap object refers
+    // to must be in the heap too.
     let in_heap = points_to.reachable(in_heap);
 
     let escape = |site| match (escaping.contains(site), avoidable.contains(site)) {

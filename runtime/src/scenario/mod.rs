@@ -2,7 +2,9 @@
 
 mod call_graph;
 mod certainty;
+mod definition;
 mod document;
+mod error;
 mod escape;
 mod parse;
 mod points_to;
@@ -10,12 +12,11 @@ pub(crate) mod program;
 mod site_set;
 mod steps;
 
-use std::fmt;
 use std::sync::Arc;
 
+use definition::Definition;
+pub use error::ScenarioError;
 pub use escape::Escape;
-
-use crate::Config;
 
 macro_rules! built_in {
     ($($name:literal),*) => {
@@ -40,28 +41,6 @@ const BUILT_IN: [(&str, &str); 10] = built_in![
 #[derive(Clone, Debug)]
 pub struct Scenario(pub(crate) Arc<Definition>);
 
-#[derive(Debug)]
-pub(crate) struct Definition {
-    name: String,
-    description: String,
-    text: String,
-    pub config: Config,
-    pub threads: Vec<ThreadGroup>,
-    /// A function that runs once, before the threads start.
-    pub setup: Option<usize>,
-    pub program: program::Program,
-    pub analysis: escape::Analysis,
-}
-
-#[derive(Debug)]
-pub(crate) struct ThreadGroup {
-    pub name: String,
-    pub count: usize,
-    pub function: usize,
-    /// How many times a second each thread runs the function; `None` is as often as it can.
-    pub rate: Option<f64>,
-}
-
 /// What escape analysis found for one `new` step.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
@@ -82,7 +61,7 @@ pub struct SiteReport {
 
 impl Scenario {
     /// The size of the largest scenario file.
-    pub const MAX_BYTES: usize = 1 << 20;
+    pub const MAX_BYTES: usize = parse::MAX_FILE_BYTES;
 
     /// Reads a scenario file's text.
     pub fn parse(text: &str) -> Result<Self, ScenarioError> {
@@ -127,28 +106,5 @@ impl Scenario {
             scalar_replaced: analysis.is_replaced[index],
         });
         reports.collect()
-    }
-}
-
-/// What is wrong with a scenario file, and where.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct ScenarioError {
-    line: u32,
-    key: String,
-    problem: String,
-}
-
-impl ScenarioError {
-    fn new(line: u32, key: &str, problem: impl fmt::Display) -> Self {
-        Self { line, key: key.into(), problem: problem.to_string() }
-    }
-}
-
-impl fmt::Display for ScenarioError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self { line, key, problem } if key.is_empty() => write!(f, "line {line}: {problem}"),
-            Self { line, key, problem } => write!(f, "line {line}, `{key:.80}`: {problem}"),
-        }
     }
 }

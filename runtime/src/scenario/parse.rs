@@ -1,26 +1,31 @@
 //! Reads the tables of a scenario file.
 
+use super::definition::{Definition, ThreadGroup};
 use super::document::{Document, Node, Result};
+use super::error::ScenarioError;
+use super::escape;
 use super::program::{Class, Function, GlobalArray, Program};
 use super::steps::{StepReader, layout};
-use super::{Definition, ScenarioError, ThreadGroup, escape};
+use crate::Config;
 use crate::config::{HEAP_BYTES, SAMPLE_INTERVAL_BYTES, SHORTEST_TRIM_INTERVAL};
 use crate::heap::MAX_OBJECT_BYTES;
-use crate::{Config, Scenario};
 
+pub(super) const MAX_FILE_BYTES: usize = 1 << 20;
 const VERSION: u64 = 1;
 const MAX_THREADS: u64 = 256;
 const MAX_GLOBAL_SLOTS: u64 = 1 << 24;
-/// Of classes, of globals, of functions, and of one class's fields or one function's parameters.
+/// The limit on each of these: classes, globals, functions, one class's fields and one function's
+/// parameters.
 const MAX_NAMES: usize = 1024;
 
 pub(super) fn parse(text: &str) -> Result<Definition> {
-    if text.len() > Scenario::MAX_BYTES {
+    if text.len() > MAX_FILE_BYTES {
         return Err(ScenarioError::new(1, "", "the file is larger than the limit of 1 MiB"));
     }
     let document = Document::parse(text)?;
     let root = document.root();
-    // First, since a later version may have keys that this one does not know.
+    // The version is checked first. A later version may have new keys, and "unknown key" would then
+    // be a misleading error.
     let version = root.require("version", "`version = 1`")?;
     version
         .integer(VERSION..=VERSION)

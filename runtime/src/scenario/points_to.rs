@@ -1,11 +1,11 @@
 //! Which sites' objects each variable, field and global may hold.
 //!
 //! This is Andersen's analysis: it ignores the order of steps, and merges the calls of a function.
-//! It can therefore find too much, but never too little.
+//! It may therefore list a site whose objects never get there, but it never misses one.
 
 use foldhash::HashMap;
 
-use super::ScenarioError;
+use super::error::ScenarioError;
 use super::program::{Function, Place, Program, Step, Variable, walk};
 use super::site_set::SiteSet;
 
@@ -80,7 +80,8 @@ impl PointsTo {
         Ok(())
     }
 
-    /// Lets what one step moves flow, and returns whether that was news.
+    /// Adds the sites of a step's source to those of its destination, and returns whether any was
+    /// new.
     fn apply(&mut self, program: &Program, function: &Function, step: &Step) -> bool {
         match *step {
             Step::New { site, to } => self.variables[to].add(SiteSet::of(site)),

@@ -21,7 +21,7 @@ pub(crate) struct Program {
     /// The steps that put a frame on the stack: calls and locks.
     pub frames: Vec<Position>,
     pub variables: Vec<String>,
-    /// How many steps hold on to something for a time.
+    /// The number of `keep` and `malloc` steps, each of which has a queue of what it holds.
     pub holders: usize,
 }
 
@@ -44,7 +44,8 @@ pub(crate) struct GlobalArray {
 #[derive(Debug, Default)]
 pub(crate) struct Function {
     pub name: String,
-    /// The first stands for its result in the analysis. The parameters come next.
+    /// The function's variables. The first stands for its result in the analysis, and the
+    /// parameters come next.
     pub variables: Range<Variable>,
     pub parameters: usize,
     pub steps: Vec<Step>,

@@ -13,7 +13,7 @@ use super::{Options, Simulation};
 use crate::{Config, Error, Runtime, Sampler, Scenario, SiteReport, Totals};
 
 /// Each technique runs this often, and a site's time is the least of them.
-const PASSES: usize = 3;
+const REPEATS: usize = 3;
 
 /// A census needs a heap that holds everything that the work allocates.
 const MAX_CENSUS_BYTES: u64 = 4 << 30;
@@ -94,15 +94,16 @@ pub fn compare(
     let baseline = measure(scenario, &plain, &work)?;
     let (mut rows, sites) = (Vec::new(), scenario.sites());
     for technique in Technique::ALL {
-        let pass = measure(scenario, &technique.configure(&plain, bytes), &work)?;
+        let measured = measure(scenario, &technique.configure(&plain, bytes), &work)?;
         let first = rows.len();
         rows.extend(sites.iter().enumerate().filter_map(|(index, site)| {
-            // Steps that samples cannot tell apart share the row of the first.
+            // Samples cannot tell some steps apart, such as two on one line. Those steps share the
+            // row of the first.
             let alike: Vec<_> =
                 (0..sites.len()).filter(|&other| key(&sites[other]) == key(site)).collect();
             let in_heap = alike.iter().filter(|&&site| !sites[site].scalar_replaced);
-            let true_objects = in_heap.map(|&site| pass.objects[site]).sum();
-            let (samples, count, trust) = pass.estimate(site, &alike);
+            let true_objects = in_heap.map(|&site| measured.objects[site]).sum();
+            let (samples, count, trust) = measured.estimate(site, &alike);
             let baseline_ns = baseline.step_ns[index];
             (alike[0] == index).then(|| ComparisonRow {
                 technique,
@@ -115,8 +116,8 @@ pub fn compare(
                 low: count.low,
                 high: if samples == 0 && true_objects > 0 { f64::INFINITY } else { count.high },
                 baseline_ns,
-                overhead_ns: pass.step_ns[index] - baseline_ns,
-                warnings: warnings(trust, !pass.records.losses.is_empty()),
+                overhead_ns: measured.step_ns[index] - baseline_ns,
+                warnings: warnings(trust, !measured.records.losses.is_empty()),
             })
         }));
         fill_shares(&mut rows[first..]);
@@ -157,23 +158,23 @@ impl fmt::Display for Technique {
 }
 
 /// One run of the work. The vectors are by site.
-struct Pass {
+struct Measurement {
     records: Records,
     census: Option<Vec<u64>>,
     objects: Vec<u64>,
     step_ns: Vec<f64>,
 }
 
-fn measure(scenario: &Scenario, config: &Config, work: &[Report]) -> Result<Pass, Error> {
-    let mut first = Pass::run(scenario, config, work)?;
-    for _ in 1..PASSES {
-        let again = Pass::run(scenario, config, work)?.step_ns;
+fn measure(scenario: &Scenario, config: &Config, work: &[Report]) -> Result<Measurement, Error> {
+    let mut first = Measurement::run(scenario, config, work)?;
+    for _ in 1..REPEATS {
+        let again = Measurement::run(scenario, config, work)?.step_ns;
         first.step_ns.iter_mut().zip(again).for_each(|(least, ns)| *least = least.min(ns));
     }
     Ok(first)
 }
 
-impl Pass {
+impl Measurement {
     fn run(scenario: &Scenario, config: &Config, work: &[Report]) -> Result<Self, Error> {
         let repeat = |thread: usize, worker| Worker {
             pace: Pace::Runs(work[thread].runs),

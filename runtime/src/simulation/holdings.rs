@@ -7,13 +7,15 @@ use crate::Global;
 use crate::os::malloc::Block;
 use crate::scenario::program::Malloc;
 
-/// One queue for each step that holds things. A step's lifetime is fixed, so each is in order.
+/// One queue for each `keep` or `malloc` step. A step always holds things for the same time, so its
+/// queue is in order of expiry.
 pub(super) struct Holdings(Vec<Holder>);
 
 #[derive(Default)]
 struct Holder {
     queue: VecDeque<(Instant, Held)>,
-    /// Blocks that pin the holes between them, as long-lived data does after a real spike.
+    /// Blocks that outlive their spike, as long-lived data does in a real program. They keep glibc
+    /// from returning the freed holes between them.
     survivors: Vec<Block>,
 }
 

@@ -69,7 +69,7 @@ impl<'s> Interpreter<'s> {
         };
         to.into_iter().for_each(|to| self.registers.set(mutator, to, result));
         self.registers.clear(mutator, function.variables.clone());
-        exit.map_or_else(|| self.breathe(mutator), Break)
+        exit.map_or_else(|| self.poll_and_check_stop(mutator), Break)
     }
 
     fn block(&mut self, mutator: &mut Mutator<'_>, steps: &[Step]) -> ControlFlow<Exit> {
@@ -120,7 +120,7 @@ impl<'s> Interpreter<'s> {
                     self.block(mutator, steps)?;
                     self.registers.clear(mutator, variables.clone());
                     self.registers.release(mutator, top);
-                    self.breathe(mutator)?;
+                    self.poll_and_check_stop(mutator)?;
                 }
             }
             Step::Return(value) => return Break(Exit::Returned(value)),
@@ -250,14 +250,14 @@ impl<'s> Interpreter<'s> {
             for _ in 0..ROUNDS_PER_POLL.min(rounds - done) {
                 state = (state ^ state >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             }
-            self.breathe(mutator)?;
+            self.poll_and_check_stop(mutator)?;
         }
         black_box(state);
         Continue(())
     }
 
     /// Every call and loop passes here, so no thread can hold up a safepoint or the end of the run.
-    fn breathe(&self, mutator: &mut Mutator<'_>) -> ControlFlow<Exit> {
+    fn poll_and_check_stop(&self, mutator: &mut Mutator<'_>) -> ControlFlow<Exit> {
         mutator.poll();
         if self.image.stop.is_raised() { Break(Exit::Stopped) } else { Continue(()) }
     }

@@ -47,7 +47,8 @@ pub struct Options {
 impl Options {
     fn config(&self, scenario: &Scenario) -> Config {
         let file = scenario.0.config.clone();
-        // A scenario that trims still runs where nothing can. Asking for it outright is an error.
+        // Without glibc, a scenario's own trim interval is ignored so that the scenario still runs.
+        // An interval in the options is still an error there.
         let file_trims = file.trim_interval.filter(|_| crate::os::malloc::IS_GLIBC);
         Config {
             seed: self.seed,
@@ -103,7 +104,7 @@ impl Simulation {
         adjust: impl Fn(usize, Worker) -> Worker,
     ) -> Result<Self, Error> {
         let mut seeds = SmallRng::seed_from_u64(config.seed);
-        // Tracking hands every object to the profiler, where another thread can see it.
+        // The `exact` sampler keeps a weak reference to every object, so every object escapes.
         let replaces_scalars = config.sampler != Some(Sampler::Exact);
         let runtime = Arc::new(Runtime::new(config)?);
         let image = Arc::new(Image::link(scenario, &runtime, replaces_scalars)?);

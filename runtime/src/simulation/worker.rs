@@ -61,7 +61,8 @@ impl Worker {
             // As in a service, a request that finds the heap full fails and the next is tried. The
             // runtime has counted it.
             let _ = interpreter.run(mutator, self.function);
-            // A run that the stop cut short may be one that would never end.
+            // A run that the stop cut short is not counted. `compare` repeats the counted runs, and
+            // would hang on one that never ends.
             runs += u64::from(!image.stop.is_raised());
         }
         Report { runs, site_times: interpreter.site_times.unwrap_or_default() }

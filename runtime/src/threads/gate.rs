@@ -4,8 +4,8 @@
 //! wanted. While anybody holds its gate it cannot run again. Safepoints, checkpoints and the
 //! cancellation of a lock reservation are all built from this.
 //!
-//! The mutex orders everything that the thread did before it stopped with everything that a holder
-//! does, and that with everything that the thread does next.
+//! The gate's mutex gives the memory ordering. A holder sees everything that the thread wrote
+//! before it stopped, and the thread sees everything that the holder wrote once it resumes.
 
 use crate::sync::{AtomicBool, Condvar, Mutex, Ordering};
 

@@ -18,7 +18,7 @@ use crate::sync::Mutex;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
     Mutator,
-    /// A collector, or the housekeeper.
+    /// A collector thread, an assistant marker or the housekeeper.
     Service,
 }
 
@@ -38,8 +38,8 @@ pub(crate) struct ThreadRecord {
 }
 
 impl ThreadRecord {
-    /// The thread's roots. It may be running: it only writes good references to them, and it heals
-    /// them all before it reads or drops any.
+    /// The thread's roots, as of its last stop. The marker may scan them while the thread runs: the
+    /// thread healed them all when it resumed, and has since written only good references to them.
     pub fn roots(&self) -> impl Iterator<Item = Slot<'_>> {
         // Acquire pairs with the store in `Thread::blocking`.
         self.locals[..self.locals_in_use.load(Ordering::Acquire)].iter().map(Slot)
@@ -49,7 +49,7 @@ impl ThreadRecord {
 #[derive(Default)]
 pub(crate) struct Registry {
     /// Held throughout a safepoint, so there is one at a time and no thread joins during it.
-    world: Mutex<()>,
+    safepoint_turn: Mutex<()>,
     members: Mutex<Members>,
 }
 
@@ -76,7 +76,7 @@ impl Registry {
     /// Adds a thread, in the stopped state.
     pub fn join(&self, name: &str, role: Role) -> Result<Arc<ThreadRecord>, Error> {
         let locals = ShortWords::reserve().map_err(Error::Memory)?;
-        let _no_safepoint = self.world.lock();
+        let _no_safepoint = self.safepoint_turn.lock();
         let mut members = self.members.lock();
         // Ids are never reused: a lock may stay reserved for a thread that has left.
         let id = ThreadId::new(members.names.len() as u32 + 1).ok_or(Error::TooManyThreads)?;
@@ -98,7 +98,7 @@ impl Registry {
         Ok(record)
     }
 
-    /// Removes a thread that has stopped for good. `last_bytes` is kept for `running_and_departed`.
+    /// Removes a thread that has stopped for good. `last_bytes` is kept for `present_and_departed`.
     pub fn leave(&self, record: &ThreadRecord, last_bytes: Option<u64>) {
         let mut members = self.members.lock();
         members.threads.retain(|thread| thread.id != record.id);
@@ -106,9 +106,9 @@ impl Registry {
         members.last_bytes.extend(last_bytes.map(|bytes| (record.id, bytes)));
     }
 
-    /// The threads that are running, and the final byte counts of those that have left since the
+    /// The threads that are present, and the final byte counts of those that have left since the
     /// last call. One lock covers both, so no thread is in both lists or in neither.
-    pub fn running_and_departed(&self) -> (Vec<Arc<ThreadRecord>>, Vec<(ThreadId, u64)>) {
+    pub fn present_and_departed(&self) -> (Vec<Arc<ThreadRecord>>, Vec<(ThreadId, u64)>) {
         let mut members = self.members.lock();
         (members.threads.clone(), std::mem::take(&mut members.last_bytes))
     }
@@ -137,7 +137,7 @@ impl Registry {
 
     /// Runs `operation` while every thread is stopped. The caller must be stopped itself.
     pub fn safepoint<R>(&self, operation: impl FnOnce() -> R) -> (R, SafepointTimes) {
-        let _alone = self.world.lock();
+        let _alone = self.safepoint_turn.lock();
         let threads = self.all();
         let stop = |role| {
             let threads = threads.iter().filter(|thread| thread.role == role);

@@ -43,8 +43,8 @@ fn race<S: 'static, A: 'static, B: 'static>(
         let second = second(&state);
         check(&state, first.join().unwrap(), second);
     });
-    // loom prunes orders by each atomic's latest access alone, so what it finds depends on which
-    // thread it starts with.
+    // Each race is run twice, with the threads swapped. loom prunes interleavings by looking only
+    // at each atomic's latest access, so what it finds depends on which thread it starts with.
     loom::model(move || {
         let state = Arc::new(state());
         let shared = state.clone();

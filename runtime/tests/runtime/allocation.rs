@@ -21,8 +21,8 @@ fn allocate(mutator: &mut Mutator<'_>, site: Site, count: u64) {
 
 #[test]
 fn an_object_that_does_not_fit_goes_outside_unless_the_buffer_is_nearly_used() {
-    // The first buffer has its first object and room for 85 KiB and 336 bytes more. It may waste
-    // a 64th of that.
+    // After its first object, the first TLAB has 85 KiB and 336 bytes left. It is given up only
+    // once no more than a 64th of that is free.
     for (free_kib, outside, refills) in [(2, 1, 1), (1, 0, 2)] {
         let runtime = uncollected(true);
         let (small, big) = (site(&runtime, "small", 1024), site(&runtime, "big", 16 << 10));

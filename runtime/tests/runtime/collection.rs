@@ -143,7 +143,8 @@ fn addresses_are_recycled_and_memory_goes_back_once_allocation_stops() {
     let runtime = runtime(8);
     let sites = [site(&runtime, "Node", 512), site(&runtime, "Large", 1 << 20)];
     let churn = |mutator: &mut Mutator<'_>| {
-        // Twenty times the heap, and five times its address space.
+        // This allocates twenty times the heap, which is five times its address space, so addresses
+        // must be reused.
         for _ in 0..80 {
             let mut scope = mutator.scope();
             let head = scope.allocate(sites[1]).unwrap();

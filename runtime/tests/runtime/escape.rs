@@ -87,7 +87,7 @@ fn each_site_is_classified_by_what_the_steps_do() {
 
 #[test]
 fn a_replaced_object_never_reaches_the_heap_and_its_fields_still_work() {
-    // Only if `b` comes back out of `a` are the hundred objects made.
+    // The hundred objects are made only if loading the field of `a` gives `b` back.
     let main = format!(
         "{B}, {{ store = 'b', to = 'a.f' }}, {{ load = 'a.f', to = 'c' }}, {{ if = 'c', then = [
             {{ repeat = 100, steps = [{{ new = 'T', to = 'd' }}, {{ new = 'T', to = 'e' }}, {{ store = 'e', to = 'g' }}] }},
@@ -129,8 +129,9 @@ fn steps(may_call: bool) -> impl Strategy<Value = String> {
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
-    /// Tracking turns scalar replacement off, so it is the reference. The probes at the end make the
-    /// number of objects depend on the shape of the graph.
+    /// The `exact` sampler turns scalar replacement off, so a run under it gives the expected
+    /// count. The steps at the end allocate only if certain fields are set, so a wrong object graph
+    /// changes the count.
     #[test]
     fn scalar_replacement_never_changes_what_a_program_does(main in steps(true), helper in steps(false)) {
         let declare = "{ load = 'a.f', to = 'b' }, { load = 'a.f', to = 'c' }";

@@ -17,7 +17,8 @@ struct Row {
     truth: f64,
 }
 
-/// As many objects again are alive when a first collection promotes them, and are then let go.
+/// The objects that do not stay alive are let go only after a first collection has promoted them,
+/// so the estimate must leave out old garbage.
 fn rows(seed: u64, sample_interval_bytes: u64) -> Vec<Row> {
     let config = Config {
         heap_bytes: 32 << 20,
@@ -43,7 +44,8 @@ fn rows(seed: u64, sample_interval_bytes: u64) -> Vec<Row> {
             }
         }
         mutator.collect(Generation::Old);
-        // Until a young cycle has remapped them, the fields of promoted objects count as roots.
+        // Until a young cycle has remapped them, the fields of promoted objects count as roots, and
+        // would keep the garbage alive through the next old cycle.
         mutator.collect(Generation::Young);
         mutator.store(mutator.get(heads[0]), 0, None);
         mutator.collect(Generation::Old);

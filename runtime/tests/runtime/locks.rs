@@ -129,7 +129,7 @@ fn a_cancellation_stops_only_the_owner_and_a_waiter_parks_until_the_lock_is_free
         done.send(()).unwrap();
     };
     thread::scope(|scope| {
-        // It never polls, so anything that stopped every thread would hang.
+        // The bystander never polls, so a cancellation that stopped every thread would hang.
         scope.spawn(move || runtime.attach("bystander", |_| is_done.recv().unwrap()));
         scope.spawn(|| runtime.attach("owner", own));
         runtime.attach("contender", contend).unwrap();

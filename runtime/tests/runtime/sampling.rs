@@ -24,8 +24,8 @@ struct Row {
     is_covered: bool,
 }
 
-/// Odd seeds allocate in strict rotation, and even ones in random order. A site with no sample at
-/// all counts as a miss.
+/// One row for each site of a run. Odd seeds allocate in strict rotation, and even ones in random
+/// order. A site with no sample counts as one whose interval missed the true count.
 fn rows(seed: u64) -> Vec<Row> {
     let config = Config {
         heap_bytes: 8 << 20,

@@ -1,4 +1,5 @@
-//! The built-in scenarios, run for real: what each is meant to show, and that no event goes missing.
+//! The built-in scenarios, run for real: what each is meant to show, and that no event goes
+//! missing.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};

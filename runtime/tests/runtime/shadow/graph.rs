@@ -78,7 +78,8 @@ impl<'s> Graph<'s> {
                 self.link(mutator, made, displaced);
             }
             600..800 => _ = self.allocate(mutator)?,
-            // Moving the only reference to an object is what hides it from a careless marker.
+            // Moving an object's only reference into an object that is already scanned would hide
+            // it from the marker, were it not for the barrier.
             800..900 => {
                 let (from, to) = (self.pick(mutator), self.pick(mutator));
                 let moved = self.link(mutator, from, None);

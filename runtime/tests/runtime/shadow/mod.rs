@@ -93,7 +93,8 @@ impl<'r> World<'r> {
         Ok(())
     }
 
-    /// A read and a write with an allocation between them, so that the account can move while held.
+    /// Adds to an account under its lock. It allocates between the read and the write, so that the
+    /// account can move while the lock is held.
     fn deposit(&self, mutator: &mut Mutator<'_>, random: &mut SmallRng) -> Result<(), HeapFull> {
         let account =
             mutator.local(mutator.get_global(&self.accounts[random.random_range(0..ACCOUNTS)]));
@@ -107,7 +108,8 @@ impl<'r> World<'r> {
         })
     }
 
-    /// Publishes a parcel that holds another, and then keeps using its lock, which it has reserved.
+    /// Publishes a parcel that holds another parcel. The sender goes on using the parcel's lock,
+    /// which it has reserved, so that a receiver must cancel a reservation that is in use.
     fn send(&self, mutator: &mut Mutator<'_>, random: &mut SmallRng) -> Result<(), HeapFull> {
         let (outer, inner) = (mutator.allocate(self.parcel)?, mutator.allocate(self.parcel)?);
         let stamp = random.random();
