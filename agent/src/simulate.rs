@@ -25,11 +25,13 @@ pub struct Simulate {
 }
 
 impl Simulate {
-    /// Runs the scenario, sending as it goes, and returns the runtime's own counters.
+    /// Runs the scenario, sending as it goes, and returns the runtime's own counters. A stop
+    /// also cuts the scenario's setup short.
     pub fn run(&self, agent: &Agent, stop: &Stop) -> anyhow::Result<Totals> {
         let mut run = agent.run(self.instance())?;
         let mut batcher = Batcher::default();
-        let mut simulation = Simulation::start(&self.scenario, &self.options)?;
+        let mut simulation =
+            Simulation::start_unless(&self.scenario, &self.options, || stop.is_requested())?;
         let started = Instant::now();
         let left = || self.duration.unwrap_or(Duration::MAX).saturating_sub(started.elapsed());
         run.send(&mut batcher);
