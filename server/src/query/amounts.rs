@@ -97,6 +97,9 @@ pub struct Allocated {
     /// Whether any bytes come from a GC log that mixes the collector's copies into them.
     #[serde(skip)]
     has_rough_log: bool,
+    /// Whether any bytes without a size come from samples, and not from a GC log.
+    #[serde(skip)]
+    has_unsized_samples: bool,
     #[serde(skip)]
     sampled: Sampled,
 }
@@ -117,6 +120,7 @@ pub(super) struct AllocationSums {
     sized_samples: u64,
     has_sized: bool,
     has_unsized: bool,
+    has_unsized_samples: bool,
     has_rough_log: bool,
     sampled: Sampled,
     objects: Total,
@@ -154,6 +158,8 @@ impl AllocationSums {
             self.unsampled_bytes += record.bytes.sum;
         } else {
             self.has_unsized = true;
+            self.has_unsized_samples |=
+                !matches!(record.estimator, Estimator::GcLog | Estimator::RoughGcLog);
             self.unsized_bytes += record.bytes.sum;
         }
         for (doubt, [objects, bytes]) in DOUBTS.iter().zip(&mut self.doubted) {
@@ -266,6 +272,7 @@ impl AllocationSums {
             samples_are_sized: !self.has_unsized,
             is_guessed: self.is_guessed(),
             has_rough_log: self.has_rough_log,
+            has_unsized_samples: self.has_unsized_samples,
             sampled: self.sampled,
         }
     }
@@ -285,6 +292,7 @@ impl Merge for AllocationSums {
         self.sized_samples = self.sized_samples.saturating_add(other.sized_samples);
         self.has_sized |= other.has_sized;
         self.has_unsized |= other.has_unsized;
+        self.has_unsized_samples |= other.has_unsized_samples;
         self.has_rough_log |= other.has_rough_log;
         self.sampled = self.sampled.max(other.sampled);
         self.objects.merge(&other.objects);
@@ -366,6 +374,14 @@ impl Allocated {
             WarningCode::SizesUnknown if self.samples_are_sized => format!(
                 "Object counts cover {:.1}% of the bytes; the rest are from threads that have not \
                  yet filled a TLAB, and so have no sample. A longer range or smaller TLABs give more.",
+                self.sized_share * 100.0
+            ),
+            WarningCode::SizesUnknown if !self.has_unsized_samples && self.objects.is_none() => {
+                format!("A GC log holds no object sizes, so only bytes are known. {RECORD_SIZES}")
+            }
+            WarningCode::SizesUnknown if !self.has_unsized_samples => format!(
+                "Object counts cover {:.1}% of the bytes; the GC logs in this range hold no object \
+                 sizes. {RECORD_SIZES}",
                 self.sized_share * 100.0
             ),
             WarningCode::SizesUnknown if self.objects.is_none() => {

@@ -102,6 +102,22 @@ fn the_range_widens_to_whole_slices_and_says_so() {
 }
 
 #[test]
+fn the_warning_about_unknown_sizes_names_a_gc_log_as_the_cause() {
+    let log = batch("log", 0..10, |records| {
+        let bytes = without_size(allocation(0, "unknown", "unknown", 1024, 100));
+        records.allocations.push(Allocation { estimator: Estimator::GcLog, ..bytes });
+    });
+    let server = Harness::with([log, shop("watched", 0..10)]);
+    for (route, expected) in [
+        ("allocations?instance=log", "A GC log holds no object sizes"),
+        ("allocations", "the GC logs in this range hold no object sizes"),
+    ] {
+        let said = server.get(route)["warnings"].to_string();
+        assert!(said.contains(expected), "{said}");
+    }
+}
+
+#[test]
 fn unknown_sizes_are_null_and_not_zero() {
     let sizeless = |instance| {
         batch(instance, 0..10, |records| {

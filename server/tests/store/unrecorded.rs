@@ -52,6 +52,21 @@ fn a_kind_that_was_not_recorded_has_no_rate_and_the_others_keep_theirs() {
 }
 
 #[test]
+fn missing_safepoints_get_the_advice_that_suits_their_source() {
+    let recording = Unrecorded::SAFEPOINTS;
+    let log = recording | Unrecorded::MONITORS | Unrecorded::PARKS;
+    for (unrecorded, expected) in [(log, [true, false]), (recording, [false, true])] {
+        let server = Harness::with([without(unrecorded, 0..10)]);
+        let said = message(&server.get("safepoints"), "not_recorded");
+        assert_eq!(
+            ["-Xlog:safepoint", "JFR.start"].map(|way| said.contains(way)),
+            expected,
+            "{said}"
+        );
+    }
+}
+
+#[test]
 fn each_kind_divides_by_its_own_time() {
     let mut recorded = without(Unrecorded::empty(), 0..10);
     recorded.records.timed.push(pause(1, 1000 * MS));

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use heapgauge_model::human::Nanoseconds;
-use heapgauge_model::{Kind, Obstacle, ProfileKind, Span, TimedKind};
+use heapgauge_model::{Kind, Obstacle, ProfileKind, Span, TimedKind, Unrecorded};
 
 use crate::query::observed::ByKind;
 use crate::query::summary::{Warning, WarningCode};
@@ -13,6 +13,10 @@ use crate::query::summary::{Warning, WarningCode};
 const SLIVER_NS: i64 = 500_000_000;
 const SLIVER_PARTS: i64 = 20;
 
+const LOG_SAFEPOINTS: &str = "A GC log holds safepoints only if HotSpot also writes \
+    `-Xlog:safepoint` to it: use `-Xlog:gc*,safepoint:file=gc.log`, or on JDK 8 add \
+    `-XX:+PrintGCApplicationStoppedTime`.";
+
 /// For how long, and why, each kind was not recorded in some spans.
 #[derive(Debug, Default)]
 pub(in crate::query) struct Omissions {
@@ -20,6 +24,10 @@ pub(in crate::query) struct Omissions {
     pub watched_ns: i64,
     by_kind: ByKind<Omission>,
     virtual_threads: bool,
+    /// Whether safepoints were switched off in a GC log, and whether they were in another source.
+    /// The two need different advice.
+    log_lacks_safepoints: bool,
+    recording_lacks_safepoints: bool,
 }
 
 #[derive(Debug, Default)]
@@ -38,6 +46,10 @@ impl Omissions {
         }
         self.watched_ns = self.watched_ns.saturating_add(length_ns);
         self.virtual_threads |= span.virtual_threads;
+        if span.unrecorded.contains(Unrecorded::SAFEPOINTS) && span.obstacle.is_none() {
+            self.log_lacks_safepoints |= looks_like_gc_log(span);
+            self.recording_lacks_safepoints |= !looks_like_gc_log(span);
+        }
         for kind in Kind::all().filter(|kind| !kind.is_recorded_in(span)) {
             self.by_kind[kind.index()].add(length_ns, &[span.obstacle]);
         }
@@ -46,6 +58,8 @@ impl Omissions {
     pub(in crate::query) fn merge(&mut self, other: &Self) {
         self.watched_ns = self.watched_ns.saturating_add(other.watched_ns);
         self.virtual_threads |= other.virtual_threads;
+        self.log_lacks_safepoints |= other.log_lacks_safepoints;
+        self.recording_lacks_safepoints |= other.recording_lacks_safepoints;
         for (own, more) in self.by_kind.iter_mut().zip(&other.by_kind) {
             own.add(more.ns, &more.causes);
         }
@@ -90,7 +104,10 @@ impl Omissions {
                     .into(),
             );
         }
-        let switched_off = missing.iter().filter(|kind| of(**kind).causes.contains(&None));
+        let safepoints = Kind::from(TimedKind::Safepoint);
+        let switched_off = (missing.iter())
+            .filter(|kind| of(**kind).causes.contains(&None))
+            .filter(|kind| **kind != safepoints || self.recording_lacks_safepoints);
         let settings: Vec<_> = (switched_off.flat_map(|kind| kind.row().jfr_events))
             .map(|event| format!("+jdk.{event}#enabled=true"))
             .collect();
@@ -99,6 +116,9 @@ impl Omissions {
                 "To record them, use `heapgauge-agent watch`, or add `{}` to `JFR.start`.",
                 settings.join(" ")
             ));
+        }
+        if self.log_lacks_safepoints && missing.contains(&safepoints) {
+            sentences.push(LOG_SAFEPOINTS.into());
         }
         sentences.extend(missing.iter().filter_map(|kind| other_source(*kind)).map(str::to_owned));
         (!missing.is_empty()).then(|| WarningCode::NotRecorded.saying(sentences.join(" ")))
@@ -124,6 +144,13 @@ impl Omission {
             }
         }
     }
+}
+
+/// A span does not name its source. But a GC log has collections and never has lock waits, whereas
+/// both of the JDK's standard settings for a recording include lock waits.
+fn looks_like_gc_log(span: &Span) -> bool {
+    span.unrecorded.contains(Unrecorded::MONITORS | Unrecorded::PARKS)
+        && !span.unrecorded.contains(Unrecorded::PAUSES)
 }
 
 /// Lists kinds in words, capitalised, as the subject of a sentence.
