@@ -1,4 +1,4 @@
-// The eight questions of docs/guide.md, answered in a browser as the guide says.
+// The questions that people bring to docs/guide.md, answered in a browser.
 import assert from "node:assert/strict";
 import { after, before, describe, it } from "node:test";
 import { bytes, count, duration } from "../src/format/units.ts";
@@ -13,7 +13,7 @@ const COLLECT_FOR_EVER = `public class Collect {
   }
 }`;
 
-describe("the eight questions", () => {
+describe("the guide's questions", () => {
   let server, browser;
   const open = (test, query, options) => Tab.open(test, browser, server, query, options);
 
@@ -51,7 +51,7 @@ describe("the eight questions", () => {
   });
   after(() => Promise.all([browser?.close(), server?.stop()]));
 
-  it("1. names the code that allocates the most objects, and the most bytes", async (t) => {
+  it("names the code that allocates the most objects, and the most bytes", async (t) => {
     const tab = await open(t);
     await tab.choose("service", "shop");
     await tab.follow("Allocations");
@@ -75,7 +75,7 @@ describe("the eight questions", () => {
     assert.equal((await tab.rows("Top allocators"))[0].class, "byte[]");
   });
 
-  it("2. tells a release's change from noise", async (t) => {
+  it("tells a release's change from noise", async (t) => {
     const tab = await open(t, { view: "diff" });
     await tab.follow("shop: version 1.9 → 1.10");
     const rates = await tab.rows("Changes");
@@ -95,7 +95,7 @@ describe("the eight questions", () => {
     assert.deepEqual(new Set(verdicts), new Set(["inconclusive"]));
   });
 
-  it("3. says what the stall at a typed time was", async (t) => {
+  it("says what the stall at a typed time was", async (t) => {
     const [stall] = (await server.api("events?service=indexer&kind=stall&sort=duration")).events;
     const began = Date.parse(stall.time);
     const from = began - (began % 1000);
@@ -123,7 +123,7 @@ describe("the eight questions", () => {
       assert.ok(text.includes(part), text);
   });
 
-  it("3. shows CPU throttling where it is measured, and only there", async (t) => {
+  it("shows CPU throttling where it is measured, and only there", async (t) => {
     const query = { view: "timeline", service: "bank" };
     assert.equal(await (await open(t, query)).panel("CPU throttling").count(), 0);
 
@@ -138,7 +138,7 @@ describe("the eight questions", () => {
     await tab.panel("CPU throttling").getByRole("button", { name: "Throttled" }).waitFor();
   });
 
-  it("4. gives the fleet's p99 and worst pauses, and their instance", async (t) => {
+  it("gives the fleet's p99 and worst pauses, and their instance", async (t) => {
     const { total, rows } = await server.api("gc/pauses?from=now-1h&group_by=instance");
     const worst = rows.find((row) => row.max_ns === total.max_ns);
     const tab = await open(t);
@@ -165,7 +165,7 @@ describe("the eight questions", () => {
     assert.equal((await tab.stat("GC pauses", "p99")).value, duration(worst.p99_ns));
   });
 
-  it("5. finds the costliest lock and its site, and judges reservation", async (t) => {
+  it("finds the costliest lock and its site, and judges reservation", async (t) => {
     const tab = await open(t, { service: "bank" });
     await tab.follow(/./, tab.page.getByRole("article", { name: "lock_contention in bank" }));
     await tab.follow("Class", tab.panel("Costliest locks"));
@@ -182,7 +182,7 @@ describe("the eight questions", () => {
     assert.equal((await tab.rows("Cancelled reservations"))[0].class, "queue.Message");
   });
 
-  it("6. explains RSS, and says what a trim would give back", async (t) => {
+  it("explains RSS, and says what a trim would give back", async (t) => {
     const tab = await open(t, { view: "memory", service: "images" });
     const { counters } = await server.api("counters?service=images");
     for (const [label, name] of [
@@ -201,7 +201,7 @@ describe("the eight questions", () => {
     });
   });
 
-  it("7. shows what happened just before an instance died", async (t) => {
+  it("shows what happened just before an instance died", async (t) => {
     const tab = await open(t, { view: "instances" });
     const row = tab.page.getByRole("row", { name: /doomed/ });
     assert.match(await row.innerText(), /Ended, cause unknown/);
@@ -215,7 +215,7 @@ describe("the eight questions", () => {
     assert.match(await tab.panel("Events").locator("ol").textContent(), /System\.gc\(\)/);
   });
 
-  it("8. says how far to trust the figures", async (t) => {
+  it("says how far to trust the figures", async (t) => {
     const tab = await open(t, { view: "allocations", service: "shop" });
     const { total } = await server.api("allocations?service=shop");
     assert.deepEqual(await tab.stat("Allocated", "Exact count"), {
@@ -239,7 +239,7 @@ describe("the eight questions", () => {
     assert.ok("bytes/s" in (await tab.rows("Top allocators"))[0]);
   });
 
-  it("8. shows time that nobody observed as a gap, not a zero", async (t) => {
+  it("shows time that nobody observed as a gap, not a zero", async (t) => {
     const [{ first_seen, last_seen }] = (await server.api("services?service=defaults")).services;
     const [first, last] = [first_seen, last_seen].map(Date.parse);
     const tab = await open(t, {

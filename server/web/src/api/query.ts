@@ -7,8 +7,9 @@ import type { Routes, TimeSeries } from "./types";
 export const MOST_ROWS = 10_000;
 
 /**
- * A question to the server. While a new answer is on its way, `data` is still the last one, if that
- * differs only in its range or its length. Any other would stand under the wrong heading.
+ * A question to the server. While a new answer is on its way, `data` keeps the last answer, but
+ * only if the two questions differ just in their range or number of rows. Any other old answer
+ * would be shown under the wrong heading.
  */
 export interface Query<T> {
   data?: T;
@@ -47,7 +48,7 @@ export function useSeriesOf(questions: Params[]): Query<TimeSeries[]> {
   return useAnswers(questions.map(url), getOnSameSteps);
 }
 
-/** Answered once all are, and failed if any has. */
+/** Combines queries into one, which has data once they all do, and an error if any has one. */
 export function all<T extends unknown[]>(...queries: { [K in keyof T]: Query<T[K]> }): Query<T> {
   const answers = queries.map((query) => query.data);
   return {
@@ -61,7 +62,10 @@ type Getter = (urls: string[], signal: AbortSignal) => Promise<unknown[]>;
 
 const getAll: Getter = (urls, signal) => Promise.all(urls.map((url) => get(url, signal)));
 
-/** Retention widens the steps of only some metrics, and the others must then follow. */
+/**
+ * Fetches series on the same steps. Retention can make the server answer one metric in wider steps
+ * than were asked for, and all are then fetched again at that width.
+ */
 const getOnSameSteps: Getter = async (urls, signal) => {
   const answers = (await getAll(urls, signal)) as TimeSeries[];
   const widest = Math.max(...answers.map((answer) => answer.resolution_ms));

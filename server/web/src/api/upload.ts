@@ -38,7 +38,7 @@ async function whyUnanswered(file: File, token: string): Promise<Error> {
       "The file has changed or moved since you chose it. If a JVM is still writing it, import a copy.",
     );
   }
-  // With no service this stores nothing, whatever the answer.
+  // An upload that names no service stores nothing, so it is a safe way to test the token.
   const probe = token ? send(apiUrl("recordings", {}), token, { method: "POST" }) : undefined;
   const [status = 0] = (await probe?.catch(() => undefined)) ?? [];
   return [401, 403].includes(status) ? new Problem(status, {}) : new Error(UNREACHABLE);

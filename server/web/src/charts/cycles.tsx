@@ -27,7 +27,8 @@ export function Cycles({ events }: { events: Event[] }) {
       return { event, row, inset, opacity, from, to: from + event.duration_ns / 1e6 };
     }),
   );
-  // A pause is never thinner than two pixels, so a cycle that is no wider is drawn as one or the other.
+  // A pause is drawn at least two pixels wide, and would cover a cycle that is no wider. So a
+  // narrow cycle is drawn either as a pause or as a cycle, and not as both.
   const slack = (range.to - range.from) / 400;
   const wide = new Set(
     cycles.filter((cycle) => cycle.duration_ns / 1e6 > 4 * slack).map((cycle) => cycle.cycle_id),

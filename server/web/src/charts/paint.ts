@@ -48,7 +48,10 @@ function paintDots(context: CanvasRenderingContext2D, centres: Corner[], fill: s
   }
 }
 
-/** An event is the longest of every step that it runs through, and is drawn as one bar. */
+/**
+ * A long event gives the same value to every step that it runs through, so equal neighbours are
+ * drawn as one bar, with no gap.
+ */
 function paintBars(plot: uPlot, context: CanvasRenderingContext2D, steps: Step[], values: Value[]) {
   const floor = plot.valToPos(0, "y", true);
   for (const [i, { from, to }] of steps.entries()) {

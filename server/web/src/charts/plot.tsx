@@ -40,7 +40,7 @@ export function Plot({ label, height, options, data, explain, onPick, stops = []
       if (content) showTooltip(box.left + left, box.top + top, content);
       else hideTooltip();
     };
-    // uPlot lays itself out in a microtask, which comes before this one.
+    // The cursor can be restored only after uPlot's layout, which runs in an earlier microtask.
     queueMicrotask(() => {
       if (!pointed.current || !plot.root.isConnected) return;
       plot.setCursor(pointed.current);

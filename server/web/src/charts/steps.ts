@@ -105,7 +105,10 @@ export function runsOf(values: Value[]): number[][] {
   return runs.filter((run) => run.length > 0);
 }
 
-/** A moment of observation, as at the edge of live data, is too short for no samples to mean idle. */
+/**
+ * A step that was observed for less than this, as at the edge of live data, may have no samples by
+ * chance. It is drawn as unknown, and not as idle.
+ */
 const SLIVER_NS = 500e6;
 
 /** One bound of one instance's rate of allocation or of CPU time, step by step. */
@@ -116,7 +119,8 @@ export function rates(
 ): Value[] {
   return points.map(({ detail, observed_ns }) => {
     const amount = detail?.[measure];
-    // One CPU sample stands for so much of a moment that its interval would flatten the chart.
+    // In so short a time, one CPU sample gives so wide an interval that the rest of the chart would
+    // be flattened. So such a step is left out even if it has samples.
     const telling = observed_ns >= (detail?.samples && measure !== "cpu_ns" ? 1 : SLIVER_NS);
     return amount && telling ? amount[bound] / (observed_ns / 1e9) : null;
   });

@@ -88,7 +88,10 @@ function toSafepoint(answers: TimeSeries[]): Trace {
 export type Gauge = Pick<Trace, "label" | "colour" | "backdrop"> & {
   name: string;
   shape?: Trace["shape"];
-  /** It moves all the time, so a level that is held until the next reading would be false. */
+  /**
+   * Whether the gauge changes constantly, so that drawing it level until the next reading would
+   * mislead.
+   */
   restless?: boolean;
 };
 
@@ -105,11 +108,17 @@ export function gaugeTraces(answers: TimeSeries[], gauges: Gauge[]): Trace[] {
   });
 }
 
-/** Only instances that ran side by side are observed for much longer than a step lasts. */
+/**
+ * Whether the instances never overlap. Overlapping ones would give a step more observed time than
+ * its length.
+ */
 const isOneAtATime = (answer: TimeSeries): boolean =>
   pointsOf(answer).every(({ observed_ns }) => observed_ns < answer.resolution_ms * 1.5e6);
 
-/** Only the steps that have readings, each through its extremes, since a mean would hide a sawtooth. */
+/**
+ * Draws a gauge through each step's first, highest, lowest and last readings, since a mean would
+ * hide a sawtooth. Steps with no reading are skipped.
+ */
 function asRead(points: Point[]): Pick<Trace, "values" | "turns"> {
   return {
     values: levels(points).map((level, i) =>

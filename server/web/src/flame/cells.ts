@@ -12,7 +12,10 @@ export interface Cell {
   fade: boolean;
 }
 
-/** Stands for a frame's thinner callees, which would otherwise read as its own value. */
+/**
+ * One cell in place of a frame's callees that are too thin to draw. Without it, their width would
+ * look like the frame's own work.
+ */
 export interface Rest extends Frame {
   parent: Frame;
 }

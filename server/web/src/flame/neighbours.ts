@@ -35,7 +35,8 @@ export function neighboursOf(nodes: FlameNode[], method: string): Neighbours {
     if (depth === 0 || own !== method) continue;
     whole.add(depth, { value: total });
     callers.add(depth, { name: depth > 1 ? names[depth - 1] : undefined, value: total });
-    // Nothing is below a frame's own work, so it hides nothing.
+    // A frame's own work has no callees that could count it twice. The infinite depth keeps it from
+    // suppressing later additions to its row.
     if (self > 0) callees.add(Infinity, { line, value: self });
   }
   return {
@@ -45,7 +46,10 @@ export function neighboursOf(nodes: FlameNode[], method: string): Neighbours {
   };
 }
 
-/** Adds up calls along a depth-first walk, leaving out those below one of the same row. */
+/**
+ * Adds up calls along a depth-first walk. A call below another of the same row is skipped, or
+ * recursion would count it twice.
+ */
 class Tally {
   #rows = new Map<string, Call>();
   /** The rows that the present path has been counted in, with the depth at which it was. */

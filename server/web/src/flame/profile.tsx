@@ -12,7 +12,7 @@ const HUES = [8, 17, 26, 35, 44];
 interface Props {
   answer: FlameAnswer;
   viewing: Viewing;
-  /** Across several, a frame's rate would be diluted by the services that never run it. */
+  /** Across several services, a frame's rate would be diluted by those that never run it. */
   isOneService: boolean;
 }
 

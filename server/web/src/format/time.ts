@@ -38,7 +38,8 @@ function parseMonths(text: string, now: number): number | undefined {
   if (!months) return undefined;
   const time = new Date(now);
   time.setUTCMonth(time.getUTCMonth() + (sign === "-" ? -1 : 1) * Number(months));
-  // A day that the month lacks has run into the next, and becomes its last.
+  // A day that the month lacks, such as 31 April, has overflowed into the next month. It is moved
+  // back to the month's last day.
   if (time.getUTCDate() !== new Date(now).getUTCDate()) time.setUTCDate(0);
   return time.getTime();
 }

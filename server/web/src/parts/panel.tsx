@@ -52,7 +52,7 @@ export function Answered<T>({ query, children }: Pick<Props<T>, "query" | "child
   const { live } = useContext(Refresh);
   const { data, error, loading } = query;
   const slow = useLasting(loading, SLOW_MS);
-  // While one answer gives way to another, the panels below stay where they are.
+  // The panel keeps its last height while it loads, so that the panels below do not jump.
   const [holder, height] = [useRef<HTMLDivElement>(null), useRef<number>()];
   useLayoutEffect(() => {
     const element = holder.current!;

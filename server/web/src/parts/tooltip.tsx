@@ -7,7 +7,8 @@ const element = Object.assign(document.createElement("div"), {
   hidden: true,
 });
 element.setAttribute("role", "tooltip");
-// What it describes may be gone, without the pointer having left it.
+// Going back or forward can remove the element under the pointer, which then never reports that the
+// pointer has left it.
 addEventListener("popstate", hideTooltip);
 
 /** Shows the page's one tooltip beside a point of the viewport, and keeps it on screen. */

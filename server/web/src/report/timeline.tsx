@@ -24,7 +24,8 @@ export function Timeline({ answers }: { answers: SeriesAnswers }) {
   const lanes = lanesOf(answers).filter(({ answers }) => answers.length > 0);
   const drawn = lanes.flatMap(({ answers }) => answers);
   if (drawn.length === 0) return null;
-  // Each answer widens the range to its own steps, so this is the nearest to what was asked.
+  // Each answer widens the range to its own steps, so the part that they all share is the nearest
+  // to the range that was asked for.
   const range = zoomed ?? {
     from: Math.max(...drawn.map(({ from }) => Date.parse(from!))),
     to: Math.min(...drawn.map(({ to }) => Date.parse(to!))),

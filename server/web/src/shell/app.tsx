@@ -80,7 +80,7 @@ function useServices(selected: Selection) {
   const answered = useRef(asked);
   if (!query.loading) answered.current = asked;
   const refresh = answered.current;
-  // By now an answer has told the server's time.
+  // The answer about services has revealed the server's clock, so `now` can be corrected.
   return { query, refresh: { ...refresh, now: refresh.now + clockSkew() } };
 }
 

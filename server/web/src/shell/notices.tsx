@@ -8,7 +8,10 @@ import { zone } from "../state/url";
 
 const LATEST = { from: undefined, to: undefined, events_from: undefined, events_to: undefined };
 
-/** A fixed range outlives the selection that it was chosen for, so this is the way out of it. */
+/**
+ * Says that the range has no data, and offers one that does. A fixed range stays when the selection
+ * changes, so it can miss all of the new selection's data.
+ */
 export function NoData({ services, isListed }: { services: Service[]; isListed: boolean }) {
   const { range, roster } = useScope();
   const stored = storedRange(services)!;

@@ -70,7 +70,10 @@ const SPELLING_MS = 1000;
 /** What was last typed in a menu, and when. */
 let spelt = { text: "", at: -Infinity };
 
-/** A menu keeps only the keys that spell one of its options. */
+/**
+ * Whether a key belongs to the focused control. In a menu, only keys that spell the start of an
+ * option do, and the others remain shortcuts.
+ */
 function isTyping({ target, key, timeStamp }: KeyboardEvent): boolean {
   if (!(target instanceof HTMLSelectElement))
     return Boolean((target as Element).closest("input, dialog"));
@@ -80,7 +83,10 @@ function isTyping({ target, key, timeStamp }: KeyboardEvent): boolean {
   return spells;
 }
 
-/** A choice from an open menu is final. One made by a key may be on the way to another. */
+/**
+ * Takes the focus from a menu after a choice, so that shortcuts work again. A choice made by typing
+ * keeps the focus, since more letters may follow.
+ */
 function releaseMenu({ target, timeStamp }: Event): void {
   if (target instanceof HTMLSelectElement && timeStamp - spelt.at > SPELLING_MS) target.blur();
 }

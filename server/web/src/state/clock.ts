@@ -8,14 +8,16 @@ export const clockSkew = (): number => skew;
 export const serverNow = (): number => Date.now() + skew;
 
 /**
- * Learns from the `Date` header of an answer, which was written in whole seconds at some time since
- * `askedAt`. The skew moves only when that rules it out, so that ranges stay put.
+ * Estimates the skew from an answer's `Date` header, which the server wrote in whole seconds at
+ * some time since `askedAt`. The skew changes only when the header contradicts it, or ranges would
+ * shift with every answer.
  */
 export function compareClocks(header: string | null, askedAt: number): void {
   const date = Date.parse(header ?? "");
   const [least, most] = [date - Date.now(), date + 1000 - askedAt];
   // Some servers and proxies renew the header only once a second.
   const isRuledOut = skew < least || skew > most + 1000;
-  // The end of that second, so that a range up to now misses none of the latest data.
+  // The server's time is taken as the end of the header's second, so that a range up to now misses
+  // none of the latest data.
   if (isRuledOut) skew = least + 1000;
 }

@@ -17,10 +17,16 @@ const ALIASES: Record<string, FilterName> = { origin_line: "origin", line: "site
 export const filterOf = (group: string): FilterName | undefined =>
   ALIASES[group] ?? FILTERS.find((name) => name === group);
 
-/** Sets or clears filters. A zoom is a place in the graph that they replace. */
+/**
+ * Sets or clears filters. The zoom is dropped too, since the new flame graph may not have that
+ * frame.
+ */
 export const refocus = (focus: Focus): Changes => ({ ...focus, zoom: undefined });
 
-/** A table narrowed to one of its rows would show only that, so it moves on to a grouping still open. */
+/**
+ * The grouping to switch to after narrowing to a row: one that no filter has fixed yet. The same
+ * grouping would show only that row.
+ */
 export function nextGroup(groups: readonly string[], group: string, focus: Focus): string {
   const isOpen = (other: string) => {
     const filter = filterOf(other);

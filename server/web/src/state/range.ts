@@ -1,6 +1,6 @@
 import { parseTime } from "../format/time";
 
-/** Unix milliseconds. `to` is left out. */
+/** In Unix milliseconds. The range includes `from` and excludes `to`. */
 export interface Range {
   from: number;
   to: number;

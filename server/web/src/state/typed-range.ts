@@ -33,8 +33,9 @@ export function readableTime(time: number, zone: Zone): string {
 }
 
 /**
- * Both bounds, where `end` is that of the range in view. A time of day falls on the day of the
- * other bound or of `end`, or across the nearest midnight if that makes a short range of a reversed one.
+ * Reads both bounds. `end` is the end of the range in view. A time with no date falls on the day of
+ * the other bound, or else of `end`. If the range would then run backwards, as from 23:50 to 00:10,
+ * it crosses the nearest midnight, provided that this makes it short.
  */
 export function boundParams(from: string, to: string, zone: Zone, end: number, now: number) {
   const isUndated = (typed: string) => /^\d\d?:/.test(typed.trim());

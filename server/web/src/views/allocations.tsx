@@ -162,7 +162,10 @@ function Totals({ answer }: { answer: Allocations }) {
   );
 }
 
-/** Turns a total into the amount's rate. A row that has no samples has only the answer's time. */
+/**
+ * The factor that turns a total into a rate. A row with no samples has no rate to derive it from,
+ * so the answer's `seconds` are used.
+ */
 function toRate({ estimate, per_second }: Amount, seconds = Infinity): number {
   return per_second && estimate ? per_second / estimate : 1 / seconds;
 }

@@ -97,7 +97,7 @@ function Rows({ answer: { rows, total }, by }: { answer: Summary<CpuRow>; by: Gr
   const name = (row: CpuRow) => (
     <RowKey by={by} row={row}>
       {row.warnings
-        // That one is about the sampler, and the heading has it.
+        // `java_only` applies to every row alike, so only the heading shows it.
         .filter((code) => code !== "java_only")
         .map((code) => (
           <WarningBadge key={code} code={code} />

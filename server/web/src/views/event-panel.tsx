@@ -22,7 +22,10 @@ const HARMLESS_KINDS = ["cycle", "phase", "hold"];
 
 const SORTS = ["duration", "time"] as const;
 
-/** The server ranks by duration alone, so this many of a step's stops are ranked here by delay. */
+/**
+ * The server ranks only by duration. To rank by delay, the page fetches this many of a step's stops
+ * and sorts them itself.
+ */
 const MOST_RANKED = 2000;
 
 /** The events of the range, or of the step that was clicked. */

@@ -66,7 +66,7 @@ export function FollowedFinding({ code }: { code: string }) {
 }
 
 function LongestEvents({ kind }: { kind: string }) {
-  // The view's filters are for its own kinds of event.
+  // The view's filters are left out, since they are meant for other kinds of event.
   const query = useUnscoped("events", { ...useScope().filter, kind, sort: "duration", limit: 5 });
   return (
     <Panel title="Its events" hint="longest first" class="half" query={query} brief>
@@ -85,7 +85,7 @@ function LongestEvents({ kind }: { kind: string }) {
 function viewOfOrigin({ code, advice }: Finding, own?: string): Changes | undefined {
   if (code === "deadlock") return undefined;
   if (own === "locks" || own === "allocations" || own === "live") return { view: own };
-  // Any other blames the code that allocates, unless the collections were asked for.
+  // Any other finding blames the code that allocates, unless code asked for the collections.
   return code === "explicit_gc" || advice.includes("System.gc")
     ? { view: "gc", finding: undefined }
     : { view: "allocations", metric: "bytes", finding: undefined };

@@ -20,7 +20,7 @@ export function Growth({ kind }: { kind: HeldKind }) {
     sort: "growth",
     limit: MOST_ORIGINS,
   });
-  // In order of name, so that a change of rank changes neither the colours nor the question.
+  // Sorted by name, so that a change of rank neither swaps colours nor causes a new query.
   const origins = (ranked.data?.rows ?? [])
     .filter(({ key }) => key !== "other")
     // The filter can name a line, which is narrower than the row's method.

@@ -74,7 +74,7 @@ function Totals({ kind }: { kind: HeldKind }) {
           {answer.as_of ? (
             <Figures answer={answer} asOf={Date.parse(answer.as_of)} kind={kind} />
           ) : (
-            // The answer's zeros then say nothing.
+            // Without a full view the answer holds zeros, which mean unknown.
             <Stat label="Bytes" value="Unknown">
               {answer.observed_ns ? "no full view in this range" : "not measured in this range"}
             </Stat>

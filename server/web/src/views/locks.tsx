@@ -65,7 +65,10 @@ export function LocksView() {
   );
 }
 
-/** A wait that never ends is in no table of waits. No filter hides it. */
+/**
+ * Lists deadlocks, which no table of waits holds because their waits never end. The view's filters
+ * do not apply.
+ */
 function Deadlocks() {
   const query = useUnscoped("events", {
     ...useScope().filter,

@@ -22,7 +22,7 @@ function Asked({ method, metric }: { method: string; metric?: string }) {
   const query = useQuery("flamegraph", { metric, lines: "true" });
   // The row or frame that was clicked can be screens further down.
   useLayoutEffect(() => void scrollTo(0, 0), [method]);
-  // What a method's callees do for it has their own origin or site.
+  // A filter by origin or site can hide the callees' work, so a link offers to drop the filter.
   const { origin, site } = useScope().focus;
   const widen = (origin ?? site) && (
     <Link class="button quiet" to={refocus({ frame: method, origin: undefined, site: undefined })}>

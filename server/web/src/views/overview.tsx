@@ -74,7 +74,7 @@ function useLargest<Row extends { key: string }>(
   const first = useSeries([metric], { ...params, limit: COLOURS.length });
   const omitted = first.data?.[0]?.omitted_series ?? 0;
   const ranked = omitted ? (summary.data?.rows.toSorted((a, b) => size(b) - size(a)) ?? []) : [];
-  // In order of name, so that a change of rank changes neither the colours nor the question.
+  // Sorted by name, so that a change of rank neither swaps colours nor causes a new query.
   const keys = ranked
     .slice(0, COLOURS.length)
     .map(({ key }) => key)

@@ -14,7 +14,8 @@ export function Reservation() {
   const cancellations = { kind: "cancellation" };
   const query = all(
     useQuery("counters", { name: "lock_acquisitions" }),
-    // Acquisitions cannot be narrowed, so what is set against them is not either.
+    // The counts of acquisitions cannot be filtered, so the cancellations that they are compared
+    // with must not be filtered either.
     useUnscoped("locks", { ...useScope().filter, ...cancellations, limit: 1 }),
   );
   const cancelled = query.data?.[1].total.count;

@@ -29,7 +29,8 @@ export function Timeline() {
     ...instances.flatMap((instance) => {
       const [label, tone] = health(instance, now);
       const time = Date.parse(instance.ended ?? "");
-      // The end is noticed a moment after the last data, so a range that holds all of that shows it.
+      // An instance's end is noticed a moment after its last data. The mark is shown if the range
+      // reaches that data, even if the end itself is just outside.
       const visible =
         range.from <= time && Math.min(time, Date.parse(instance.last_seen)) <= range.to;
       return visible ? { time, label, colour: tone === "critical" ? "red" : "grey" } : [];

@@ -37,7 +37,10 @@ export function unitOf({ compare, metric }: Pick<Diff, "compare" | "metric">): U
 
 const isUnbounded = ({ ratio }: DiffRow): boolean => ratio.low === 0 && ratio.high === null;
 
-/** For the baseline and the current side, whether it has nothing to compare. A side that was observed and idle has. */
+/**
+ * Whether the baseline, and the current side, has nothing to compare. A side that was observed and
+ * idle is not lacking: its zero is a measurement.
+ */
 export function lacking({ total }: Diff): [boolean, boolean] {
   return [
     isUnbounded(total) && total.base_samples === 0,
