@@ -30,7 +30,7 @@ folder=$build/archives/$name
 rm -rf "$folder"
 mkdir -p "$folder/completions"
 install --strip "$build/release/heapgauge" "$build/release/heapgauge-agent" "$folder"
-cp -r LICENSE README.md docs deploy "$folder"
+cp -r CHANGELOG.md LICENSE README.md docs deploy "$folder"
 for shell in bash zsh fish; do
     "$folder/heapgauge" completions "$shell" >"$folder/completions/heapgauge.$shell"
 done

@@ -38,7 +38,7 @@ enum Command {
     /// Write the probe: a library for -agentpath, with which `watch` also sees what stays on the heap
     #[cfg(target_os = "linux")]
     Probe(commands::probe::ProbeFlags),
-    /// Import JFR recordings
+    /// Import JFR recordings and GC logs
     Import(commands::import::ImportFlags),
     /// Send what earlier runs left in the spool
     Flush(commands::delivery::DeliveryFlags),

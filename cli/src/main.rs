@@ -43,7 +43,7 @@ enum Command {
     Serve(serve::ServeFlags),
     /// Run a server and a small simulated fleet, and print what to try
     Demo(demo::DemoFlags),
-    /// Print the findings and top tables of JFR recordings, with no server
+    /// Print the findings and top tables of JFR recordings and GC logs, with no server
     Report(report::ReportFlags),
     /// Show what allocates the most
     Top(queries::TopFlags),

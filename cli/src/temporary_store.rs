@@ -92,7 +92,7 @@ impl TemporaryStore {
                         error: Some(failure(&path, &cause)),
                         ..Imported::default()
                     }),
-                    Found::Source(importable) => {
+                    Found::Importable(importable) => {
                         let (service, path) = (name(&importable), importable.path.clone());
                         let mut import = importable.import(service.clone(), BTreeMap::new());
                         let stored = import.try_for_each(|batches| {

@@ -43,6 +43,7 @@ fn rows_or(if_empty: &str, table: Table, omitted_rows: usize) -> Section {
     let note = match omitted_rows {
         _ if table.rows.is_empty() => Some(if_empty.into()),
         0 => None,
+        1 => Some("1 more row is in the total; --limit shows it.".into()),
         omitted => Some(format!("{omitted} more rows are in the total; --limit shows them.")),
     };
     let table = Some(table).filter(|table| !table.rows.is_empty());

@@ -56,7 +56,7 @@ fn found(input: Input) -> Vec<String> {
         lines.push(match found {
             Found::Skipped(path, what) => format!("skipped {}: {what}", names::file_name(&path)),
             Found::Failed(_, error) => format!("failed: {error}"),
-            Found::Source(importable) => {
+            Found::Importable(importable) => {
                 let (name, is_log) =
                     (importable.stem().to_owned(), importable.log_files().is_some());
                 let mut import = importable.import("shop".into(), Default::default());

@@ -36,12 +36,12 @@ pub enum Input {
 /// What [`Intake::read`] comes across.
 pub enum Found<'a> {
     /// A recording or a log.
-    Source(Importable<'a>),
+    Importable(Importable<'a>),
     /// A file in a folder or an archive that is neither a recording nor a log: its path, and what
     /// it is.
     Skipped(String, &'static str),
     /// A file that cannot be read to its end: its path, and the cause. Any readable part is
-    /// reported separately, as a source.
+    /// reported separately, as an importable.
     Failed(String, Error),
 }
 
@@ -77,7 +77,7 @@ impl Intake {
             walk.input(input);
         }
         for (path, files) in std::mem::take(&mut walk.logs) {
-            walk.report(Found::Source(Importable {
+            walk.report(Found::Importable(Importable {
                 path,
                 payload: Payload::Log { files, start_ns: self.start_ns },
             }));
@@ -213,7 +213,7 @@ impl Walk<'_> {
                     stream: &mut whole,
                     most_bytes: self.intake.most_bytes.unwrap_or(u64::MAX),
                 };
-                self.report(Found::Source(Importable { path: item.path.clone(), payload }));
+                self.report(Found::Importable(Importable { path: item.path.clone(), payload }));
                 Ok(())
             }
             Format::Text => self.text(item, &head, &mut whole),

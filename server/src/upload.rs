@@ -101,8 +101,8 @@ pub(crate) async fn upload(
         let (mut all, mut failure) = (Vec::new(), None);
         intake.read([input], |found| {
             match found {
-                Found::Source(source) => {
-                    let mut import = source.import(service.clone(), labels.clone());
+                Found::Importable(importable) => {
+                    let mut import = importable.import(service.clone(), labels.clone());
                     let chunks = import
                         .by_ref()
                         .filter_map(|chunk| chunk.map_err(|error| failure = Some(error)).ok());

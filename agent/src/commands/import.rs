@@ -51,7 +51,7 @@ pub fn run(flags: &ImportFlags, stop: &Stop) -> anyhow::Result<()> {
     let (mut failed, mut fatal) = (0, None);
     intake.read(flags.files.iter().cloned().map(Input::Path), |found| {
         let (path, result) = match found {
-            Found::Source(importable) => (importable.path.clone(), importer.import(importable)),
+            Found::Importable(importable) => (importable.path.clone(), importer.import(importable)),
             Found::Failed(path, error) => (path, Err(error.into())),
             Found::Skipped(path, what) => {
                 bar.suspend(|| eprintln!("skipped {}: {what}", printable(&path)));
