@@ -227,6 +227,8 @@ mod tests {
     fn a_heap_is_exhausted_only_if_a_full_collection_has_just_left_it_full() {
         let exhausted_bytes = |young_began: u64| {
             let numbers = [
+                ("collector.0.time", 1),
+                ("collector.0.invocations", 1),
                 ("generation.0.maxCapacity", 16),
                 ("generation.0.space.0.used", 6),
                 ("generation.1.maxCapacity", 112),
@@ -240,7 +242,7 @@ mod tests {
             let mut entries: Vec<(&str, &[u8])> =
                 numbers.iter().map(|(name, value)| (&**name, &value[..])).collect();
             entries.push(("sun.gc.collector.0.name", b"PSScavenge\0\0\0"));
-            entries.push(("sun.gc.policy.name", b"ParScav:MSC\0\0"));
+            entries.push(("sun.os.hrt.frequency", &[1; 8]));
             Counters(file(&entries)).exhausted_heap_bytes()
         };
         assert_eq!([990, 1030, 1900].map(exhausted_bytes), [Some(116), Some(116), None]);
