@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use crate::{Found, Input, Intake, names};
 
-const RECORDING: &[u8] = include_bytes!("../../jfr/src/tests/seed.chunk");
+const RECORDING: &[u8] = include_bytes!("../../jfr/tests/fixtures/seed.chunk");
 
 /// A log of one pause, which ends at this second.
 fn log(second: u32) -> Vec<u8> {

@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 
 use crate::error::{Result, damaged};
-use crate::events::{EventTypes, Kind, is_allowed};
+use crate::events::{EventTypes, Role, is_allowed};
 use crate::format::{CHECKPOINT_TYPE, Header, Input, Metadata, Pools, Slots, Values};
 
-/// The most overflows in one [`Overflows`]. So many still fit the nearest cache.
+/// The most events in one [`Overflows`]. A run of this length still fits the level 1 cache.
 const RUN_EVENTS: usize = 128;
 
 /// What is known of one chunk from the bytes that have been read so far.
@@ -17,17 +17,17 @@ pub(crate) struct Chunk {
     skipped: HashMap<u64, u64>,
 }
 
-/// An allowed event, with what it takes to make sense of its values.
+/// An event of a type on the allow-list in [`crate::events`], with what is needed to interpret it.
 pub(crate) struct Event<'a> {
-    pub kind: Kind,
+    pub role: Role,
     pub values: Values<'a>,
     pub header: &'a Header,
     pub types: &'a EventTypes,
     pub pools: &'a mut Pools,
 }
 
-/// TLAB overflows that follow each other in a chunk. Taking many at once lets the processor look
-/// their sites up side by side, where one at a time it would wait for each cache miss in turn.
+/// A run of TLAB overflows that follow each other in a chunk. Looking up a whole run's sites in one
+/// loop lets their cache misses overlap, instead of waiting for each in turn.
 pub(crate) struct Overflows<'a> {
     /// Each event's time, thread, stack, class, size and TLAB size.
     pub events: &'a [Slots],
@@ -60,7 +60,8 @@ impl Chunk {
         bodies.into_iter().rev().try_for_each(|body| self.pools.add(body))
     }
 
-    /// Passes on the allowed events of a part that has been learnt, with their offset in the chunk.
+    /// Calls `take` with each allowed event or run of overflows, and the offset in the chunk at
+    /// which it starts. Call [`Self::learn`] on the part first.
     pub fn read(
         &mut self,
         Part { header, offset, bytes }: Part,
@@ -76,9 +77,9 @@ impl Chunk {
                 continue;
             }
             let (type_id, mut body) = input.record()?;
-            if let Some(&(kind, ref layout)) = types.get(type_id) {
+            if let Some(&(role, ref layout)) = types.get(type_id) {
                 let values = layout.read(&mut body)?;
-                take(Decoded::Event(Event { kind, values, header, types, pools }), offset)?;
+                take(Decoded::Event(Event { role, values, header, types, pools }), offset)?;
             } else if let Some(skipped) = skipped.get_mut(&type_id) {
                 *skipped += 1;
             }
@@ -147,14 +148,16 @@ fn read_overflows<'a>(
     Ok(&run[..count])
 }
 
-/// The bodies of the checkpoints that `at` can reach, newest first. Each points to the one before.
+/// The bodies of the checkpoints in the part that `at` reads, newest first. Each checkpoint holds
+/// the distance to the one before it.
 fn checkpoints<'a>(
     mut position: u64,
     at: impl Fn(u64) -> Option<Input<'a>>,
 ) -> Result<Vec<Input<'a>>> {
     let (mut bodies, mut end) = (Vec::new(), u64::MAX);
     while let Some(mut input) = at(position) {
-        // Checkpoints may not overlap, so no byte is decoded twice.
+        // Each checkpoint must end before the next begins. Otherwise a crafted chain of overlapping
+        // ones could have the same bytes decoded over and over.
         input.0 = &input.0[..input.0.len().min((end - position) as usize)];
         let (CHECKPOINT_TYPE, body) = input.record()? else {
             return damaged("a checkpoint is not where it should be");

@@ -68,7 +68,7 @@ pub(crate) enum Cause {
     Io(io::Error),
 }
 
-/// Decoding returns a result for every integer, so its error is one word.
+/// Decoding returns a result for every integer, so the error is boxed to keep results small.
 pub(crate) type Result<T, E = Box<Cause>> = std::result::Result<T, E>;
 
 #[cold]

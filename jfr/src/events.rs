@@ -8,9 +8,9 @@ use foldhash::HashMap;
 use crate::error::Result;
 use crate::format::{Layout, Metadata};
 
-/// What an event is to us.
+/// What the translator uses an event for. Several of JFR's event types can have the same role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Kind {
+pub(crate) enum Role {
     InNewTlab,
     OutsideTlab,
     AllocationSample,
@@ -54,10 +54,10 @@ pub(crate) enum Kind {
     Shutdown,
 }
 
-/// The kind of an event type and the fields that we read, in the order that the recorder expects.
+/// The role of an event type and the fields that we read, in the order that the translator expects.
 #[rustfmt::skip]
-fn wanted(name: &str) -> Option<(Kind, &'static [&'static str])> {
-    use Kind::*;
+fn wanted(name: &str) -> Option<(Role, &'static [&'static str])> {
+    use Role::*;
     Some(match name.strip_prefix("jdk.").or(name.starts_with("profiler.").then_some(name))? {
         "ObjectAllocationInNewTLAB" => (InNewTlab, &["startTime", "eventThread", "stackTrace", "objectClass", "allocationSize", "tlabSize"]),
         "ObjectAllocationOutsideTLAB" => (OutsideTlab, &["startTime", "eventThread", "stackTrace", "objectClass", "allocationSize"]),
@@ -124,8 +124,9 @@ pub(crate) fn is_allowed(name: &str) -> bool {
 /// The allowed event types of one chunk, by id.
 #[derive(Debug, Default)]
 pub(crate) struct EventTypes {
-    allowed: HashMap<u64, (Kind, Layout)>,
-    /// The two types of TLAB overflow, apart from the rest, since they can be nearly all events.
+    allowed: HashMap<u64, (Role, Layout)>,
+    /// The ids and layouts of the two types of TLAB overflow. They can be nearly all of a chunk's
+    /// events, so they are found without a hash lookup.
     overflows: [Option<(u64, Layout)>; 2],
     /// Whether the metadata has types that only async-profiler writes.
     pub from_async_profiler: bool,
@@ -136,13 +137,13 @@ impl EventTypes {
         let mut types = Self::default();
         for (id, name) in metadata.types() {
             types.from_async_profiler |= matches!(name, "profiler.Log" | "profiler.LiveObject");
-            if let Some((kind, fields)) = wanted(name) {
+            if let Some((role, fields)) = wanted(name) {
                 let layout = Layout::new(metadata, id, fields)?.truncated();
-                if matches!(kind, Kind::InNewTlab | Kind::OutsideTlab) {
-                    types.overflows[usize::from(kind == Kind::OutsideTlab)] =
+                if matches!(role, Role::InNewTlab | Role::OutsideTlab) {
+                    types.overflows[usize::from(role == Role::OutsideTlab)] =
                         Some((id, layout.clone()));
                 }
-                types.allowed.insert(id, (kind, layout));
+                types.allowed.insert(id, (role, layout));
             }
         }
         Ok(types)
@@ -156,7 +157,7 @@ impl EventTypes {
     }
 
     #[inline]
-    pub fn get(&self, id: u64) -> Option<&(Kind, Layout)> {
+    pub fn get(&self, id: u64) -> Option<&(Role, Layout)> {
         self.allowed.get(&id)
     }
 }

@@ -1,7 +1,7 @@
 //! Reads a recording, a chunk at a time.
 
+mod chunk_reader;
 mod inventory;
-mod source;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -10,16 +10,16 @@ use std::ops::Range;
 use heapgauge_model::{Batch, BatchName, End, EndReason, Instance, Origin};
 use xxhash_rust::xxh3::xxh3_128;
 
+use self::chunk_reader::ChunkReader;
 pub use self::inventory::Inventory;
-use self::source::Source;
 use crate::Error;
 use crate::chunk::{Chunk, Part};
 use crate::error::{Cause, Result};
 use crate::format::Header;
-use crate::recorder::{Earlier, Jvm, Recorder};
+use crate::translator::{CarryOver, Jvm, Translator};
 
-/// A chunk that starts within the time of those before it, or this close to it, continues them.
-const ROTATION_NS: i64 = 1_000_000_000;
+/// A chunk continues the chunks before it if it starts within their time, or this close to it.
+const CONTINUES_WITHIN_NS: i64 = 1_000_000_000;
 
 /// The buffer of a chunk up to this size is kept for the next, which saves a page fault for every
 /// 4 KiB. A larger one is freed before its records are made, to keep the peak memory down.
@@ -27,32 +27,33 @@ const REUSED_BYTES: usize = 16 << 20;
 
 /// The batches of a recording, plain or gzipped.
 ///
-/// Each item is all the batches of one chunk. They are named by its hash, so a chunk counts once
-/// however often and in whatever file it is sent.
-/// After an error there are no more items; the chunks before it are good.
+/// Each item is all the batches of one chunk. The batches are named by the chunk's hash, so a chunk
+/// counts once however often and in whatever file it is sent. After an error there are no more
+/// items, but the earlier items are good.
 pub struct Import<R> {
-    source: Option<Source<R>>,
+    reader: Option<ChunkReader<R>>,
     service: String,
     labels: BTreeMap<String, String>,
-    previous: Option<Previous>,
+    previous: Option<PreviousChunks>,
     inventory: Inventory,
     own_commands_ns: Vec<Range<i64>>,
     buffer: Vec<u8>,
 }
 
 /// The latest chunks that were all of one JVM.
-struct Previous {
+struct PreviousChunks {
     instance: Instance,
     times_ns: Range<i64>,
-    earlier: Earlier,
+    carry_over: CarryOver,
 }
 
 impl<R: Read> Import<R> {
-    /// Prepares to read `source`. `labels` are added to those that the recording gives, and win.
-    pub fn new(source: R, service: String, labels: BTreeMap<String, String>) -> Self {
-        let (source, inventory) = (Some(Source::new(source)), Inventory::default());
+    /// Prepares to read `recording`. `labels` are added to those that the recording gives, and
+    /// replace any of the same name.
+    pub fn new(recording: R, service: String, labels: BTreeMap<String, String>) -> Self {
+        let (reader, inventory) = (Some(ChunkReader::new(recording)), Inventory::default());
         Self {
-            source,
+            reader,
             service,
             labels,
             previous: None,
@@ -69,24 +70,28 @@ impl<R: Read> Import<R> {
 
     /// Makes it an error to read past so many bytes, counted after any gzip is expanded.
     pub fn limited_to(mut self, bytes: u64) -> Self {
-        self.source.iter_mut().for_each(|source| source.most_bytes = bytes);
+        self.reader.iter_mut().for_each(|reader| reader.most_bytes = bytes);
         self
     }
 
-    /// Says when the caller gave the JVM commands, so that their safepoints are marked as its own.
+    /// Says when the caller sent commands to the JVM, so that the safepoints of those commands are
+    /// marked as heapgauge's own.
     pub fn with_own_commands(self, own_commands_ns: Vec<Range<i64>>) -> Self {
         Self { own_commands_ns, ..self }
     }
 
     fn batches(&mut self, header: &Header, bytes: Vec<u8>) -> Result<Vec<Batch>> {
         let hash = xxh3_128(&bytes);
-        let continued = self.previous.take().filter(|Previous { times_ns, .. }| {
-            (times_ns.start - ROTATION_NS..times_ns.end + ROTATION_NS).contains(&header.start_ns)
+        let continued = self.previous.take().filter(|PreviousChunks { times_ns, .. }| {
+            (times_ns.start - CONTINUES_WITHIN_NS..times_ns.end + CONTINUES_WITHIN_NS)
+                .contains(&header.start_ns)
         });
-        let (before, earlier) = continued
-            .map(|Previous { instance, times_ns, earlier }| ((instance, times_ns), earlier))
+        let (before, carry_over) = continued
+            .map(|PreviousChunks { instance, times_ns, carry_over }| {
+                ((instance, times_ns), carry_over)
+            })
             .unzip();
-        let (recorder, by_async_profiler) = self.read(header, &bytes, earlier)?;
+        let (translator, by_async_profiler) = self.read(header, &bytes, carry_over)?;
         self.buffer = if bytes.len() <= REUSED_BYTES {
             bytes
         } else {
@@ -94,14 +99,15 @@ impl<R: Read> Import<R> {
             Vec::new()
         };
         let mut times_ns = header.start_ns..header.end_ns;
-        let (mut batcher, jvm, earlier) = recorder.close_chunk(times_ns.clone(), by_async_profiler);
+        let (mut batcher, jvm, carry_over) =
+            translator.close_chunk(times_ns.clone(), by_async_profiler);
         let (instance_before, times_before_ns) = before.unzip();
         let instance = self.instance(&jvm, header, hash, instance_before);
         instance.validate().map_err(Cause::from)?;
         if let Some(before_ns) = times_before_ns {
             times_ns = before_ns.start.min(times_ns.start)..before_ns.end.max(times_ns.end);
         }
-        self.previous = Some(Previous { instance: instance.clone(), times_ns, earlier });
+        self.previous = Some(PreviousChunks { instance: instance.clone(), times_ns, carry_over });
 
         let parts = batcher.take();
         parts.iter().for_each(|records| self.inventory.add_records(records));
@@ -114,35 +120,36 @@ impl<R: Read> Import<R> {
         Ok(parts.into_iter().zip(0..).map(batch).collect())
     }
 
-    /// Also says whether async-profiler wrote the chunk.
+    /// Translates a chunk's events. Also returns whether async-profiler wrote the chunk.
     fn read(
         &mut self,
         header: &Header,
         bytes: &[u8],
-        earlier: Option<Earlier>,
-    ) -> Result<(Recorder, bool)> {
+        carry_over: Option<CarryOver>,
+    ) -> Result<(Translator, bool)> {
         let part = Part { header, offset: Header::BYTES as u64, bytes: &bytes[Header::BYTES..] };
         let mut chunk = Chunk::default();
         chunk.learn(part)?;
         let metadata = part.metadata()?.unwrap_or_default();
         chunk.count_skipped(&metadata);
-        let mut recorder = Recorder::of_chunk(chunk.is_from_async_profiler(), earlier);
-        recorder.jvm.has_virtual_threads = chunk.has_virtual_threads();
+        let mut translator = Translator::of_chunk(chunk.is_from_async_profiler(), carry_over);
+        translator.jvm.has_virtual_threads = chunk.has_virtual_threads();
         let in_chunk =
             |time: &&Range<i64>| time.start <= header.end_ns && time.end >= header.start_ns;
         self.own_commands_ns
             .iter()
             .filter(in_chunk)
-            .for_each(|time| recorder.expect_own_safepoints(time.clone()));
-        chunk.read(part, |decoded, _| recorder.record(decoded))?;
-        recorder.sight_holders(chunk.pools());
+            .for_each(|time| translator.expect_own_safepoints(time.clone()));
+        chunk.read(part, |decoded, _| translator.record(decoded))?;
+        translator.sight_holders(chunk.pools());
         for (id, name) in metadata.types() {
             self.inventory.add_unused(name, chunk.skipped(id));
         }
-        Ok((recorder, chunk.is_from_async_profiler()))
+        Ok((translator, chunk.is_from_async_profiler()))
     }
 
-    /// A chunk that does not say which JVM it is from is from that of the chunks `before` it.
+    /// The instance that a chunk belongs to. A chunk that does not identify its JVM gets `before`,
+    /// the instance of the chunks that it continues.
     fn instance(
         &self,
         jvm: &Jvm,
@@ -182,14 +189,14 @@ impl<R: Read> Iterator for Import<R> {
     type Item = Result<Vec<Batch>, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let mut source = self.source.take()?;
-        let chunk = source.next_chunk(std::mem::take(&mut self.buffer)).transpose()?;
+        let mut reader = self.reader.take()?;
+        let chunk = reader.next_chunk(std::mem::take(&mut self.buffer)).transpose()?;
         match chunk.and_then(|(header, bytes)| self.batches(&header, bytes)) {
             Ok(batches) => {
-                self.source = Some(source);
+                self.reader = Some(reader);
                 Some(Ok(batches))
             }
-            Err(cause) => Some(Err(source.error(*cause))),
+            Err(cause) => Some(Err(reader.error(*cause))),
         }
     }
 }

@@ -12,18 +12,18 @@ mod events;
 mod format;
 mod import;
 mod names;
-mod recorder;
 mod tail;
 #[cfg(test)]
 mod tests;
 mod thread_dump;
+mod translator;
 
 pub use error::Error;
 pub use import::{Import, Inventory};
 pub use names::{VIRTUAL_THREADS, class as class_name};
-pub use recorder::Detail;
 pub use tail::{Position, Tail, Volume, is_finished_chunk};
 pub use thread_dump::read_thread_dump;
+pub use translator::Detail;
 
 /// The largest chunk that is read. A JVM starts a new one at 12 MiB, async-profiler at 100 MiB.
 pub const CHUNK_BYTES: u64 = 512 << 20;

@@ -2,7 +2,7 @@
 //!
 //! The JVM appends to one chunk at a time. About once a second it flushes: it adds the constants
 //! that the new events need, and then moves the size in the header forward. Starting or stopping
-//! any recording finishes the chunk and begins another. The JVM deletes chunks when it pleases, so
+//! any recording finishes the chunk and begins another. The JVM may delete a chunk at any time, so
 //! each is held open from the moment it is found.
 
 mod clock;
@@ -23,13 +23,14 @@ use crate::Error;
 use crate::chunk::{Chunk, Part};
 use crate::error::Result;
 use crate::format::Header;
-use crate::recorder::Recorder;
+use crate::translator::Translator;
 
-/// How much is read again before a [`Position`], to find the byte counters and TLABs as they were.
+/// How far before a [`Position`] a resumed tail starts to read. Reading those events again restores
+/// what the weigher knew of each thread's byte counter and TLAB.
 const OVERLAP_NS: i64 = 2_000_000_000;
 
-/// A longer step from one chunk to the next means that time is missing.
-const ROTATION_NS: i64 = 100_000_000;
+/// If a chunk starts more than this after the previous one ended, the time between is a loss.
+const LONGEST_ROTATION_NS: i64 = 100_000_000;
 
 /// A JVM flushes every second, so a flush holds no more than this of the time before it.
 const FLUSH_NS: i64 = 2_000_000_000;
@@ -40,27 +41,31 @@ pub struct Tail {
     /// The chunk that is being read, then those that follow it.
     files: VecDeque<ChunkFile>,
     chunk: Chunk,
-    /// With [`Position::chunk_start_ns`], this tells that chunk from the next.
+    /// The start of the current chunk in ticks. [`Position::chunk_start_ns`] alone cannot tell two
+    /// chunks apart, since they can share it after the JVM's clock steps back.
     chunk_start_ticks: u64,
-    recorder: Recorder,
+    translator: Translator,
     clock: Clock,
     clock_step: Option<ClockStep>,
     read: Position,
-    /// Until reading gets here, it only repeats what an earlier tail has given.
+    /// Where an earlier tail stopped. The events before this position are read only to rebuild the
+    /// translator's state, and their records are dropped.
     resume: Option<Position>,
     /// The time up to which the JVM has flushed.
     flushed_ns: i64,
     flushed_ticks: u64,
     /// Records of windows that had to be closed early, at a gap.
     closed: Vec<Batcher>,
-    /// Whether the repository had chunks that were not read, and may be anyone's.
+    /// Whether the repository had chunks that were not read. They may belong to someone else's
+    /// recording, so no chunks may then be deleted.
     skipped_any: bool,
 }
 
 /// A step of the caller's clock that the tail has yet to follow.
 struct ClockStep {
     now_ns: fn() -> i64,
-    /// The size of the chunk when the step was noticed. What is flushed after that is the present.
+    /// The size of the chunk when the step was noticed. Only a flush beyond this size is known to
+    /// be from after the step.
     chunk_size: u64,
 }
 
@@ -69,7 +74,7 @@ struct ClockStep {
 pub struct Volume {
     /// The allocation events that have been read.
     pub allocation_events: u64,
-    /// For how long those were turned on.
+    /// For how long allocation events were turned on.
     pub sampled: Duration,
     /// The lock waits and parks that have been read.
     pub waits: u64,
@@ -77,18 +82,20 @@ pub struct Volume {
     pub coarsened_stacks: u64,
     /// The size of the chunk that is being written.
     pub chunk_bytes: u64,
-    /// The part of that since the last flush. A flood of events shows here first.
+    /// The bytes of that chunk since the last flush. A flood of events shows here first.
     pub unflushed_bytes: u64,
 }
 
-/// How far a [`Tail`] has come. From here, another gives exactly the records that this has not.
+/// How far a [`Tail`] has come. A tail that resumes from here gives exactly the records that the
+/// first one has not given.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position {
     /// The start of the chunk by the JVM's clock, which identifies it.
     pub chunk_start_ns: i64,
     /// The bytes of that chunk that have been read.
     pub offset: u64,
-    /// The end of the last window. Later allocations have not been given, though they were read.
+    /// The end of the last window. Allocations after this time may have been read, but are in no
+    /// record yet.
     pub window_end_ns: i64,
     /// Whether that window was closed by [`Tail::finish`], which gives all that has been read.
     pub finished: bool,
@@ -133,7 +140,8 @@ impl Tail {
     ) -> Self {
         let (mut repository, mut clock) = (Repository::new(folder), Clock::default());
         let mut files = repository.new_chunks();
-        // Starting the recording began the newest chunk, whatever the JVM's clock says.
+        // Starting the recording began the newest chunk, so that chunk's start must lie within
+        // `started_ns`, whatever the JVM's clock says. This ties the ticks to the caller's clock.
         let newest = files.pop();
         if let Some(header) = newest.as_ref().and_then(|file| file.first_header) {
             clock.set(
@@ -157,7 +165,7 @@ impl Tail {
             files,
             chunk: Chunk::default(),
             chunk_start_ticks: 0,
-            recorder: Recorder::live(),
+            translator: Translator::live(),
             clock,
             clock_step: None,
             read: Position::default(),
@@ -182,9 +190,10 @@ impl Tail {
         self.files.extend(self.repository.new_chunks());
     }
 
-    /// Says that the recorder's safepoints between these times are of the caller's making.
+    /// Says that the caller sent commands between these times, so that the Flight Recorder's
+    /// safepoints in them are marked as heapgauge's own.
     pub fn expect_own_safepoints(&mut self, start_ns: i64, end_ns: i64) {
-        self.recorder.expect_own_safepoints(start_ns..end_ns);
+        self.translator.expect_own_safepoints(start_ns..end_ns);
     }
 
     /// Reads what has been flushed since the last call.
@@ -196,7 +205,8 @@ impl Tail {
                 self.hold_chunks();
             }
             let Some(file) = self.files.pop_front() else { return Ok(()) };
-            // The JVM finishes a chunk before it writes to the next, so then this one never will be.
+            // The JVM finishes a chunk before it writes to the next. So if a later chunk has data
+            // and this one is still unfinished, waiting for this one would stall the tail for ever.
             let abandoned = self.files.iter().any(ChunkFile::is_described);
             if !self.read_from(&file).map_err(|cause| *cause)? && !abandoned {
                 self.files.push_front(file);
@@ -205,7 +215,7 @@ impl Tail {
         }
     }
 
-    /// Returns whether the chunk is finished.
+    /// Reads what is new in one chunk, and returns whether the chunk is finished.
     fn read_from(&mut self, file: &ChunkFile) -> Result<bool> {
         let Some(stated) = file.header()?.filter(Header::is_described) else { return Ok(false) };
         let is_new = (stated.start_ns, stated.start_ticks)
@@ -238,26 +248,28 @@ impl Tail {
     fn read_part(&mut self, part: Part) -> Result<()> {
         let mut chunk = std::mem::take(&mut self.chunk);
         chunk.learn(part)?;
-        self.recorder.jvm.has_virtual_threads = chunk.has_virtual_threads();
+        self.translator.jvm.has_virtual_threads = chunk.has_virtual_threads();
         chunk.read(part, |decoded, offset| {
-            self.pass(self.read.chunk_start_ns, offset);
-            self.recorder.record(decoded)
+            self.resume_if_reached(self.read.chunk_start_ns, offset);
+            self.translator.record(decoded)
         })?;
         (self.chunk, self.read.offset) = (chunk, part.header.size);
-        self.pass(self.read.chunk_start_ns, part.header.size);
+        self.resume_if_reached(self.read.chunk_start_ns, part.header.size);
         Ok(())
     }
 
-    /// Ends the window by the old clock, and starts the next by one on which `ticks` is now.
+    /// Follows a step of the caller's clock: ends the window by the old clock, and starts the next
+    /// by the new one, on which `ticks` is `now_ns`.
     fn jump(&mut self, header: &Header, ticks: u64, now_ns: i64) {
         self.clock.set(ticks, now_ns);
         if self.read.offset > 0 {
-            // On some machines the ticks go on during a sleep.
+            // On some machines the ticks keep counting while the machine is suspended. The cap
+            // keeps that time from counting as observed.
             let unread_ns =
                 header.ns_until(ticks).saturating_sub(header.ns_until(self.flushed_ticks));
             let resume_ns = now_ns - unread_ns.clamp(0, FLUSH_NS);
             let window_ns = self.read.window_end_ns..self.flushed_ns;
-            self.closed.push(self.recorder.close_and_jump(window_ns, resume_ns));
+            self.closed.push(self.translator.close_and_jump(window_ns, resume_ns));
             (self.read.window_end_ns, self.flushed_ns) = (resume_ns, resume_ns);
         }
     }
@@ -269,32 +281,37 @@ impl Tail {
         }
         let resumed = self.resume.filter(|resume| stated_start_ns > resume.chunk_start_ns);
         if let Some(resume) = resumed {
-            // The chunk that the position is in has gone, and with it the end of that window.
-            self.pass(stated_start_ns, 0);
+            // The JVM has deleted the chunk that the earlier tail stopped in. The time from that
+            // tail's last window to this chunk is recorded as a loss below.
+            self.resume_if_reached(stated_start_ns, 0);
             self.flushed_ns = resume.window_end_ns;
         }
-        if resumed.is_some() || header.start_ns - self.flushed_ns > ROTATION_NS {
+        if resumed.is_some() || header.start_ns - self.flushed_ns > LONGEST_ROTATION_NS {
             let (start_ns, end_ns) = (self.flushed_ns, header.start_ns.max(self.flushed_ns));
-            let mut batcher = self.recorder.close(self.read.window_end_ns, start_ns, true);
+            let mut batcher = self.translator.close(self.read.window_end_ns, start_ns, true);
             let reason = LossReason::Unobserved;
             batcher.loss(Loss { reason, start_ns, end_ns, events: 0, bytes: 0 });
             self.closed.push(batcher);
             (self.read.window_end_ns, self.flushed_ns) = (end_ns, end_ns);
         }
         self.chunk = Chunk::default();
-        self.recorder.start_chunk();
+        self.translator.start_chunk();
         (self.read.chunk_start_ns, self.read.offset) = (stated_start_ns, Header::BYTES as u64);
         self.chunk_start_ticks = header.start_ticks;
     }
 
-    /// The earlier tail closed a window at the position to resume from. On getting there, this
-    /// closes the same window and drops its records, which that tail has given.
+    /// Once reading reaches the position to resume from, closes the window that the earlier tail
+    /// closed there and drops its records. That tail has already given them, so keeping them would
+    /// count their events twice.
+    ///
+    /// Checking once for each run of overflows is enough. A position is always the end of a flush,
+    /// and a flush ends with a checkpoint or metadata, so no run crosses a position.
     #[inline]
-    fn pass(&mut self, chunk_start_ns: i64, offset: u64) {
+    fn resume_if_reached(&mut self, chunk_start_ns: i64, offset: u64) {
         let reached =
             |at: &mut Position| (chunk_start_ns, offset) >= (at.chunk_start_ns, at.offset);
         if let Some(resume) = self.resume.take_if(reached) {
-            self.recorder.close(self.read.window_end_ns, resume.window_end_ns, resume.finished);
+            self.translator.close(self.read.window_end_ns, resume.window_end_ns, resume.finished);
             self.read.window_end_ns = resume.window_end_ns;
             self.closed.clear();
         }
@@ -320,21 +337,22 @@ impl Tail {
         let start_ns = self.read.window_end_ns;
         self.read.finished = last;
         self.read.window_end_ns = end_ns.min(self.flushed_ns).max(start_ns);
-        self.closed.push(self.recorder.close(start_ns, self.read.window_end_ns, last));
+        self.closed.push(self.translator.close(start_ns, self.read.window_end_ns, last));
         std::mem::take(&mut self.closed)
     }
 
     /// Deletes the chunks that a dead JVM has left, if every recording that they are part of has a
     /// name that starts with `prefix`.
     pub fn delete_chunks_if_all_from(&self, prefix: &str) {
-        let names = self.recorder.jvm.recording_names.as_ref();
+        let names = self.translator.jvm.recording_names.as_ref();
         let ours = names.is_some_and(|common| common.starts_with(prefix));
         if ours && !self.skipped_any && self.files.len() <= 1 {
             self.repository.delete_known();
         }
     }
 
-    /// Where to resume. It holds from a call of [`Self::close`] until the next [`Self::read`].
+    /// Where to resume. The position is valid from a call of [`Self::close`] until the next
+    /// [`Self::read`].
     pub fn position(&self) -> Position {
         self.resume.unwrap_or(self.read)
     }
@@ -346,19 +364,20 @@ impl Tail {
 
     /// How much the JVM has written.
     pub fn volume(&self) -> Volume {
-        let sampled_ns = self.recorder.settings.sampled_ns_until(self.flushed_ns);
+        let sampled_ns = self.translator.settings.sampled_ns_until(self.flushed_ns);
         let chunk_bytes = self.files.front().map_or(0, ChunkFile::length);
         Volume {
-            allocation_events: self.recorder.overflows(),
+            allocation_events: self.translator.overflows(),
             sampled: Duration::from_nanos(sampled_ns as u64),
-            waits: self.recorder.waits(),
-            coarsened_stacks: self.recorder.coarsened_stacks(),
+            waits: self.translator.waits(),
+            coarsened_stacks: self.translator.coarsened_stacks(),
             chunk_bytes,
             unflushed_bytes: chunk_bytes.saturating_sub(self.read.offset),
         }
     }
 
-    /// The time at which the Flight Recorder stands still, if the JVM's clock has stepped back from it.
+    /// The time at which the Flight Recorder's clock is stuck, if the JVM's wall clock has stepped
+    /// back.
     pub fn jvm_clock_stopped_at_ns(&self) -> Option<i64> {
         self.clock.stopped_at_ns
     }
@@ -370,21 +389,21 @@ impl Tail {
 
     /// The latest value of a gauge that the JVM reports.
     pub fn gauge(&self, name: &str) -> Option<u64> {
-        self.recorder.jvm.gauges.get(name).copied()
+        self.translator.jvm.gauges.get(name).copied()
     }
 
     /// The collector's name, once the JVM has given it.
     pub fn collector(&self) -> Option<&'static str> {
-        self.recorder.jvm.collector
+        self.translator.jvm.collector
     }
 
     /// Whether, by the windows that have been closed, a JVM that ends now has run out of memory.
     pub fn ran_out_of_memory(&self, now_ns: i64) -> bool {
-        self.recorder.jvm.exhaustion.explains_end(now_ns)
+        self.translator.jvm.exhaustion.explains_end(now_ns)
     }
 
     /// When the JVM began an orderly shutdown, if it has.
     pub fn shutdown_ns(&self) -> Option<i64> {
-        self.recorder.jvm.shutdown_ns
+        self.translator.jvm.shutdown_ns
     }
 }

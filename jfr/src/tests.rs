@@ -85,8 +85,9 @@ fn busy_chunk(start_ns: i64) -> Vec<u8> {
     writer.finish(SECOND)
 }
 
-/// A real recording is too large for a fuzzer to get far with.
+/// A real recording is too large for a fuzzer to get far with, so it starts from this small chunk.
+/// The test keeps the committed file equal to what the writer makes.
 #[test]
 fn the_fuzzers_small_seed_is_a_busy_chunk() {
-    assert!(include_bytes!("tests/seed.chunk")[..] == busy_chunk(START_NS));
+    assert!(include_bytes!("../tests/fixtures/seed.chunk")[..] == busy_chunk(START_NS));
 }

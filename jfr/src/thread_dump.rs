@@ -1,4 +1,5 @@
-//! Reads HotSpot's thread dump for what no event says: deadlocks, and the code that holds a monitor.
+//! Reads HotSpot's thread dump for what no event says: deadlocks, and the code that holds a
+//! monitor.
 //!
 //! Only frames, thread names and the classes of locks are taken from it.
 
@@ -48,7 +49,7 @@ impl<'a> Thread<'a> {
         })
     }
 
-    /// Its stack from the frame that took a monitor outwards, if it holds that monitor.
+    /// If the thread holds this monitor, its stack from the frame that took the monitor outwards.
     fn holding(self, address: &str) -> Option<Stack> {
         // A thread in `wait` is listed as having locked the monitor that it has let go.
         let mut released =
@@ -67,10 +68,10 @@ fn lock_class(text: &str) -> &str {
 /// Reads lines such as `at shop.Cart.add(shop@1.0/Cart.java:41)`.
 fn stack(text: &str) -> Stack {
     let frame = |line: &str| {
-        let (function, source) = line.strip_prefix("\tat ")?.rsplit_once('(')?;
+        let (function, location) = line.strip_prefix("\tat ")?.rsplit_once('(')?;
         let (class, method) = function.rsplit_once('.')?;
         let line =
-            source.rsplit_once(':').and_then(|(_, line)| line.trim_end_matches(')').parse().ok());
+            location.rsplit_once(':').and_then(|(_, line)| line.trim_end_matches(')').parse().ok());
         Some(Frame {
             function: format!("{}.{method}", names::class(class)).into(),
             line: line.unwrap_or(0),

@@ -2,16 +2,32 @@
 //!
 //! An allocator with thread-local allocation buffers reports an object only when it does not fit
 //! what is left of the thread's TLAB. Each such object counts once for itself. The bytes that went
-//! unseen into TLABs are then shared among the overflows that were fair draws from them:
+//! unseen into TLABs are then shared among the overflows that were fair draws from them.
 //!
-//! 1. `draws` replays a thread's TLABs, to find the fair draws and the room that each stands for.
-//!    `bursts` and `orphans` correct them for large objects, and `strain` says what error remains.
-//! 2. `ledger` scales them to what the thread's own byte `counter` says. Where there are bytes and
-//!    no draws, a `stand_in` takes their place.
-//! 3. `aliasing` discounts the draws that only repeat each other, in step with a periodic loop.
-//!    `succession`, `creep` and `monotony` flag the loops that show in other ways.
-//! 4. `drift` adds the uncertainty of having sampled only part of the time, and `echo` fills in for
-//!    a thread that was not sampled at all.
+//! These terms are used throughout the estimator:
+//!
+//! - A TLAB's *room* is the bytes that are free in it just after it is opened.
+//! - *Unseen* bytes belong to objects that fitted their TLAB, and so were never reported.
+//! - A *draw* is an overflow that was reported because the TLAB's end happened to fall within it.
+//!   Such an overflow is *fair*: its chance was proportional to its size, so it is a random sample
+//!   of the unseen bytes and may stand for them.
+//! - A *forced* overflow would have been reported whatever its size, because the thread had no
+//!   TLAB, as after a collection. It says little about the unseen bytes.
+//! - A *stand-in* is an earlier overflow that is given a weight again, for bytes that have no draw.
+//! - A *round* is one reading of every thread's byte counter.
+//! - *Doubt* is a standard error that comes from a guess, so more samples would not shrink it.
+//!
+//! Closing a window takes each thread through these steps:
+//!
+//! 1. `draws` replays the thread's TLABs, to find the draws and the bytes that each stands for.
+//!    `bursts` and `orphans` correct them for large objects, and `model_error` says how much error
+//!    remains.
+//! 2. `ledger` scales the draws to what the thread's own byte `counter` says. Where there are bytes
+//!    and no draws, a `stand_in` takes their place.
+//! 3. `aliasing` widens the variance of draws that only repeat each other because the TLABs are in
+//!    step with a periodic loop. `succession`, `creep` and `monotony` flag loops by other signs.
+//! 4. `drift` adds the uncertainty of having sampled only part of the time, and `last_mix` fills in
+//!    for a thread that was not sampled at all.
 //! 5. `handout` gives out the weights, in the slices that the `timeline` puts them in.
 //!
 //! The sampling is deterministic, so no weight is unbiased for every program. Where the events
@@ -23,16 +39,16 @@ mod counter;
 mod creep;
 mod draws;
 mod drift;
-mod echo;
 mod event;
 mod handout;
 mod history;
+mod last_mix;
 mod ledger;
+mod model_error;
 mod monotony;
 mod order;
 mod orphans;
 mod stand_in;
-mod strain;
 mod succession;
 #[cfg(test)]
 mod tests;
@@ -43,15 +59,16 @@ use std::collections::BTreeMap;
 
 use self::drift::Drift;
 use self::event::Event;
-use self::stand_in::Crowd;
-use self::thread::{Process, Settlement, Shared, Thread};
+use self::stand_in::ShortThreads;
+use self::thread::{LoopEvidence, ProcessWindow, Settlement, Thread};
 use crate::{Estimate, Estimator, Trust};
 
-/// How many windows a thread's bytes wait for a draw, its draws outrank later objects that were
-/// reported by force, and an idle thread is remembered.
-const PATIENCE: u32 = 12;
+/// How many windows a thread's bytes wait for a draw, how many its old draws are preferred to newer
+/// forced overflows as stand-ins, and how many an idle thread is remembered.
+const PATIENCE_WINDOWS: u32 = 12;
 
-/// Above this share of a window's bytes, those that no sample speaks for put all of it in doubt.
+/// If more than this share of a window's bytes have no sample to stand for them, every weight in
+/// the window is flagged with [`Trust::FEW_SAMPLES`].
 const BLIND_SHARE: f64 = 0.1;
 
 /// Collects the overflows of one process, and weighs them a window at a time.
@@ -61,22 +78,24 @@ const BLIND_SHARE: f64 = 0.1;
 pub struct Weigher {
     reserve_bytes: u64,
     threads: BTreeMap<u64, Thread>,
+    /// The times at which every thread gave up its TLAB.
     retirements: Vec<i64>,
     /// When the byte counters were read.
     rounds: Vec<i64>,
-    /// Whether a round has shown which threads the counters miss.
+    /// Whether the counters have been read at all. Only then is a thread with no readings known to
+    /// have been short-lived.
     has_counters: bool,
     begun_ns: Option<i64>,
     closed_ns: Option<i64>,
-    shared: Shared,
-    crowd: Crowd,
+    loop_evidence: LoopEvidence,
+    short_threads: ShortThreads,
     drift: Drift,
-    /// The memory of the longest list of overflows in the last window, if that was the final one.
+    /// After the final window, the emptied list of the thread that had the most overflows.
     pub spare: SpareEvents,
 }
 
-/// Memory that one weigher can pass to the next. The kernel then need not clear and map 20 MB anew
-/// for each chunk of a large file.
+/// An empty list whose capacity one weigher can pass to the next. The kernel then need not clear
+/// and map 20 MB anew for each chunk of a large file.
 #[derive(Debug, Default)]
 pub struct SpareEvents(Vec<Event>);
 
@@ -93,7 +112,7 @@ pub struct Overflow {
     pub site: u32,
 }
 
-/// The time that one call of [`Weigher::close`] settles, from the end of the last.
+/// The time that one call of [`Weigher::close`] settles. It starts where the previous one ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Window {
     /// Later overflows wait for the next window, if there is one.
@@ -111,8 +130,9 @@ pub struct Weighed {
     pub thread: u64,
     /// The overflow.
     pub overflow: Overflow,
-    /// 1, or 0 where the overflow is given again: for a part of its weight that belongs to another
-    /// slice or estimator, or to stand for later bytes that have no sample of their own.
+    /// Normally 1. It is 0 when the same overflow is emitted again, so that it counts as one
+    /// sample. That happens when part of its weight belongs to another slice or estimator, and when
+    /// it stands in for later bytes that have no sample of their own.
     pub samples: u64,
     /// The objects that it stands for. Scaled by its size, this gives the bytes.
     pub objects: Estimate,
@@ -148,8 +168,9 @@ impl Weigher {
     #[inline]
     pub fn overflow(&mut self, thread: u64, overflow: Overflow) {
         let events = &mut self.threads.entry(thread).or_default().events;
-        // A busy thread's list goes straight to a size that the allocator maps by itself. Pages that
-        // it never reaches cost nothing, while doubling on the heap would leave copies resident.
+        // A busy thread's list jumps to a size for which the memory allocator uses `mmap`. Pages
+        // that the list never reaches cost nothing, whereas doubling on the heap would leave each
+        // outgrown copy resident.
         if events.len() == events.capacity() && events.len() >= 1 << 15 {
             if self.spare.0.capacity() > events.len() {
                 self.spare.0.append(events);
@@ -162,8 +183,8 @@ impl Weigher {
 
     /// Records all the bytes that a thread has allocated since it started. This is optional.
     ///
-    /// Read every living thread at the same `time_ns`: one that is left out has ended, or has not
-    /// yet started.
+    /// Read every living thread at the same `time_ns`. A thread that is left out is taken to have
+    /// ended, or not yet to have started.
     pub fn allocated(&mut self, thread: u64, time_ns: i64, total_bytes: u64) {
         if self.rounds.last() != Some(&time_ns) {
             self.rounds.push(time_ns);
@@ -177,10 +198,11 @@ impl Weigher {
         self.retirements.push(time_ns);
     }
 
-    /// The threads and sites that a later window may give again, though they overflow no more.
+    /// The threads and sites that a later window may emit as stand-ins, even if they have no new
+    /// overflows. The caller must keep their names.
     pub fn remembered(&self) -> impl Iterator<Item = (u64, u32)> {
         let threads = self.threads.iter();
-        threads.flat_map(|(&id, thread)| thread.recent.sites().map(move |site| (id, site)))
+        threads.flat_map(|(&id, thread)| thread.stand_ins.sites().map(move |site| (id, site)))
     }
 
     /// Weighs the overflows up to the end of the window, and passes each to `emit`. Returns the
@@ -196,14 +218,14 @@ impl Weigher {
             let events = thread.events[..settlement.events].iter();
             events.map(|event| (event.overflow, settlement.weight(event)))
         });
-        let mut process = Process {
+        let mut process = ProcessWindow {
             window,
             start_ns: self.closed_ns.replace(window.end_ns),
             bytes,
             any_events: settlements.iter().any(|settlement| settlement.events > 0),
             trust: if blind { Trust::FEW_SAMPLES } else { Trust::empty() },
             shift: self.drift.compare(weighed, window.duty_cycle),
-            crowd: &mut self.crowd,
+            short_threads: &mut self.short_threads,
             unexplained: Vec::new(),
         };
         for ((&id, thread), settlement) in self.threads.iter_mut().zip(&settlements) {
@@ -234,25 +256,35 @@ impl Weigher {
         let Self { begun_ns, reserve_bytes, .. } = *self;
         let settlements = self.threads.values_mut().map(|thread| {
             let (rounds, retirements) = (&self.rounds[..rounds], &self.retirements[..retired]);
-            thread.settle(window, rounds, begun_ns, retirements, reserve_bytes, &mut self.shared)
+            thread.settle(
+                window,
+                rounds,
+                begun_ns,
+                retirements,
+                reserve_bytes,
+                &mut self.loop_evidence,
+            )
         });
         let settlements = settlements.collect();
         self.retirements.drain(..retired);
-        // The latest round stays, as the time at which threads that are new had allocated nothing.
+        // The latest round is kept. A thread that first appears in the next round is known to have
+        // allocated nothing at the time of this one.
         self.rounds.drain(..rounds.saturating_sub(1));
         settlements
     }
 
+    /// Revises the bytes of threads that ended before their counters could measure them.
     fn guess_for_short_threads(&mut self, settlements: &mut [Settlement]) {
         // With no counters at all, a thread that they miss may just as well be long-lived and idle.
         let threads = self.threads.values().zip(&*settlements);
         let short = threads.filter(|(_, settlement)| {
             self.has_counters && settlement.ended && settlement.counted.readings.is_empty()
         });
-        self.crowd.gather(short.map(|(thread, settlement)| (&thread.recent, settlement.bytes)));
+        self.short_threads
+            .gather(short.map(|(thread, settlement)| (&thread.stand_ins, settlement.bytes)));
         for (thread, settlement) in self.threads.values().zip(settlements) {
-            if settlement.unmeasured && !thread.recent.is_fair() {
-                self.crowd.revise(settlement);
+            if settlement.unmeasured && !thread.stand_ins.is_fair() {
+                self.short_threads.revise(settlement);
             }
         }
     }

@@ -12,7 +12,7 @@ use crate::error::{Cause, Result, check_limit, damaged};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Header {
-    /// The bytes that are complete, this header included. An unfinished chunk's file has more.
+    /// How many bytes have been flushed, this header included. An unfinished chunk's file has more.
     pub size: u64,
     pub checkpoint_offset: u64,
     pub metadata_offset: u64,
@@ -112,7 +112,8 @@ impl Header {
         (ticks as i64 as f64 / self.ticks_per_ns) as u64
     }
 
-    /// An event's start and duration. Clocks of two cores can make a duration negative: it is 0.
+    /// An event's start and duration. A negative duration, which the clocks of two cores can give,
+    /// becomes 0.
     pub fn lasting(&self, start_ticks: u64, duration_ticks: u64) -> Result<(i64, u64)> {
         let start_ns = self.time_ns(start_ticks)?;
         let end_ns = self.time_ns(start_ticks.wrapping_add(duration_ticks))?;

@@ -21,7 +21,7 @@ pub(crate) enum RawString<'a> {
 }
 
 impl<'a> Input<'a> {
-    /// Seven bits a byte, low bits first; a ninth byte gives all eight of its own.
+    /// Reads an integer of seven bits a byte, low bits first. A ninth byte holds eight bits.
     #[inline(always)]
     pub fn integer(&mut self) -> Result<u64> {
         // Most numbers have one or two bytes, and then need no loop.
@@ -57,7 +57,8 @@ impl<'a> Input<'a> {
         Ok(self.bytes(1)?[0])
     }
 
-    /// The number of items that follow. Each takes a byte at least, which bounds every loop.
+    /// Reads the length of a list. Each item takes at least a byte, so a length beyond the
+    /// remaining input is refused, and damage cannot make a loop run for long.
     #[inline]
     pub fn count(&mut self) -> Result<usize> {
         match usize::try_from(self.integer()?) {

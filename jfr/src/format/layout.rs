@@ -18,28 +18,30 @@ const FIELDS: u64 = 1024;
 /// A number for each wanted field, in the order in which they were asked for.
 pub(crate) type Slots = [u64; SLOTS + 1];
 
-/// A type's fields flattened into steps, with those that are wanted assigned to slots.
+/// Instructions that decode one type's fields, nested ones included, and put the wanted ones in
+/// slots.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Layout {
-    steps: Vec<Step>,
-    /// The slot of each step, if all of them read integers. The commonest events and frames do.
+    instructions: Vec<Instruction>,
+    /// The slot of each instruction, if all of them read integers. That holds for the commonest
+    /// events and for frames, which can then be decoded in a tighter loop.
     integer_slots: Option<Box<[u8]>>,
-    sources: [Source; SLOTS + 1],
+    forms: [FieldForm; SLOTS + 1],
     pub(super) fields: u64,
 }
 
 #[derive(Clone, Debug)]
-enum Step {
+enum Instruction {
     Integer(usize),
     Byte(usize),
     Skip(usize),
     String(usize),
-    Array(usize, Vec<Step>),
+    Array(usize, Vec<Instruction>),
 }
 
-/// Where a slot's value comes from.
+/// How the field in a slot is written, and so what the slot's number means.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Source {
+pub(super) enum FieldForm {
     /// The type has no such field.
     #[default]
     Missing,
@@ -55,7 +57,8 @@ pub(super) enum Source {
 pub(crate) struct Values<'a> {
     layout: &'a Layout,
     input: Input<'a>,
-    /// Numbers and keys; for a string or an array, how much input was left where it starts.
+    /// Numbers and pool keys. For a string or an array, the slot holds how many bytes of `input`
+    /// were left at its start.
     slots: Slots,
 }
 
@@ -63,26 +66,27 @@ impl Layout {
     /// A layout that reads the `wanted` fields of a type. `outer.inner` names a field's field.
     pub fn new(metadata: &Metadata, type_id: u64, wanted: &[&str]) -> Result<Self> {
         let wanted: Vec<_> = wanted.iter().copied().zip(0..SLOTS).collect();
-        let mut compiler = Compiler { metadata, sources: Default::default(), fields: 0 };
-        let mut steps = Vec::new();
-        // A type with no fields, such as a string, is its own first slot.
-        compiler.value(type_id, 0, &wanted, 0, &mut steps)?;
-        let Compiler { sources, fields, .. } = compiler;
-        Ok(Self { integer_slots: integer_slots(&steps), steps, sources, fields })
+        let mut compiler = Compiler { metadata, forms: Default::default(), fields: 0 };
+        let mut instructions = Vec::new();
+        // A type with no fields, such as a string, is read into slot 0.
+        compiler.value(type_id, 0, &wanted, 0, &mut instructions)?;
+        let Compiler { forms, fields, .. } = compiler;
+        Ok(Self { integer_slots: integer_slots(&instructions), instructions, forms, fields })
     }
 
-    /// Stops after the last wanted field, for a value whose end is known without reading to it.
+    /// Drops the instructions after the last wanted field. This suits events, whose record gives
+    /// their size, but not pool entries, where the next starts wherever this one ends.
     pub fn truncated(mut self) -> Self {
-        let unwanted = |step: &Step| {
-            use Step::*;
-            matches!(step, Skip(_) | Integer(UNWANTED) | Byte(UNWANTED) | String(UNWANTED))
+        let unwanted = |instruction: &Instruction| {
+            use Instruction::*;
+            matches!(instruction, Skip(_) | Integer(UNWANTED) | Byte(UNWANTED) | String(UNWANTED))
         };
-        while self.steps.pop_if(|step| unwanted(step)).is_some() {}
-        Self { integer_slots: integer_slots(&self.steps), ..self }
+        while self.instructions.pop_if(|instruction| unwanted(instruction)).is_some() {}
+        Self { integer_slots: integer_slots(&self.instructions), ..self }
     }
 
-    pub(super) fn source(&self, slot: usize) -> Source {
-        self.sources[slot]
+    pub(super) fn form(&self, slot: usize) -> FieldForm {
+        self.forms[slot]
     }
 
     #[inline(always)]
@@ -96,7 +100,7 @@ impl Layout {
     #[inline(always)]
     pub fn read_into(&self, input: &mut Input, slots: &mut Slots) -> Result<()> {
         let Some(integer_slots) = &self.integer_slots else {
-            return run(&self.steps, input, slots);
+            return run(&self.instructions, input, slots);
         };
         let mut rest = *input;
         for &slot in integer_slots {
@@ -107,22 +111,24 @@ impl Layout {
     }
 }
 
-fn integer_slots(steps: &[Step]) -> Option<Box<[u8]>> {
-    let slot = |step: &Step| if let Step::Integer(slot) = *step { Some(slot as u8) } else { None };
-    steps.iter().map(slot).collect()
+fn integer_slots(instructions: &[Instruction]) -> Option<Box<[u8]>> {
+    let slot = |instruction: &Instruction| {
+        if let Instruction::Integer(slot) = *instruction { Some(slot as u8) } else { None }
+    };
+    instructions.iter().map(slot).collect()
 }
 
-fn run(steps: &[Step], input: &mut Input, slots: &mut Slots) -> Result<()> {
-    for step in steps {
-        match step {
-            Step::Integer(slot) => slots[*slot] = input.integer()?,
-            Step::Byte(slot) => slots[*slot] = input.byte()?.into(),
-            Step::Skip(bytes) => drop(input.bytes(*bytes)?),
-            Step::String(slot) => {
+fn run(instructions: &[Instruction], input: &mut Input, slots: &mut Slots) -> Result<()> {
+    for instruction in instructions {
+        match instruction {
+            Instruction::Integer(slot) => slots[*slot] = input.integer()?,
+            Instruction::Byte(slot) => slots[*slot] = input.byte()?.into(),
+            Instruction::Skip(bytes) => drop(input.bytes(*bytes)?),
+            Instruction::String(slot) => {
                 slots[*slot] = input.0.len() as u64;
                 input.string()?;
             }
-            Step::Array(slot, element) => {
+            Instruction::Array(slot, element) => {
                 slots[*slot] = input.0.len() as u64;
                 skip_array(element, input)?;
             }
@@ -132,9 +138,9 @@ fn run(steps: &[Step], input: &mut Input, slots: &mut Slots) -> Result<()> {
 }
 
 #[inline(never)]
-fn skip_array(element: &[Step], input: &mut Input) -> Result<()> {
+fn skip_array(element: &[Instruction], input: &mut Input) -> Result<()> {
     let count = input.count()?;
-    if element.iter().all(|step| matches!(step, Step::Integer(_))) {
+    if element.iter().all(|instruction| matches!(instruction, Instruction::Integer(_))) {
         let mut rest = *input;
         for _ in 0..count.saturating_mul(element.len()) {
             rest.integer()?;
@@ -152,14 +158,15 @@ impl<'a> Values<'a> {
         std::array::from_fn(|slot| self.slots[slot])
     }
 
-    /// A quantity, unless the type lacks it or it is a stand-in for "unknown" or "unlimited".
+    /// A quantity, unless the type lacks the field or its value is the JVM's marker for "unknown"
+    /// or "unlimited".
     pub fn quantity(&self, slot: usize) -> Option<u64> {
         let value = self.slots[slot];
-        (self.source(slot) == Source::Number && value <= limits::COUNT).then_some(value)
+        (self.form(slot) == FieldForm::Number && value <= limits::COUNT).then_some(value)
     }
 
-    pub(super) fn source(&self, slot: usize) -> Source {
-        self.layout.source(slot)
+    pub(super) fn form(&self, slot: usize) -> FieldForm {
+        self.layout.form(slot)
     }
 
     pub(super) fn key(&self, slot: usize) -> u64 {
@@ -174,33 +181,36 @@ impl<'a> Values<'a> {
 
 struct Compiler<'a> {
     metadata: &'a Metadata<'a>,
-    sources: [Source; SLOTS + 1],
+    forms: [FieldForm; SLOTS + 1],
     fields: u64,
 }
 
 impl Compiler<'_> {
-    /// Adds the steps for one value: into `slot` if it is simple, else into those of `wanted`.
+    /// Adds the instructions for one value. A number or a string goes into `slot`. The fields of
+    /// any other type go into the slots that `wanted` gives them.
     fn value(
         &mut self,
         type_id: u64,
         slot: usize,
         wanted: &[(&str, usize)],
         depth: u64,
-        steps: &mut Vec<Step>,
+        instructions: &mut Vec<Instruction>,
     ) -> Result<()> {
         check_limit("the nesting of a type", depth, NESTING)?;
-        let (step, source) = match self.metadata.type_name(type_id) {
-            "long" | "int" | "short" | "char" => (Step::Integer(slot), Source::Number),
-            "byte" | "boolean" => (Step::Byte(slot), Source::Number),
-            "float" => (Step::Skip(4), Source::Missing),
-            "double" => (Step::Skip(8), Source::Missing),
-            "java.lang.String" => (Step::String(slot), Source::String),
+        let (instruction, form) = match self.metadata.type_name(type_id) {
+            "long" | "int" | "short" | "char" => (Instruction::Integer(slot), FieldForm::Number),
+            "byte" | "boolean" => (Instruction::Byte(slot), FieldForm::Number),
+            "float" => (Instruction::Skip(4), FieldForm::Missing),
+            "double" => (Instruction::Skip(8), FieldForm::Missing),
+            "java.lang.String" => (Instruction::String(slot), FieldForm::String),
             _ => {
                 let fields = self.metadata.fields(type_id)?;
-                return fields.iter().try_for_each(|field| self.field(field, wanted, depth, steps));
+                return fields
+                    .iter()
+                    .try_for_each(|field| self.field(field, wanted, depth, instructions));
             }
         };
-        self.push(step, slot, source, steps);
+        self.push(instruction, slot, form, instructions);
         Ok(())
     }
 
@@ -209,36 +219,54 @@ impl Compiler<'_> {
         field: &Field,
         wanted: &[(&str, usize)],
         depth: u64,
-        steps: &mut Vec<Step>,
+        instructions: &mut Vec<Instruction>,
     ) -> Result<()> {
         self.fields += 1;
         check_limit("the number of fields in a type", self.fields, FIELDS)?;
         let name = self.metadata.field_name(field);
-        // Of two fields with one name only the first is read, so a slot has a single source.
+        // Of two fields with one name only the first is read. Otherwise a slot could hold one
+        // field's number under the other's form, and a number could be taken for a string's
+        // position.
         let slot = (wanted.iter())
-            .find(|&&(path, slot)| path == name && self.sources[slot] == Source::Missing)
+            .find(|&&(path, slot)| path == name && self.forms[slot] == FieldForm::Missing)
             .map_or(UNWANTED, |&(_, slot)| slot);
         if field.array {
             let mut element = Vec::new();
             let mut single = *field;
             single.array = false;
             self.field(&single, &[], depth + 1, &mut element)?;
-            self.push(Step::Array(slot, element), slot, Source::Array(field.type_id), steps);
+            self.push(
+                Instruction::Array(slot, element),
+                slot,
+                FieldForm::Array(field.type_id),
+                instructions,
+            );
         } else if field.pooled {
-            self.push(Step::Integer(slot), slot, Source::Pool(field.type_id), steps);
+            self.push(
+                Instruction::Integer(slot),
+                slot,
+                FieldForm::Pool(field.type_id),
+                instructions,
+            );
         } else {
             let inner: Vec<_> = (wanted.iter())
                 .filter_map(|&(path, slot)| {
                     Some((path.strip_prefix(name)?.strip_prefix('.')?, slot))
                 })
                 .collect();
-            self.value(field.type_id, slot, &inner, depth + 1, steps)?;
+            self.value(field.type_id, slot, &inner, depth + 1, instructions)?;
         }
         Ok(())
     }
 
-    fn push(&mut self, step: Step, slot: usize, source: Source, steps: &mut Vec<Step>) {
-        self.sources[slot] = source;
-        steps.push(step);
+    fn push(
+        &mut self,
+        instruction: Instruction,
+        slot: usize,
+        form: FieldForm,
+        instructions: &mut Vec<Instruction>,
+    ) {
+        self.forms[slot] = form;
+        instructions.push(instruction);
     }
 }

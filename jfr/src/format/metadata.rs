@@ -1,4 +1,4 @@
-//! A chunk's description of its own types: a table of strings, then a tree of elements.
+//! A chunk's description of its own types: a list of strings, then a tree of elements.
 
 use std::borrow::Cow;
 
@@ -52,7 +52,7 @@ impl<'a> Metadata<'a> {
         Ok(metadata)
     }
 
-    /// Every type's id and name. JDK 9 and 10 put `com.oracle.` before names that we know without.
+    /// Every type's id and name, without the `com.oracle.` that JDK 9 and 10 put in front.
     pub fn types(&self) -> impl Iterator<Item = (u64, &str)> {
         self.types.keys().map(|&id| (id, self.type_name(id)))
     }

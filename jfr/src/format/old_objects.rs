@@ -4,7 +4,8 @@
 
 use foldhash::HashMap;
 
-/// The JVM writes at most 100 references from each end of a chain. A damaged one can be a circle.
+/// The JVM writes at most 100 references from each end of a chain. The limit also ends a damaged
+/// chain that runs in a circle.
 const LONGEST_CHAIN: usize = 256;
 
 const STATIC_MODIFIER: u64 = 0x8;

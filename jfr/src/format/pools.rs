@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use heapgauge_model::{AppPackages, Frame, Name, Stack, Tier, limits};
 
 use super::input::RawString;
-use super::layout::Source;
+use super::layout::FieldForm;
 use super::old_objects::OldObjects;
 use super::{Input, Layout, Metadata, Values};
 use crate::error::{Result, check_limit, damaged};
@@ -31,7 +31,7 @@ pub(crate) struct Pools {
     texts: HashMap<(u64, u64), Text>,
     classes: HashMap<u64, Text>,
     methods: HashMap<u64, (u64, Text)>,
-    /// Whether each stack is truncated, and its frames, which are smallest as they were written.
+    /// Whether each stack is truncated, and its frames. They stay encoded, which takes less memory.
     stacks: HashMap<u64, (bool, Box<[u8]>)>,
     threads: HashMap<u64, ThreadEntry>,
     thread_groups: HashMap<u64, Text>,
@@ -39,7 +39,8 @@ pub(crate) struct Pools {
     class_names: HashMap<u64, Name>,
     function_names: HashMap<u64, Name>,
     any_virtual_thread: bool,
-    /// The method key and line of each frame of the last stack. It is kept only for its memory.
+    /// A scratch list of each frame's method key and line, kept to save an allocation for each
+    /// stack.
     decoded_frames: Vec<(u64, u32)>,
 }
 
@@ -101,7 +102,7 @@ impl Pools {
             let layout = Layout::new(metadata, id, wanted)?;
             described += 1 + layout.fields;
             check_limit("the number of types and fields", described, TYPES_AND_FIELDS)?;
-            if let (Pool::Stack, Source::Array(frame_type)) = (pool, layout.source(1)) {
+            if let (Pool::Stack, FieldForm::Array(frame_type)) = (pool, layout.form(1)) {
                 self.frame_layout = Layout::new(metadata, frame_type, &["method", "lineNumber"])?;
             }
             if name == "java.lang.String" {
@@ -141,7 +142,7 @@ impl Pools {
                     Pool::Text => drop(self.texts.insert((type_id, key), text(0))),
                     Pool::Class => drop(self.classes.insert(key, text(0))),
                     Pool::Method => drop(self.methods.insert(key, (first, text(1)))),
-                    Pool::Stack if matches!(values.source(1), Source::Array(_)) => {
+                    Pool::Stack if matches!(values.form(1), FieldForm::Array(_)) => {
                         let frames = values.input_at(1).until(body);
                         self.stacks.insert(key, (first != 0, frames.0.into()));
                     }
@@ -174,13 +175,14 @@ impl Pools {
     /// A text that is written in place, however long it is.
     pub fn long_text<'a>(values: &Values<'a>, slot: usize) -> Option<Cow<'a, str>> {
         let written =
-            (values.source(slot) == Source::String).then(|| values.input_at(slot).string());
+            (values.form(slot) == FieldForm::String).then(|| values.input_at(slot).string());
         written?.ok()?.text()
     }
 
     fn pooled_text(&self, type_id: u64, key: u64) -> Option<&str> {
         let mut text = self.texts.get(&(type_id, key))?;
-        // A symbol may be a pooled string. One step is all there is, so a cycle ends here.
+        // A symbol may refer to a pooled string. Only one such reference is followed, so a damaged
+        // pool cannot cause an endless loop.
         if let Text::Pooled(type_id, key) = *text {
             text = self.texts.get(&(type_id, key))?;
         }
@@ -212,8 +214,9 @@ impl Pools {
         self.old_objects.class(key)
     }
 
-    /// The static field that holds an old object, or else the application's outermost field on the
-    /// way to it. A static field's class is only in a description, so it is left out.
+    /// Names the static field that holds an old object, or else the application's outermost field
+    /// on the way to the object. A static field's class is left out: it appears only in an object's
+    /// `description`, which is never read.
     pub fn old_object_holder(&self, key: u64) -> Option<String> {
         let mut holder = None;
         for link in self.old_objects.links(key) {
@@ -231,10 +234,12 @@ impl Pools {
         holder
     }
 
-    /// A stack; empty if there is none. This decodes it, so callers keep the result.
+    /// The stack with this key, or an empty one. Each call decodes it anew, so callers keep the
+    /// result.
     ///
-    /// Each chunk lists its stacks anew, and most were in the chunk before. `known` is asked for
-    /// the stack's id first, since making and freeing a stack costs more than decoding it.
+    /// Each chunk lists its stacks anew, and most were in the chunk before. So `known` is given the
+    /// stack's id first, and can return an existing stack. Making and freeing a stack costs more
+    /// than decoding it.
     pub fn stack(&mut self, key: u64, known: impl FnOnce(u64) -> Option<Stack>) -> Stack {
         let Some((truncated, written)) = self.stacks.get(&key) else { return Stack::default() };
         let (truncated, mut input) = (*truncated, Input(written));
@@ -258,7 +263,7 @@ impl Pools {
         stack
     }
 
-    /// What `take` makes of a method's name.
+    /// Passes a method's name to `take`, so that a caller who needs only the id avoids a clone.
     #[inline]
     fn function<R>(&mut self, key: u64, take: impl FnOnce(&Name) -> R) -> R {
         match self.function_names.get(&key) {
@@ -279,7 +284,8 @@ impl Pools {
         name
     }
 
-    /// A thread's name, if there is such a thread. Virtual threads are too many to tell apart.
+    /// A thread's name, if there is such a thread. All virtual threads share one name, since they
+    /// are too many to tell apart.
     pub fn thread(&self, key: u64) -> Option<Name> {
         let thread = self.threads.get(&key)?;
         if thread.is_virtual {
@@ -297,7 +303,8 @@ impl Pools {
         })
     }
 
-    /// A virtual thread is named only if an event refers to it, but carriers always are.
+    /// Whether the JVM uses virtual threads. A virtual thread is in the pool only if an event
+    /// refers to it, so the carriers' thread group, which is always there, counts as evidence too.
     pub fn has_virtual_threads(&self) -> bool {
         self.any_virtual_thread
             || self.thread_groups.values().any(|name| self.resolve(name) == Some(CARRIER_GROUP))
@@ -306,9 +313,9 @@ impl Pools {
 
 impl Text {
     fn of(values: &Values, slot: usize, string_type: u64) -> Self {
-        match values.source(slot) {
-            Source::Pool(type_id) => Self::Pooled(type_id, values.key(slot)),
-            Source::String => match values.input_at(slot).string() {
+        match values.form(slot) {
+            FieldForm::Pool(type_id) => Self::Pooled(type_id, values.key(slot)),
+            FieldForm::String => match values.input_at(slot).string() {
                 Ok(RawString::Pooled(key)) => Self::Pooled(string_type, key),
                 Ok(raw) => raw.text().map_or(Self::Null, |text| Self::Here(shortened(&text))),
                 Err(_) => Self::Null,
@@ -318,7 +325,8 @@ impl Text {
     }
 }
 
-/// Many entries can refer to one string, so what could never fit a name goes at once.
+/// Cuts a text to little more than a name can hold. Many entries can refer to one string, and a
+/// huge one would otherwise be copied for each of them.
 fn shortened(text: &str) -> Box<str> {
     text[..text.floor_char_boundary(2 * limits::NAME_BYTES)].into()
 }

@@ -36,7 +36,7 @@ const LINES: [(&str, &[Kind]); 9] = [
     ("native blocks", &[Kind::Profile(ProfileKind::Native)]),
 ];
 
-/// Few recordings have the lines after these, so their absence is not worth a word.
+/// Only this many of the first lines are reported as not recorded. Few recordings have the others.
 const USUAL_LINES: usize = 6;
 
 impl Inventory {

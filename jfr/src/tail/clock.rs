@@ -1,9 +1,9 @@
 //! Puts a live JVM's events on the reader's wall clock, whatever the JVM's wall clock does.
 //!
-//! Events are timed in ticks, which run steadily. A chunk's header ties them to the JVM's wall
-//! clock, and gives its length by that clock too. A step forward makes both leap. After a step back
-//! both stand still, since the Flight Recorder never lets its time fall. So the header's times are
-//! used only where they agree with the ticks.
+//! Events are timed in ticks, which run steadily. A chunk's header gives the chunk's start and its
+//! length by the JVM's wall clock. When that clock steps forward, both figures leap. When it steps
+//! back, both stand still, since the Flight Recorder never lets its time fall. So the header's
+//! times are used only where they agree with the ticks.
 
 use heapgauge_model::limits;
 
@@ -21,7 +21,7 @@ pub(super) struct Clock {
     anchor: Option<(u64, i64)>,
     /// The ticks and the JVM's wall clock at an earlier flush.
     earlier_flush: Option<(u64, i64)>,
-    /// The time that the Flight Recorder has stood still at since then, if it has.
+    /// The time at which the Flight Recorder's clock has been stuck since that flush, if it has.
     pub stopped_at_ns: Option<i64>,
 }
 

@@ -21,8 +21,8 @@ pub(super) struct Repository {
 /// An open chunk, which stays readable after the JVM deletes it.
 pub(super) struct ChunkFile {
     pub file: File,
-    /// Its header when it was found. One that has none is the newest: before JDK 14, a chunk gets
-    /// its header only when it ends.
+    /// The chunk's header when the file was found. A chunk without one is the newest: before JDK
+    /// 14, a chunk gets its header only when it ends.
     pub first_header: Option<Header>,
 }
 
@@ -33,7 +33,8 @@ impl Repository {
 
     /// Opens the chunks that have not been returned before, oldest first.
     pub fn new_chunks(&mut self) -> Vec<ChunkFile> {
-        // The folder goes when the JVM exits, and with it the way into its mount namespace.
+        // The folder is unreadable once the JVM has exited: either the JVM deleted it, or the path
+        // led through the JVM's mount namespace.
         let Ok(entries) = fs::read_dir(&self.folder) else { return Vec::new() };
         let (mut chunks, mut present) = (Vec::new(), HashSet::default());
         for path in entries.flatten().map(|entry| entry.path()) {
@@ -60,9 +61,10 @@ impl Repository {
 }
 
 impl ChunkFile {
-    /// `None` if it is no chunk.
+    /// Opens a chunk, or returns `None` if the file is not one.
     fn open(path: &Path) -> Option<Self> {
-        // The folder is the watched process's to write, so a link or a pipe may be waiting in it.
+        // The watched process can put anything in this folder. A link could lead us to another
+        // file, and opening a pipe would block for ever.
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
         let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
         file.metadata().ok().filter(fs::Metadata::is_file)?;
@@ -71,7 +73,7 @@ impl ChunkFile {
         Some(chunk)
     }
 
-    /// `None` while the JVM is writing it.
+    /// The header, or `None` while the JVM is rewriting it.
     pub fn header(&self) -> Result<Option<Header>> {
         steady_header(&self.file)
     }
@@ -104,8 +106,8 @@ fn steady_header(file: &File) -> Result<Option<Header>> {
         let mut bytes = [0; Header::BYTES];
         file.read_exact_at(&mut bytes, 0).map(|()| bytes)
     };
-    // The JVM marks the state, changes the rest, then sets the state. Two equal copies with no
-    // mark were not torn by it.
+    // The JVM sets the state to `UPDATING`, changes the other fields, and then sets the real state.
+    // A single read could mix old and new fields, but two equal copies without that state cannot.
     match [read(), read()] {
         [Ok(first), Ok(second)] => {
             let steady = first == second && first[Header::STATE_OFFSET] != Header::UPDATING;

@@ -13,7 +13,8 @@ fn async_profilers_modes_are_told_apart() {
     for (interval, events, expected) in [
         // Random sampling: 1 / (1 - exp(-size / interval)) for each.
         ("0", [(100, 1000), (2000, 2000)], 10.508 + 1.157),
-        // Every overflow: the second is drawn from the first's TLAB, and its own is half full.
+        // Every overflow: the second object stands for the first one's TLAB, and for half of the
+        // TLAB that it opened itself.
         ("0", [(24, 10_600), (100, 8676)], 2.0 + (9950.0 + 4000.0) / 100.0),
         // Thinned: the larger of the TLAB and the interval, over the size.
         ("5000", [(100, 1000), (100, 8000)], 50.0 + 80.0),

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::{Position, Tail};
 
-/// Each second it refills ten TLABs of 10,000 bytes, pauses once and flushes.
+/// A JVM that, each second, refills ten TLABs of 10,000 bytes, pauses once and flushes.
 struct FakeJvm {
     folder: TempDir,
     writer: Writer,
@@ -66,7 +66,8 @@ impl FakeJvm {
         self.start_chunk();
     }
 
-    /// Names do not sort by time, and the file is longer than its header says.
+    /// Writes the chunk's file with two traps of a real repository: names that do not sort by time,
+    /// and more bytes than the header states.
     fn save(&self) {
         fs::write(self.path(self.chunk_second), [&self.writer.bytes[..], b"\xff\xff"].concat())
             .unwrap();

@@ -203,11 +203,11 @@ impl Writer {
         for (fields, id) in self.types.iter().zip(10..) {
             let attributes = [("name", &*fields[0]), ("id", &id.to_string()), ("novel", "x")];
             tree.extend(element("class", &attributes, fields.len() - 1));
-            for (name, kind) in fields[1..].iter().map(|field| field.split_once(':').unwrap()) {
-                let class = self.type_id(kind.trim_start_matches(['*', '[', ']'])).to_string();
+            for (name, written) in fields[1..].iter().map(|field| field.split_once(':').unwrap()) {
+                let class = self.type_id(written.trim_start_matches(['*', '[', ']'])).to_string();
                 let mut attributes = vec![("name", name), ("class", &class)];
-                attributes.extend(kind.starts_with('*').then_some(("constantPool", "true")));
-                attributes.extend(kind.starts_with('[').then_some(("dimension", "1")));
+                attributes.extend(written.starts_with('*').then_some(("constantPool", "true")));
+                attributes.extend(written.starts_with('[').then_some(("dimension", "1")));
                 tree.extend(element("field", &attributes, 0));
             }
         }

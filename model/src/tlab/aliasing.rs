@@ -1,62 +1,70 @@
 //! Detects a sampler that has fallen into step with a periodic loop.
 //!
 //! In such a loop, where a TLAB ends follows from where it began and how large it is. The same
-//! beginning and size then give the same draw again and again, and all those draws together say no
-//! more than one. So we try to predict each draw from the last that had the same context. Programs
-//! that merely run in long phases are predictable too, but stay so when the TLAB's size changes or
-//! a collection moves its beginning. Only success beyond that counts as aliasing.
+//! beginning and size then give the same draw (see [`super`]) again and again, and all those draws
+//! together say no more than one. So we try to predict each draw from the last one that had the
+//! same *context*: the same three overflows before it, and the same TLAB size.
+//!
+//! A program that merely runs in long phases is predictable too, but it stays predictable when the
+//! TLAB's size changes or a collection moves the TLAB's beginning. Only predictions that succeed
+//! more often than that count as aliasing.
 
 use super::event::Event;
 use crate::Trust;
 
-const SLOTS: usize = 1 << 13;
+const CONTEXTS: usize = 1 << 13;
 
-/// Evidence fades by this factor in each window that adds to it.
+/// Each window that has draws multiplies the older scores by this, so that a change shows.
 const FADE: f64 = 0.8;
 
-/// The draw that each recent context led to. Threads share it, since they share their loops.
+/// The draw that each recent context led to. All threads share one, since they run the same loops.
 #[derive(Debug, Default)]
-pub(super) struct Memory(Vec<Slot>);
+pub(super) struct DrawsByContext(Vec<ContextEntry>);
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Slot {
+struct ContextEntry {
     context: u32,
     draw: u32,
     /// How many times in a row the context has led to this draw.
     streak: u32,
 }
 
-impl Memory {
-    /// Records a draw. If its context is known, returns how many in a row it repeats.
+impl DrawsByContext {
+    /// Records a draw. Returns how many times in a row this context had already led to the same
+    /// draw, or `None` if the context is new.
     #[inline]
     pub fn observe(&mut self, context: u64, draw: u32) -> Option<u32> {
         if self.0.is_empty() {
-            self.0.resize(SLOTS, Slot::default());
+            self.0.resize(CONTEXTS, ContextEntry::default());
         }
-        let slot = &mut self.0[(context >> 32) as usize % SLOTS];
-        let known = slot.streak > 0 && slot.context == context as u32;
-        let repeated = if known && slot.draw == draw { slot.streak } else { 0 };
-        *slot = Slot { context: context as u32, draw, streak: repeated.saturating_add(1) };
+        let entry = &mut self.0[(context >> 32) as usize % CONTEXTS];
+        let known = entry.streak > 0 && entry.context == context as u32;
+        let repeated = if known && entry.draw == draw { entry.streak } else { 0 };
+        *entry = ContextEntry { context: context as u32, draw, streak: repeated.saturating_add(1) };
         known.then_some(repeated)
     }
 }
 
 /// How predictable one thread's draws have been.
 #[derive(Debug, Default)]
-pub(super) struct Rhythm {
+pub(super) struct Predictability {
     /// The last three events, newest first, and the size of the current TLAB.
     recent: [u32; 3],
     tlab_size: u32,
-    /// Whether the current TLAB began at a point that the loop did not choose.
+    /// Whether the current TLAB was opened by something other than a draw, such as a forced
+    /// overflow. The TLAB then began at an arbitrary point of any loop.
     displaced: bool,
-    /// The last first, second and later draw from a TLAB, which differ in what sizes they can be.
+    /// The latest draw that was its TLAB's first, its second, and its third or later. They are
+    /// compared separately, because each later draw must be smaller than the one before.
     last_draws: [u32; 3],
     draws_from_tlab: usize,
-    /// Draws whose whole context had been seen before.
+    /// How often a known context led to the same draw as last time.
     in_step: Score,
-    /// Draws that the same recent events failed to foretell, or not, with a TLAB of another size.
+    /// The same score for draws whose three preceding overflows were known, but only with another
+    /// TLAB size. Phases score well here, and a loop does not.
     resized: Score,
-    /// Whether draws equal the one before: in all TLABs, and in those that were displaced.
+    /// How often a draw equals the previous one: in all TLABs, and in those that were displaced or
+    /// had a new context.
     persistent: Score,
     persistent_displaced: Score,
 }
@@ -86,9 +94,10 @@ impl Score {
     }
 }
 
-impl Rhythm {
-    /// Widens the variance of the draws that repeat others, and says whether they dominate.
-    pub fn discount(&mut self, events: &mut [Event], memory: &mut Memory) -> Trust {
+impl Predictability {
+    /// Widens the variance of the draws that repeat others. Returns [`Trust::ALIASING`] if such
+    /// draws make up most of the variance.
+    pub fn discount(&mut self, events: &mut [Event], by_context: &mut DrawsByContext) -> Trust {
         if events.iter().all(|event| event.unseen == 0.0) {
             return Trust::empty();
         }
@@ -97,7 +106,7 @@ impl Rhythm {
             *score = Score { hits: score.hits * FADE, tries: score.tries * FADE };
         }
         for event in events.iter_mut() {
-            event.repeats = self.observe(event, memory) as f32;
+            event.repeats = self.observe(event, by_context) as f32;
         }
         let correlation = self.correlation() as f32;
         let (mut plain, mut widened) = (0.0, 0.0);
@@ -112,13 +121,13 @@ impl Rhythm {
 
     /// Returns how many earlier draws this one repeats.
     #[inline]
-    fn observe(&mut self, event: &Event, memory: &mut Memory) -> u32 {
+    fn observe(&mut self, event: &Event, by_context: &mut DrawsByContext) -> u32 {
         let identity = event.identity();
         let mut repeated = None;
         if event.unseen > 0.0 {
-            let history = self.recent.iter().fold(0, |hash, &past| mix(hash, past.into()));
-            repeated = memory.observe(mix(history, self.tlab_size.into()), identity);
-            let whatever_the_size = memory.observe(history, identity);
+            let history = self.recent.iter().fold(0, |hash, &past| hash_pair(hash, past.into()));
+            repeated = by_context.observe(hash_pair(history, self.tlab_size.into()), identity);
+            let whatever_the_size = by_context.observe(history, identity);
             match (repeated, whatever_the_size) {
                 (Some(streak), _) => self.in_step.add(streak > 0),
                 (None, Some(streak)) => self.resized.add(streak > 0),
@@ -141,7 +150,8 @@ impl Rhythm {
         repeated.unwrap_or(0)
     }
 
-    /// The share of the draws' freedom that an equal context takes away, from 0 to 1.
+    /// How strongly draws with the same context are correlated, from 0 to 1, beyond what long
+    /// phases would explain. Each score is taken at its cautious bound, so chance raises no alarm.
     fn correlation(&self) -> f64 {
         let persistence = self.persistent.bound(2.0).min(self.persistent_displaced.bound(2.0));
         let resized = if self.resized.tries >= 20.0 { self.resized.bound(1.0) } else { 0.0 };
@@ -151,7 +161,7 @@ impl Rhythm {
 }
 
 #[inline]
-pub(super) fn mix(hash: u64, value: u64) -> u64 {
+pub(super) fn hash_pair(hash: u64, value: u64) -> u64 {
     let product =
         u128::from(hash ^ 0x9e37_79b9_7f4a_7c15) * u128::from(value ^ 0xd1b5_4a32_d192_ed03);
     (product >> 64) as u64 ^ product as u64

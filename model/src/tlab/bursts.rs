@@ -1,21 +1,24 @@
-//! Corrects the draws that began a run of large objects.
+//! Corrects the draws that began a run of large objects. [`super`] defines the terms.
 
 use foldhash::HashMap;
 
 use super::event::{Event, power};
-use super::strain::Strain;
+use super::model_error::ModelError;
 
 /// The standard error of the bytes that are moved, as a share of them.
 const ERROR: f64 = 0.25;
 
 /// Takes back what a burst of large objects would otherwise count twice.
 ///
-/// A draw stands for all that its site put in the TLAB, on the assumption that sites are mixed. If
-/// a run of its like follows it outside, longer than its share of the draws explains, then it began
-/// a burst: the run is already counted, and on average half the TLAB was filled before the burst.
-/// That half goes to the draw after the burst: its site begins with a fresh TLAB, and so gains
-/// nothing at its start for the half TLAB that it will lose to the next site at its end.
-pub(super) fn shorten_bursts(events: &mut [Event], strain: &mut Strain) {
+/// A draw stands for a whole TLAB, on the assumption that sites are well mixed. Suppose that a draw
+/// goes outside the TLAB, and is followed there by more objects of its site than the site's share
+/// of the draws explains. Then the draw began a burst. The objects of the burst have each been
+/// counted already, and on average half of the TLAB was filled by other sites before the burst
+/// began, so up to half is taken from the draw.
+///
+/// Those bytes go to the next draw that opens a TLAB. The site that runs after a burst needs them:
+/// it loses half a TLAB to the next burst when it stops, and gains none when it starts.
+pub(super) fn shorten_bursts(events: &mut [Event], model_error: &mut ModelError) {
     #[derive(Default)]
     struct Site {
         drawn: f64,
@@ -30,8 +33,8 @@ pub(super) fn shorten_bursts(events: &mut [Event], strain: &mut Strain) {
         run.map(Event::size).sum()
     };
     let drawn_outside = |event: &Event| event.unseen > 0.0 && !event.opens_tlab();
-    // Only a site that has a run can have had a burst. Most have none, and leaving those out keeps
-    // this table in the processor's cache.
+    // Only a site that has a run can have had a burst. Most sites have none, and leaving them out
+    // keeps this map in the processor's cache.
     let begins_run = |pair: &[Event]| continues_run(&pair[0], &pair[1]) && drawn_outside(&pair[0]);
     let with_runs = events.windows(2).filter(|pair| begins_run(pair));
     let mut sites: HashMap<u32, Site> =
@@ -58,9 +61,9 @@ pub(super) fn shorten_bursts(events: &mut [Event], strain: &mut Strain) {
             let counted_twice = counted_twice.min(events[at].unseen / 2.0);
             events[at].unseen -= counted_twice;
             moved += counted_twice;
-            strain.add(power(events[at].overflow.size), ERROR * f64::from(counted_twice));
+            model_error.add(power(events[at].overflow.size), ERROR * f64::from(counted_twice));
         } else if moved > 0.0 && events[at].unseen > 0.0 && events[at].opens_tlab() {
-            strain.add(power(events[at].overflow.size), ERROR * f64::from(moved));
+            model_error.add(power(events[at].overflow.size), ERROR * f64::from(moved));
             events[at].unseen += std::mem::take(&mut moved);
         }
     }

@@ -1,19 +1,19 @@
 //! Reads a thread's byte counter: how much it allocated, how fast, and whether it has ended.
 
 use super::event::Event;
-use super::{PATIENCE, Window};
+use super::{PATIENCE_WINDOWS, Window};
 
-/// A counter's pace is taken back to the beginning over no more than this.
+/// The longest time before the first reading for which a thread's bytes are guessed from its pace.
 const LONGEST_LEAD_IN_NS: i64 = 3_000_000_000;
 
 /// The readings of one thread's counter.
 #[derive(Debug, Default)]
 pub(super) struct Counter {
-    /// Times and totals, starting with the last one that was settled.
+    /// Times and totals. The first is the last reading of the previous window, if there was one.
     readings: Vec<(i64, u64)>,
-    /// The last two steps between readings, the later one last.
-    steps: [Option<Step>; 2],
-    /// How many TLABs the thread opened before the counter's first step was over.
+    /// The last two increments, in time order.
+    increments: [Option<Increment>; 2],
+    /// How many TLABs the thread opened before its counter's second reading.
     early_tlabs: usize,
     windows_idle: u32,
     last_seen_ns: Option<i64>,
@@ -27,28 +27,31 @@ pub(super) struct Counted {
     pub bytes: f64,
     pub from_ns: i64,
     pub to_ns: i64,
-    /// Guesses, from the nearest rates, at the bytes before and after that which no later reading
-    /// will include.
+    /// Guesses at the bytes allocated before the first reading and, if the thread has ended, after
+    /// the last. Each uses the pace of the nearest increment.
     pub edges: [f64; 2],
-    /// Bytes a nanosecond around the last reading. It is the lower of two steps, since bytes that
-    /// are handed out too early cannot be taken back. `None` if the counter has made no step.
+    /// Bytes a nanosecond around the last reading, or `None` if there is no increment yet. It is
+    /// the lower pace of two increments, since bytes that are handed out too early cannot be taken
+    /// back.
     pub pace: Option<f64>,
-    /// The bytes of the last step.
-    pub step_bytes: f64,
+    /// The bytes of the last increment.
+    pub increment_bytes: f64,
     /// Whether the thread started since the round before its first reading.
     pub is_new: bool,
-    /// Whether the first reading is a guess at the beginning, which may be in an earlier window.
+    /// Whether the first reading was made up by `Counter::lead_in`. Its time may then lie in an
+    /// earlier window.
     pub leads_in: bool,
     /// The end of the window, or the likely end of the thread if that is earlier.
     pub until_ns: i64,
     /// Whether the thread has ended while the process goes on.
     pub gone: bool,
-    /// Whether the thread will not be heard of again, for that reason or with the last window.
+    /// Whether this is the thread's last window, because it is gone or because no window follows.
     pub ended: bool,
 }
 
+/// How much the counter rose from one reading to the next, and in what time.
 #[derive(Clone, Copy, Debug)]
-struct Step {
+struct Increment {
     bytes: f64,
     duration_ns: i64,
 }
@@ -78,22 +81,23 @@ impl Counter {
             times.chain(readings.last().map(|last| last.0)).chain(self.last_seen_ns).max();
         let idle = events.is_empty() && due < 2;
         self.windows_idle = if idle { self.windows_idle + 1 } else { 0 };
-        // The last round may still be arriving, so only the one before it proves an absence.
+        // The events of the latest round may not all have been read yet, so a thread is known to
+        // have ended only if it is missing from the round before that too.
         let absent =
             rounds.iter().rev().nth(1).is_some_and(|&round| self.last_seen_ns < Some(round));
-        let gone = !waiting && !later && (absent || self.windows_idle > PATIENCE);
+        let gone = !waiting && !later && (absent || self.windows_idle > PATIENCE_WINDOWS);
 
         for pair in readings.windows(2) {
-            self.steps = [self.steps[1], Step::between(pair)];
+            self.increments = [self.increments[1], Increment::between(pair)];
         }
-        let [earlier, latest] = self.steps;
-        let next = self.readings.get(due.saturating_sub(1)..).and_then(Step::between);
-        let paces = [latest, next.or(earlier)].into_iter().flatten().map(Step::pace);
+        let [earlier, latest] = self.increments;
+        let next = self.readings.get(due.saturating_sub(1)..).and_then(Increment::between);
+        let paces = [latest, next.or(earlier)].into_iter().flatten().map(Increment::pace);
         let mut counted = Counted {
             from_ns: readings.first().map_or(i64::MIN, |first| first.0),
             to_ns: readings.last().map_or(i64::MIN, |last| last.0),
             pace: paces.reduce(f64::min),
-            step_bytes: latest.map_or(0.0, |step| step.bytes),
+            increment_bytes: latest.map_or(0.0, |increment| increment.bytes),
             is_new,
             leads_in,
             until_ns: window.end_ns,
@@ -103,15 +107,18 @@ impl Counter {
         };
         if gone && let Some(last_seen_ns) = self.last_seen_ns {
             // On average a thread ends half way between two rounds.
-            let half_ns = latest.map_or(0, |step| step.duration_ns / 2);
+            let half_ns = latest.map_or(0, |increment| increment.duration_ns / 2);
             counted.until_ns = last_seen_ns.saturating_add(half_ns).min(window.end_ns);
         }
         if let (Some(first), Some(last)) = (readings.first(), readings.last()) {
             counted.bytes = last.1.saturating_sub(first.1) as f64;
             let first_event_ns = events.first().map_or(first.0, |event| event.overflow.time_ns);
             counted.edges = [
-                Step::between(&readings).map(|step| step.during(first_event_ns, first.0)),
-                latest.filter(|_| counted.ended).map(|step| step.during(last.0, counted.until_ns)),
+                Increment::between(&readings)
+                    .map(|increment| increment.during(first_event_ns, first.0)),
+                latest
+                    .filter(|_| counted.ended)
+                    .map(|increment| increment.during(last.0, counted.until_ns)),
             ]
             .map(Option::unwrap_or_default);
             self.readings.drain(..due - 1);
@@ -126,30 +133,36 @@ impl Counter {
             return false;
         };
         self.readings.insert(0, (round_ns, 0));
-        // What a thread allocates as it starts says little of what it will do next.
-        self.steps[1] = Some(Step { bytes: 0.0, duration_ns: 0 });
+        // What a thread allocates as it starts says little of what it will do next. The pace is the
+        // lower of two increments, so this empty one keeps the start from setting it.
+        self.increments[1] = Some(Increment { bytes: 0.0, duration_ns: 0 });
         true
     }
 
-    /// Adds a reading at `begun_ns`, by the pace of the first step. A JVM first reads the counters
-    /// a second after it starts to record, and a slow thread has no events to show for that second.
+    /// Makes up a reading at `begun_ns` from the pace of the first increment, and says whether it
+    /// did. A JVM first reads the counters a second after it starts to record. A slow thread has no
+    /// overflows in that second either, so its bytes would otherwise be missed.
     fn lead_in(&mut self, begun_ns: i64, events: &[Event], window: Window) -> bool {
-        if self.steps[1].is_some() {
+        if self.increments[1].is_some() {
             return false;
         }
-        let stepped_ns = self.readings.get(1).map(|second| second.0).filter(|&ns| window.holds(ns));
+        let second_reading_ns =
+            self.readings.get(1).map(|second| second.0).filter(|&ns| window.holds(ns));
         let early = events
             .iter()
-            .take_while(|event| stepped_ns.is_none_or(|ns| event.overflow.time_ns <= ns));
+            .take_while(|event| second_reading_ns.is_none_or(|ns| event.overflow.time_ns <= ns));
         self.early_tlabs += early.filter(|event| event.opens_tlab()).count();
-        let Some(step) = stepped_ns.and(Step::between(&self.readings)) else { return false };
+        let Some(increment) = second_reading_ns.and(Increment::between(&self.readings)) else {
+            return false;
+        };
         let (first_ns, total) = self.readings[0];
-        // A thread that fills TLABs needs no guess, and may have been idle until then.
+        // A thread that fills TLABs shows its bytes through its overflows. A guess could also
+        // invent bytes for a time in which that thread was idle.
         let is_slow = self.early_tlabs < 2;
         let is_due =
             is_slow && (1..LONGEST_LEAD_IN_NS).contains(&first_ns.saturating_sub(begun_ns));
         if is_due {
-            let bytes = step.during(begun_ns, first_ns) as u64;
+            let bytes = increment.during(begun_ns, first_ns) as u64;
             self.readings.insert(0, (begun_ns, total.saturating_sub(bytes)));
         }
         is_due
@@ -163,8 +176,8 @@ impl Counted {
     }
 }
 
-impl Step {
-    /// The step between the first two of these readings.
+impl Increment {
+    /// The increment between the first two of these readings.
     fn between(readings: &[(i64, u64)]) -> Option<Self> {
         readings.first_chunk().map(|[earlier, later]| Self {
             bytes: later.1.saturating_sub(earlier.1) as f64,
@@ -176,7 +189,7 @@ impl Step {
         self.bytes / self.duration_ns.max(1) as f64
     }
 
-    /// The bytes of another time at this pace, and no more than its own.
+    /// The bytes that this pace gives between two times, but no more than this increment's bytes.
     fn during(self, start_ns: i64, end_ns: i64) -> f64 {
         (self.pace() * end_ns.saturating_sub(start_ns) as f64).clamp(0.0, self.bytes)
     }

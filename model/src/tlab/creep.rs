@@ -1,35 +1,37 @@
-//! Tells TLABs that creep round a short loop from a program that runs in phases.
+//! Tells a short loop from a program that runs in phases, when both give long runs of equal draws.
 //!
-//! Both give runs of equal draws. A collection or a new TLAB size tells them apart: such a jolt
-//! throws the TLAB's end to any point of a short loop, while a phase just goes on.
+//! A loop gives such runs when a TLAB holds nearly a whole number of its turns, so that each TLAB's
+//! end creeps only a little further round the loop. A *jolt*, which is a collection or a new TLAB
+//! size, tells the two apart. It throws the TLAB's end to any point of a loop, and so often changes
+//! the draw, whereas a phase just goes on. [`super`] defines a draw.
 
 use super::history::Likeness;
 use super::succession::REMEMBERED_DRAWS;
 
 /// A collection gives up half a TLAB on average, so the draws around it are this many TLABs apart.
-const JOLTED_STEP: f64 = 1.5;
+const TLABS_ACROSS_A_JOLT: f64 = 1.5;
 
-/// Draws come in runs if they change less than this share of what chance would have them.
+/// Draws come in runs if they change less than this share as often as they would in random order.
 const RUNS: f64 = 0.6;
 
-/// With fewer calm steps than this, runs could be overlooked.
-const ENOUGH_STEPS: f64 = 100.0;
+/// With fewer calm transitions than this, runs could be overlooked.
+const ENOUGH_TRANSITIONS: f64 = 100.0;
 
-/// The standard errors by which jolts must change the draw too often.
+/// By how many standard errors the changes at jolts must exceed the expected number.
 const SIGNIFICANCE: f64 = 3.0;
 
-/// Fewer will do once the draws are known to run in a cycle.
+/// The lower bar that applies once the draws are known to repeat in a long cycle.
 const SIGNIFICANCE_IN_A_CYCLE: f64 = 2.0;
 
-/// One thread's steps from a TLAB to the next.
+/// One thread's transitions from a TLAB to the next: those without a jolt, and those with one.
 #[derive(Debug, Default)]
 pub(super) struct Creep {
-    calm: Steps,
-    jolted: Steps,
+    calm: Transitions,
+    jolted: Transitions,
 }
 
 #[derive(Debug, Default)]
-struct Steps {
+struct Transitions {
     count: f64,
     /// How many led to a different draw, and how many would have in random order.
     changes: f64,
@@ -40,26 +42,28 @@ impl Creep {
     #[inline]
     pub fn add(&mut self, jolted: bool, likeness: Likeness) {
         if self.calm.count + self.jolted.count >= REMEMBERED_DRAWS {
-            for Steps { count, changes, chance_changes } in [&mut self.calm, &mut self.jolted] {
+            for Transitions { count, changes, chance_changes } in [&mut self.calm, &mut self.jolted]
+            {
                 [count, changes, chance_changes].into_iter().for_each(|sum| *sum /= 2.0);
             }
         }
-        let steps = if jolted { &mut self.jolted } else { &mut self.calm };
-        steps.count += 1.0;
-        steps.changes += f64::from(u8::from(!likeness.last));
-        steps.chance_changes += 1.0 - likeness.share;
+        let transitions = if jolted { &mut self.jolted } else { &mut self.calm };
+        transitions.count += 1.0;
+        transitions.changes += f64::from(u8::from(!likeness.last));
+        transitions.chance_changes += 1.0 - likeness.share;
     }
 
-    /// Whether the draws follow a pattern that phases cannot explain: a cycle with no runs in it, or
-    /// runs that jolts break too often.
+    /// Whether the draws follow a pattern that phases cannot explain: a cycle with no runs in it,
+    /// or runs that jolts break too often.
     pub fn is_shown(&self, in_a_cycle: bool) -> bool {
         let calm_changes = self.calm.changes + 1.0;
         if calm_changes >= RUNS * self.calm.chance_changes {
-            return in_a_cycle && self.calm.count >= ENOUGH_STEPS;
+            return in_a_cycle && self.calm.count >= ENOUGH_TRANSITIONS;
         }
-        let rate = (JOLTED_STEP * calm_changes / (self.calm.count + 1.0)).min(1.0);
+        let rate = (TLABS_ACROSS_A_JOLT * calm_changes / (self.calm.count + 1.0)).min(1.0);
         let expected = rate * self.jolted.count;
-        // The chance in the jolted steps, and that in the rate which the calm ones gave.
+        // The first term is the variance of the number of changes at jolts. The second is that of
+        // the expected number, which is itself estimated from the calm transitions.
         let variance = expected * (1.0 - rate) + expected.powi(2) / calm_changes;
         let errors = if in_a_cycle { SIGNIFICANCE_IN_A_CYCLE } else { SIGNIFICANCE };
         self.jolted.changes > expected + errors * (variance + 1.0).sqrt()

@@ -1,24 +1,29 @@
-//! Replays a thread's TLABs, to find the overflows that were fair draws.
+//! Replays a thread's TLABs, to find the overflows that were fair draws. [`super`] defines the
+//! terms.
 //!
-//! The first object to overflow a TLAB is the one that lay across its end, so it was drawn with a
-//! probability that is proportional to its size, and it stands for the TLAB's room. If it was put
-//! outside, the TLAB stays in use, and we have learnt that less than that object's size is free.
-//! Objects at least as large can no longer hide: each is reported, and counts exactly once. The
-//! first smaller one to overflow is a fair draw from the tail, and lowers the bound again.
+//! The first object to overflow a TLAB is the one that lay across its end. It was drawn with a
+//! probability that is proportional to its size, and it stands for the TLAB's room.
+//!
+//! If that object was put outside, the TLAB stays in use, and the object's size is an upper *bound*
+//! on the free tail. No object at least as large can fit any more, so each is reported and counts
+//! exactly once. The first smaller object to overflow is a fair draw from the tail, and lowers the
+//! bound again.
 
 use std::ops::Range;
 
 use super::bursts::shorten_bursts;
 use super::counter::Counted;
 use super::event::Event;
+use super::model_error::{ErrorShares, ModelError};
 use super::orphans::Orphans;
-use super::strain::{Shares, Strain};
 use crate::Estimator;
 
-/// A TLAB is given up for an object that does not fit once no more than this share of it is free.
+/// HotSpot's waste limit. When an object does not fit and no more than this share of the TLAB is
+/// free, the thread opens a new TLAB. Otherwise the object goes outside.
 pub(super) const WASTE_SHARE: f64 = 1.0 / 64.0;
 
-/// The standard error of guessing half a TLAB, as a share of that half, if any use is as likely.
+/// A TLAB that is given up early is guessed to be half full. This is the standard error of that
+/// guess, as a share of it, if every fill level is equally likely.
 const HALF_ERROR: f64 = 0.6;
 
 /// What is known of a thread's current TLAB.
@@ -27,7 +32,7 @@ pub(super) struct Tlab {
     opened_ns: i64,
     /// The bytes that were free when it was opened; 0 if the thread has none that we know of.
     room: f64,
-    /// The smallest object that has overflowed it, and so more than is free now.
+    /// The size of the smallest object that has overflowed this TLAB. Less than that is free now.
     bound: Option<f64>,
     /// The time of the last event, if that was an object larger than the whole TLAB, and how many
     /// such objects there have been.
@@ -35,9 +40,9 @@ pub(super) struct Tlab {
     oversized: u64,
     /// The room of the last TLAB, even if it has been given up.
     last_room: f64,
-    /// The bytes a nanosecond at which the one before it filled, if it did.
+    /// The bytes a nanosecond at which the previous TLAB filled, or 0 if it was given up early.
     pace: f64,
-    /// The mean size of the latest first draws.
+    /// A moving mean of the size of each TLAB's first draw.
     drawn_size: f64,
 }
 
@@ -50,13 +55,14 @@ pub(super) struct Replay {
     pub filled: f64,
     /// Half of the TLABs that were given up at an unknown point.
     pub guessed: f64,
-    /// The part of those three that no counter reading covers: before the first, after the last.
+    /// The part of `seen`, `filled` and `guessed` that the counter does not cover: before its first
+    /// reading, and after its last.
     pub uncounted: [f64; 2],
     /// A guess at what has gone into the TLAB that is still in use, since the last reading.
     pub in_use: f64,
     /// The standard error of the guesses that no reading will ever correct.
     pub doubt: f64,
-    pub strain: Shares,
+    pub model_error: ErrorShares,
     /// The typical room of a TLAB, weighted by room.
     pub room: f64,
     /// Whether large objects kept many TLABs from giving a fair draw.
@@ -105,15 +111,15 @@ impl Tlab {
                 self.used(times_ns, counted)
             } else {
                 // The TLAB is from before the recording, so its size sets no limit.
-                (pace * duration(times_ns)).min(counted.step_bytes)
+                (pace * duration(times_ns)).min(counted.increment_bytes)
             };
         }
         replay.room = squared_rooms / rooms.max(1.0);
-        let mut strain = Strain::default();
-        shorten_bursts(events, &mut strain);
-        let starved = orphans.adopt(events, replay.room * WASTE_SHARE, &mut strain);
-        let (strain, resonant) = strain.finish(events, replay.room);
-        Replay { strain, disturbed: starved || resonant, ..replay }
+        let mut model_error = ModelError::default();
+        shorten_bursts(events, &mut model_error);
+        let starved = orphans.adopt(events, replay.room * WASTE_SHARE, &mut model_error);
+        let (model_error, resonant) = model_error.finish(events, replay.room);
+        Replay { model_error, disturbed: starved || resonant, ..replay }
     }
 
     /// The unseen bytes that this overflow stands for.
@@ -121,9 +127,10 @@ impl Tlab {
     fn draw(&mut self, event: &Event, orphans: &mut Orphans) -> f64 {
         let (time_ns, size) = (event.overflow.time_ns, event.size());
         let waste_limit = self.waste_limit();
-        // An object that no TLAB can hold makes the thread give up one that is nearly full, and
-        // opens none. The very next allocation is then reported, whatever its size. That is likely
-        // if it follows at once, or if such objects had many chances to find the TLAB nearly full.
+        // An object that no TLAB can hold makes the thread give up a TLAB that is nearly full,
+        // without opening another. The thread's next allocation is then forced. The events do not
+        // say when this happened. We assume it if the next overflow follows at once, or if several
+        // oversized objects have each had a chance to find the TLAB nearly full.
         let forced = self.oversized_ns.take().is_some_and(|oversized_ns| {
             let [gap, age] = [oversized_ns, self.opened_ns].map(|at| time_ns.abs_diff(at) as f64);
             let suspect = event.opens_tlab() && size < 2.0 * waste_limit;
@@ -152,7 +159,7 @@ impl Tlab {
             Some(_) => free - size,
             None => {
                 // A TLAB begins between two objects, not at a random point within one. So it holds
-                // more whole objects than its room suggests, by half of what a typical draw takes.
+                // more whole objects than its room suggests, by half the size of a typical draw.
                 self.drawn_size += (size - self.drawn_size) / 16.0;
                 free - size + (self.drawn_size / 2.0).min(free - size)
             }
@@ -169,9 +176,10 @@ impl Tlab {
         } else if counted.gone && time_ns > counted.to_ns {
             // The thread may have stopped at its last reading, or gone on as fast as before it.
             let guess = replay.uncounted[1] - uncounted;
-            let doubt = (HALF_ERROR * guess).max(counted.step_bytes / 2.0);
+            let doubt = (HALF_ERROR * guess).max(counted.increment_bytes / 2.0);
             let doubt = doubt.min(HALF_ERROR * self.half());
-            // An interval can only reach so far above its estimate.
+            // A guess's error is at most a fixed share of the guess. So the guess is raised until
+            // its interval is wide enough to express this doubt.
             let least = doubt / Estimator::TlabGuess.systematic_error();
             replay.uncounted[1] += (least - guess).max(0.0);
             replay.doubt += doubt;
@@ -179,22 +187,23 @@ impl Tlab {
         *self = self.given_up();
     }
 
-    /// What is still known when there is no TLAB.
+    /// The state after this TLAB is given up, which keeps only what describes the thread.
     #[inline]
     fn given_up(&self) -> Self {
         Self { last_room: self.last_room, drawn_size: self.drawn_size, ..Self::default() }
     }
 
-    /// A guess at the bytes that went into it in this time, though it was not filled. Half of a
-    /// huge TLAB can be far more than a slow thread has ever allocated, so its pace is the limit.
+    /// Guesses the bytes that went into this unfilled TLAB in these times. The guess is half of the
+    /// TLAB, but no more than the thread's pace allows: half of a huge TLAB can be far more than a
+    /// slow thread has ever allocated.
     fn used(&self, times_ns: Range<i64>, counted: &Counted) -> f64 {
         let Some(pace) = counted.pace else { return self.half() };
-        // A TLAB that filled since the last reading is later news than the counter.
+        // If a TLAB has filled since the last reading, the thread may have sped up since then.
         let pace = if self.opened_ns > counted.to_ns { pace.max(self.pace) } else { pace };
         self.half().min(pace * duration(times_ns))
     }
 
-    /// What it holds if half of what may be free is free.
+    /// The bytes in this TLAB, if the free part is half as large as it could be.
     fn half(&self) -> f64 {
         self.room - self.bound.unwrap_or(self.room) / 2.0
     }

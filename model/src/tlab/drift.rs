@@ -1,15 +1,16 @@
 //! The uncertainty of sampling only part of the time.
 //!
-//! A thread's counter gives the bytes of the time that was not sampled, but not what they were. How
-//! far the mix moves from one window to the next shows how far it may have moved unobserved. A
-//! steady program adds nothing to its variance; one that runs in phases adds a great deal.
+//! A thread's counter gives the bytes of the time that was not sampled, but not their *mix*: how
+//! they divide among sites and sizes. How far the mix moves from one window to the next shows how
+//! far it may have moved unobserved. A steady program therefore adds nothing to its variance, and
+//! one that runs in phases adds a great deal.
 
 use std::collections::BTreeMap;
 
 use super::Overflow;
 use crate::Estimate;
 
-/// A change counts once it is this many standard errors of the samples.
+/// A change in the mix counts only beyond this many standard errors of the sampling noise.
 const SIGNIFICANCE: f64 = 3.0;
 
 /// The mix of the last window that was sampled part of the time.
@@ -51,7 +52,7 @@ impl Drift {
         if mix.bytes == 0.0 {
             return Shift::default();
         }
-        // The first window has only its own first half to differ from.
+        // The first window has no predecessor, so it is compared with its own first half.
         let previous = self.previous.take().unwrap_or_else(|| {
             let times = weighed.clone().map(|(overflow, _)| overflow.time_ns);
             let middle = times.clone().min().unwrap_or(0).midpoint(times.max().unwrap_or(0));
@@ -76,7 +77,9 @@ impl Mix {
         mix
     }
 
-    /// Only what grew has samples here to carry the doubt, so it carries that of what shrank too.
+    /// The share of each group's bytes that is new since `previous`, and the new bytes of the
+    /// unobserved time. A group that shrank may have no samples left whose variance could be
+    /// widened, so the groups that grew carry the uncertainty of the whole change.
     fn growth(&self, previous: &Self, by: usize, unobserved: f64) -> (BTreeMap<u64, f64>, f64) {
         let (mut shares, mut new_bytes) = (BTreeMap::new(), 0.0);
         for (&group, now) in &self.groups[by] {
@@ -94,7 +97,8 @@ impl Mix {
 }
 
 impl Shift {
-    /// Adds this sample's part of the doubt. Whatever grew, grew together, so it is one event.
+    /// Adds this sample's part of the drift to its variance. The groups that grew did so in one
+    /// change of phase, so their errors are treated as fully correlated.
     #[inline]
     pub fn widen(&self, overflow: &Overflow, objects: &mut Estimate) {
         if self.growth.iter().all(|(shares, _)| shares.is_empty()) {

@@ -1,13 +1,14 @@
-//! An overflow on its way to a weight.
+//! An overflow on its way to a weight. [`super`] defines the terms.
 
 use super::Overflow;
-use super::aliasing::mix;
+use super::aliasing::hash_pair;
 
 /// An overflow and what is known of its weight.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Event {
     pub overflow: Overflow,
-    /// The bytes that it stands for beside its own, before calibration. 0 unless it is a fair draw.
+    /// The unseen bytes that the overflow stands for, before they are scaled to the thread's
+    /// counter. It is 0 unless the overflow is a fair draw.
     pub unseen: f32,
     /// What its variance is multiplied by, because other draws repeat it.
     pub repeats: f32,
@@ -36,8 +37,9 @@ impl Event {
         u64::from(self.overflow.tlab_size).saturating_sub(taken) as f64
     }
 
-    /// Its claim to unseen bytes if it was reported by force. Such an object is a draw by count,
-    /// so the claim is its size, up to a limit that keeps one large object from taking them all.
+    /// The relative share of unseen bytes that a forced overflow gets when there is no draw. Every
+    /// object is equally likely to be forced, so each stands for equally many objects, and its
+    /// share of the bytes follows its size. The cap keeps one large object from taking them all.
     pub fn claim_by_count(&self) -> f64 {
         self.size().min(1024.0)
     }
@@ -45,11 +47,11 @@ impl Event {
     /// A hash of its site and size.
     #[inline]
     pub fn identity(&self) -> u32 {
-        mix(self.overflow.site.into(), self.overflow.size) as u32
+        hash_pair(self.overflow.site.into(), self.overflow.size) as u32
     }
 }
 
-/// The power of two that a size is at or above.
+/// The size class of an object: the base 2 logarithm of its size, rounded down.
 #[inline]
 pub(super) fn power(size: u64) -> usize {
     size.max(1).ilog2() as usize

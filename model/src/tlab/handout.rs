@@ -1,8 +1,9 @@
 //! Gives out one thread's weights, each part in its slice and under its estimator.
 //!
-//! An error that many records share cannot go in their variances, which add up as if independent.
-//! So a part of a doubtful weight is given as [`Estimator::TlabGuess`], whose error adds up as it
-//! is. The part is just large enough for that error to equal the doubt.
+//! The variances of records are added up as if independent, which would understate an error that
+//! many records share, such as a *doubt* (see [`super`]). So part of a doubtful weight is emitted
+//! as [`Estimator::TlabGuess`], whose systematic error grows in proportion to the total. That part
+//! is just large enough for its systematic error to equal the doubt.
 
 use super::timeline::Timeline;
 use super::{Overflow, Weighed};
@@ -17,8 +18,8 @@ pub(super) struct Handout<'a, E> {
 }
 
 impl<E: FnMut(Weighed)> Handout<'_, E> {
-    /// Gives a weight, of which `seen` objects are sure. `doubt` is the standard error of the rest,
-    /// as a share of it.
+    /// Emits a weight, of which `seen` objects are certain. `doubt` is the standard error of the
+    /// rest, as a share of the rest.
     #[inline(always)]
     pub fn give(&mut self, weighed: Weighed, seen: f64, doubt: f64) {
         if weighed.objects.sum <= seen || self.timeline.is_empty() && doubt < LEAST_DOUBT {

@@ -1,4 +1,4 @@
-//! A thread's last draws, and the cycles that they seem to run in.
+//! A thread's last draws (see [`super`]), and the cycles that they seem to run in.
 
 use std::ops::Range;
 
@@ -6,19 +6,20 @@ use std::ops::Range;
 const LENGTH: usize = 64;
 
 /// Draws that repeat within this many TLABs land on too few points of a loop to describe it.
-const SHORT_CYCLE: usize = 12;
+const SHORT_CYCLE_DRAWS: usize = 12;
 
-/// The cycles are chosen again after this many draws, and older matches then count less.
-const TURN: usize = 8;
+/// The best cycle lengths are chosen again after this many draws, and older matches then fade.
+const DRAWS_PER_CHOICE: usize = 8;
 
-/// Hashes are cut to 16 bits, so that a draw is compared with all others in a few instructions.
+/// The hashes of a thread's last draws. They are cut to 16 bits, so that a draw is compared with
+/// all the others in a few instructions.
 #[derive(Debug)]
 pub(super) struct History {
     /// Newest first.
     draws: [u16; LENGTH],
-    /// How well each place has lately matched the next draw.
+    /// For each index into `draws`, how often the draw there has lately equalled the next one.
     matches: [u16; LENGTH],
-    /// The places that match best, for a short cycle and for a long one.
+    /// The indexes that match best, for a short cycle and for a long one.
     best: [usize; 2],
     count: usize,
 }
@@ -27,15 +28,16 @@ pub(super) struct History {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Likeness {
     pub last: bool,
-    /// The draws of one short and one long cycle ago, if there have been that many.
+    /// Whether it equals the draw of one short cycle ago, and that of one long cycle ago. `None` if
+    /// there have not been that many draws.
     pub cycles: [Option<bool>; 2],
-    /// The share of all that are kept.
+    /// The share of the kept draws that it equals, which is its chance of a match in random order.
     pub share: f64,
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { draws: [0; LENGTH], matches: [0; LENGTH], best: [1, SHORT_CYCLE], count: 0 }
+        Self { draws: [0; LENGTH], matches: [0; LENGTH], best: [1, SHORT_CYCLE_DRAWS], count: 0 }
     }
 }
 
@@ -58,14 +60,15 @@ impl History {
         self.draws.copy_within(..LENGTH - 1, 1);
         self.draws[0] = draw;
         self.count += 1;
-        if self.count.is_multiple_of(TURN) {
-            self.best = [1..SHORT_CYCLE, SHORT_CYCLE..LENGTH].map(|places| self.best_of(places));
+        if self.count.is_multiple_of(DRAWS_PER_CHOICE) {
+            self.best = [1..SHORT_CYCLE_DRAWS, SHORT_CYCLE_DRAWS..LENGTH]
+                .map(|places| self.best_of(places));
             self.matches.iter_mut().for_each(|matches| *matches -= *matches / 4);
         }
         likeness
     }
 
-    /// The nearest of the places that match best.
+    /// The index that matches best. Among equals it is the lowest, which is the shortest cycle.
     fn best_of(&self, places: Range<usize>) -> usize {
         places.rev().max_by_key(|&place| self.matches[place]).unwrap_or(0)
     }

@@ -1,15 +1,15 @@
 //! Keeps the bytes handed out to a thread's samples equal to the bytes that it allocated.
 //!
-//! A short window often holds no fair draw for a slow thread. If its counter gives the bytes, they
-//! are still handed out in that window, to a stand-in, so that every window's total is right.
-//! Otherwise they wait for the next draw.
+//! A short window often holds no fair draw for a slow thread. If the thread's counter gives its
+//! bytes, they are still handed out in that window, to a stand-in, so that every window's total is
+//! right. Without a counter they wait for the next draw. [`super`] defines the terms.
 
 use super::counter::Counted;
 use super::draws::Replay;
 use super::event::Event;
-use super::stand_in::Recent;
+use super::stand_in::StandIns;
 use super::thread::Settlement;
-use super::{PATIENCE, Window};
+use super::{PATIENCE_WINDOWS, Window};
 use crate::Trust;
 
 /// Fewer bytes than this wait for more, since they are not worth a record of their own.
@@ -18,16 +18,19 @@ const LEAST_BYTES: f64 = 1024.0;
 /// One thread's account.
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
-    /// Bytes that it allocated and no sample stands for yet.
+    /// Bytes that the thread allocated and that no sample stands for yet.
     owed: f64,
-    /// The standard error of those, from TLABs that were given up at a point that no one measured.
+    /// The standard error of `owed`, from TLABs that were given up at an unmeasured fill level.
     doubt: f64,
-    /// Bytes that were charged ahead of the counter, whose next reading will include them.
+    /// Bytes that were added to `owed` after the counter's last reading. The next reading will
+    /// include them, so they are then subtracted to avoid counting them twice.
     advanced: f64,
-    /// Bytes that were charged for a TLAB that was still in use. Each window guesses them afresh.
+    /// The guess for the TLAB still in use that was added to `owed`. Each window replaces it.
     provisional: f64,
-    /// The end of the last window. A counter that is first read after it includes no advance.
+    /// The end of the last window. If the counter is first read after this time, its increments do
+    /// not include the `advanced` bytes.
     settled_ns: Option<i64>,
+    /// How many windows in a row have had no draw.
     windows_owed: u32,
 }
 
@@ -39,8 +42,8 @@ impl Ledger {
         counted: &Counted,
         replay: &Replay,
         window: Window,
-        recent: &Recent,
-        can_echo: bool,
+        stand_ins: &StandIns,
+        has_last_mix: bool,
     ) -> Settlement {
         let whole_time =
             if window.duty_cycle > 0.0 { window.duty_cycle.recip().max(1.0) } else { 1.0 };
@@ -62,11 +65,12 @@ impl Ledger {
         }
 
         self.windows_owed += 1;
-        let overdue = settlement.ended || self.windows_owed > PATIENCE;
-        let echo = part_time && can_echo && (overdue || self.owed > 4.0 * replay.room);
-        let due = !echo && (overdue || measured && !part_time);
-        if due && measured && !recent.is_fair() && !events.is_empty() {
-            // Objects that were reported by force are all there is.
+        let overdue = settlement.ended || self.windows_owed > PATIENCE_WINDOWS;
+        let use_last_mix = part_time && has_last_mix && (overdue || self.owed > 4.0 * replay.room);
+        let due = !use_last_mix && (overdue || measured && !part_time);
+        if due && measured && !stand_ins.is_fair() && !events.is_empty() {
+            // The thread has no draws, old or new, so its forced overflows must stand for the
+            // bytes.
             events.iter_mut().for_each(|event| event.unseen = event.claim_by_count() as f32);
             self.share(events, replay, part_time, &mut settlement);
             settlement.trust |= Trust::FEW_SAMPLES;
@@ -75,14 +79,16 @@ impl Ledger {
         settlement.time_scale = whole_time;
         settlement.bytes = replay.seen * whole_time;
         self.owed -= settlement.bytes;
-        if echo && self.owed > 0.0 {
-            settlement.echo_bytes = self.take_all(&mut settlement);
+        if use_last_mix && self.owed > 0.0 {
+            settlement.last_mix_bytes = self.take_all(&mut settlement);
         } else if due && !measured && !settlement.ended {
             settlement.blind_bytes = self.owed.max(0.0);
             (self.owed, self.doubt) = (0.0, 0.0);
         } else if due && self.owed > if settlement.ended { 0.0 } else { LEAST_BYTES } {
-            // A thread that was never sampled part time may have been left out on purpose.
-            if !part_time || !recent.is_empty() {
+            // Under part-time sampling, a thread with no overflows may simply have run while
+            // sampling was off. Its bytes wait for a sample, rather than be reported as
+            // unexplained.
+            if !part_time || !stand_ins.is_empty() {
                 settlement.stand_in_bytes = self.take_all(&mut settlement);
             } else if settlement.ended {
                 settlement.blind_bytes = self.owed;
@@ -91,13 +97,16 @@ impl Ledger {
         settlement
     }
 
-    /// Adds the bytes that the thread allocated: by its counter, and else by its TLABs.
+    /// Adds the window's bytes to `owed`: from the counter for the time that it covers, and from
+    /// the replayed TLABs for the rest.
     fn charge(&mut self, counted: &Counted, replay: &Replay, window: Window, whole_time: f64) {
         let part_time = window.duty_cycle < 1.0;
         let [mut before, mut after] = replay.uncounted.map(|bytes| bytes * whole_time);
         if counted.is_known() && part_time {
-            // An edge is short, and so sampled wholly or not at all. Scaling up what was seen of
-            // it would be wild, so what was not seen is guessed from the counter.
+            // The times before the first reading and after the last are short, so each tends to be
+            // sampled wholly or not at all. Dividing by the duty cycle could then multiply its
+            // bytes many times over, so the unsampled part is guessed from the counter's pace
+            // instead.
             let guess = |edge: usize| counted.edges[edge] * (1.0 - window.duty_cycle);
             [before, after] = [0, 1].map(|edge| replay.uncounted[edge] + guess(edge));
         }
@@ -118,7 +127,7 @@ impl Ledger {
         self.settled_ns = Some(window.end_ns);
     }
 
-    /// Hands all that is owed to the events.
+    /// Sets the scales at which the window's draws stand for all the bytes that are owed.
     fn share(&mut self, events: &[Event], replay: &Replay, part_time: bool, to: &mut Settlement) {
         let observed = replay.seen + replay.filled + replay.guessed;
         let mut unseen = (self.owed - replay.seen).max(0.0);

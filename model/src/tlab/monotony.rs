@@ -1,19 +1,20 @@
 //! Detects a loop whose TLABs all end on the same object.
 //!
-//! Its draws look like those of a program with one site, so their order says nothing. But the
-//! other sites leave two kinds of trace: a collection forces one of their objects to be reported,
-//! or a TLAB is full when the one site alone could not have filled it.
+//! Such a loop's draws (see [`super`]) look like those of a program with one site, so their order
+//! says nothing. But the hidden sites leave two traces. A collection can force one of their objects
+//! to be reported, and a TLAB can be full when the drawn site alone could not have filled it.
 
 use super::draws::WASTE_SHARE;
 use super::event::Event;
 
-/// How many equal draws in a row are worth a look.
+/// A shorter run of equal draws is never suspect.
 const STREAK: f64 = 100.0;
 
-/// How many draws the other sites should have had in that time, for none to be a sign.
+/// A run is suspect once the other sites should have had this many draws during it.
 const MISSED_DRAWS: f64 = 10.0;
 
-/// A site that was reported by force is supposed to make at least this share of the objects.
+/// Other sites that turn up in forced overflows are assumed to make at least this share of the
+/// objects.
 const LEAST_SHARE: f64 = 0.1;
 
 /// One thread's run of equal draws.
@@ -30,7 +31,8 @@ struct Streak {
     identity: u32,
     size: f64,
     draws: f64,
-    /// The objects that were reported by force, those of them that were others, and their bytes.
+    /// The forced overflows during the run. Strangers are those of them that differ from the drawn
+    /// object in site or size.
     forced: f64,
     strangers: f64,
     stranger_bytes: f64,
@@ -52,7 +54,9 @@ impl Monotony {
                     *streak = Streak { identity, size, ..Streak::default() };
                 }
                 streak.draws += 1.0;
-                // The site alone would have left this much free, and the TLAB would have been kept.
+                // Had the drawn site filled the TLAB alone, `room % size` bytes would be free. If
+                // that is over the waste limit, the TLAB would have been kept. It was replaced, so
+                // other sites used those bytes.
                 if let Some(room) = fresh_room.filter(|_| event.opens_tlab() && size > waste_limit)
                 {
                     streak.foreign_tlabs += (room % size - 1.5 * waste_limit).max(0.0) / room;
@@ -75,7 +79,8 @@ impl Monotony {
 }
 
 impl Streak {
-    /// One stranger can be a stray object, such as a thread makes when it starts or ends.
+    /// Whether the run hides other sites. The first stranger is ignored, since it can be a stray
+    /// object such as a thread makes when it starts or ends.
     #[inline]
     fn is_suspect(&self) -> bool {
         let objects = || ((self.strangers - 1.0) / self.forced).max(LEAST_SHARE);

@@ -1,13 +1,14 @@
-//! Finds an owner for the tails of TLABs that gave no draw.
+//! Shares out the tails of TLABs that gave no draw. [`super`] defines the terms.
 
 use super::event::{Event, power};
-use super::strain::Strain;
+use super::model_error::ModelError;
 
-/// The standard error of the bytes that a size adopts beyond or below the mean, as a share of them.
+/// The standard error of what a size class gains beyond or below the mean gain, as a share of that
+/// difference.
 const ERROR: f64 = 0.4;
 
-/// Bytes from TLABs that a large object closed before a smaller one could be drawn, by the power
-/// of two that the objects in them were below.
+/// Orphans are the bytes in the tail of a TLAB that a large object closed before a smaller one
+/// could be drawn. The index is the size class that the objects in the tail must have been below.
 pub(super) struct Orphans([f64; 64]);
 
 impl Default for Orphans {
@@ -21,11 +22,18 @@ impl Orphans {
         self.0[power(below as u64)] += bytes;
     }
 
-    /// Shares the bytes among the draws that are small enough. Returns whether they outweigh them.
+    /// Shares the orphans among the draws that are small enough to have been in those tails.
+    /// Returns whether there are too few such draws to support them.
     ///
-    /// What was missed is the TLAB's last `waste_limit` bytes: all of a small object's chance to be
-    /// drawn, and only a part of a large one's.
-    pub fn adopt(&self, events: &mut [Event], waste_limit: f64, strain: &mut Strain) -> bool {
+    /// The draw that was missed would have come from the TLAB's last `waste_limit` bytes. Those
+    /// hold all of a small object's chance to be drawn but only part of a large one's, so large
+    /// draws get a smaller share.
+    pub fn adopt(
+        &self,
+        events: &mut [Event],
+        waste_limit: f64,
+        model_error: &mut ModelError,
+    ) -> bool {
         if self.0.iter().all(|&bytes| bytes == 0.0) {
             return false;
         }
@@ -46,11 +54,12 @@ impl Orphans {
         for event in events.iter_mut() {
             event.unseen += (claim(event) * shares[power(event.overflow.size)]) as f32;
         }
-        // The total is known, so a gain that all sizes share can do no harm.
+        // The ledger scales all draws to the known total, so a gain that all sizes share cancels
+        // out. Only the differences between sizes add error.
         let gain = |power: usize| claims[power] * shares[power];
         let mean_gain = (0..64).map(gain).sum::<f64>() / drawn.iter().sum::<f64>().max(1.0);
         for (power, drawn) in drawn.into_iter().enumerate() {
-            strain.add(power, ERROR * (gain(power) - mean_gain * drawn).abs());
+            model_error.add(power, ERROR * (gain(power) - mean_gain * drawn).abs());
         }
         unsupported > 0.02 * smaller
     }

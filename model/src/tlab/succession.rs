@@ -1,20 +1,21 @@
-//! Detects a periodic loop by the order of its draws.
+//! Detects a periodic loop by the order of its draws. [`super`] defines the terms.
 //!
 //! In such a loop each TLAB ends a fixed distance further round than it began, so earlier draws
 //! foretell the next. This holds for any TLAB size, and so shows even where the size changes too
 //! often for `aliasing` to see a draw repeat.
 //!
-//! Each forecast that would suit a loop is scored against "the same as the last draw". In random
-//! order they tie, and in long phases the last draw wins. It also wins where TLABs creep round a
-//! loop in small steps, which is left to [`Creep`].
+//! Each forecast that would suit a loop is scored against the plain forecast "the same as the last
+//! draw". In random order the two tie, and in long phases the plain one wins. It also wins where
+//! TLABs creep round a loop in small steps, so that case is left to [`Creep`].
 
-use super::aliasing::{Memory, mix};
+use super::aliasing::{DrawsByContext, hash_pair};
 use super::creep::Creep;
 use super::event::Event;
 use super::history::{History, Likeness};
 
-/// The lead over the last draw, as a share of all draws, that marks a loop. Library code often has
-/// a faint rhythm, which does no harm when it is spread over hundreds of sites.
+/// A forecast marks a loop if its wins exceed its losses by this share of all draws. The bar is
+/// higher with many sites: library code often has a faint rhythm, which does no harm when it is
+/// spread over hundreds of them.
 const LEAD: f64 = 0.03;
 const LEAD_WITH_MANY_SITES: f64 = 0.2;
 
@@ -30,7 +31,7 @@ pub(super) const REMEMBERED_DRAWS: f64 = 4000.0;
 /// Only this many of a window's events are read. The evidence of earlier ones would have faded.
 const LATEST_EVENTS: usize = 50_000;
 
-/// For how many TLABs a large draw is recent.
+/// For how many TLABs after a large draw the comparisons stay cautious. See `is_comparable`.
 const RECENT_TLABS: u32 = 32;
 
 /// The forecasts: what followed the same opening object and TLAB size last time, the draw of one
@@ -47,9 +48,9 @@ pub(super) struct Succession {
     draw: Option<Event>,
     /// The bytes that went outside the last TLAB that had a draw, and those since.
     outside: [f64; 2],
-    /// The room of that TLAB.
+    /// The room of the last TLAB that had a draw.
     last_room: f64,
-    /// Counts down from a draw that was large beside its TLAB.
+    /// Counts TLABs down from a draw that was larger than a quarter of its TLAB.
     large_is_recent: u32,
     history: Option<Box<History>>,
     contests: Contests,
@@ -73,13 +74,13 @@ struct Contest {
 }
 
 impl Succession {
-    /// Says whether the thread is in step with a loop. `process` holds the evidence of all threads,
-    /// which helps where many run the same loop and each gives few draws.
+    /// Says whether the thread is in step with a loop. `all_threads` pools the scores of every
+    /// thread, which helps where many run the same loop and each gives few draws.
     pub fn is_periodic(
         &mut self,
         events: &[Event],
-        memory: &mut Memory,
-        process: &mut Contests,
+        by_context: &mut DrawsByContext,
+        all_threads: &mut Contests,
     ) -> bool {
         for event in &events[events.len().saturating_sub(LATEST_EVENTS)..] {
             if self.draw.is_none() && event.unseen > 0.0 {
@@ -90,12 +91,12 @@ impl Succession {
             } else if let (Some(opener), Some(draw)) =
                 (self.opener.replace(*event), self.draw.take())
             {
-                self.score([&opener, &draw, event], memory, process);
+                self.score([&opener, &draw, event], by_context, all_threads);
             }
         }
         let is_won = |forecast| {
             self.contests.is_won(forecast)
-                || process.is_won(forecast) && self.contests.lead(forecast) > 0.0
+                || all_threads.is_won(forecast) && self.contests.lead(forecast) > 0.0
         };
         // A long cycle alone is no sign, since phases that repeat are sampled well.
         is_won(BY_OPENER)
@@ -108,13 +109,13 @@ impl Succession {
     fn score(
         &mut self,
         [opener, draw, closer]: [&Event; 3],
-        memory: &mut Memory,
-        process: &mut Contests,
+        by_context: &mut DrawsByContext,
+        all_threads: &mut Contests,
     ) {
         // Where a large object is always drawn first, the rhythm is in what closes the TLAB.
-        let outcome = mix(draw.identity().into(), closer.identity().into()) as u32;
-        let context = mix(opener.identity().into(), opener.overflow.tlab_size.into());
-        let by_opener = memory.observe(context, outcome).map(|streak| streak > 0);
+        let outcome = hash_pair(draw.identity().into(), closer.identity().into()) as u32;
+        let context = hash_pair(opener.identity().into(), opener.overflow.tlab_size.into());
+        let by_opener = by_context.observe(context, outcome).map(|streak| streak > 0);
         let likeness = self.history.get_or_insert_default().add(outcome);
 
         let (room, outside) = (opener.room(0), self.outside[0] + self.outside[1]);
@@ -124,17 +125,19 @@ impl Succession {
             && let Some(likeness) = likeness
         {
             self.contests.add(by_opener, likeness);
-            process.add(by_opener, likeness);
-            // A long run of large objects is a phase of its own, and often brings a collection.
-            // Scraps of TLABs, beside which objects are large, differ from whole ones in any program.
+            all_threads.add(by_opener, likeness);
+            // Two cases would look like a jolt that changes the draw, without any loop. A long run
+            // of large objects is a phase of its own, and often ends in a collection. And a TLAB so
+            // small that objects are large beside it draws differently from a whole one.
             if outside < room && self.large_is_recent == 0 {
                 self.creep.add(jolted, likeness);
             }
         }
     }
 
-    /// Whether a draw had the same chances as the last. Those of a large object change with the
-    /// TLAB's size, in whatever order the program allocates.
+    /// Whether this draw can fairly be compared with the last. A large object's chance of being
+    /// drawn depends on the TLAB's size, so while large objects are about, a change of size would
+    /// look like a pattern in any program.
     #[inline]
     fn is_comparable(&mut self, room: f64, size: f64) -> bool {
         let is_large = size > room.min(self.last_room) / 4.0;

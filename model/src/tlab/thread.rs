@@ -1,19 +1,19 @@
-//! Takes one thread's events through the estimator's steps.
+//! Takes one thread's events through the estimator's steps. [`super`] lists them and the terms.
 
-use super::aliasing::{Memory, Rhythm};
+use super::aliasing::{DrawsByContext, Predictability};
 use super::counter::{Counted, Counter};
 use super::draws::Tlab;
 use super::drift::Shift;
-use super::echo::Echo;
 use super::event::Event;
 use super::handout::Handout;
+use super::last_mix::LastMix;
 use super::ledger::Ledger;
+use super::model_error::ErrorShares;
 use super::monotony::Monotony;
 use super::order::sort_by_time;
-use super::stand_in::{Crowd, Recent};
-use super::strain::Shares;
+use super::stand_in::{ShortThreads, StandIns};
 use super::succession::{Contests, Succession};
-use super::timeline::{Evidence, Timeline};
+use super::timeline::{Activity, Timeline};
 use super::{Unexplained, Weighed, Window};
 use crate::{Estimate, Estimator, Trust};
 
@@ -28,19 +28,19 @@ const SLICE_ERROR: f64 = 0.1;
 pub(super) struct Thread {
     pub events: Vec<Event>,
     pub counter: Counter,
-    pub recent: Recent,
+    pub stand_ins: StandIns,
     tlab: Tlab,
     ledger: Ledger,
-    rhythm: Rhythm,
+    predictability: Predictability,
     succession: Succession,
     monotony: Monotony,
-    echo: Echo,
+    last_mix: LastMix,
 }
 
-/// What the threads learn together, since they share their loops.
+/// The signs of periodic loops, pooled over all threads because they run the same loops.
 #[derive(Debug, Default)]
-pub(super) struct Shared {
-    memory: Memory,
+pub(super) struct LoopEvidence {
+    by_context: DrawsByContext,
     contests: Contests,
 }
 
@@ -58,24 +58,25 @@ pub(super) struct Settlement {
     pub next_bytes: f64,
     /// Bytes that were handed out.
     pub bytes: f64,
-    /// Bytes for the thread's [`Echo`] to stand for, and for its [`Recent`] samples.
-    pub echo_bytes: f64,
+    /// Bytes with no draw: those for the thread's [`LastMix`] to stand for, and those for its
+    /// [`StandIns`].
+    pub last_mix_bytes: f64,
     pub stand_in_bytes: f64,
-    /// Bytes that may have been allocated, and that no event can speak for.
+    /// Bytes that may have been allocated, but for which there is no sample or only a guess.
     pub blind_bytes: f64,
-    /// Standard errors that no more samples would shrink, as shares of the unseen bytes: of all
-    /// of them, and of those of each size.
+    /// Standard errors that more samples would not shrink. `doubt` is a share of all the unseen
+    /// bytes, and `model_error` has a share for each size class.
     pub doubt: f64,
-    pub strain: Shares,
+    pub model_error: ErrorShares,
     pub trust: Trust,
     pub ended: bool,
-    /// Whether it ended before its counter had made a step.
+    /// Whether the thread ended before its counter gave a pace.
     pub unmeasured: bool,
     pub counted: Counted,
 }
 
 /// What holds for all threads in a window.
-pub(super) struct Process<'a> {
+pub(super) struct ProcessWindow<'a> {
     pub window: Window,
     /// The end of the window before, if there was one.
     pub start_ns: Option<i64>,
@@ -83,7 +84,7 @@ pub(super) struct Process<'a> {
     pub any_events: bool,
     pub trust: Trust,
     pub shift: Shift,
-    pub crowd: &'a mut Crowd,
+    pub short_threads: &'a mut ShortThreads,
     pub unexplained: Vec<Unexplained>,
 }
 
@@ -96,7 +97,7 @@ impl Thread {
         begun_ns: Option<i64>,
         retirements: &[i64],
         reserve_bytes: u64,
-        Shared { memory, contests }: &mut Shared,
+        LoopEvidence { by_context, contests }: &mut LoopEvidence,
     ) -> Settlement {
         sort_by_time(&mut self.events);
         let count = self.events.partition_point(|event| window.holds(event.overflow.time_ns));
@@ -104,18 +105,18 @@ impl Thread {
         let events = &mut self.events[..count];
         let counted = self.counter.count(rounds, begun_ns, events, waiting, window);
         let replay = self.tlab.replay(events, retirements, reserve_bytes, &counted);
-        let mut aliasing = self.rhythm.discount(events, memory);
-        if self.succession.is_periodic(events, memory, contests)
+        let mut aliasing = self.predictability.discount(events, by_context);
+        if self.succession.is_periodic(events, by_context, contests)
             | self.monotony.hides_sites(events, reserve_bytes)
         {
             aliasing = Trust::ALIASING;
         }
-        self.recent.remember(events);
-        let can_echo = !self.echo.is_empty();
+        self.stand_ins.remember(events);
+        let has_last_mix = !self.last_mix.is_empty();
         let settlement =
-            self.ledger.settle(events, &counted, &replay, window, &self.recent, can_echo);
-        let (trust, strain) = (settlement.trust | aliasing, replay.strain);
-        Settlement { trust, strain, counted, ..settlement }
+            self.ledger.settle(events, &counted, &replay, window, &self.stand_ins, has_last_mix);
+        let (trust, model_error) = (settlement.trust | aliasing, replay.model_error);
+        Settlement { trust, model_error, counted, ..settlement }
     }
 
     /// Passes the weights to `emit`, and drops the window's events.
@@ -123,22 +124,22 @@ impl Thread {
         &mut self,
         id: u64,
         settlement: &Settlement,
-        process: &mut Process,
+        process: &mut ProcessWindow,
         emit: &mut impl FnMut(Weighed),
     ) {
         let (window, trust) = (process.window, settlement.trust | process.trust);
         let end_ns = window.end_ns.saturating_sub(1);
-        if settlement.echo_bytes > 0.0 {
-            self.echo.repeat(settlement.echo_bytes, end_ns, &mut *emit);
+        if settlement.last_mix_bytes > 0.0 {
+            self.last_mix.repeat(settlement.last_mix_bytes, end_ns, &mut *emit);
         }
         if process.any_events {
-            self.echo = Echo::default();
+            self.last_mix = LastMix::default();
         }
         let mut timeline = self.timeline(settlement, process);
         // A thread that ended may have done so before this window began.
         let end_ns = settlement.counted.until_ns.saturating_sub(1);
         let end_ns = end_ns.max(process.start_ns.unwrap_or(i64::MIN));
-        if settlement.stand_in_bytes > 0.0 && self.recent.is_empty() {
+        if settlement.stand_in_bytes > 0.0 && self.stand_ins.is_empty() {
             let total = settlement.stand_in_bytes;
             timeline.pour(total, end_ns, |time_ns, share| {
                 let sum = total * share;
@@ -149,7 +150,7 @@ impl Thread {
         }
 
         let mut handout = Handout { emit, timeline };
-        let worth_an_echo = window.duty_cycle < 1.0 && settlement.unseen_scale > 0.0;
+        let keeps_mix = window.duty_cycle < 1.0 && settlement.unseen_scale > 0.0;
         let mut last_draw_bytes = 0.0;
         for event in self.events.drain(..settlement.events) {
             let (overflow, weight) = (event.overflow, settlement.weight(&event));
@@ -161,31 +162,32 @@ impl Thread {
             process.shift.widen(&overflow, &mut objects);
             let estimator = Estimator::Tlab;
             let weighed = Weighed { thread: id, overflow, samples: 1, objects, estimator, trust };
-            if worth_an_echo {
-                self.echo.remember(&weighed);
+            if keeps_mix {
+                self.last_mix.remember(&weighed);
             }
             if event.unseen > 0.0 {
                 last_draw_bytes = weight * event.size();
             }
-            let doubt = settlement.doubt + settlement.strain.of(overflow.size);
+            let doubt = settlement.doubt + settlement.model_error.of(overflow.size);
             handout.give(weighed, settlement.time_scale, doubt);
         }
         self.events.shrink_to(2 * settlement.events);
-        self.recent.spend(last_draw_bytes);
+        self.stand_ins.spend(last_draw_bytes);
 
         if settlement.stand_in_bytes > 0.0 {
-            let wants_peer = settlement.unmeasured && !self.recent.is_fair();
-            let peer = if wants_peer { process.crowd.next_peer() } else { None };
-            let recent = peer.unwrap_or(&mut self.recent);
-            for weighed in recent.stand_for(settlement.stand_in_bytes, id, end_ns) {
+            let wants_peer = settlement.unmeasured && !self.stand_ins.is_fair();
+            let peer = if wants_peer { process.short_threads.next_peer() } else { None };
+            let stand_ins = peer.unwrap_or(&mut self.stand_ins);
+            for weighed in stand_ins.stand_for(settlement.stand_in_bytes, id, end_ns) {
                 let weighed = Weighed { trust: weighed.trust | trust, ..weighed };
                 handout.give(weighed, 0.0, settlement.doubt);
             }
         }
     }
 
-    /// When the unseen bytes were allocated. It is empty if the time of each draw will do.
-    fn timeline(&self, settlement: &Settlement, process: &Process) -> Timeline {
+    /// Says in which slices the unseen bytes were allocated. The timeline is empty if each draw's
+    /// bytes can simply go in the draw's own slice.
+    fn timeline(&self, settlement: &Settlement, process: &ProcessWindow) -> Timeline {
         let (events, counted) = (&self.events[..settlement.events], &settlement.counted);
         let first_event_ns = events.first().map(|event| event.overflow.time_ns);
         let first_reading_ns = counted.readings.first().map(|first| first.0);
@@ -205,7 +207,7 @@ impl Thread {
         }
         let bytes = settlement.unseen_bytes + settlement.stand_in_bytes;
         let (readings, room) = (&counted.readings, settlement.next_bytes);
-        Timeline::new(&Evidence { times_ns, events, readings, room }, bytes)
+        Timeline::new(&Activity { times_ns, events, readings, room }, bytes)
     }
 }
 
@@ -215,7 +217,8 @@ impl Settlement {
         (1.0 + f64::from(event.unseen) * self.unseen_scale / event.size()) * self.time_scale
     }
 
-    /// An object larger than any TLAB cannot be missed while sampling is on.
+    /// The weight that one more sample of this size would have had. It is 0 for an object larger
+    /// than any TLAB under full-time sampling, since no such object can have been missed.
     #[inline]
     fn next_weight(&self, size: u64) -> f64 {
         let weight = (self.next_bytes / size.max(1) as f64).max(1.0) * self.time_scale;

@@ -1,8 +1,8 @@
 //! Says in which slices a thread allocated its unseen bytes, where a window is longer than a slice.
 //!
-//! A draw comes when a TLAB is full, which for a slow thread is long after most of the bytes that
-//! it stands for. The counter says how many bytes lie between two of its readings. Between those,
-//! each TLAB is taken to have filled evenly.
+//! A draw (see [`super`]) comes when a TLAB is full, which for a slow thread is long after most of
+//! the bytes that the draw stands for. The counter says how many bytes lie between two of its
+//! readings. Between readings, each TLAB is taken to have filled at an even pace.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::event::Event;
 use crate::{SLICE_NS, slice_start};
 
-/// Draws that come more often than this are in the right slice, near enough.
+/// If draws are never further apart than this, their bytes are close enough to the right slice.
 const GAP_NS: i64 = SLICE_NS / 10;
 
 /// The bytes that each slice is still to be given, in time order. Empty if none need to move.
@@ -21,7 +21,7 @@ pub(super) struct Timeline(VecDeque<(i64, f64)>);
 type Line = Vec<(f64, f64)>;
 
 /// What is known of when a thread allocated.
-pub(super) struct Evidence<'a> {
+pub(super) struct Activity<'a> {
     pub times_ns: Range<i64>,
     pub events: &'a [Event],
     pub readings: &'a [(i64, u64)],
@@ -37,14 +37,14 @@ impl Timeline {
     }
 
     /// Divides `bytes` among the slices.
-    pub fn new(evidence: &Evidence, bytes: f64) -> Self {
-        let Range { start, end } = evidence.times_ns;
-        if evidence.is_dense() {
+    pub fn new(activity: &Activity, bytes: f64) -> Self {
+        let Range { start, end } = activity.times_ns;
+        if activity.is_dense() {
             return Self::default();
         }
-        let drawn = evidence.drawn(bytes);
-        let counted = evidence.counted(&drawn);
-        let until = |time_ns: i64| at(&counted, at(&drawn, evidence.since_start(time_ns)));
+        let drawn = activity.drawn(bytes);
+        let counted = activity.counted(&drawn);
+        let until = |time_ns: i64| at(&counted, at(&drawn, activity.since_start(time_ns)));
         let total = until(end) - until(start);
         if total <= 0.0 {
             return Self::default();
@@ -56,7 +56,7 @@ impl Timeline {
             (from_ns, (until(to_ns) - until(from_ns)) / total * bytes)
         };
         Self(
-            (0..Self::slices(&evidence.times_ns))
+            (0..Self::slices(&activity.times_ns))
                 .map(slice)
                 .filter(|slice| slice.1 > 0.0)
                 .collect(),
@@ -68,17 +68,18 @@ impl Timeline {
         self.0.is_empty()
     }
 
-    /// Places the next `bytes`, and passes each time with its share of them to `place`.
+    /// Fills the earliest slices that still lack bytes, and calls `place` with each slice's time
+    /// and its share of `bytes`. If the timeline is empty, all of them go to `time_ns`.
     pub fn pour(&mut self, bytes: f64, time_ns: i64, mut place: impl FnMut(i64, f64)) {
         let mut left = bytes;
         while self.0.len() > 1 && self.0[0].1 < left {
-            let (slice_ns, room) = self.0.pop_front().unwrap_or_default();
-            place(slice_ns, room / bytes);
-            left -= room;
+            let (slice_ns, capacity) = self.0.pop_front().unwrap_or_default();
+            place(slice_ns, capacity / bytes);
+            left -= capacity;
         }
         match self.0.front_mut() {
-            Some((slice_ns, room)) => {
-                *room -= left;
+            Some((slice_ns, capacity)) => {
+                *capacity -= left;
                 place(*slice_ns, left / bytes);
             }
             None => place(time_ns, 1.0),
@@ -86,7 +87,7 @@ impl Timeline {
     }
 }
 
-impl Evidence<'_> {
+impl Activity<'_> {
     /// Whether every stretch of [`GAP_NS`] has a draw. A busy thread has many events, so they are
     /// searched and not read through.
     fn is_dense(&self) -> bool {
@@ -98,11 +99,12 @@ impl Evidence<'_> {
         })
     }
 
-    /// Unseen bytes against time, by the draws alone.
+    /// Maps a time to the unseen bytes allocated until then, judging by the draws alone.
     fn drawn(&self, bytes: f64) -> Line {
         let duration = self.since_start(self.times_ns.end);
         let (mut line, mut sum) = (vec![(0.0, 0.0)], 0.0);
-        // The TLABs that were in use at either end gave no draw. They filled at the usual pace.
+        // The TLABs that were in use at the start and at the end gave no draw. They are taken to
+        // have filled at the thread's mean pace.
         let undrawn = |duration_ns: f64| (bytes * duration_ns / duration).min(self.room.max(1.0));
         for (index, event) in self.events.iter().enumerate() {
             let time = self.since_start(event.overflow.time_ns).clamp(0.0, duration);
@@ -123,7 +125,7 @@ impl Evidence<'_> {
         line
     }
 
-    /// Unseen bytes by the counter, against those by the draws.
+    /// Maps a running total of unseen bytes by the draws to the same total by the counter.
     fn counted(&self, drawn: &Line) -> Line {
         let (mut line, mut events) = (vec![(0.0, 0.0)], self.events.iter().peekable());
         let mut previous: Option<u64> = None;

@@ -2,7 +2,8 @@
 
 use super::*;
 
-/// A few sizes, each with its objects a round. The rounds range from 100 B to a few TLABs.
+/// A few sizes, each with its number of objects in one turn of the loop. A turn allocates from 100
+/// B to a few TLABs.
 fn any_mix(random: &mut SmallRng) -> Vec<(u64, u64)> {
     let share: u64 = 64 << random.random_range(0..9);
     let site = |site: u64| {
@@ -56,7 +57,7 @@ fn a_site_that_is_never_drawn_is_noticed_and_a_lone_site_is_not_flagged() {
 
 #[test]
 fn tlabs_that_creep_round_a_loop_are_flagged() {
-    // Each TLAB holds nearly a whole number of rounds, so the draws come in long runs.
+    // Each TLAB holds nearly a whole number of turns of the loop, so the draws come in long runs.
     for (mix, tlab_words) in
         [(&[(16, 188), (536, 8)], 7240..7384), (&[(32, 503), (376, 116)], 7344..7494)]
     {

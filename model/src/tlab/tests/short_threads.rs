@@ -5,8 +5,8 @@ use crate::{Interval, Total};
 
 const THREADS: u64 = 300;
 
-/// The bytes of threads that each allocate about 160 kB, as shares of the truth, and the doubts.
-/// They take turns at the TLAB sizes.
+/// Estimates the bytes of short threads that each allocate about 160 kB, and alternate between the
+/// two TLAB sizes. Returns the interval as shares of the truth, and the trust flags.
 fn estimate(tlab_sizes: [u32; 2]) -> (Interval, Trust) {
     let (mut weigher, mut random) = (Weigher::new(RESERVE), SmallRng::seed_from_u64(1));
     let (mut now_ns, mut bytes, mut trust) = (1, Total::default(), Trust::empty());

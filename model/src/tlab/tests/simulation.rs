@@ -91,7 +91,7 @@ impl Simulation {
         }
     }
 
-    /// Allocates all the objects of each size in turn, round after round.
+    /// Allocates all the objects of each size in order, and repeats that as a loop.
     pub fn periodic(&mut self, mix: &[(u64, u64)], bytes: i64) {
         let end_ns = self.now_ns + bytes;
         while self.now_ns < end_ns {

@@ -39,7 +39,8 @@ fn bytes_by_slice(reading_seconds: i64, window_seconds: i64) -> BTreeMap<i64, To
 
 #[test]
 fn each_slice_has_the_bytes_that_were_allocated_in_it() {
-    // A live JVM, a file with frequent readings, and one with the JDK's two to a chunk.
+    // The cases are a live JVM, a file with frequent readings, and a file with the JDK's default of
+    // two readings a chunk.
     for (reading_seconds, window_seconds) in [(1, 5), (1, 60), (60, 60)] {
         let slices = bytes_by_slice(reading_seconds, window_seconds);
         assert!(slices.keys().copied().eq(0..12), "{slices:?}");

@@ -1,7 +1,8 @@
 //! Works out which thread really held a monitor, and what it was doing.
 //!
-//! An event names the *previous* owner. When several threads queue behind a slow one, that is mostly
-//! the fellow victim who got the monitor just before, and kept it for a microsecond.
+//! An event names the monitor's *previous* owner. When several threads queue behind a slow one,
+//! that owner is usually just another waiter, which got the monitor first and kept it for a
+//! microsecond.
 
 use std::ops::Range;
 
@@ -72,7 +73,8 @@ impl Holders {
         }
     }
 
-    /// Records a sighting for each wait in the middle of which its holder was in a blocking call.
+    /// For each wait, records a `Hold` event with the holder's stack, if the holder was in a
+    /// blocking call at the middle of the wait.
     pub fn sight(&mut self, mut stack_of: impl FnMut(u64) -> Stack, batcher: &mut Batcher) {
         self.find_owners();
         self.calls.sort_by_key(|call| (call.thread, call.time_ns.start));
@@ -112,7 +114,8 @@ mod tests {
     #[test]
     fn victims_who_pass_a_monitor_on_are_not_its_holders() {
         let (mut holders, mut batcher) = (Holders::default(), Batcher::default());
-        // Thread 1 sleeps with it until 80. Then 2 and 3 pass it on at once, and 4 keeps it until 200.
+        // Thread 1 sleeps with the monitor until 80. Then 2 and 3 pass it on at once, and 4 keeps
+        // it until 200.
         for (thread, owner, start_ns, end_ns) in
             [(3, 2, 5, 81), (2, 1, 0, 80), (4, 3, 9, 82), (5, 4, 70, 200)]
         {

@@ -8,8 +8,8 @@ use crate::error::{Cause, Result, check_limit, damaged};
 use crate::format::Header;
 use crate::{CHUNK_BYTES, Error};
 
-/// The allocator maps a buffer this large by itself. Only the pages that a chunk fills are resident,
-/// and freeing the buffer gives them back to the system.
+/// The memory allocator serves a buffer this large with `mmap`. Only the pages that a chunk fills
+/// are resident, and freeing the buffer gives them back to the system.
 const MAPPED_BYTES: usize = 33 << 20;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -17,14 +17,15 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// How the next chunk starts, after one that was never finished: the magic, then major version 2.
 const NEXT_HEADER: &[u8] = b"FLR\0\0\x02\0";
 
-/// A recording's chunks, and the place of the latest.
-pub(super) struct Source<R> {
+/// Reads a recording's chunks, and keeps the latest one's number and offset for error messages.
+pub(super) struct ChunkReader<R> {
     stream: Stream<R>,
     chunks: u64,
     chunk_offset: u64,
     consumed: u64,
     pub most_bytes: u64,
-    /// Whether the last chunk was unfinished, so that bytes it does not vouch for may follow.
+    /// Whether the last chunk was unfinished. Unflushed bytes may then follow it, beyond the size
+    /// in its header.
     unfinished: bool,
 }
 
@@ -36,7 +37,7 @@ enum Stream<R> {
     Gzip(Box<BufReader<MultiGzDecoder<Sniffed<R>>>>),
 }
 
-impl<R: Read> Source<R> {
+impl<R: Read> ChunkReader<R> {
     pub fn new(reader: R) -> Self {
         let stream = Stream::Unread(Some(reader));
         Self {
@@ -92,7 +93,8 @@ impl<R: Read> Source<R> {
         }
     }
 
-    /// Reads until there are `length` bytes or no more. Memory follows what is really there.
+    /// Reads until `bytes` has this length or the stream ends. Memory is used only as bytes arrive,
+    /// so a header that claims a huge size costs nothing.
     fn fill(&mut self, bytes: &mut Vec<u8>, length: u64) -> Result<()> {
         let wanted = length - bytes.len() as u64;
         if wanted > 1 << 20 {

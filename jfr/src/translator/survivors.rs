@@ -1,16 +1,16 @@
-//! The objects that a recorder still followed when a recording stopped: the JDK's `OldObjectSample`,
-//! and async-profiler's `LiveObject`.
+//! The sampled objects that were still in the heap when a recording stopped: the JDK's
+//! `OldObjectSample`, and async-profiler's `LiveObject`.
 
 use heapgauge_model::{
     Batcher, Estimate, Estimator, Frame, Name, ProfileKind, Sample, SizeBucket, Stack, Trust,
     ViewGate, held_by,
 };
 
-use super::async_profiler::Options;
+use super::async_profiler::ProfilerOptions;
 use super::sites::Sites;
 use crate::chunk::Event;
 use crate::error::Result;
-use crate::events::Kind;
+use crate::events::Role;
 
 /// The JDK follows 256 objects by default, and async-profiler 1,024.
 const MOST_OBJECTS: usize = 100_000;
@@ -29,15 +29,16 @@ struct Survivor {
     stack: Stack,
     class: Name,
     thread: Name,
-    /// Known of the samples that can be weighed.
+    /// The object's size, for async-profiler's samples only. The JDK's samples cannot be weighed.
     bytes: Option<u64>,
 }
 
 impl Survivors {
     pub fn record(&mut self, event: &mut Event, sites: &mut Sites) -> Result<()> {
         let [object, _, seen, allocated, thread, stack] = event.values.numbers();
-        let (seen_ns, is_suspect) = (event.header.time_ns(seen)?, event.kind == Kind::OldObject);
-        // The JDK gives all the objects of one list the same time. async-profiler writes only one.
+        let (seen_ns, is_suspect) = (event.header.time_ns(seen)?, event.role == Role::OldObject);
+        // The JDK can write several lists, each with one time for all its objects, and only the
+        // latest counts. async-profiler writes a single list.
         if is_suspect && seen_ns > self.seen_ns {
             self.objects.clear();
         }
@@ -66,7 +67,7 @@ impl Survivors {
     pub fn close(
         &mut self,
         last_ns: i64,
-        options: &Options,
+        options: &ProfilerOptions,
         batcher: &mut Batcher,
     ) -> Option<ProfileKind> {
         let (objects, seen_ns) = (std::mem::take(&mut self.objects), self.seen_ns.min(last_ns));
@@ -79,7 +80,8 @@ impl Survivors {
             let weight = bytes.map(|bytes| Estimate::sampled(options.objects_per_sample(bytes)));
             let objects = weight.unwrap_or_default();
             let (estimator, trust) = match bytes {
-                // It lists garbage that no collection has reached, and stops adding when it is full.
+                // async-profiler also lists garbage that no collection has reached yet, and it
+                // stops following new objects once its list is full.
                 Some(_) => (Estimator::AsyncProfiler, Trust::BIASED_SAMPLER),
                 None => (Estimator::Other, Trust::empty()),
             };

@@ -16,7 +16,8 @@ pub(super) struct Sites {
     stacks_by_key: HashMap<u64, Stack>,
     sites_by_key: HashMap<(u64, u64), u32>,
     threads_by_key: HashMap<u64, Name>,
-    /// A site's number is its index. Each entry here and below has the last window that used it.
+    /// A site's number is its index here. Each entry of `sites` and `threads` also has the number
+    /// of the last window that used it.
     sites: Vec<Option<(Stack, Name, u32)>>,
     threads: HashMap<u64, (Name, u32)>,
     numbers: HashMap<(u64, u64), u32>,
@@ -85,7 +86,8 @@ impl Sites {
         });
         let known = self.sites[site as usize].get_or_insert((stack, class, 0));
         known.2 = self.window;
-        // A site from an earlier window has its own copy of the stack, and one copy is enough.
+        // A site from an earlier window already has a copy of this stack. Caching that copy lets
+        // the new one be freed.
         if self.window > 0 {
             self.stacks_by_key.insert(stack_key, known.0.clone());
         }
@@ -122,7 +124,8 @@ impl Sites {
         self.threads_by_key.clear();
     }
 
-    /// Drops what no waiting sample can need. Time passes only in windows that had samples.
+    /// Drops the sites and thread names that no sample in the weigher can still need. Only windows
+    /// with samples age them, since the weigher reuses old samples while there are no new ones.
     pub fn next_window(&mut self, had_samples: bool) {
         self.forget_keys();
         self.detail.next_window();

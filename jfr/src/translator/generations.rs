@@ -5,9 +5,9 @@ use heapgauge_model::{Batcher, HeapLimits, Reading, TimedEvent, TimedKind};
 
 use crate::chunk::Event;
 use crate::error::Result;
-use crate::events::Kind;
+use crate::events::Role;
 
-/// A process that ends this soon after its memory ran out has ended of that.
+/// A process that ends this soon after its memory ran out is taken to have died of it.
 const FATAL_WITHIN_NS: i64 = 10_000_000_000;
 
 #[derive(Debug, Default)]
@@ -41,9 +41,9 @@ impl Generations {
     ) -> Result<()> {
         let [first, second, third] = [3, 4, 5].map(|slot| event.values.quantity(slot));
         let sum = |a: Option<u64>, b: Option<u64>| Some(a? + b?);
-        let (old, young) = match event.kind {
+        let (old, young) = match event.role {
             _ if !event.text(2).starts_with("After") => return Ok(()),
-            Kind::G1Summary => {
+            Role::G1Summary => {
                 let (young_used, young) = (sum(first, third), sum(second, third));
                 (used_bytes.zip(young_used).map(|(used, young)| used.saturating_sub(young)), young)
             }
@@ -60,7 +60,8 @@ impl Generations {
         self.metaspace_full_ns = Some(time_ns);
     }
 
-    /// A heap that has run out is collected without end, so a window gets one event at most.
+    /// Records the young generation's size, and whether memory ran out. A full heap is collected
+    /// over and over, so each window reports at most one exhaustion of the heap.
     pub fn close(
         &mut self,
         outcomes: &[Outcome],

@@ -6,87 +6,90 @@ use heapgauge_model::limits;
 use super::{async_profiler, cpu};
 use crate::chunk::Event;
 use crate::error::Result;
-use crate::events::Kind;
+use crate::events::Role;
 
+/// If sampling stops within this time of a recording's end, it was stopped as part of ending it.
 const MOMENT_NS: i64 = 1_000_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
-    enabled: HashMap<Kind, bool>,
-    /// The kinds that were on at some time in this window, though they are off now.
-    turned_off: HashSet<Kind>,
-    thresholds: HashMap<Kind, Threshold>,
-    pub(super) profiler: async_profiler::Options,
-    pub(super) cpu: cpu::Options,
+    enabled: HashMap<Role, bool>,
+    /// The roles whose events were on at some time in this window, though they are off now.
+    turned_off: HashSet<Role>,
+    thresholds: HashMap<Role, Threshold>,
+    pub(super) profiler: async_profiler::ProfilerOptions,
+    pub(super) cpu: cpu::CpuOptions,
     /// The times at which the TLAB events were turned on and off, in turn.
     edges_ns: Vec<i64>,
-    /// The end of the last window, and for how long they were on until then.
+    /// The end of the last window, and for how long the TLAB events had been on until then.
     closed_ns: (i64, i64),
-    /// The time of the last windows that was sampled, and all of it, back to one with samples.
+    /// The sampled time and the whole time of the latest windows, counted from the last one in
+    /// which sampling was on.
     recent_ns: (f64, f64),
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Threshold {
     current_ns: u64,
-    /// The highest in this window. Only above it is every wait there.
+    /// The highest threshold in this window. Only waits longer than it were all recorded.
     highest_ns: u64,
 }
 
 impl Settings {
-    /// Returns the time, if this turns the TLAB events off.
+    /// Records a setting. Returns its time if it turns the TLAB events off.
     pub(super) fn record(&mut self, event: &Event) -> Result<Option<i64>> {
         let [_, type_id] = event.values.numbers();
-        let Some(&(kind, _)) = event.types.get(type_id) else { return Ok(None) };
-        match (&*event.text(2), kind) {
+        let Some(&(role, _)) = event.types.get(type_id) else { return Ok(None) };
+        match (&*event.text(2), role) {
             ("enabled", _) => {
                 let enabled = event.text(3) == "true";
-                let was_enabled = self.enabled.insert(kind, enabled).unwrap_or(false);
+                let was_enabled = self.enabled.insert(role, enabled).unwrap_or(false);
                 if was_enabled && !enabled {
-                    self.turned_off.insert(kind);
+                    self.turned_off.insert(role);
                 }
-                if kind == Kind::InNewTlab && enabled != was_enabled {
+                if role == Role::InNewTlab && enabled != was_enabled {
                     self.edges_ns.push(event.time_ns()?);
                     return Ok(self.edges_ns.last().copied().filter(|_| !enabled));
                 }
             }
-            ("threshold", _) => self.set_threshold(kind, &event.text(3)),
+            ("threshold", _) => self.set_threshold(role, &event.text(3)),
             (name, _) => {
-                self.profiler.set(kind, name, &event.text(3));
-                self.cpu.set(kind, name, &event.text(3));
+                self.profiler.set(role, name, &event.text(3));
+                self.cpu.set(role, name, &event.text(3));
             }
         }
         Ok(None)
     }
 
-    fn set_threshold(&mut self, kind: Kind, text: &str) {
+    fn set_threshold(&mut self, role: Role, text: &str) {
         if let Some(current_ns) = nanoseconds(text) {
-            let highest_ns = self.thresholds.get(&kind).map_or(0, |known| known.highest_ns);
+            let highest_ns = self.thresholds.get(&role).map_or(0, |known| known.highest_ns);
             let highest_ns = highest_ns.max(current_ns);
-            self.thresholds.insert(kind, Threshold { current_ns, highest_ns });
+            self.thresholds.insert(role, Threshold { current_ns, highest_ns });
         }
     }
 
     /// `None` if the recording does not say.
-    pub(super) fn is_enabled(&self, kind: Kind) -> Option<bool> {
-        self.enabled.get(&kind).copied()
+    pub(super) fn is_enabled(&self, role: Role) -> Option<bool> {
+        self.enabled.get(&role).copied()
     }
 
-    /// Whether a kind was on at any time in this window; `None` if the recording does not say.
-    pub(super) fn was_enabled(&self, kind: Kind) -> Option<bool> {
-        self.is_enabled(kind).map(|enabled| enabled || self.turned_off.contains(&kind))
+    /// Whether a role's events were on at any time in this window. `None` if the recording does not
+    /// say.
+    pub(super) fn was_enabled(&self, role: Role) -> Option<bool> {
+        self.is_enabled(role).map(|enabled| enabled || self.turned_off.contains(&role))
     }
 
     pub(super) fn allocations_enabled(&self) -> bool {
-        [Kind::InNewTlab, Kind::AllocationSample]
-            .map(|kind| self.is_enabled(kind))
+        [Role::InNewTlab, Role::AllocationSample]
+            .map(|role| self.is_enabled(role))
             .contains(&Some(true))
     }
 
-    pub(super) fn threshold_ns(&self, kind: Kind) -> Option<u64> {
-        let stated = self.thresholds.get(&kind).map(|threshold| threshold.highest_ns);
+    pub(super) fn threshold_ns(&self, role: Role) -> Option<u64> {
+        let stated = self.thresholds.get(&role).map(|threshold| threshold.highest_ns);
         let threshold_ns = stated.or(self.profiler.lock_threshold_ns());
-        threshold_ns.filter(|_| self.was_enabled(kind) != Some(false))
+        threshold_ns.filter(|_| self.was_enabled(role) != Some(false))
     }
 
     /// When the TLAB events first came on, if no window has been closed since recording began.
@@ -94,9 +97,10 @@ impl Settings {
         self.edges_ns.first().copied().filter(|_| self.recent_ns.1 == 0.0)
     }
 
-    /// The settings at `end_ns`, for a window that starts at `resume_ns` and follows no other.
+    /// The settings as they are at `end_ns`, for a new series of windows that starts at
+    /// `resume_ns`.
     pub(super) fn continued(&self, end_ns: i64, resume_ns: i64) -> Self {
-        let sampling = self.is_enabled(Kind::InNewTlab) == Some(true);
+        let sampling = self.is_enabled(Role::InNewTlab) == Some(true);
         let edges_ns = sampling.then_some(resume_ns).into_iter().collect();
         let closed_ns = (resume_ns, self.sampled_ns_until(end_ns));
         let turned_off = HashSet::default();
@@ -118,8 +122,8 @@ impl Settings {
 
     /// The share of a window in which the TLAB events were on.
     pub(super) fn sampled_share(&mut self, start_ns: i64, end_ns: i64, last: bool) -> f64 {
-        // Sampling starts a moment after recording does, and stops a moment before it ends. That is
-        // no part-time sampling.
+        // Sampling starts a moment after recording does, and stops a moment before recording ends.
+        // Those moments are left out, or full-time sampling would be reported as part-time.
         let started_ns = self.edges_ns.first().filter(|_| self.recent_ns.0 == 0.0);
         let stopped = last && self.recent_share() == 1.0 && self.edges_ns.len().is_multiple_of(2);
         let stopped_ns = self.edges_ns.last().filter(|&&ns| stopped && end_ns - ns < MOMENT_NS);
@@ -136,13 +140,13 @@ impl Settings {
         (sampled / whole).min(1.0)
     }
 
-    /// The duty cycle to report. The bytes of a window with no samples go to the next samples, so
-    /// it counts as observed too.
+    /// The duty cycle to report. A window in which sampling was never on shares the duty cycle of
+    /// the last sampled one. Its bytes are still given to samples, so it must count as observed.
     pub(super) fn recent_share(&self) -> f64 {
         (self.recent_ns.0 / self.recent_ns.1.max(1.0)).min(1.0)
     }
 
-    /// After a `gap`, the settings are unknown until the next chunk states them.
+    /// Starts the next window. After a `gap`, the settings are unknown until a chunk states them.
     pub(super) fn next_window(&mut self, end_ns: i64, gap: bool) {
         self.closed_ns = (end_ns, self.sampled_ns_until(end_ns));
         if gap {

@@ -1,19 +1,21 @@
-//! The budget for distinct stacks and names. Past it detail goes, and totals stay.
+//! The budget for distinct stacks and names. Past it they get coarser, but totals stay right.
 //!
-//! Recursion or a thread for each task can make every event's stack or name a new one, and each
-//! new one is held by the agent, sent and stored. So a source may bring only so many. One that is
-//! refused is replaced by a coarser form, which many events share and which has a budget of its own.
+//! Recursion or a thread for each task can make every event's stack or name a new one, and each new
+//! one is held by the agent, sent and stored. So a source may bring only so many. A stack or name
+//! that is refused is replaced by a coarser form, which many events share and which has a budget of
+//! its own.
 
 use foldhash::{HashMap, HashSet};
 use heapgauge_model::{AppPackages, Frame, Name, Stack};
 
-/// Folding leaves this many of the innermost frames as they are.
+/// Folding away recursion leaves this many of the innermost frames as they are.
 const UNFOLDED_FRAMES: usize = 8;
 
 /// Where folding is not enough, a stack is cut to each of these depths in turn.
 const CUT_DEPTHS: [usize; 3] = [24, 8, 1];
 
-/// Stands for the frames that a cut leaves out between the innermost ones and the origin.
+/// Stands for the frames that a cut leaves out between the innermost ones and the origin, which is
+/// the innermost frame of the application, or else of a library.
 const LEFT_OUT: &str = "(frames left out)";
 
 /// What keeping a stack costs beside its frames, counted in frames.
@@ -41,8 +43,8 @@ pub struct Detail {
 struct Allowance {
     /// The most that the distinct values of one window may cost, which bounds memory.
     per_window: u64,
-    /// What each window adds to the savings. Values that were not seen lately are paid for from
-    /// those, which bounds the growth of the store.
+    /// What each window adds to `savings`. A value that was not seen lately is paid for from the
+    /// savings, which bounds how fast the server's database grows.
     income: u64,
     savings: u64,
     most_savings: u64,
@@ -53,8 +55,9 @@ struct Allowance {
 }
 
 impl Detail {
-    /// For windows of a slice. At 40 frames a stack, that is 5,000 whole stacks in a window, of
-    /// which 500 may be new once the first 15,000 have come.
+    /// The budget for a live JVM, whose windows last one slice. At 40 frames a stack, it allows
+    /// 5,000 whole stacks in a window. After the first 15,000 new stacks, only 500 a window may be
+    /// new.
     pub fn live() -> Self {
         let stacks = |share: u64| Allowance::new(240_000 / share, 24_000 / share, 720_000 / share);
         Self::new(stacks(1), || stacks(8), || Allowance::new(2_000, 100, 10_000))
@@ -182,8 +185,9 @@ fn cut_around(frames: &[Frame], depth: usize, origin: usize) -> Vec<Frame> {
     [&frames[..depth], &gap, &frames[origin - 1..=origin]].concat()
 }
 
-/// Where a function comes again, leaves out its outer call and all that lies between the two.
-/// So each frame that stays was really called by the function of the next.
+/// Removes recursion. Where a function appears again further out, its outer call and all the frames
+/// between the two are left out. Each frame that stays was thus really called by the next one's
+/// function.
 fn fold_recursion(frames: &[Frame]) -> Vec<Frame> {
     let outermost: HashMap<u64, usize> =
         frames.iter().enumerate().map(|(index, frame)| (frame.function.id(), index)).collect();

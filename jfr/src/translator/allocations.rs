@@ -9,10 +9,10 @@ use super::carriers::Carriers;
 use super::object_samples::ObjectSamples;
 use super::settings::Settings;
 use super::sites::Sites;
-use super::sums::{Sums, Weighted};
+use super::sums::{SiteSum, Sums};
 use crate::chunk::{Event, Overflows};
 use crate::error::{Result, damaged};
-use crate::events::Kind;
+use crate::events::Role;
 use crate::format::Pools;
 
 /// HotSpot keeps the end of each TLAB free for its prefetch instructions: this much on x86-64.
@@ -26,14 +26,16 @@ pub(super) struct Allocations {
     pub weigher: Weigher,
     round: Round,
     carriers: Carriers,
-    /// The last event's thread, and whether it shares a carrier. Events come in long runs.
+    /// The last event's thread, and whether it is a virtual thread or a carrier. Events come in
+    /// long runs from one thread, so this saves most lookups.
     current_thread: Option<(u64, bool)>,
     from_async_profiler: bool,
-    /// async-profiler's events, whose meaning shows only once all are there.
+    /// async-profiler's events. They are held until the window closes, since it takes all of them
+    /// to tell which sampler made them.
     profiled: Vec<(u64, Overflow)>,
     /// The site that has no stack and no class.
     unknown_site: Option<u32>,
-    /// The sites of the last run of overflows. It is kept only for its memory.
+    /// A scratch list of a run's sites, kept to save an allocation for each run.
     site_numbers: Vec<u32>,
     pub samples: ObjectSamples,
     pub overflows: u64,
@@ -57,7 +59,8 @@ impl Default for Allocations {
 }
 
 impl Allocations {
-    /// async-profiler names its recording before it writes any other event.
+    /// Recognises async-profiler by the name of its recording, which it writes before any other
+    /// event. A name that comes after allocation events is some other recording's.
     pub fn recording_named(&mut self, name: &str) {
         self.from_async_profiler |= self.overflows == 0 && name.starts_with("async-profiler ");
     }
@@ -108,13 +111,15 @@ impl Allocations {
     pub fn thread_total(&mut self, event: &mut Event, sites: &mut Sites) -> Result<()> {
         let ([_, thread], time_ns) = (event.values.numbers(), event.time_ns()?);
         let time_ns = self.round.join(thread, time_ns);
-        // Nothing says which carrier's counter goes with which run of events.
+        // A carrier's counter is ignored, because [`Carriers`] numbers the carriers without knowing
+        // which real thread each one is.
         if let Some(total) = event.values.quantity(2)
             && !event.pools.shares_carrier(thread)
         {
             self.weigher.allocated(thread, time_ns, total);
             self.samples.thread_total(thread, time_ns, total);
-            // A thread may have bytes to show, and no event that names it or its site.
+            // A thread's counter may show bytes although the thread has no allocation event. The
+            // record of those bytes still needs a thread name and a site.
             let name = sites.thread(thread, event.pools);
             sites.name_thread(thread, name);
             self.unknown_site = Some(sites.site(0, 0, event.pools));
@@ -144,9 +149,10 @@ impl Allocations {
             (std::mem::take(&mut self.samples), std::mem::take(&mut self.profiled));
         let estimator =
             if profiled.is_empty() { Estimator::Tlab } else { Estimator::AsyncProfiler };
-        // Without the TLAB events, the counters' bytes are for another estimator or for none.
+        // If the TLAB events are off, the counters' bytes must not be reported as unexplained:
+        // either another estimator already counts them, or allocations were not being recorded.
         let has_tlab_events = profiled.is_empty()
-            && (self.overflows > 0 || settings.is_enabled(Kind::InNewTlab) == Some(true));
+            && (self.overflows > 0 || settings.is_enabled(Role::InNewTlab) == Some(true));
         let (mut sums, mut any) = (Sums::new(sites, estimator, batcher), false);
         let sampler = async_profiler::Sampler::of(&profiled, &settings.profiler);
         let trust = sampler.trust;
@@ -154,7 +160,7 @@ impl Allocations {
             match sampler.weigh(&overflow) {
                 Some(objects) => {
                     let samples = 1;
-                    sums.add(weighted(Weighed {
+                    sums.add(site_sum(Weighed {
                         thread,
                         overflow,
                         samples,
@@ -174,8 +180,8 @@ impl Allocations {
                 weighed.trust |= trust;
                 any |= weighed.samples > 0;
                 match weighed.estimator {
-                    Estimator::TlabGuess if has_tlab_events => sums.add_guess(weighted(weighed)),
-                    _ => sums.add(weighted(weighed)),
+                    Estimator::TlabGuess if has_tlab_events => sums.add_guess(site_sum(weighed)),
+                    _ => sums.add(site_sum(weighed)),
                 }
             },
         );
@@ -184,24 +190,26 @@ impl Allocations {
         }
         sums.finish();
         self.weigher.remembered().for_each(|(thread, site)| sites.keep(thread, site));
-        // HotSpot draws its samples from the TLAB events, so both together would count twice.
+        // HotSpot picks its `ObjectAllocationSample`s from among the TLAB overflows. So they are
+        // used only if there were no overflows, or the same bytes would count twice.
         any || samples.close(sites, batcher)
     }
 }
 
 #[inline]
-fn weighted(Weighed { thread, overflow, samples, objects, trust, .. }: Weighed) -> Weighted {
+fn site_sum(Weighed { thread, overflow, samples, objects, trust, .. }: Weighed) -> SiteSum {
     let Overflow { time_ns, size, site, .. } = overflow;
     let (size, bytes) = (SizeBucket::of(size), objects.scaled(size as f64));
-    Weighted { time_ns, thread, site, size, samples, objects, bytes, trust }
+    SiteSum { time_ns, thread, site, size, samples, objects, bytes, trust }
 }
 
-fn without_a_site(Unexplained { thread, time_ns, bytes }: Unexplained, site: u32) -> Weighted {
+fn without_a_site(Unexplained { thread, time_ns, bytes }: Unexplained, site: u32) -> SiteSum {
     let (size, objects, trust) = (SizeBucket::UNKNOWN, Estimate::default(), Trust::FEW_SAMPLES);
-    Weighted { time_ns, thread, site, size, samples: 0, objects, bytes, trust }
+    SiteSum { time_ns, thread, site, size, samples: 0, objects, bytes, trust }
 }
 
-/// One reading of every thread's byte counter. JDK 17 gives each of its events a time of its own.
+/// One reading of every thread's byte counter. JDK 17 gives each thread's event a time of its own,
+/// but the weigher needs one time for all of them.
 #[derive(Debug, Default)]
 struct Round {
     first_ns: i64,

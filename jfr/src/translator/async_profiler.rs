@@ -3,15 +3,17 @@
 use heapgauge_model::tlab::Overflow;
 use heapgauge_model::{Estimate, Trust, limits};
 
-use crate::events::Kind;
+use crate::events::Role;
 
-/// Before this JDK, JVMTI's sampler loses count of the objects that go outside a TLAB (JDK-8356372).
+/// Before this JDK, JVMTI's sampler loses count of the objects that go outside a TLAB
+/// (JDK-8356372).
 const FIRST_JDK_WITH_FAIR_SAMPLER: u32 = 25;
 
 /// Objects this large often go outside a TLAB.
 const LARGE_OBJECT_BYTES: u64 = 32 << 10;
 
-/// The share of the bytes up to which large objects skew that sampler by less than its interval.
+/// While large objects are no more than this share of the bytes, the bias of JVMTI's sampler stays
+/// within the estimate's confidence interval.
 const HARMLESS_LARGE_SHARE: f64 = 0.05;
 
 const DEFAULT_ALLOC_BYTES: u64 = 524_287;
@@ -21,7 +23,7 @@ const FIRST_TO_SAMPLE_LOCKS: u32 = 4;
 
 /// The options that a recording states, in its first chunk only. 0 stands for a default or none.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Options {
+pub(super) struct ProfilerOptions {
     release: u32,
     alloc_bytes: u64,
     pub malloc_bytes: u64,
@@ -33,18 +35,18 @@ pub(super) struct Options {
     pub jdk: u32,
 }
 
-impl Options {
-    /// Takes a setting of the events of this kind, if it is one of async-profiler's.
-    pub fn set(&mut self, kind: Kind, name: &str, value: &str) {
-        match (name, kind) {
-            ("version", Kind::Recording) => self.release = leading_number(value),
+impl ProfilerOptions {
+    /// Takes a setting of the events with this role, if the setting is one of async-profiler's.
+    pub fn set(&mut self, role: Role, name: &str, value: &str) {
+        match (name, role) {
+            ("version", Role::Recording) => self.release = leading_number(value),
             ("alloc", _) => self.alloc_bytes = value.parse().unwrap_or(0),
             ("nativemem", _) => self.malloc_bytes = value.parse().unwrap_or(0),
             ("lock", _) => {
                 self.lock_ns = value.parse().ok().filter(|&ns| ns <= limits::DURATION_NS)
             }
-            ("ratelimit", Kind::InNewTlab) => self.alloc_limit = value.parse().unwrap_or(0),
-            ("ratelimit", Kind::MonitorEnter) => self.lock_limit = value.parse().unwrap_or(0),
+            ("ratelimit", Role::InNewTlab) => self.alloc_limit = value.parse().unwrap_or(0),
+            ("ratelimit", Role::MonitorEnter) => self.lock_limit = value.parse().unwrap_or(0),
             _ => {}
         }
     }
@@ -69,13 +71,15 @@ fn random_weight(bytes: u64, interval: f64) -> f64 {
     -(-(bytes.max(1) as f64) / interval).exp_m1().recip()
 }
 
-/// 17 for `17.0.15`.
+/// The number that a version starts with, such as 17 for `17.0.15`. JDK 8's `1.8.0` gives 1, which
+/// is good enough to compare with any later release.
 pub(super) fn leading_number(version: &str) -> u32 {
     let digits = version.split(|character: char| !character.is_ascii_digit()).next();
     digits.and_then(|digits| digits.parse().ok()).unwrap_or(0)
 }
 
-/// Whether events at these times came fast enough for a limit to drop others. Nothing says how many.
+/// Whether events at these times came fast enough to reach async-profiler's rate limit. It then
+/// drops events, and does not record how many.
 pub(super) fn reached_limit(times_ns: impl Iterator<Item = i64>, per_second: usize) -> bool {
     if per_second == 0 {
         return false;
@@ -86,7 +90,7 @@ pub(super) fn reached_limit(times_ns: impl Iterator<Item = i64>, per_second: usi
     times_ns.windows(per_second).any(|run| run[per_second - 1] - run[0] < 1_200_000_000)
 }
 
-/// The sampler that made a chunk's allocation events, and the doubts about all of its weights.
+/// The sampler that made a chunk's allocation events, and the trust flags for all of its weights.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sampler {
     mode: Mode,
@@ -105,7 +109,7 @@ enum Mode {
 }
 
 impl Sampler {
-    pub fn of(events: &[(u64, Overflow)], options: &Options) -> Self {
+    pub fn of(events: &[(u64, Overflow)], options: &ProfilerOptions) -> Self {
         let overflows = || events.iter().map(|(_, overflow)| overflow);
         let mode = Mode::of(overflows, options.alloc_bytes);
         let biased = match mode {
@@ -114,7 +118,9 @@ impl Sampler {
                     && mode.large_share(overflows()) > HARMLESS_LARGE_SHARE
             }
             Mode::EveryOverflow => false,
-            // What opens a TLAB is no fair draw from it, and the events that could correct that are gone.
+            // The object that opens a TLAB is not a random sample of what then fills it. The
+            // weigher corrects for that from the neighbouring overflows, but thinning has dropped
+            // those.
             Mode::Thinned { .. } => true,
         };
         let limited = reached_limit(overflows().map(|event| event.time_ns), options.alloc_limit);
@@ -132,8 +138,9 @@ impl Mode {
         let below_interval =
             overflows().find(|overflow| u64::from(overflow.tlab_size) > overflow.size);
         let interval = below_interval.map_or(stated, |overflow| overflow.tlab_size.into());
-        let stand_in = |overflow: &Overflow| overflow.size.max(interval).min(u32::MAX.into());
-        if overflows().all(|overflow| u64::from(overflow.tlab_size) == stand_in(overflow)) {
+        let stated_tlab_size =
+            |overflow: &Overflow| overflow.size.max(interval).min(u32::MAX.into());
+        if overflows().all(|overflow| u64::from(overflow.tlab_size) == stated_tlab_size(overflow)) {
             Self::Random { interval: interval as f64 }
         } else if stated <= 1 {
             Self::EveryOverflow
@@ -147,7 +154,8 @@ impl Mode {
         match self {
             Self::Random { interval } => Some(random_weight(overflow.size, interval)),
             Self::EveryOverflow => None,
-            // With neighbours missing, all that is left is to give each TLAB to what opened it.
+            // Without the neighbouring overflows, the best guess is that a TLAB was filled with
+            // objects like the one that opened it.
             Self::Thinned { interval } => {
                 Some(size.max(overflow.tlab_size.into()).max(interval) / size)
             }

@@ -1,6 +1,7 @@
 //! Follows async-profiler's samples of malloc until they are freed.
 //!
-//! A chunk's events are in no order, and only the latest one for an address says whether it is held.
+//! A chunk's events are not in time order. So each address keeps only its latest event, which says
+//! whether the block there is still held.
 
 use foldhash::HashMap;
 use heapgauge_model::{
@@ -11,9 +12,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::sites::Sites;
 use crate::chunk::Event;
 use crate::error::Result;
-use crate::events::Kind;
+use crate::events::Role;
 
-/// Past so many, a fair half of all addresses are no longer followed, and the rest count double.
+/// Past this many addresses, a random half are no longer followed, and the rest count double.
 const MOST_ADDRESSES: usize = 200_000;
 
 /// The profiler's own frames, which stand between the caller and malloc.
@@ -25,7 +26,7 @@ pub(super) struct Mallocs {
     latest: HashMap<u64, (i64, Option<Block>)>,
     /// An address is followed if its hash starts with so many zeros.
     halvings: u32,
-    /// By the stack with the profiler's frames.
+    /// Each stack without the profiler's frames, by the id of the stack with them.
     callers: HashMap<u64, Stack>,
     has_mallocs: bool,
     has_frees: bool,
@@ -42,9 +43,10 @@ struct Block {
 impl Mallocs {
     pub fn record(&mut self, event: &mut Event, sites: &mut Sites) -> Result<()> {
         let ([_, address, _, thread, stack], time_ns) = (event.values.numbers(), event.time_ns()?);
-        let is_malloc = event.kind == Kind::Malloc;
+        let is_malloc = event.role == Role::Malloc;
         *(if is_malloc { &mut self.has_mallocs } else { &mut self.has_frees }) = true;
-        // realloc frees and takes one address within a tick of the clock, in that order.
+        // realloc can free an address and take it again within one tick of the clock. So at equal
+        // times the malloc counts as the later event.
         let is_outdated = |(latest_ns, _): &(i64, _)| (time_ns, is_malloc) <= (*latest_ns, false);
         if !is_followed(address, self.halvings)
             || self.latest.get(&address).is_some_and(is_outdated)
@@ -72,10 +74,10 @@ impl Mallocs {
         if !self.has_mallocs || !self.gate.admit(last_ns) {
             return self.has_mallocs;
         }
-        // A chunk must give the same batches every time that it is read.
+        // The map's order is random, and a chunk must give the same batches every time it is read.
         let mut held = Vec::from_iter(&self.latest);
         held.sort_unstable_by_key(|(address, _)| **address);
-        // With `nofree`, every block looks held.
+        // With async-profiler's `nofree` option no frees are recorded, so every block looks held.
         let trust = if self.has_frees { Trust::empty() } else { Trust::BIASED_SAMPLER };
         let class = Name::new("malloc");
         for (_, (time_ns, block)) in held {

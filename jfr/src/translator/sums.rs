@@ -1,6 +1,6 @@
-//! Adds up each site's run of like samples on the way to the batcher.
+//! Adds up a site's consecutive samples of one slice, thread and size on the way to the batcher.
 //!
-//! The batcher would add them up too, but its table is large and its keys are long. Looking every
+//! The batcher would add them up too, but its map is large and its keys are long. Looking every
 //! sample up there would take most of an import's time.
 
 use heapgauge_model::{
@@ -9,21 +9,21 @@ use heapgauge_model::{
 
 use super::sites::Sites;
 
-/// Samples are added to the table this many at a time, so that their cache misses overlap.
+/// Samples are added to their sums this many at a time, so that their cache misses overlap.
 const QUEUED_SAMPLES: usize = 64;
 
 pub(super) struct Sums<'a> {
     sites: &'a Sites,
     estimator: Estimator,
     batcher: &'a mut Batcher,
-    queued: Vec<Weighted>,
+    queued: Vec<SiteSum>,
     /// Each site's open sum: for `estimator`, and for [`Estimator::TlabGuess`].
-    by_site: [Vec<Option<Weighted>>; 2],
+    by_site: [Vec<Option<SiteSum>>; 2],
 }
 
 /// One or more samples with their weights.
 #[derive(Clone, Copy)]
-pub(super) struct Weighted {
+pub(super) struct SiteSum {
     pub time_ns: i64,
     pub thread: u64,
     pub site: u32,
@@ -41,14 +41,14 @@ impl<'a> Sums<'a> {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, sample: Weighted) {
+    pub fn add(&mut self, sample: SiteSum) {
         self.queued.push(sample);
         if self.queued.len() == QUEUED_SAMPLES {
             self.add_queued();
         }
     }
 
-    pub fn add_guess(&mut self, sample: Weighted) {
+    pub fn add_guess(&mut self, sample: SiteSum) {
         self.add_queued();
         self.by_site[1].resize(self.sites.number_limit(), None);
         self.add_to(1, &sample);
@@ -56,8 +56,8 @@ impl<'a> Sums<'a> {
 
     pub fn finish(mut self) {
         self.add_queued();
-        for (table, sums) in std::mem::take(&mut self.by_site).into_iter().enumerate() {
-            sums.into_iter().flatten().for_each(|sum| self.record(table, sum));
+        for (estimator_index, sums) in std::mem::take(&mut self.by_site).into_iter().enumerate() {
+            sums.into_iter().flatten().for_each(|sum| self.record(estimator_index, sum));
         }
     }
 
@@ -69,9 +69,9 @@ impl<'a> Sums<'a> {
     }
 
     #[inline(always)]
-    fn add_to(&mut self, table: usize, sample: &Weighted) {
+    fn add_to(&mut self, estimator_index: usize, sample: &SiteSum) {
         let slice_ns = slice_start(sample.time_ns);
-        match &mut self.by_site[table][sample.site as usize] {
+        match &mut self.by_site[estimator_index][sample.site as usize] {
             Some(sum)
                 if (sum.time_ns, sum.thread, sum.size)
                     == (slice_ns, sample.thread, sample.size) =>
@@ -82,17 +82,17 @@ impl<'a> Sums<'a> {
                 sum.trust |= sample.trust;
             }
             other => {
-                if let Some(sum) = other.replace(Weighted { time_ns: slice_ns, ..*sample }) {
-                    self.record(table, sum);
+                if let Some(sum) = other.replace(SiteSum { time_ns: slice_ns, ..*sample }) {
+                    self.record(estimator_index, sum);
                 }
             }
         }
     }
 
     #[inline(never)]
-    fn record(&mut self, table: usize, sum: Weighted) {
-        let (Weighted { time_ns, size, objects, bytes, trust, .. }, estimator) =
-            (sum, [self.estimator, Estimator::TlabGuess][table]);
+    fn record(&mut self, estimator_index: usize, sum: SiteSum) {
+        let (SiteSum { time_ns, size, objects, bytes, trust, .. }, estimator) =
+            (sum, [self.estimator, Estimator::TlabGuess][estimator_index]);
         let unknown;
         let (stack, class, thread) = match self.sites.names(sum.site, sum.thread) {
             Some(names) => names,

@@ -5,10 +5,10 @@ use foldhash::HashMap;
 use heapgauge_model::{Batcher, Estimate, Estimator, Name, SizeBucket, Trust};
 
 use super::sites::Sites;
-use super::sums::{Sums, Weighted};
+use super::sums::{SiteSum, Sums};
 use crate::chunk::Event;
 use crate::error::Result;
-use crate::events::Kind;
+use crate::events::Role;
 
 #[derive(Debug, Default)]
 pub(super) struct ObjectSamples {
@@ -45,9 +45,9 @@ impl ObjectSamples {
     /// Learns a class's size from an event about one or all of its objects.
     pub fn size(&mut self, event: &mut Event) {
         let ([key], bytes) = (event.values.numbers(), event.values.quantity(1));
-        let (class, size) = match event.kind {
-            Kind::OldObject => (event.pools.old_object_class(key), bytes),
-            Kind::ObjectCount => (key, bytes.zip(event.values.quantity(2)).and_then(exact_mean)),
+        let (class, size) = match event.role {
+            Role::OldObject => (event.pools.old_object_class(key), bytes),
+            Role::ObjectCount => (key, bytes.zip(event.values.quantity(2)).and_then(exact_mean)),
             _ => (key, bytes),
         };
         let class = event.pools.class(class);
@@ -90,7 +90,7 @@ impl ObjectSamples {
                 let objects = known.map(|size| bytes.scaled(1.0 / size as f64)).unwrap_or_default();
                 let (samples, trust) = (1, Trust::empty());
                 let sample =
-                    Weighted { time_ns, thread, site, size, samples, objects, bytes, trust };
+                    SiteSum { time_ns, thread, site, size, samples, objects, bytes, trust };
                 sums.add(sample);
             }
         }
@@ -98,8 +98,9 @@ impl ObjectSamples {
         true
     }
 
-    /// A thread's first weight can cover its whole life. It counts only as far as the byte counter
-    /// shows that it is from after the chunk began.
+    /// The bytes of a thread's first sample. Its stated weight can reach back to the thread's
+    /// start, long before this chunk. So the thread's counter at the start of the chunk is
+    /// subtracted, and without an early enough reading the sample gets no weight.
     fn first_weight(&self, run: &[ObjectSample]) -> u64 {
         let first = &run[0];
         if self.first_round_ns.is_none_or(|round_ns| round_ns > first.time_ns) {

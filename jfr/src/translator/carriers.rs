@@ -1,10 +1,11 @@
 //! Finds out which events of virtual threads came from the same TLAB.
 //!
-//! A TLAB belongs to the carrier, but an event names only the virtual thread. The order of the file
-//! gives the carrier away: each writes to a buffer of its own, in time order, and buffers are
-//! copied whole. So time steps back where another carrier's buffer begins, and that buffer
-//! continues the carrier whose last event is the latest before it. That guess can be wrong, but only
-//! for the first of the hundreds of events in a buffer.
+//! A TLAB belongs to the carrier, which is the platform thread that runs a virtual one, but an
+//! event names only the virtual thread. The order of the file gives the carrier away. Each carrier
+//! writes to a buffer of its own, in time order, and buffers are copied whole. So time steps back
+//! where another carrier's buffer begins. That buffer is assigned to the carrier whose last event
+//! most closely precedes it. A wrong guess affects only the first of the hundreds of events in a
+//! buffer.
 
 use heapgauge_model::Name;
 
@@ -21,12 +22,13 @@ pub(super) struct Carriers {
 }
 
 impl Carriers {
-    /// Notes that an ordinary thread's event came between.
+    /// Notes that an ordinary thread's event came next, so the current carrier's buffer has ended.
     pub fn interrupt(&mut self) {
         self.current = None;
     }
 
-    /// A number for the carrier of the next event in the file, which no real thread has.
+    /// A thread number for the carrier of the next event in the file. No real thread has that
+    /// number.
     pub fn assign(&mut self, time_ns: i64, sites: &mut Sites) -> u64 {
         let number = |carrier: usize| u64::MAX - carrier as u64;
         let continued = self.current.filter(|&carrier| self.last_event_ns[carrier] <= time_ns);

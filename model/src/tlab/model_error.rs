@@ -1,13 +1,14 @@
-//! The error of the model itself, where objects are large beside the TLAB.
+//! The error of the estimator's own assumptions, where objects are large compared with the TLAB.
 //!
-//! More samples do not shrink this error, so it is kept apart from their variance.
+//! More samples do not shrink this error, so it is kept apart from their variance. [`super`]
+//! defines the terms.
 
 use std::f64::consts::TAU;
 
 use super::draws::WASTE_SHARE;
 use super::event::{Event, power};
 
-/// The standard error of the smaller sizes' bytes, as a share of the [`Resonance`].
+/// At full [`Resonance`], the standard error of the smaller sizes' bytes is this share of them.
 const RESONANCE_ERROR: f64 = 0.6;
 
 /// Past this resonance, counts are off by a third or more.
@@ -18,26 +19,27 @@ const ENOUGH_EVENTS: usize = 4096;
 
 /// The standard error of a thread's unseen bytes, by the power of two of the objects' size.
 #[derive(Debug, Default)]
-pub(super) struct Strain(Vec<f64>);
+pub(super) struct ModelError(Vec<f64>);
 
-/// The same errors as shares of those bytes.
+/// A [`ModelError`] with each error as a share of its size class's unseen bytes.
 #[derive(Debug, Default)]
-pub(super) struct Shares(Vec<f64>);
+pub(super) struct ErrorShares(Vec<f64>);
 
-/// How far a TLAB's end is from a random point among the objects that fill it.
+/// How strongly the ends of TLABs keep falling at the same point among the objects that fill them.
 ///
 /// A TLAB that is filled with objects of one size always ends at the same place in one of them, or
-/// just between two. Then the smaller objects in between are drawn far too seldom, or far too often.
+/// just between two. Then the smaller objects in between are drawn far too seldom, or far too
+/// often.
 struct Resonance {
     /// The power of two of the size that holds the most bytes.
     main: usize,
     /// From 0 for a random point, to 1 for always the same one.
     strength: f64,
-    /// Whether it is strong, and the smaller objects are enough to matter.
+    /// Whether the resonance is strong, and the smaller objects are numerous enough to matter.
     is_grave: bool,
 }
 
-impl Strain {
+impl ModelError {
     /// Adds a standard error of so many bytes to the draws of sizes from this power of two.
     #[inline]
     pub fn add(&mut self, power: usize, bytes: f64) {
@@ -48,7 +50,7 @@ impl Strain {
     }
 
     /// Adds the error of TLABs that hold only a few objects, and says whether that is grave.
-    pub fn finish(mut self, events: &[Event], room: f64) -> (Shares, bool) {
+    pub fn finish(mut self, events: &[Event], room: f64) -> (ErrorShares, bool) {
         let resonance = Resonance::of(events, room);
         if self.0.is_empty() && resonance.is_none() {
             return Default::default();
@@ -62,11 +64,11 @@ impl Strain {
             }
         }
         let shares = self.0.iter().zip(unseen).map(|(error, bytes)| error / bytes.max(1.0));
-        (Shares(shares.collect()), resonance.is_some_and(|resonance| resonance.is_grave))
+        (ErrorShares(shares.collect()), resonance.is_some_and(|resonance| resonance.is_grave))
     }
 }
 
-impl Shares {
+impl ErrorShares {
     #[inline]
     pub fn of(&self, size: u64) -> f64 {
         self.0.get(power(size)).copied().unwrap_or(0.0)
@@ -74,12 +76,16 @@ impl Shares {
 }
 
 impl Resonance {
-    /// Other sizes blur the rhythm, by a factor for each main object that the TLAB holds. The factor
-    /// comes from taking every size as a turn of a wheel that the main size turns once.
+    /// Measures the resonance. Picture a wheel that turns once for every main size's worth of
+    /// bytes: objects of the main size leave it where it was, and objects of other sizes scatter
+    /// it. `factor` is how much of the wheel's position survives from one main object to the next,
+    /// and the strength is what survives a whole TLAB.
     fn of(events: &[Event], room: f64) -> Option<Self> {
-        // Runs of neighbours, since single events at a fixed step could be in step with a loop.
+        // The events are thinned in runs of 64, since single events at a fixed stride could be in
+        // step with a loop.
         let runs = events.chunks(64).step_by(events.len().div_ceil(ENOUGH_EVENTS).max(1));
-        // What was seen counts too: most objects of the main size may have gone outside.
+        // Objects that went outside count too if they could have fitted a TLAB, since they may be
+        // most of the objects of the main size.
         let fitting = runs.flatten().filter(|event| event.unseen > 0.0 || event.size() < room);
         let objects = |event: &Event| 1.0 + f64::from(event.unseen) / event.size();
         let bytes = by_power(fitting.clone(), |event| objects(event) * event.size());

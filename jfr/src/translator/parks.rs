@@ -10,7 +10,8 @@ const WORKERS: [&str; 4] = [
     "QueuedThreadPool.idleJobPoll",
 ];
 
-/// A method of a class with one of these in its name lends something, if it starts with one of those.
+/// A method lends from a pool if its class's name contains one of `POOL_CLASSES`, and its own name
+/// starts with one of `LENDING`.
 const POOL_CLASSES: [&str; 4] = ["Pool", "DataSource", "ConcurrentBag", "LeaseRequest"];
 const LENDING: [&str; 9] = [
     "borrow",
@@ -24,7 +25,7 @@ const LENDING: [&str; 9] = [
     "awaitAvailable",
 ];
 
-/// A pool's own method is at most this far from the park.
+/// A pool's own method is at most this many frames from the park.
 const POOL_DEPTH: usize = 14;
 
 /// A thread with one of these frames is serving a request.
@@ -39,7 +40,8 @@ const SERVERS: [&str; 8] = [
     "sun.net.httpserver.",
 ];
 
-/// A method that takes from a queue, with one of these in its name, says that it takes work.
+/// Code that takes from a queue is probably waiting for work if its class or method has one of
+/// these in its name.
 const CONSUMERS: [&str; 9] =
     ["consum", "listen", "dispatch", "receiv", "drain", "loop", "job", "task", "work"];
 
@@ -59,7 +61,7 @@ pub(super) enum Awaited {
 pub(super) struct Taker {
     /// The id of its function, and its line.
     pub place: (u64, u32),
-    /// Whether what it takes from is usually a pool: a semaphore, or anything during a request.
+    /// Whether this is probably a pool: the code takes from a semaphore, or is serving a request.
     pub is_likely_borrower: bool,
     pub is_named_as_consumer: bool,
 }
@@ -68,7 +70,8 @@ pub(super) fn awaited(stack: &Stack) -> Awaited {
     let frames = stack.frames();
     let names = || frames.iter().map(|frame| frame.function.as_str());
     if names().take(POOL_DEPTH).any(|name| WORKERS.iter().any(|worker| name.ends_with(worker))) {
-        // A task that has only just begun to run is not waiting for one.
+        // A task that parks near the start of its work also has a worker's frame close by.
+        // Application frames between the park and that frame show that it is running a task.
         let tiers = AppPackages::default();
         let mut inner =
             names().take_while(|name| !WORKERS.iter().any(|worker| name.ends_with(worker)));

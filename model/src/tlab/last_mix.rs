@@ -1,6 +1,7 @@
 //! Stands in for samples where a thread allocated only while sampling was off.
 //!
-//! Its counter gives the bytes, and its last samples are the best guess at what they were.
+//! The thread's counter gives the bytes. Its last sampled window is the best guess at their mix of
+//! sites and sizes.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +9,14 @@ use super::{Overflow, Weighed};
 
 /// The samples of a thread's last window, merged by site and size.
 #[derive(Debug, Default)]
-pub(super) struct Echo {
+pub(super) struct LastMix {
     samples: BTreeMap<(u32, u64), Weighed>,
     bytes: f64,
-    /// How many times their own bytes the samples have been made to stand for since.
+    /// The bytes that the samples have been reused for so far, as a multiple of `bytes`.
     repeated: f64,
 }
 
-impl Echo {
+impl LastMix {
     pub fn remember(&mut self, weighed: &Weighed) {
         self.bytes += weighed.objects.sum * weighed.overflow.size as f64;
         self.samples
@@ -34,7 +35,8 @@ impl Echo {
         self.repeated += factor;
         for sample in self.samples.values() {
             let mut objects = sample.objects.scaled(factor);
-            // Every use of a sample errs the same way, so the covariances count too.
+            // Each reuse of a sample repeats its error. Variances are later added as if
+            // independent, so the covariance with the earlier uses is added here.
             objects.variance += 2.0 * factor * before * sample.objects.variance;
             let overflow = Overflow { time_ns, ..sample.overflow };
             emit(Weighed { overflow, samples: 0, objects, ..*sample });

@@ -6,7 +6,8 @@
 //! - A borrower that has given back soon waits again, or goes back to its executor. A consumer's
 //!   next wait has nothing to do with when the others wake.
 //!
-//! Where the timing does not show a pool, the waits are idle.
+//! Where the timing does not show a pool, the waits count as idle. A *place* is the line of code
+//! that calls `take` or `acquire`, and each place is judged separately.
 
 use std::collections::VecDeque;
 
@@ -15,11 +16,12 @@ use heapgauge_model::{Batcher, LockKind, LockWait};
 
 use super::parks::Taker;
 
-/// The most waits that are held back, and the most places and threads that are remembered.
+/// The most waits that are held back and idle workers that are remembered, and the most places.
 const MOST_HELD: usize = 20_000;
 const MOST_PLACES: usize = 200;
 
-/// A place is judged by its latest waits, once so many of them have had others on both sides.
+/// How many of a place's latest waits are kept for the next verdict, and the fewest wakes that a
+/// verdict of "pool" may rest on.
 const REMEMBERED_WAITS: usize = 256;
 const FEWEST_WAKES: usize = 5;
 
@@ -35,7 +37,7 @@ pub(super) struct Borrowers {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Turn {
     pub thread: u64,
-    /// The address of what it parked on.
+    /// The address of the object that the thread parked on.
     pub address: u64,
     pub start_ns: i64,
     pub end_ns: i64,
@@ -95,7 +97,8 @@ impl Borrowers {
     }
 }
 
-/// A call that waits for its own reply has a queue to itself.
+/// Whether different threads wait on the same object, as they do at a pool. A call that waits for
+/// its own reply has a queue to itself.
 fn share_an_object(turns: &[Turn]) -> bool {
     let shared =
         turns.array_windows().filter(|[a, b]| a.address == b.address && a.thread != b.thread);
@@ -108,7 +111,8 @@ fn one_is_always_at_work(turns: &[Turn]) -> bool {
     let between = |turn: &Turn| Some(woke_ns.insert(turn.thread, turn.end_ns)?..turn.start_ns);
     let mut at_work: Vec<_> = turns.iter().filter_map(between).collect();
     at_work.sort_by_key(|time| time.start);
-    // Before the first and after the last of these, waits that were not seen could change the answer.
+    // Only wakes within the span of these times are judged. Outside it, a thread could have been at
+    // work between waits that we did not see.
     let (Some(first), Some(last_ns)) = (at_work.first(), at_work.iter().map(|time| time.end).max())
     else {
         return false;
@@ -141,7 +145,8 @@ fn take_turns(turns: &[Turn]) -> bool {
     threads.len() > 1 && 10 * wakes.clone().filter(is_handed_over).count() >= 6 * wakes.count()
 }
 
-/// An eighth of the mean time from one wake to the next.
+/// How close two moments must be to count as one handover: an eighth of the mean time from one wake
+/// to the next.
 fn prompt_ns(turns: &[Turn]) -> i64 {
     let ends = turns.first().zip(turns.last());
     ends.map_or(0, |(first, last)| (last.end_ns - first.end_ns) / turns.len() as i64 / 8)
@@ -159,7 +164,8 @@ mod tests {
 
     const MS: i64 = 1_000_000;
 
-    /// The waits of threads that take turns at what `next_free` gives them, and then work for about 50 ms.
+    /// Simulates threads that each wait for a resource and then work for about 50 ms. `next_free`
+    /// is given the time of the last release, and says when the next resource is available.
     fn simulate(
         seed: u64,
         threads: u64,

@@ -3,24 +3,26 @@
 use foldhash::HashMap;
 use heapgauge_model::{Batcher, LockKind, LockWait};
 
-use super::async_profiler::{self, Options};
+use super::async_profiler::{self, ProfilerOptions};
 use super::borrowers::{Borrowers, Turn};
 use super::holders::{BlockingCall, Holders, MonitorWait};
 use super::parks::{Awaited, awaited};
 use super::sites::Sites;
 use crate::chunk::Event;
 use crate::error::Result;
-use crate::events::Kind;
+use crate::events::Role;
 
 #[derive(Debug, Default)]
 pub(super) struct Waits {
     /// How many events there have been.
     pub events: u64,
-    /// The waiting that whole counts have left over so far; negative if they gave too much.
+    /// The waiting time lost so far by rounding counts to whole numbers, which the next count makes
+    /// up for. It is negative if the counts were rounded up.
     rounded_off_ns: f64,
     /// When each wait ended. They are kept only if async-profiler had a limit on their rate.
     ends_ns: Vec<i64>,
-    /// Whether the recording is ours, and so the recorder's own locks are of our making.
+    /// Whether the agent started the recording. Waits for the Flight Recorder's own locks are then
+    /// caused by the agent, and are left out.
     is_ours: bool,
     /// What each stack of this window waits for, by its id.
     awaited: HashMap<u64, Awaited>,
@@ -36,7 +38,7 @@ impl Waits {
     pub fn record(
         &mut self,
         event: &mut Event,
-        profiler: &Options,
+        profiler: &ProfilerOptions,
         sites: &mut Sites,
         batcher: &mut Batcher,
     ) -> Result<()> {
@@ -45,16 +47,16 @@ impl Waits {
         // The last field is a monitor's previous owner, or the address that a thread parked on.
         let [_, _, thread, stack_key, class, last] = event.values.numbers();
         let class = event.pools.class(class);
-        let kind = match event.kind {
-            Kind::BlockingCall => {
+        let kind = match event.role {
+            Role::BlockingCall => {
                 self.holders.call(BlockingCall { thread, time_ns: start_ns..end_ns, stack_key });
                 return Ok(());
             }
             _ if self.is_ours && class.as_str().starts_with("jdk.jfr.") => return Ok(()),
-            Kind::MonitorEnter => LockKind::Monitor,
-            Kind::Revocation => LockKind::Cancellation,
-            Kind::Pinned => LockKind::Pinned,
-            Kind::Park if is_lock(class.as_str()) => LockKind::Park,
+            Role::MonitorEnter => LockKind::Monitor,
+            Role::Revocation => LockKind::Cancellation,
+            Role::Pinned => LockKind::Pinned,
+            Role::Park if is_lock(class.as_str()) => LockKind::Park,
             _ => LockKind::Idle,
         };
         self.events += 1;
@@ -63,8 +65,9 @@ impl Waits {
             LockKind::Idle => *self.awaited.entry(stack.id()).or_insert_with(|| awaited(&stack)),
             _ => Awaited::Other,
         };
-        // `Object.wait` matters only where an older pool lends with it.
-        if event.kind == Kind::MonitorWait && awaited != Awaited::Pooled {
+        // `Object.wait` is nearly always idle. It is recorded only inside a pool, since older pools
+        // make their borrowers wait that way.
+        if event.role == Role::MonitorWait && awaited != Awaited::Pooled {
             return Ok(());
         }
         if profiler.lock_limit > 0 {
@@ -78,7 +81,7 @@ impl Waits {
             class: sites.class_within_budget(class),
             stack,
             thread: sites.thread(thread, event.pools),
-            owner: (last != 0 && event.kind != Kind::Park).then(|| sites.thread(last, event.pools)),
+            owner: (last != 0 && event.role != Role::Park).then(|| sites.thread(last, event.pools)),
         };
         match awaited {
             _ if kind == LockKind::Monitor => {
@@ -104,7 +107,8 @@ impl Waits {
         self.awaited = HashMap::default();
     }
 
-    /// A wait that is shorter than the interval was sampled with a probability of its share of it.
+    /// How many waits a sampled one stands for. async-profiler samples a wait that is shorter than
+    /// the interval with a probability of its duration over the interval.
     fn stands_for(&mut self, duration_ns: u64, interval_ns: u64) -> u64 {
         if duration_ns == 0 || duration_ns >= interval_ns {
             return 1;
@@ -116,7 +120,7 @@ impl Waits {
     }
 
     /// Whether async-profiler dropped waits, to keep within its limit.
-    pub fn were_dropped(&self, profiler: &Options) -> bool {
+    pub fn were_dropped(&self, profiler: &ProfilerOptions) -> bool {
         async_profiler::reached_limit(self.ends_ns.iter().copied(), profiler.lock_limit)
     }
 }

@@ -17,9 +17,10 @@ use super::generations::Outcome;
 use super::settings::Settings;
 use crate::chunk::Event;
 use crate::error::Result;
-use crate::events::Kind;
+use crate::events::Role;
 
-/// How many loose ends are kept for a cycle that has not finished.
+/// The most heap summaries, and the most VM operations, that are kept for cycles that have not
+/// finished.
 const UNFINISHED: usize = 1024;
 
 #[derive(Debug, Default)]
@@ -35,34 +36,36 @@ pub(super) struct Collections {
     /// When the agent's commands were under way.
     pub own_ns: Vec<Range<i64>>,
     pub explanations: Explanations,
-    /// A flush can come between a cycle and its pauses.
+    /// The last cycle of the previous window. A flush can come between a cycle and its pauses,
+    /// which would then lack their name and cause.
     last_cycle: Option<TimedEvent>,
 }
 
 impl Collections {
-    /// Returns the time, if the event is one at which threads give up their TLABs.
+    /// Records an event. Returns its start if it is a collection, at which threads give up their
+    /// TLABs.
     pub fn record(&mut self, event: &Event, batcher: &mut Batcher) -> Result<Option<i64>> {
         let (start_ns, duration_ns) = event.lasting()?;
         let [_, _, third, safepoint_id, caller, pause_ticks] = event.values.numbers();
         let timed = |kind, name: &str| TimedEvent::new(kind, name.into(), start_ns, duration_ns);
         let in_cycle =
             |kind| TimedEvent { cycle_id: Some(cycle_id(third)), ..timed(kind, &event.text(3)) };
-        match event.kind {
-            Kind::Pause => self.pauses.push(in_cycle(TimedKind::Pause)),
-            Kind::Cycle => {
+        match event.role {
+            Role::Pause => self.pauses.push(in_cycle(TimedKind::Pause)),
+            Role::Cycle => {
                 let cycle =
                     TimedEvent { cause: name(&event.text(4)), ..in_cycle(TimedKind::Cycle) };
                 let paused_ns = event.header.duration_ns(pause_ticks).min(limits::DURATION_NS);
                 self.cycles.push((cycle, paused_ns));
             }
-            Kind::Phase => batcher.timed(in_cycle(TimedKind::Phase)),
-            Kind::Stall => batcher.timed(TimedEvent {
+            Role::Phase => batcher.timed(in_cycle(TimedKind::Phase)),
+            Role::Stall => batcher.timed(TimedEvent {
                 cause: name(&event.text(3)),
                 thread: event.pools.thread(third),
                 ..timed(TimedKind::Stall, "Allocation Stall")
             }),
-            Kind::SafepointBegin => drop(self.times_to_safepoint_ns.insert(third, duration_ns)),
-            Kind::Operation if third != 0 => {
+            Role::SafepointBegin => drop(self.times_to_safepoint_ns.insert(third, duration_ns)),
+            Role::Operation if third != 0 => {
                 let operation = event.text(5);
                 let thread = event.pools.thread(caller);
                 let stop = TimedEvent { thread, ..timed(TimedKind::Safepoint, &operation) };
@@ -71,7 +74,7 @@ impl Collections {
             }
             _ => {}
         }
-        Ok(matches!(event.kind, Kind::Pause | Kind::Cycle).then_some(start_ns))
+        Ok(matches!(event.role, Role::Pause | Role::Cycle).then_some(start_ns))
     }
 
     /// Returns the gauges that the summary gives.
@@ -98,8 +101,9 @@ impl Collections {
 
     /// If cycles were recorded and pauses were not, makes one pause of each cycle's total.
     pub fn replace_pauses(&mut self, settings: &Settings) -> bool {
-        // With pauses on, a lone cycle is one whose pauses are at the end of the last chunk.
-        let stray = settings.is_enabled(Kind::Pause) == Some(true) && self.cycles.len() == 1;
+        // If pauses are being recorded, a single cycle without any had its pauses at the end of the
+        // previous chunk. Making up another would count them twice.
+        let stray = settings.is_enabled(Role::Pause) == Some(true) && self.cycles.len() == 1;
         if !self.pauses.is_empty() || self.cycles.is_empty() || stray {
             return false;
         }
@@ -112,8 +116,8 @@ impl Collections {
         true
     }
 
-    /// Records the window's events, and gives what its pauses left of the heap. `cut_off` says that an
-    /// unfinished cycle never will be.
+    /// Records the window's events, and returns the outcome of each pause. `cut_off` says that no
+    /// more events will come, so a cycle that is unfinished now will never be reported.
     pub fn close(&mut self, start_ns: i64, cut_off: bool, batcher: &mut Batcher) -> Vec<Outcome> {
         self.pauses.sort_by_key(|pause| pause.start_ns);
         self.settle_operations(cut_off, batcher);
@@ -163,7 +167,8 @@ impl Collections {
             }
             let name = operation.name.as_str();
             if !is_collectors_operation(name) {
-                // A heap dump or a histogram begins with a full collection, which is a pause.
+                // A heap dump or a histogram begins with a full collection. That is recorded as a
+                // pause, so its time is taken off the operation's.
                 let paused = held.iter().map(|pause| pause.duration_ns);
                 operation.duration_ns = paused.fold(operation.duration_ns, u64::saturating_sub);
                 let by_command = |times: &Range<i64>| times.contains(&operation.start_ns);
@@ -173,7 +178,8 @@ impl Collections {
                 }
                 batcher.timed(operation);
             } else if held.is_empty() && is_part_of_a_cycle(name) {
-                // A concurrent collector reports its pauses only when the cycle ends.
+                // A concurrent collector reports its pauses only when the cycle ends, so the
+                // operation waits for them. If they will never come, it is recorded as the pause.
                 match cut_off {
                     true => batcher.timed(TimedEvent {
                         kind: TimedKind::Pause,
@@ -198,15 +204,15 @@ fn name(text: &str) -> Option<Name> {
     (!text.is_empty()).then(|| text.into())
 }
 
-/// Whether our commands cause this operation: to start a chunk, to instrument the recorder's classes,
-/// or for a thread dump.
+/// Whether the agent's commands cause this operation: to start a chunk, to instrument the Flight
+/// Recorder's classes, or for a thread dump.
 fn may_be_ours(operation: &str) -> bool {
     let others = ["RedefineClasses", "PrintThreads", "PrintJNI", "FindDeadlocks"];
     operation.starts_with("JFR") || others.contains(&operation)
 }
 
 fn is_part_of_a_cycle(operation: &str) -> bool {
-    // JDK 21 has both generations of ZGC, and spells the older one with an X.
+    // JDK 21 has both the generational ZGC and the older one, whose operations start with an X.
     let prefixes = ["ZMark", "ZRelocate", "XMark", "XRelocate", "Shenandoah", "G1Pause"];
     let older = ["G1Concurrent", "CGC_Operation", "CMS_", "ZOperation"];
     prefixes.iter().chain(&older).any(|prefix| operation.starts_with(prefix))
