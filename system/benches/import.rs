@@ -4,7 +4,8 @@
 //! cargo build --release && cargo run --release --example import [MEGABYTES...]
 //! ```
 //!
-//! The default sizes are 100 and 1000. Recordings are kept in the temporary folder for the next run.
+//! The default sizes are 100 and 1000. Recordings are kept in the temporary folder for the next
+//! run.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should say where it stopped")]
 
@@ -56,7 +57,7 @@ fn main() {
     }
 }
 
-/// A recording of about this size. Past 100 MB it is those of several runs, one after another.
+/// A recording of about this size. Past 100 MB it is several runs' recordings joined together.
 fn recording(jdk: &Jdk, megabytes: u64) -> PathBuf {
     let path = env::temp_dir().join(format!("heapgauge-varied-{megabytes}.jfr"));
     if !path.exists() {

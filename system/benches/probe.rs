@@ -1,4 +1,5 @@
-//! What the probe and `watch` cost a JVM, how often the probe's intervals hold, and its soak.
+//! Measures what the probe and `watch` cost a JVM and how often the probe's intervals hold the
+//! truth, and runs the probe's soak test.
 //!
 //! ```text
 //! cargo build --release && cargo run --release --example probe PART COUNT [JDK [COLLECTOR]]
@@ -20,7 +21,8 @@ use heapgauge_system::jvm::{Jdk, Jvm, number, row, status_bytes, warnings};
 use heapgauge_system::{Running, Server, eventually, probe};
 use serde_json::Value;
 
-/// Enough for the compilers to finish, and for the probe to use up the time that it starts with.
+/// Enough rounds for the JIT compilers to finish, and for the probe to spend its initial allowance
+/// of CPU time.
 const WARM_UP_ROUNDS: u32 = 2400;
 const ROUNDS: u32 = 800;
 
@@ -53,12 +55,12 @@ fn main() {
     }
 }
 
-/// Pairs of new JVMs, of which one has the probe.
+/// Measures the probe's cost on pairs of new JVMs, of which one has the probe.
 fn cost(jdk: &Jdk, option: &str, pairs: u64) {
     let costs = (0..pairs).map(|pair| {
         let has_probe = [pair % 2 == 0, pair % 2 == 1];
         let mut jvms = has_probe.map(|has_probe| toiler(jdk, if has_probe { option } else { "" }));
-        // With nobody to read it, the probe would be spared its writing.
+        // Without a reader the probe would write nothing, and its cost would look too low.
         let socket = probe::socket(jvms[pair as usize % 2].id());
         let reader = thread::spawn(move || {
             let connect = || UnixStream::connect(&socket).ok();
@@ -74,7 +76,8 @@ fn cost(jdk: &Jdk, option: &str, pairs: u64) {
     summarise("the probe", &costs.collect::<Vec<_>>());
 }
 
-/// One pair of JVMs, watched in turn, so that the luck of their compilers cancels out.
+/// Measures the cost of `watch` on one pair of JVMs. They take turns at being watched, so that any
+/// difference in their compiled code cancels out.
 fn watch_cost(server: &Server, jdk: &Jdk, pairs: u64) {
     let mut jvms = [(); 2].map(|()| toiler(jdk, "-XX:TLABSize=64k -XX:-ResizeTLAB"));
     jvms.iter().for_each(|jvm| drop(jvm.watch(server, "warm-up", "").stop()));
@@ -94,7 +97,8 @@ fn watch_cost(server: &Server, jdk: &Jdk, pairs: u64) {
     }
 }
 
-/// All are on one core, where they take turns every few milliseconds and so meet the same machine.
+/// Starts a JVM that runs `Toil`. All such JVMs share one core, where they take turns every few
+/// milliseconds, so a change in the machine's speed affects them alike.
 fn toiler(jdk: &Jdk, options: &str) -> Jvm {
     let java = jdk.java(&format!("{options} -Xms256m -Xmx256m -XX:+UseG1GC -Xbatch Toil"));
     Jvm::start(
@@ -102,7 +106,8 @@ fn toiler(jdk: &Jdk, options: &str) -> Jvm {
     )
 }
 
-/// Has both do the same work at once. Gives the logarithm of the first's CPU time over the second's.
+/// Has both JVMs do the same work at once. Returns the logarithm of the first one's CPU time over
+/// the second one's.
 fn race(jvms: &mut [Jvm; 2], rounds: u32) -> f64 {
     let before = jvms.each_ref().map(cpu_ns);
     jvms.iter_mut().for_each(|jvm| jvm.tell(&rounds.to_string()));
@@ -117,7 +122,8 @@ fn race(jvms: &mut [Jvm; 2], rounds: u32) -> f64 {
     (spent[0] / spent[1]).ln()
 }
 
-/// Of all threads but the compilers', whose work differs from run to run and ends in time.
+/// The CPU time of all threads but the JIT compilers', whose work differs from run to run and is no
+/// lasting cost.
 fn cpu_ns(jvm: &Jvm) -> f64 {
     let tasks = fs::read_dir(format!("/proc/{}/task", jvm.id())).unwrap().flatten();
     let times = tasks.filter_map(|task| {
@@ -174,7 +180,7 @@ fn coverage(server: &Server, jdk: &Jdk, option: &str, collector: &str, run: u64)
         if live["as_of"].is_null() {
             continue;
         }
-        // A view is of the start of its slice's last collection of the whole heap.
+        // A view shows the heap as it was when the slice's last whole-heap collection began.
         let cycles = server.get(&format!("events?{range}&kind=cycle&limit=1000"));
         let starts = cycles["events"].as_array().unwrap().iter().filter_map(|cycle| {
             let extent = Extent::of(cycle["name"].as_str()?)?;

@@ -37,7 +37,7 @@ fn main() {
     }
 }
 
-/// The agent's cost over a whole lease, so with a renewal in it.
+/// Measures the agent's cost for as long as a lease lasts, so that one renewal is included.
 fn agent(server: &Server, jdk: &Jdk) {
     let jvm = jdk.start(STANDARD);
     let agent = jvm.watch_by_default(server, "agent", "");
@@ -45,7 +45,8 @@ fn agent(server: &Server, jdk: &Jdk) {
     println!("agent: {}; {}", cost(agent.id(), 70.0), load(server, "agent"));
 }
 
-/// One JVM, watched and not in turn. Each watched period is compared with those on both sides of it.
+/// Measures the slowdown of one JVM that is watched and unwatched in turn. Each watched period is
+/// compared with the periods on both sides of it.
 fn slowdown(server: &Server, jdk: &Jdk, pairs: usize) {
     let mut jvm = jdk.start(STANDARD);
     jvm.watch_by_default(server, "warm-up", "").stop();
@@ -65,7 +66,8 @@ fn slowdown(server: &Server, jdk: &Jdk, pairs: usize) {
     println!("slowdown: {mean:.1}% with a standard error of {error:.1}%, from {slowdowns:.1?}");
 }
 
-/// The first recording in a warm JVM's life, with and without paying for it at launch.
+/// Measures what the first recording costs a warm JVM, with and without a short recording at launch
+/// that starts the Flight Recorder early.
 fn attach(server: &Server, jdk: &Jdk) {
     let prepaid = "-XX:StartFlightRecording=settings=none,duration=1s,filename=/dev/null";
     for (service, option) in [("cold", ""), ("prepaid", prepaid)] {
@@ -91,7 +93,8 @@ fn attach(server: &Server, jdk: &Jdk) {
     }
 }
 
-/// Twenty JVMs that share the machine, and one agent, in a PID namespace of their own. It needs root.
+/// Twenty JVMs that share the machine, and one agent, in a PID namespace of their own. It needs
+/// root.
 fn fleet(server: &Server, jdk: &Jdk) {
     let script = r#"
         echo $((RANDOM / 2 + 9000)) > /proc/sys/kernel/ns_last_pid

@@ -23,7 +23,7 @@ impl FakeClock {
         fs::write(&draft, offset).and_then(|()| fs::rename(draft, file)).expect("it is our folder");
     }
 
-    /// Makes a command read this clock. Its steady clock stays true.
+    /// Makes a command read this wall clock. Its monotonic clock is not changed.
     pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         command
             .env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1")

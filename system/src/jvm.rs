@@ -213,7 +213,8 @@ impl Jvm {
 
 impl Drop for Jvm {
     fn drop(&mut self) {
-        // A JVM that shuts down removes its files from /tmp, which a killed one leaves.
+        // SIGTERM comes first, so that the JVM removes its files from /tmp. SIGKILL would leave
+        // them.
         if !self.has_ended() && !thread::panicking() {
             let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
             let asked = Instant::now();

@@ -1,7 +1,8 @@
 //! Drives the real heapgauge binaries, for the tests and benchmarks in this crate.
 //!
 //! The binaries are the ones beside the running test: `cargo test` in the workspace's root builds
-//! them, and so does `cargo build`. Everything here panics with what it saw when something is wrong.
+//! them, and so does `cargo build`. Everything here panics with what it saw when something is
+//! wrong.
 
 #![forbid(unsafe_code)]
 

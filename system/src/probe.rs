@@ -1,4 +1,4 @@
-//! The probe, and one round of its soak.
+//! Loads the probe into JVMs, and runs one round of its soak test.
 
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -34,7 +34,8 @@ pub fn soak(server: &Server, option: &str, jdks: &[Jdk], round: u64) {
     let is_watched = pick(12) == 0;
     let milliseconds = if is_watched { 2000 + pick(2000) } else { pick(700) };
     let ending = ["return", "exit", "halt", "wait"][pick(4) as usize];
-    // A JVM with a full heap cannot make the thread that handles a signal, and JFR prints of it.
+    // The heap is exhausted only in some rounds. With a full heap a JVM cannot start the thread
+    // that handles a signal, and the Flight Recorder prints errors that would fail the test.
     let exhaust = if pick(2) == 0 && ending != "wait" && !is_watched { "exhaust" } else { "" };
     let check = if pick(2) == 0 { "-Xcheck:jni" } else { "" };
     let arguments = format!(

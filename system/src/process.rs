@@ -33,7 +33,8 @@ pub fn tool(name: &str) -> Command {
     Command::new(Path::new(&folder).join(name))
 }
 
-/// A command whose arguments run as the first process of a PID namespace. All in it end with that.
+/// A command whose arguments run as the first process of a new PID namespace. When that process
+/// ends, the kernel kills all the others in the namespace.
 pub fn isolated() -> Command {
     assert!(rustix::process::geteuid().is_root(), "making namespaces needs root");
     let mut command = Command::new("unshare");

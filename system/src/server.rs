@@ -33,7 +33,8 @@ impl Server {
 
     /// Starts a server on this database, with these further flags.
     pub fn start_with(database: &str, flags: &str) -> Self {
-        // On a loopback address of its own, nobody takes the port while the server is down.
+        // Each server has a loopback address of its own, so that no other test can take its port
+        // while it is down for a restart.
         static STARTED: AtomicU32 = AtomicU32::new(0);
         let host = (std::process::id() % 0xff00 + 1) << 8
             | (STARTED.fetch_add(1, Ordering::Relaxed) % 254 + 1);

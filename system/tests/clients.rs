@@ -80,8 +80,9 @@ fn grpcurl_lists_the_services_and_sends_a_batch() {
     assert_eq!(server.get("gc/pauses?service=by-hand")["total"]["sum_ns"], 70);
 }
 
-/// `buf curl` is built on the client library that Grafana uses. It speaks only protobuf, so the JSON
-/// codec is checked by sending the same request as JSON, and having buf read the answer by the schema.
+/// `buf curl` is built on the client library that Grafana uses. It speaks only protobuf, so the
+/// JSON codec is checked by sending the same request as JSON, and having buf read the answer by the
+/// schema.
 #[test]
 fn buf_calls_the_data_sources_methods_and_reads_both_codecs_alike() {
     let server = with_kafka();
@@ -192,7 +193,8 @@ fn schemathesis_finds_no_mismatch_with_the_description() {
     schemathesis
         .current_dir(server.folder())
         .args(["run", &format!("{}/openapi.json", server.url())]);
-    // A schema cannot say which strings are times or selectors, so valid-looking input may be refused.
+    // A schema cannot say which strings are times or selectors, so the server may rightly refuse
+    // input that fits the schema.
     schemathesis.args(["--checks", "all", "--exclude-checks", "positive_data_acceptance"]);
     run(schemathesis.args(["--phases", "coverage,fuzzing", "--max-examples", "20", "--seed", "1"]))
         .exited(0);

@@ -55,7 +55,8 @@ fn servers_start_together_and_work_behind_a_stock_pgbouncer_in_both_modes() {
         (env::var("HEAPGAUGE_TEST_POSTGRES").unwrap(), Runtime::new().unwrap());
     let (user, address) = postgres.trim_start_matches("postgres://").split_once('@').unwrap();
     let (host, backend_port) = address.split_once(':').unwrap();
-    // In transaction mode, so few connections are passed from one client to another all the time.
+    // The pool in transaction mode is small, so that its connections keep passing from one client
+    // to another.
     for (mode, pool_size) in [("session", 60), ("transaction", 3)] {
         let ((folder, port), name) = (place(), format!("pooled_{mode}_{}", std::process::id()));
         runtime

@@ -30,9 +30,9 @@ struct Case {
     /// The JVM's flags, and then the incident.
     arguments: &'static str,
     code: &'static str,
-    /// What the finding says, as JSON.
+    /// Texts that the finding's JSON must contain.
     parts: &'static [&'static str],
-    /// For how many seconds a file must be recorded to hold the same. 0 if it never does.
+    /// For how many seconds to record a file that gives the same finding, or 0 if no file can.
     file_seconds: u32,
 }
 
@@ -87,7 +87,8 @@ fn java(release: u32, arguments: &str, more_flags: &str, seconds: u32) -> std::p
 fn watched(server: &Server, service: &str, release: u32, arguments: &str) -> (Jvm, Running) {
     let jvm = Jvm::start(&mut java(release, arguments, "", 600));
     eventually("the trouble has begun", || jvm.output().starts_with("ready").then_some(()));
-    // With this label, the advice was once for the built-in runtime.
+    // The built-in runtime sets labels with these names. A JVM that has them too must still get
+    // advice for a JVM.
     let agent = jvm.watch(server, service, "--label scenario=x --label sampler=y");
     (jvm, agent)
 }
@@ -140,7 +141,8 @@ fn files_with_the_jdks_own_settings_give_the_same_diagnoses() {
             let flag = format!("-XX:StartFlightRecording=settings={settings},filename={file}");
             (Running::start(&mut case.java(&flag, case.file_seconds)), file)
         };
-        // `profile` takes its first thread dump only after a minute.
+        // A deadlock shows only in a thread dump, and the `profile` settings take their first one
+        // only after a minute.
         let holds_evidence = |settings: &&str| {
             case.file_seconds > 0 && (case.code, *settings) != ("deadlock", "profile")
         };

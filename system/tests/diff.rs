@@ -8,8 +8,8 @@ use heapgauge_system::{Server, binary, run};
 
 const SIZES: [u32; 8] = [24, 32, 64, 128, 512, 1024, 4096, 16_384];
 
-/// Runs a scenario that does all its work in its setup, so that every run does the same.
-/// Each site allocates 512 KiB, and the smallest `smallest_times` that.
+/// Runs a scenario that does all its work in its setup, so that every run does the same. Each site
+/// allocates 512 KiB, except that the smallest allocates `smallest_times` as much.
 fn run_fixed_work(server: &Server, service: &str, seed: u32, smallest_times: u32) {
     let mut text = r#"
         version = 1

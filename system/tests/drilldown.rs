@@ -1,7 +1,7 @@
 //! The calls of Grafana's Profiles Drilldown, against a real server that holds a real recording.
 //!
-//! `buf curl` speaks only protobuf and Drilldown mostly JSON, so each call is made both ways, and buf
-//! reads the JSON answer by the schema.
+//! `buf curl` speaks only protobuf and Drilldown mostly JSON, so each call is made both ways, and
+//! buf reads the JSON answer by the schema.
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as its body does")]
 
@@ -125,7 +125,7 @@ fn buf_goes_from_drilldowns_first_page_to_a_diff_and_a_functions_lines() {
     let values = list(&profile["sample"]).iter().map(|sample| number(&sample["value"][0]));
     assert_eq!((unit.as_str(), values.sum::<i64>()), (Some("nanoseconds"), root_ns));
 
-    // Its export is the answer's bytes, as they are.
+    // Drilldown exports a profile by saving the answer's bytes unchanged.
     let (request, export) =
         (server.folder().join("request.binpb"), server.folder().join("export.pb"));
     fs::write(server.folder().join("request.json"), all.to_string()).unwrap();

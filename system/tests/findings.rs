@@ -16,7 +16,8 @@ fn terminal(server: &Server, arguments: &str) -> Finished {
     run(binary("heapgauge").args(arguments.split(' ')).env("HEAPGAUGE_SERVER", server.url()))
 }
 
-/// One test, since a neighbour that takes every core would give `quiet` something to find.
+/// The scenarios run in turn within one test. In parallel, a scenario that takes every core would
+/// give `quiet` something to find.
 #[test]
 fn eight_seconds_of_each_scenario_give_its_finding() {
     for (scenario, expected) in [

@@ -1,4 +1,5 @@
-//! Public GC logs agree with their manifest, and those of real JVMs with a recording of the same run.
+//! Public GC logs agree with their manifest, and those of real JVMs with a recording of the same
+//! run.
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
@@ -11,7 +12,7 @@ use heapgauge_system::{Server, run, source};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// What a JVM and its recorder allocate as they start, beside the workload.
+/// What a JVM and its Flight Recorder allocate as they start, beside the workload.
 const START_BYTES: f64 = 40e6;
 
 fn import(server: &Server, service: &str, file: &Path) -> String {
@@ -74,7 +75,8 @@ fn a_log_agrees_with_a_recording_of_the_same_run() {
 struct Event {
     start_ns: f64,
     duration_ns: f64,
-    /// Of a collection that is one pause. The two sources agree on no more of the others.
+    /// The collection's description and the heap that it left, if it is a single pause. For other
+    /// events, the log and the recording agree only on the times.
     outcome: Option<(String, f64)>,
 }
 
@@ -87,7 +89,7 @@ impl Event {
     }
 }
 
-/// The longest first.
+/// A service's events of one kind, the longest first.
 fn events(server: &Server, service: &str, kind: &str) -> Vec<Event> {
     let answer = server.get(&format!("events?service={service}&kind={kind}&limit=10000"));
     let event = |event: &Value| {
@@ -144,11 +146,13 @@ fn compare(server: &Server, classes: &Path, (release, collector): (u32, &str)) {
                 None => unmatched += 1,
             }
         }
-        // The log starts before the recording, and has young pauses that Serial and CMS gave up at once.
+        // Two sorts of logged event are rightly missing from the recording: those from before it
+        // began, and the brief young pauses that Serial and CMS abandon at once.
         logged.retain(|event| {
             recorded_ns.is_some_and(|ns| event.start_ns > ns) && event.duration_ns > 2e6
         });
-        // A JVM that loses its CPU between its two clock readings makes an odd one now and then.
+        // The JVM reads the clock separately for the log and for the recording. If it loses its CPU
+        // in between, the two times differ, so a few events may go unmatched.
         let allowed = 2 + recorded.len() / 10;
         assert!(
             unmatched.max(logged.len()) <= allowed,

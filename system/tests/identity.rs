@@ -1,4 +1,4 @@
-//! Who a watched JVM is taken to be. These tests need root.
+//! The service and labels that a watched JVM is given. These tests need root.
 //!
 //! Each JVM has a PID and a mount namespace of its own. Its `/proc/PID/cgroup` is covered by a file
 //! with the path that a container runtime would give it.
@@ -97,7 +97,8 @@ fn instance(server: &Server, case: &Case) -> Value {
     command.env("JAVA", jdk.tool("java").get_program()).env("HEAPGAUGE_SERVER", server.url());
     command.env("AGENT", server.agent("watch").get_program());
     command.env("JVM_ENV", case.jvm_env).env("AGENT_ENV", case.agent_env);
-    // Namespaces share /tmp, where a JVM's files are named for its pid.
+    // The namespaces share /tmp, where a JVM's files are named for its pid. So each JVM needs a pid
+    // that no other test's JVM has.
     command.env("FIRST_PID", rustix::thread::gettid().as_raw_pid().to_string());
     let _running = Jvm::start(command.env("ARGUMENTS", format!("{options} -jar {jar}")));
     eventually("it is watched", || server.get("instances")["instances"].get(0).cloned())

@@ -13,10 +13,11 @@ use tempfile::TempDir;
 
 const PAUSES: usize = 1500;
 
-/// A Serial JVM that allocates 8 MiB between pauses, which are a second apart. A thread dump follows each.
+/// A Serial JVM that allocates 8 MiB between pauses, which are a second apart. A thread dump
+/// follows each.
 fn log(is_dated: bool, first_pause_us: usize) -> Vec<String> {
     let stamp = |ms: usize| {
-        // The two clocks are rounded apart, so their difference wavers.
+        // A JVM rounds the date and the uptime separately, so their difference varies by 1 ms.
         let date_ms = 1_790_000_000_000 + ms + ms / 1000 % 2;
         let date = if is_dated { format!("[{date_ms}ms]") } else { String::new() };
         format!("{date}[{ms}ms]")
@@ -34,7 +35,8 @@ fn log(is_dated: bool, first_pause_us: usize) -> Vec<String> {
     [format!("{} Using Serial\n", stamp(0))].into_iter().chain((0..PAUSES).map(pause)).collect()
 }
 
-/// On the database that the environment names, with a name for a service that is new there.
+/// Starts a server, on Postgres if the environment names one. Also returns a service name that is
+/// new in that database.
 fn server() -> (Server, String) {
     let server = std::env::var("HEAPGAUGE_TEST_POSTGRES")
         .map_or_else(|_| Server::start(), |url| Server::start_on(&format!("{url}/postgres")));

@@ -1,5 +1,6 @@
-//! Postgres plans from statistics, which know nothing of a service that has just arrived or grown.
-//! The work of a batch, a query or a sweep must not follow what is stored even then.
+//! Postgres plans queries from statistics, which know nothing of a service that has just arrived or
+//! grown. Even then, the work of a batch, a query or a sweep must not grow with the number of rows
+//! that are stored.
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as its body does")]
 
@@ -112,7 +113,8 @@ impl Subject {
 
     #[track_caller]
     fn assert_little_was_read(mut self) {
-        // A connection hands in its counts before it ends.
+        // A Postgres connection may hold back its counts of rows read until it ends, so the server
+        // is stopped first.
         self.server.stop(Signal::TERM).exited(0);
         let open = "SELECT count(*) FROM pg_stat_activity
                     WHERE datname = current_database() AND application_name = 'heapgauge'";

@@ -1,4 +1,5 @@
-//! A server behind a proxy that serves it under a path, on a database that is named by its file alone.
+//! A server behind a proxy that serves it under a path, on a database that is named by its file
+//! alone.
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 

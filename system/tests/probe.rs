@@ -20,7 +20,8 @@ fn live(server: &Server, service: &str) -> Value {
     server.get(&format!("live?service={service}&group_by=origin"))
 }
 
-/// Whether the truth is within twice the row's interval, which chance misses once in 10,000 times.
+/// Whether the truth is within the row's interval at twice its width. Chance alone fails this once
+/// in 10,000 times.
 fn holds(answer: &Value, key: &str, truth: f64) -> bool {
     row(answer, key).is_some_and(|row| {
         let [low, estimate, high] = ["low", "estimate", "high"].map(|it| number(&row["bytes"][it]));
@@ -52,7 +53,7 @@ fn what_is_kept_is_measured_and_garbage_is_not_on_every_collector() {
         let service = format!("{collector}-{release}");
         let arguments = format!("{option} -Xmx1g -XX:+Use{collector}GC Retain");
         let mut jvm = Jdk::new(release).start(&arguments);
-        // The probe has these before any agent comes.
+        // These objects are allocated before any agent attaches, and must be counted too.
         jvm.ask("keep 60");
         let _agent = jvm.watch(&server, &service, "");
         jvm.ask("keep 40");
@@ -84,7 +85,7 @@ fn there_is_no_view_before_a_full_collection_and_either_side_can_die() {
     jvm.ask("keep 100");
     let socket = probe::socket(jvm.id());
     assert_eq!(socket.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    // As a cleaner of /tmp would.
+    // The socket is deleted, as a cleaner of /tmp would delete it.
     fs::remove_file(&socket).unwrap();
     let agent = jvm.watch(&server, "retain", "");
     await_kept(&server, "retain", &mut jvm, 150.0);

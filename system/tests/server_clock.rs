@@ -8,7 +8,7 @@ use heapgauge_system::{FakeClock, Running, binary, eventually, http_get, run};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// With so short a life for slices, the server sweeps several times a second.
+/// Starts a server that keeps slices so briefly that it sweeps several times a second.
 fn serve(folder: &Path, clock: &FakeClock) -> (Running, String) {
     let mut command = binary("heapgauge");
     command.current_dir(folder).args(["serve", "--listen", "127.0.0.1:0", "--raw-retention", "1s"]);

@@ -9,7 +9,7 @@ use heapgauge_system::jvm::Jdk;
 use heapgauge_system::{Running, run, source};
 use tempfile::TempDir;
 
-/// Where Debian puts them.
+/// The libraries that the shop needs, by the names of Debian's jars.
 const JARS: &str = "commons-dbcp2 commons-logging commons-pool2 h2 jackson-annotations jackson-core \
                     jackson-databind jakarta-annotation-api tomcat10-embed-core";
 

@@ -132,8 +132,9 @@ fn a_slow_thread_with_a_huge_tlab_has_its_bytes_in_every_slice() {
             let rates: Vec<_> = points.filter_map(|point| point["value"].as_f64()).collect();
             (rates.len() >= 6).then_some(rates)
         });
-        // The first and the last may be parts of slices. A TLAB holds the bytes of two, so its
-        // draws alone would give 0 or twice the truth. The margin is for a thread that is held up.
+        // The first and last rates are skipped, since they may cover only part of a slice. A TLAB
+        // holds two slices' bytes, so placing them at the time of its overflow would give a slice 0
+        // or twice the truth. The margin allows for a thread that is held up.
         for rate in &rates[1..5] {
             assert!((rate / 3.2e6 - 1.0).abs() < 0.5, "{rates:?} on {}", jdk.release);
         }

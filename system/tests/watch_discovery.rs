@@ -22,7 +22,8 @@ fn shell(server: &Server) -> Jvm {
     command.arg("bash").env("AGENT", agent.get_program()).env("HEAPGAUGE_SERVER", server.url());
     command.env("XDG_STATE_HOME", server.folder()).env("CLASSPATH", workloads());
     let mut shell = Jvm::start(command.env("JAVA", Jdk::new(25).tool("java").get_program()));
-    // Namespaces share /tmp, where a JVM's files are named for its pid.
+    // The namespaces share /tmp, where a JVM's files are named for its pid. So each namespace
+    // starts its pids at a number that no other uses.
     shell.tell(r#"next_pid() { echo $(($1 - 1)) > /proc/sys/kernel/ns_last_pid; }"#);
     shell.tell(&format!("next_pid {}", shell.id()));
     shell.tell(r#"jvm() { "$JAVA" -Xmx32m "${@:2}" Truth rounds=0 lingerMs=600000 >/dev/null & declare -g "$1=$!"; }"#);
@@ -42,7 +43,8 @@ fn jvms_are_followed_as_they_come_and_go_and_a_reused_pid_is_a_new_instance() {
     };
     eventually("a new JVM is recorded", || recorded(1));
 
-    // Bash makes no process between these two, but the agent may make a thread.
+    // The second JVM must reuse the first one's pid. The agent is stopped meanwhile, since a new
+    // thread of its own could take that pid.
     shell.tell("kill -STOP $agent; kill $first; wait $first; next_pid $first; jvm second -Dteam=a");
     assert_eq!(shell.ask("kill -CONT $agent; echo $((first == second))"), 1);
     eventually("its successor is", || recorded(2));
@@ -81,7 +83,7 @@ fn the_listing_says_what_can_be_watched_and_all_watches_that() {
     assert_eq!(shell.output().matches("sending counters only").count(), 1, "{}", shell.output());
 }
 
-/// As in a container: it is pid 1, its `/tmp` is its own, and its user is not ours.
+/// As in a container, the JVM is pid 1, has its own `/tmp`, and runs as another user.
 #[test]
 fn another_users_jvm_is_watched_across_namespaces() {
     let server = Server::start();

@@ -1,4 +1,5 @@
-//! Flight Recorder aborts a JVM that cannot write its chunk. These tests mount disks, and need root.
+//! Flight Recorder aborts a JVM that cannot write its chunk. These tests mount disks, and need
+//! root.
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 

@@ -35,7 +35,8 @@ fn pauses_agree_with_each_collectors_log() {
         let (count, sum_ns) = logged_pauses(&jvm);
         let get = |route: &str| server.get(&format!("{route}?service={service}"));
         let pauses = get("gc/pauses")["total"].clone();
-        // Pauses from while the agent attached or the JVM shut down may or may not have been recorded.
+        // Pauses from while the agent attached or the JVM shut down may or may not have been
+        // recorded.
         assert!(
             (after.0 - before.0..=count).contains(&number(&pauses["count"])),
             "{service}: {count} {pauses}"
@@ -178,7 +179,7 @@ fn time_that_no_agent_recorded_is_a_loss_and_a_kill_is_no_exit() {
     jvm.ask("100");
     let second = jvm.watch(&server, "gap", "");
     eventually("it is back", || server.instance("gap")["end_reason"].is_null().then_some(()));
-    // It stays a zombie until it is dropped.
+    // The killed JVM stays a zombie until `jvm` is dropped, and the agent must still see its end.
     jvm.signal(Signal::KILL);
     second.finish().exited(0);
     assert_eq!(server.instance("gap")["end_reason"], "unknown");

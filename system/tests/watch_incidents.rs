@@ -88,7 +88,8 @@ fn endless_stacks_keep_their_totals_and_inner_frames_within_bounds() {
     let jvm = start(&Jdk::new(17), "-Xmx128m -XX:TLABSize=16k -XX:-ResizeTLAB", "recursion");
     let agent = jvm.watch(&server, "recursion", "");
     await_observed(&server, "gc/pauses?service=recursion", 40.0);
-    // A debug build has far more code in memory than the 8 MiB of a release.
+    // A debug build has far more code in memory than a release, so its code is counted as a
+    // release's 8 MiB.
     let [peak, code] = ["VmHWM", "RssFile"].map(|name| status_bytes(agent.id(), name).unwrap());
     let peak_bytes = peak - code + (8 << 20);
     agent.stop();

@@ -1,4 +1,5 @@
-//! A JVM that is short of memory lives through being watched, and its death is told truly.
+//! A JVM that is short of memory survives being watched, and if it dies the right cause is
+//! reported.
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 

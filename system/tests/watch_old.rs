@@ -36,7 +36,8 @@ fn allocations_and_pauses_are_seen_and_no_recording_is_left() {
             (&instance["labels"]["collector"], &instance["end_reason"]),
             (&collector.into(), &"detached".into())
         );
-        // A recording of one second is what ends the last chunk.
+        // The agent ends the last chunk by starting a recording of one second, which may still be
+        // running. No other recording may be left.
         let recordings = jdk.jcmd(&jvm, "JFR.check");
         let mut running = recordings.lines().filter(|line| line.contains("(running)"));
         assert!(running.all(|line| line.contains("duration=1s")), "{recordings}");

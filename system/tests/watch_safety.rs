@@ -1,4 +1,4 @@
-//! The agent does no harm to what it watches, or to what it cannot.
+//! The agent does no harm to the JVMs that it watches, or to those that it cannot watch.
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
@@ -16,7 +16,8 @@ fn watch(server: &Server, pid: u32) -> Command {
     command
 }
 
-/// A JVM that got a stray SIGQUIT has died or printed a thread dump.
+/// Asserts that the JVM got no stray SIGQUIT, which would have killed it or made it print a thread
+/// dump.
 #[track_caller]
 fn assert_unharmed(jvm: &mut Jvm) {
     jvm.ask("1");
@@ -128,7 +129,7 @@ fn a_killed_agents_recordings_end_by_themselves_and_the_users_go_on() {
             Some(jdk.jcmd(&jvm, "JFR.check")).filter(|recordings| !recordings.contains("heapgauge"))
         });
         assert!(left.contains("name=mine") && left.contains("(running)"), "{left}");
-        // The agent may have been killed with a settings file in hand.
+        // An agent that is killed while it starts a recording leaves its settings file behind.
         let _ = fs::remove_file(format!("/tmp/.heapgauge-watch-{}.jfc", jvm.id()));
         assert_unharmed(&mut jvm);
     }
@@ -212,7 +213,8 @@ fn no_secret_leaves_with_the_probes_samples_or_the_suspects() {
     const MARKER: &str = "s3cr3t-5be07a13";
     let mut server = Server::start();
     let option = heapgauge_system::probe::option(server.folder());
-    // On this JDK the agent takes suspects too. The secret is in all that the program keeps.
+    // On this JDK the agent collects leak suspects too, and every object that the program keeps
+    // holds the secret.
     let mut jvm = Jdk::new(17)
         .start(&format!("{option}={MARKER} -XX:+UseG1GC -Dkey={MARKER} Retain {MARKER}"));
     let agent = jvm.watch(&server, "retain", "--log-level trace --lease 10s");

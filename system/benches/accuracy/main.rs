@@ -4,8 +4,9 @@
 //! cargo build --release && cargo run --release --example accuracy [WORD...]
 //! ```
 //!
-//! With words, only the runs whose names hold one of them are made. Each study draws some mixes of
-//! its own, so that the estimator cannot be fitted to them. `SEED=N` repeats those of an earlier one.
+//! Given words, the study makes only the runs whose names contain one of them. Each study adds some
+//! random mixes, so that the estimator cannot be tuned to a fixed set. `SEED=N` repeats the mixes
+//! of an earlier study.
 
 #![allow(clippy::unwrap_used, reason = "a study that cannot run should say where it stopped")]
 

@@ -20,7 +20,7 @@ const SITES: [(&str, u64); 7] = [
 
 const SMALL: &str = "bytes24:40,point:30,bytes128:8,bytes1k:1";
 
-/// `Truth`'s mixes: name, sites, and rounds that are shuffled together.
+/// `Truth`'s mixes: the name, the sites, and how many rounds are shuffled together.
 const MIXES: [(&str, &str, u64); 4] = [
     ("equal-bytes", EQUAL_BYTES, 8),
     ("equal-counts", "bytes24,point,bytes128,bytes1k,bytes16k,bytes256k", 256),
@@ -28,7 +28,7 @@ const MIXES: [(&str, &str, u64); 4] = [
     ("humongous", "bytes24:40000,bytes128:8000,bytes16k:64,bytes4m:1", 4),
 ];
 
-/// How many mixes each study draws for itself.
+/// How many random mixes each study adds.
 const DRAWN_MIXES: usize = 45;
 
 const ORDERS: [&str; 4] = ["random", "bursts", "partly", "periodic"];

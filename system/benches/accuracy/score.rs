@@ -16,7 +16,7 @@ pub struct Score {
 /// A site with no count in the answer has an estimate of 0, and is a miss.
 #[derive(Default)]
 struct Outcome {
-    /// The estimate, and half the width of its interval, over the truth.
+    /// The estimate, and half the width of its interval, each divided by the truth.
     ratio: f64,
     half_width: f64,
     holds: bool,

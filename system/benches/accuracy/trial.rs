@@ -8,7 +8,7 @@ use heapgauge_system::jvm::{Jdk, Jvm, number};
 use crate::score::Score;
 
 pub struct Trial {
-    /// The row of the report that it counts in.
+    /// The row of the report that this trial counts in.
     pub group: &'static str,
     pub name: String,
     pub jdk: Jdk,
@@ -41,7 +41,8 @@ impl Trial {
         sites.map(|(site, truth)| (format!("Truth.{site}"), number(&truth["count"]))).collect()
     }
 
-    /// With a young generation so large that nothing is collected, two histograms give the truth.
+    /// Runs a program with a young generation so large that nothing is collected. The difference
+    /// between two class histograms is then exactly what it allocated.
     fn library(&self, server: &Server, program: &str) -> Vec<(String, f64)> {
         let Self { name, jdk, .. } = self;
         let mut jvm = jdk.start(&format!(
@@ -66,7 +67,8 @@ impl Trial {
     }
 }
 
-/// The objects in the heap by class, dead ones too. `int[]` is left out: it also fills unused TLABs.
+/// The objects in the heap by class, dead ones too. `int[]` is left out: it also fills unused
+/// TLABs.
 fn histogram(jdk: &Jdk, jvm: &Jvm) -> HashMap<String, f64> {
     let mut counts = HashMap::new();
     for line in jdk.jcmd(jvm, "GC.class_histogram -all").lines() {

@@ -1,5 +1,6 @@
-//! The plain design: one SQLite row a sample, one transaction a slice, and the index that a flame
-//! graph needs. It runs in this process, so it pays for no network, stacks or receipts.
+//! The plain design that the server is compared with: one SQLite row a sample, one transaction a
+//! slice, and the index that a flame graph needs. It runs in this process, so it pays for no
+//! network, stacks or receipts.
 
 use std::time::Instant;
 

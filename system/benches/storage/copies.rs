@@ -1,5 +1,6 @@
 //! Makes days of a fleet's data by copying one real hour with SQL. Sending a day of 200 JVMs would
-//! take the server most of a day. Blocks hold their times relative to their start, so they can move.
+//! take the server most of a day. A block holds its times relative to its start, so a copy needs
+//! only a new start.
 
 use std::ops::Range;
 
@@ -30,10 +31,10 @@ pub struct Fleet {
     /// Its services are `NAME-0`, `NAME-1` and so on, with ten JVMs each.
     pub name: &'static str,
     pub jvms: usize,
-    /// Whole slices.
+    /// The time to fill. It must consist of whole slices.
     pub time: Range<i64>,
-    /// Of the blocks that the default retention would keep, those that pass this condition in SQL.
-    /// `at` is a block's new start.
+    /// An SQL condition. A block is copied only if it passes this and the default retention would
+    /// keep it. In the condition, `at` is the block's new start.
     pub keep: String,
 }
 

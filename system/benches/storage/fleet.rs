@@ -11,7 +11,7 @@ use crate::copies::{DAY_NS, Fleet, HOUR_NS, MINUTE_NS, with_one_hour};
 use crate::load::{Program, START_NS};
 use crate::subject::now_ns;
 
-/// The data end within an hour and within a minute, as live data do.
+/// The data end part of the way through an hour and a minute, as live data do.
 const END_NS: i64 = START_NS + 20 * DAY_NS + 37 * MINUTE_NS + 6 * SLICE_NS;
 
 fn parameters(time: &Range<i64>) -> String {
@@ -63,8 +63,8 @@ pub fn history(program: &Program, postgres: Option<&str>) {
 pub fn overview(program: &Program, postgres: Option<&str>) {
     let subject = with_one_hour(program, postgres);
     let (quarter, day) = (END_NS - 15 * MINUTE_NS..END_NS, END_NS - DAY_NS..END_NS);
-    // All of a day would be 200 GB. This leaves out what none of these queries can read: allocations
-    // by stack or thread, and the finer blocks far from an end of a range.
+    // All of a day would be 200 GB. This leaves out what none of these queries can read:
+    // allocations by stack or thread, and the finer blocks far from an end of a range.
     let near = |ns: i64| {
         format!(
             "(at > {} AND at < {} OR at > {})",
@@ -132,7 +132,7 @@ pub fn metrics(program: &Program, postgres: Option<&str>) {
         format!("kind NOT IN ('allocations', 'threads') AND at > {}", end_ns - 7 * MINUTE_NS);
     Fleet { name: "shop", jvms: 1000, time: end_ns - 6 * SLICE_NS - 6 * MINUTE_NS..end_ns, keep }
         .copy_into(&subject);
-    // Copying took a while, and they must still count as running.
+    // Copying took a while, so the instances are marked as just seen to count as running.
     subject.execute(&format!(
         "UPDATE instances SET last_seen_ns = {} WHERE service_id > 1",
         now_ns() + 10 * MINUTE_NS

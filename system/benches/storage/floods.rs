@@ -38,7 +38,7 @@ pub fn stacks(program: &Program, postgres: Option<&str>) {
             ("allocations?", 1),
             ("findings?", 1),
         ] {
-            // This tells the cost of the query from that of what came before.
+            // A new server for each query keeps earlier work out of that query's figures.
             subject.server.stop(Signal::TERM).exited(0);
             subject.server.restart();
             let mut acknowledge = || {

@@ -10,7 +10,7 @@ use crate::baseline;
 use crate::load::{Program, SAMPLES_PER_SLICE, SLICES_PER_HOUR, jvm};
 use crate::subject::{Subject, message};
 
-/// So many agents send ten minutes each, as fast as it is taken.
+/// This many agents each send ten minutes of data, as fast as the server takes it.
 const AGENTS: usize = 12;
 const SLICES: i64 = 120;
 

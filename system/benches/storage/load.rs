@@ -1,6 +1,7 @@
 //! The standard load: one JVM that gives 2,000 allocation samples a second from 16 threads, over
-//! 2,000 stacks of about 40 frames (Zipf, exponent 1) and 200 classes, a third of them arrays. It also
-//! has two G1 collections a second, 96 readings a slice, and 200 lock waits a second at 50 stacks.
+//! 2,000 stacks of about 40 frames (Zipf, exponent 1) and 200 classes, a third of them arrays. It
+//! also has two G1 collections a second, 96 readings a slice, and 200 lock waits a second at 50
+//! stacks.
 
 use std::ops::Range;
 
@@ -45,7 +46,7 @@ const GAUGES: [(&str, f64, f64); 16] = [
     ("container_memory_limit_bytes", 2e9, 0.0),
 ];
 
-/// The same for counters, with each one's rise a second.
+/// The counters that the agent reads once a slice, with each one's rise a second.
 const COUNTERS: [(&str, &str, f64); 10] = [
     ("gc_collections", "young", 2.0),
     ("gc_collections", "old", 0.0),
@@ -69,7 +70,7 @@ pub struct Program {
 pub struct Site {
     pub stack: Stack,
     pub class: Name,
-    /// `None` for an array.
+    /// The size of the site's objects, or `None` for an array, whose size varies.
     size: Option<u64>,
 }
 

@@ -25,7 +25,8 @@ pub struct Subject {
     postgres: Option<(String, String)>,
 }
 
-/// A batch as an agent puts it on the wire. Made ahead, it leaves the processors to the server.
+/// A batch as an agent puts it on the wire. Encoding it before the timing starts leaves the
+/// processors to the server.
 pub fn message(batch: &Batch) -> Bytes {
     let request = SendRequest { batch: Some(heapgauge_proto::encode(batch)), ..Default::default() };
     let body = zstd::bulk::compress(&request.encode_to_vec(), 1).unwrap();
@@ -99,9 +100,10 @@ impl Subject {
         });
     }
 
-    /// Gives the seconds that the work took, less the server's rest before it began.
+    /// Waits until every hour is rolled up. Returns the seconds that took, counted from when the
+    /// server began the work.
     pub fn wait_for_roll_ups(&self) -> f64 {
-        // This spares the minute for which an hour must have been quiet.
+        // An hour is rolled up only after a minute without new data. Backdating skips that wait.
         self.execute(
             "UPDATE hours SET arrived_ns = arrived_ns - 60000000000,
              waiting_since_ns = waiting_since_ns - 60000000000",
@@ -144,7 +146,7 @@ impl Subject {
         })
     }
 
-    /// The same, less the room that was freed and will be used again.
+    /// [`Self::disk_bytes`], less the pages that were freed and will be used again.
     pub fn used_bytes(&self) -> i64 {
         if self.postgres.is_some() {
             self.execute("VACUUM FULL");

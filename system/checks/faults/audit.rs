@@ -83,7 +83,8 @@ fn expected(batches: &[&Records], lost_batches: usize) -> Value {
     })
 }
 
-/// How many batches before a run's last never came, even as a notice.
+/// How many sequence numbers below an instance's highest never reached the relay, either as a batch
+/// or as a notice that the batch was dropped.
 fn holes(entries: &BTreeMap<u32, Entry>) -> usize {
     entries.keys().last().map_or(0, |last| *last as usize + 1 - entries.len())
 }

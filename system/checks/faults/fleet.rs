@@ -12,7 +12,8 @@ use crate::wire::Wire;
 
 pub const AGENTS: usize = 3;
 
-/// Roll-ups run all the time, and a dead instance's finer levels expire while its batches still come.
+/// Retention so short that roll-ups run all the time, and that a dead instance's slices and minutes
+/// expire while its batches are still arriving.
 const RETENTION: &str = "--raw-retention 2s --minute-retention 6s";
 
 pub struct Fleet {
@@ -61,7 +62,8 @@ impl Fleet {
         );
         command.args(["--server", &format!("http://{}", self.wires[agent].address), "--spool"]);
         let running = Running::start(command.arg(self.spool_disks[agent].path().join("spool")));
-        // By the time that it has threads, it handles signals.
+        // An agent sets up its signal handlers before it starts threads. Signalling it any sooner
+        // would kill it instead of stopping it.
         let threads = || std::fs::read_dir(format!("/proc/{}/task", running.id())).unwrap().count();
         eventually("the agent runs", || (threads() > 3).then_some(()));
         running
@@ -75,7 +77,8 @@ impl Fleet {
         self.agents.insert(agent, self.start_agent(agent));
     }
 
-    /// SQLite lives in the servers, so there it is both of them that crash.
+    /// Restarts the database with a signal. SQLite runs inside the servers, so with SQLite both
+    /// servers are restarted.
     pub fn restart_database(&mut self, signal: Signal) {
         match &mut self.postgres {
             Some(postgres) => postgres.restart(signal),
@@ -86,7 +89,7 @@ impl Fleet {
         }
     }
 
-    /// A full disk can make Postgres exit.
+    /// Starts Postgres again if it has exited, as it can when its disk is full.
     pub fn revive_database(&mut self) {
         self.postgres.iter_mut().for_each(Postgres::revive);
     }

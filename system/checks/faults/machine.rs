@@ -55,7 +55,8 @@ impl Postgres {
         let options =
             "--username heapgauge --auth trust --encoding UTF8 --no-locale --wal-segsize 1";
         run(program("initdb").args(options.split(' ')).arg(&data)).exited(0);
-        // Below the range that the kernel gives to outgoing connections.
+        // The port is below the range that the kernel gives to outgoing connections, so none of
+        // those can take it while Postgres is down.
         let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
         let port = (rand::random_range(20_000..30_000)..).find(is_free).unwrap();
         let mut postgres = Self { process: None, data, port };
@@ -67,7 +68,7 @@ impl Postgres {
         format!("postgres://heapgauge@127.0.0.1:{}/postgres", self.port)
     }
 
-    /// `SIGINT` shuts it down cleanly, and `SIGQUIT` as a crash would.
+    /// Restarts Postgres. `SIGINT` shuts it down cleanly, and `SIGQUIT` as a crash would.
     pub fn restart(&mut self, signal: Signal) {
         let mut process = self.process.take().unwrap();
         process.signal(signal);
@@ -90,7 +91,8 @@ impl Postgres {
     }
 }
 
-/// Postgres refuses to run as root.
+/// A command for one of Postgres's programs, under another user, since Postgres refuses to run as
+/// root.
 fn program(name: &str) -> Command {
     let versions = fs::read_dir("/usr/lib/postgresql").expect("Debian's postgresql is installed");
     let newest = versions.map(|entry| entry.unwrap().path()).max().unwrap();

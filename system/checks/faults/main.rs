@@ -115,7 +115,8 @@ fn inflict(fault: Fault, fleet: &mut Fleet, random: &mut SmallRng) {
         }
         FullSpoolDisk => {
             fleet.spool_disks[agent].while_full(|| pause(seconds));
-            // Its notices are in memory alone, where a kill would lose them: let it send them.
+            // With its disk full, the agent could keep its notices of dropped batches only in
+            // memory. A later kill would lose them, so a clean restart makes it send them now.
             fleet.restart_agent(agent, Signal::TERM, || {});
         }
         DamagedSpool => {
@@ -135,7 +136,8 @@ fn inflict(fault: Fault, fleet: &mut Fleet, random: &mut SmallRng) {
     }
 }
 
-/// Tears or garbles a spool's batches, and counts those cut too short to say which they were.
+/// Truncates or garbles a spool's files. Returns how many are now too short to say which batch they
+/// held.
 fn damage(spool: PathBuf, random: &mut SmallRng) -> usize {
     let mut beheaded = 0;
     for path in fs::read_dir(&spool).unwrap().map(|entry| entry.unwrap().path()) {
@@ -145,7 +147,8 @@ fn damage(spool: PathBuf, random: &mut SmallRng) -> usize {
         };
         let head = 18 + u32::from_le_bytes(length.try_into().unwrap()) as usize;
         if bytes.len() > head {
-            // Bytes 4 and 5 are the version, and a file of a later one is kept for a later agent.
+            // Bytes 4 and 5, the version, are left intact: an agent keeps a file of a later version
+            // for a later agent, instead of reporting it as lost.
             let at = random.random_range(6..bytes.len());
             if random.random() {
                 beheaded += usize::from(at < head);

@@ -26,14 +26,14 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status, Streaming};
 use tower::ServiceExt;
 
-/// What has passed through of one batch.
+/// What the relay has seen of one batch.
 #[derive(Default)]
 pub struct Entry {
     pub sent: Option<(SendRequest, Records)>,
-    /// How often a server said that it had stored it.
+    /// How often a server answered that it had stored the batch.
     pub stored: u32,
     pub repeats: u32,
-    /// What a notice said of it.
+    /// The loss that an agent reported, if it sent a notice that it had dropped the batch.
     pub noticed: Option<Loss>,
 }
 
@@ -63,7 +63,7 @@ impl Relay {
         (relay, address)
     }
 
-    /// Returns as a batch sets out for this server, or after a while if the agents are all waiting.
+    /// Returns just as a batch is sent to this server, or after a timeout if no agent sends one.
     pub fn wait_for_a_batch_to(&self, server: usize) {
         let batch = self.servers[server].2.notified();
         let _ = self
@@ -105,8 +105,8 @@ impl Relay {
         }
     }
 
-    /// Sends the batches that were never answered and that no notice stands in for, since nothing
-    /// else says whether they were stored.
+    /// Sends again each batch that was never answered and never reported as dropped. Without an
+    /// answer, the audit could not know whether the batch should be in the database.
     pub fn settle(&self) {
         let ledger = self.ledger.lock().unwrap();
         let entries = ledger.values().flat_map(BTreeMap::values);
@@ -181,7 +181,8 @@ impl IngestService for Front {
         request: Request<Streaming<SendRequest>>,
     ) -> tonic::Result<Response<Self::SendStream>> {
         let relay = self.0.clone();
-        // In a task of its own, an answer reaches the ledger even if the agent has died.
+        // Each batch is forwarded in a task of its own, so that the server's answer reaches the
+        // ledger even if the agent has died.
         let answer = move |request: tonic::Result<_>| {
             let relay = relay.clone();
             async { tokio::spawn(relay.answer(request?)).await.unwrap() }

@@ -31,7 +31,7 @@ impl Wire {
         wire
     }
 
-    /// Later connections work.
+    /// Makes the open connections go silent. Connections that are made later work.
     pub fn go_silent(&self) {
         self.silence.notify_waiters();
     }
