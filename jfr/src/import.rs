@@ -21,10 +21,6 @@ use crate::translator::{CarryOver, Jvm, Translator};
 /// A chunk continues the chunks before it if it starts within their time, or this close to it.
 const CONTINUES_WITHIN_NS: i64 = 1_000_000_000;
 
-/// The buffer of a chunk up to this size is kept for the next, which saves a page fault for every
-/// 4 KiB. A larger one is freed before its records are made, to keep the peak memory down.
-const REUSED_BYTES: usize = 16 << 20;
-
 /// The batches of a recording, plain or gzipped.
 ///
 /// Each item is all the batches of one chunk. The batches are named by the chunk's hash, so a chunk
@@ -37,7 +33,6 @@ pub struct Import<R> {
     previous: Option<PreviousChunks>,
     inventory: Inventory,
     own_commands_ns: Vec<Range<i64>>,
-    buffer: Vec<u8>,
 }
 
 /// The latest chunks that were all of one JVM.
@@ -52,15 +47,7 @@ impl<R: Read> Import<R> {
     /// replace any of the same name.
     pub fn new(recording: R, service: String, labels: BTreeMap<String, String>) -> Self {
         let (reader, inventory) = (Some(ChunkReader::new(recording)), Inventory::default());
-        Self {
-            reader,
-            service,
-            labels,
-            previous: None,
-            inventory,
-            own_commands_ns: Vec::new(),
-            buffer: Vec::new(),
-        }
+        Self { reader, service, labels, previous: None, inventory, own_commands_ns: Vec::new() }
     }
 
     /// What the chunks that have been read so far held.
@@ -92,12 +79,7 @@ impl<R: Read> Import<R> {
             })
             .unzip();
         let (translator, by_async_profiler) = self.read(header, &bytes, carry_over)?;
-        self.buffer = if bytes.len() <= REUSED_BYTES {
-            bytes
-        } else {
-            drop(bytes);
-            Vec::new()
-        };
+        drop(bytes);
         let mut times_ns = header.start_ns..header.end_ns;
         let (mut batcher, jvm, carry_over) =
             translator.close_chunk(times_ns.clone(), by_async_profiler);
@@ -190,7 +172,7 @@ impl<R: Read> Iterator for Import<R> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut reader = self.reader.take()?;
-        let chunk = reader.next_chunk(std::mem::take(&mut self.buffer)).transpose()?;
+        let chunk = reader.next_chunk().transpose()?;
         match chunk.and_then(|(header, bytes)| self.batches(&header, bytes)) {
             Ok(batches) => {
                 self.reader = Some(reader);

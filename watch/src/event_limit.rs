@@ -32,7 +32,7 @@ impl EventLimit {
         let cpu_time = cpu_time()?;
         let (then, cpu_time_then) = self.last_reading.replace((now, cpu_time))?;
         let cores = cpu_time.saturating_sub(cpu_time_then).div_duration_f64(now - then);
-        // A JVM that uses less than a core has time to spare, and would get too few samples.
+        // Below one core's worth, a quiet JVM would get too few samples to name any line.
         Some(((cores.max(1.0) * EVENTS_PER_CPU_SECOND) as u64).min(MOST_EVENTS_PER_SECOND))
     }
 }

@@ -117,31 +117,33 @@ impl Importer<'_> {
     }
 
     /// Reads each chunk while another thread encodes and spools the one before it. Returns how many
-    /// chunks were read, and why the import ended early, if it did.
+    /// chunks were spooled, and why the import ended early, if it did.
     fn send_all(&self, import: &mut Import) -> (usize, anyhow::Result<()>) {
         let (agent, patience) = (&self.agent, self.flags.delivery.flush_timeout);
         // The channel holds nothing, so a full spool stops the reading too.
         let (sender, receiver) = mpsc::sync_channel::<Vec<Batch>>(0);
-        let spool = move || {
-            receiver
-                .into_iter()
-                .flatten()
-                .try_for_each(|batch| agent.send_recorded(&batch, patience))
+        let mut chunks = 0;
+        let spool = || {
+            for batches in receiver {
+                batches.iter().try_for_each(|batch| agent.send_recorded(batch, patience))?;
+                chunks += 1;
+            }
+            anyhow::Ok(())
         };
-        thread::scope(|scope| {
-            let (spooler, mut chunks, mut read) = (scope.spawn(spool), 0, Ok(()));
+        let result = thread::scope(|scope| {
+            let (spooler, mut read) = (scope.spawn(spool), Ok(()));
             for batches in import.take_while(|_| !self.stop.is_requested()) {
                 match batches.map(|batches| sender.send(batches)) {
-                    Ok(Ok(())) => chunks += 1,
+                    Ok(Ok(())) => {}
                     // The other thread has failed, and joining it gives the reason.
                     Ok(Err(_)) => break,
                     Err(error) => read = Err(error.into()),
                 }
             }
             drop(sender);
-            let spooled = spooler.join().unwrap_or_else(|panic| resume_unwind(panic));
-            (chunks, spooled.map_err(anyhow::Error::from).and(read))
-        })
+            spooler.join().unwrap_or_else(|panic| resume_unwind(panic)).and(read)
+        });
+        (chunks, result)
     }
 }
 

@@ -8,9 +8,8 @@ use crate::error::{Cause, Result, check_limit, damaged};
 use crate::format::Header;
 use crate::{CHUNK_BYTES, Error};
 
-/// The memory allocator serves a buffer this large with `mmap`. Only the pages that a chunk fills
-/// are resident, and freeing the buffer gives them back to the system.
-const MAPPED_BYTES: usize = 33 << 20;
+/// Up to this size, a chunk's buffer is reserved at once. Growing it would leave copies behind.
+const MOST_RESERVED_BYTES: u64 = 32 << 20;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -58,14 +57,10 @@ impl<R: Read> ChunkReader<R> {
     }
 
     /// The next chunk that has anything to decode, with its bytes from the header on.
-    /// They are read into `bytes`, whose old contents do not matter.
-    pub fn next_chunk(&mut self, mut bytes: Vec<u8>) -> Result<Option<(Header, Vec<u8>)>> {
+    pub fn next_chunk(&mut self) -> Result<Option<(Header, Vec<u8>)>> {
         loop {
             self.chunks += 1;
-            bytes.clear();
-            if self.unfinished {
-                bytes.extend(self.skip_unflushed()?);
-            }
+            let mut bytes = if self.unfinished { self.skip_unflushed()? } else { Vec::new() };
             self.chunk_offset = self.consumed - bytes.len() as u64;
             self.fill(&mut bytes, Header::BYTES as u64)?;
             if bytes.is_empty() {
@@ -97,9 +92,7 @@ impl<R: Read> ChunkReader<R> {
     /// so a header that claims a huge size costs nothing.
     fn fill(&mut self, bytes: &mut Vec<u8>, length: u64) -> Result<()> {
         let wanted = length - bytes.len() as u64;
-        if wanted > 1 << 20 {
-            bytes.reserve_exact(MAPPED_BYTES - bytes.len());
-        }
+        bytes.reserve_exact(wanted.min(MOST_RESERVED_BYTES) as usize);
         let read = self.stream.reader()?.take(wanted).read_to_end(bytes).map_err(cause)?;
         self.consumed += read as u64;
         check_limit("the recording's size in bytes", self.consumed, self.most_bytes)
