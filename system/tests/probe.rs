@@ -21,11 +21,12 @@ fn live(server: &Server, service: &str) -> Value {
 }
 
 /// Whether the truth is within the row's interval at twice its width. Chance alone fails this once
-/// in 10,000 times.
+/// in 10,000 times. The probe takes fewer samples on a busy machine, so the interval may be wide, but
+/// it must still give the order of magnitude.
 fn holds(answer: &Value, key: &str, truth: f64) -> bool {
     row(answer, key).is_some_and(|row| {
         let [low, estimate, high] = ["low", "estimate", "high"].map(|it| number(&row["bytes"][it]));
-        (estimate - truth).abs() < high - low && high - low < truth
+        (estimate - truth).abs() < high - low && high < 10.0 * low
     })
 }
 

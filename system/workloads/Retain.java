@@ -55,6 +55,10 @@ public final class Retain {
                         } else {
                             waste();
                         }
+                        // In a faster burst the probe would skip most samples to stay within its budget.
+                        if (count % 1024 == 0) {
+                            Thread.sleep(1);
+                        }
                     }
                 }
                 case "scatter" -> {
