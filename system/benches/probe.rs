@@ -82,18 +82,20 @@ fn watch_cost(server: &Server, jdk: &Jdk, pairs: u64) {
     let mut jvms = [(); 2].map(|()| toiler(jdk, "-XX:TLABSize=64k -XX:-ResizeTLAB"));
     jvms.iter().for_each(|jvm| drop(jvm.watch(server, "warm-up", "").stop()));
     race(&mut jvms, WARM_UP_ROUNDS);
-    for (name, flags) in [("within", ""), ("above", "--max-events 500")] {
+    for (name, flags) in [("default", ""), ("fixed", "--max-events 10000")] {
         let mut watched = |side: usize, pair| {
             let service = format!("{name}-{pair}-{side}");
             let agent = jvms[side].watch_by_default(server, &service, flags);
-            let ratio = race(&mut jvms, ROUNDS);
+            // The default budget takes up to two slices to adapt to the JVM's CPU time.
+            race(&mut jvms, 2 * ROUNDS);
+            let ratio = race(&mut jvms, 3 * ROUNDS);
             agent.stop();
             let answer = server.get(&format!("allocations?service={service}&limit=1"));
             println!("{} samples, duty cycle {}", answer["total"]["samples"], answer["duty_cycle"]);
             ratio
         };
         let costs = (0..pairs).map(|pair| (watched(0, pair) - watched(1, pair)) / 2.0);
-        summarise(&format!("watch, {name} its budget"), &costs.collect::<Vec<_>>());
+        summarise(&format!("watch, with a {name} budget"), &costs.collect::<Vec<_>>());
     }
 }
 
