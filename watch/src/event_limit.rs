@@ -1,7 +1,7 @@
 //! The default limit on a JVM's allocation events, which follows the CPU time that the JVM uses.
 //!
-//! Each event costs the allocating thread about 9 µs, mostly to walk its stack. A fixed limit that
-//! suits a JVM on eight cores would therefore slow a JVM on one core by a tenth.
+//! Each event costs the allocating thread about 9 µs, as measured on library code. A fixed limit
+//! that suits a JVM on eight cores would therefore slow a JVM on one core by a tenth.
 
 use std::time::{Duration, Instant};
 
