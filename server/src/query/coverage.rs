@@ -83,7 +83,7 @@ impl Coverage {
             if clock_skew_s.abs() > self.clock_skew_s.abs() {
                 self.clock_skew_s = *clock_skew_s;
             }
-            self.omissions.add(span);
+            self.omissions.add(instance, span);
             if !self.kinds.is_empty() && !self.kinds.iter().any(|kind| kind.is_recorded_in(span)) {
                 continue;
             }

@@ -112,7 +112,9 @@ pub(crate) async fn list(store: &Store, filter: &Filter, listing: &Listing) -> R
     filter.focus.widen(Subject::Timed(listing.kinds.timed), scan.granularity)?;
     while let Some(instance) = scan.next().await? {
         scan.snapshot
-            .for_each_span(&instance.row, &instance.range, |span, _| omissions.add(&span))
+            .for_each_span(&instance.row, &instance.range, |span, _| {
+                omissions.add(&instance, &span)
+            })
             .await?;
         finder.search(&mut scan, &instance, with_losses).await?;
     }

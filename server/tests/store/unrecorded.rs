@@ -52,18 +52,40 @@ fn a_kind_that_was_not_recorded_has_no_rate_and_the_others_keep_theirs() {
 }
 
 #[test]
-fn missing_safepoints_get_the_advice_that_suits_their_source() {
-    let recording = Unrecorded::SAFEPOINTS;
-    let log = recording | Unrecorded::MONITORS | Unrecorded::PARKS;
-    for (unrecorded, expected) in [(log, [true, false]), (recording, [false, true])] {
-        let server = Harness::with([without(unrecorded, 0..10)]);
-        let said = message(&server.get("safepoints"), "not_recorded");
-        assert_eq!(
-            ["-Xlog:safepoint", "JFR.start"].map(|way| said.contains(way)),
-            expected,
-            "{said}"
-        );
+fn the_advice_suits_the_source() {
+    let ways = ["-Xlog:gc*,safepoint", "JFR.start", "in no GC log", "log of OpenJ9"];
+    for (id, collector, route, expected) in [
+        ("jvm-log-1", "ZGC", "gc/pauses", &[ways[0]][..]),
+        ("jvm-log-1", "ZGC", "gc/phases", &[ways[0]]),
+        ("jvm-log-1", "ZGC", "gc/stalls", &[ways[0]]),
+        ("jvm-log-1", "ZGC", "safepoints", &[ways[0]]),
+        ("jvm-log-1", "ZGC", "allocations", &[ways[0]]),
+        ("jvm-log-1", "ZGC", "locks", &[ways[2]]),
+        ("jvm-log-1", "ZGC", "events", &[ways[0], ways[2]]),
+        ("jvm-log-1", "ZGC", "findings", &[ways[0], ways[2]]),
+        ("jvm-log-1", "OpenJ9 gencon", "safepoints", &[ways[3]]),
+        ("jvm-1", "ZGC", "gc/pauses", &[ways[1]]),
+        ("jvm-1", "ZGC", "findings", &[ways[1]]),
+    ] {
+        let mut batch = counters_only(0..10, None);
+        batch.instance.id = id.into();
+        batch.instance.labels.insert("collector".into(), collector.into());
+        let said = message(&Harness::with([batch]).get(route), "not_recorded");
+        let advised = Vec::from_iter(ways.into_iter().filter(|way| said.contains(way)));
+        assert_eq!(advised, expected, "{id} {route}: {said}");
     }
+}
+
+#[test]
+fn an_imported_log_without_pauses_is_told_the_logging_flags() {
+    let log = "[0.100s][info][gc] Using The Z Garbage Collector\n\
+               [1.000s][info][gc] GC(0) Garbage Collection (Warmup) 100M(10%)->20M(2%)\n\
+               [9.000s][info][gc] GC(1) Garbage Collection (Warmup) 200M(20%)->20M(2%)\n";
+    let (server, route) =
+        (Harness::start(), "/api/v1/recordings?service=shop&start_time=1700000000");
+    assert_eq!(server.post(route, "application/octet-stream", log.as_bytes()).0, 200);
+    let said = message(&server.get("gc/pauses"), "not_recorded");
+    assert!(said.contains("-Xlog:gc*,safepoint") && !said.contains("JFR"), "{said}");
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use foldhash::HashSet;
 use heapgauge_model::human::Nanoseconds;
-use heapgauge_model::{Kind, Obstacle, ProfileKind, Span, TimedKind, Unrecorded};
+use heapgauge_model::{Kind, Obstacle, ProfileKind, Span, TimedKind};
 
 use crate::query::observed::ByKind;
+use crate::query::scan::Instance;
 use crate::query::summary::{Warning, WarningCode};
 
 /// Two recorders of one process never start and stop at quite the same moment, which would cause a
@@ -13,9 +14,9 @@ use crate::query::summary::{Warning, WarningCode};
 const SLIVER_NS: i64 = 500_000_000;
 const SLIVER_PARTS: i64 = 20;
 
-const LOG_SAFEPOINTS: &str = "A GC log holds safepoints only if HotSpot also writes \
-    `-Xlog:safepoint` to it: use `-Xlog:gc*,safepoint:file=gc.log`, or on JDK 8 add \
-    `-XX:+PrintGCApplicationStoppedTime`.";
+const LOG_FLAGS: &str = "For a GC log that holds all that it can, start the JVM with \
+    `-Xlog:gc*,safepoint:file=gc.log:time,uptime,level,tags`, or on JDK 8 with `-Xloggc:gc.log \
+    -XX:+PrintGCDetails -XX:+PrintGCDateStamps -XX:+PrintGCApplicationStoppedTime`.";
 
 /// For how long, and why, each kind was not recorded in some spans.
 #[derive(Debug, Default)]
@@ -24,42 +25,41 @@ pub(in crate::query) struct Omissions {
     pub watched_ns: i64,
     by_kind: ByKind<Omission>,
     virtual_threads: bool,
-    /// Whether safepoints were switched off in a GC log, and whether they were in another source.
-    /// The two need different advice.
-    log_lacks_safepoints: bool,
-    recording_lacks_safepoints: bool,
 }
 
 #[derive(Debug, Default)]
 struct Omission {
     ns: i64,
-    /// Why the kind was not recorded. `None` means that the recording's settings had it switched
-    /// off.
-    causes: Vec<Option<Obstacle>>,
+    causes: Vec<Cause>,
+}
+
+/// Why a kind was not recorded. Each cause has its own remedy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Cause {
+    Obstacle(Obstacle),
+    /// The recording's settings had the kind switched off.
+    Settings,
+    HotSpotLog,
+    OpenJ9Log,
 }
 
 impl Omissions {
-    pub(in crate::query) fn add(&mut self, span: &Span) {
+    pub(in crate::query) fn add(&mut self, instance: &Instance, span: &Span) {
         let length_ns = span.end_ns - span.start_ns;
         if length_ns <= 0 {
             return;
         }
         self.watched_ns = self.watched_ns.saturating_add(length_ns);
         self.virtual_threads |= span.virtual_threads;
-        if span.unrecorded.contains(Unrecorded::SAFEPOINTS) && span.obstacle.is_none() {
-            self.log_lacks_safepoints |= looks_like_gc_log(span);
-            self.recording_lacks_safepoints |= !looks_like_gc_log(span);
-        }
+        let cause = Cause::of(instance, span);
         for kind in Kind::all().filter(|kind| !kind.is_recorded_in(span)) {
-            self.by_kind[kind.index()].add(length_ns, &[span.obstacle]);
+            self.by_kind[kind.index()].add(length_ns, &[cause]);
         }
     }
 
     pub(in crate::query) fn merge(&mut self, other: &Self) {
         self.watched_ns = self.watched_ns.saturating_add(other.watched_ns);
         self.virtual_threads |= other.virtual_threads;
-        self.log_lacks_safepoints |= other.log_lacks_safepoints;
-        self.recording_lacks_safepoints |= other.recording_lacks_safepoints;
         for (own, more) in self.by_kind.iter_mut().zip(&other.by_kind) {
             own.add(more.ns, &more.causes);
         }
@@ -95,8 +95,8 @@ impl Omissions {
 
         let mut all = Omission::default();
         missing.iter().for_each(|kind| all.add(0, &of(*kind).causes));
-        sentences.extend(all.causes.iter().flatten().map(|obstacle| explain(*obstacle).to_owned()));
-        if of(TimedKind::Pause.into()).causes.iter().any(Option::is_some)
+        sentences.extend(all.obstacles().map(|obstacle| explain(obstacle).to_owned()));
+        if of(TimedKind::Pause.into()).obstacles().next().is_some()
             && missing.contains(&TimedKind::Pause.into())
         {
             sentences.push(
@@ -104,11 +104,11 @@ impl Omissions {
                     .into(),
             );
         }
-        let safepoints = Kind::from(TimedKind::Safepoint);
-        let switched_off = (missing.iter())
-            .filter(|kind| of(**kind).causes.contains(&None))
-            .filter(|kind| **kind != safepoints || self.recording_lacks_safepoints);
-        let settings: Vec<_> = (switched_off.flat_map(|kind| kind.row().jfr_events))
+        let missing_for = |cause| {
+            Vec::from_iter(missing.iter().copied().filter(|kind| of(*kind).causes.contains(&cause)))
+        };
+        let settings: Vec<_> = (missing_for(Cause::Settings).iter())
+            .flat_map(|kind| kind.row().jfr_events)
             .map(|event| format!("+jdk.{event}#enabled=true"))
             .collect();
         if !settings.is_empty() {
@@ -117,8 +117,11 @@ impl Omissions {
                 settings.join(" ")
             ));
         }
-        if self.log_lacks_safepoints && missing.contains(&safepoints) {
-            sentences.push(LOG_SAFEPOINTS.into());
+        sentences.extend(advice_for_hotspot_log(missing_for(Cause::HotSpotLog), &whole));
+        let lacking = missing_for(Cause::OpenJ9Log);
+        if !lacking.is_empty() {
+            sentences
+                .push(format!("{} cannot be read from this log of OpenJ9.", subject(&lacking)));
         }
         sentences.extend(missing.iter().filter_map(|kind| other_source(*kind)).map(str::to_owned));
         (!missing.is_empty()).then(|| WarningCode::NotRecorded.saying(sentences.join(" ")))
@@ -136,7 +139,14 @@ impl Omissions {
 }
 
 impl Omission {
-    fn add(&mut self, ns: i64, causes: &[Option<Obstacle>]) {
+    fn obstacles(&self) -> impl Iterator<Item = Obstacle> {
+        self.causes.iter().filter_map(|cause| match cause {
+            Cause::Obstacle(obstacle) => Some(*obstacle),
+            _ => None,
+        })
+    }
+
+    fn add(&mut self, ns: i64, causes: &[Cause]) {
         self.ns = self.ns.saturating_add(ns);
         for cause in causes {
             if !self.causes.contains(cause) {
@@ -146,11 +156,42 @@ impl Omission {
     }
 }
 
-/// A span does not name its source. But a GC log has collections and never has lock waits, whereas
-/// both of the JDK's standard settings for a recording include lock waits.
-fn looks_like_gc_log(span: &Span) -> bool {
-    span.unrecorded.contains(Unrecorded::MONITORS | Unrecorded::PARKS)
-        && !span.unrecorded.contains(Unrecorded::PAUSES)
+impl Cause {
+    fn of(instance: &Instance, span: &Span) -> Self {
+        match span.obstacle {
+            Some(obstacle) => Self::Obstacle(obstacle),
+            None if !heapgauge_model::Instance::is_from_log(&instance.row.name) => Self::Settings,
+            None if instance.label("collector").starts_with("OpenJ9") => Self::OpenJ9Log,
+            None => Self::HotSpotLog,
+        }
+    }
+}
+
+/// How to get the kinds that a log lacks. `whole` are the kinds that are missing from all of the
+/// range.
+fn advice_for_hotspot_log(lacking: Vec<Kind>, whole: &[Kind]) -> Vec<String> {
+    use TimedKind::{Cycle, Pause, Phase, Safepoint, Stall};
+    let (mut sentences, mut needs_flags, mut never_logged) = (Vec::new(), false, Vec::new());
+    for kind in lacking {
+        match kind {
+            Kind::Timed(Pause | Cycle | Phase | Safepoint | Stall) => needs_flags = true,
+            // Even the fullest log has times that show no allocation, and no flag helps with those.
+            Kind::Profile(ProfileKind::Allocation) => {
+                sentences.push("A GC log shows allocation only between two collections.".into());
+                needs_flags |= whole.contains(&kind);
+            }
+            _ if kind.row().jfr_events.is_empty() => {}
+            _ => never_logged.push(kind),
+        }
+    }
+    sentences.extend(needs_flags.then(|| LOG_FLAGS.into()));
+    if !never_logged.is_empty() {
+        sentences.push(format!(
+            "{} are in no GC log: use `heapgauge-agent watch`, or import a JFR recording.",
+            subject(&never_logged)
+        ));
+    }
+    sentences
 }
 
 /// Lists kinds in words, capitalised, as the subject of a sentence.
