@@ -55,14 +55,21 @@ impl ViewGate {
 pub mod held_by {
     use crate::{Name, Stack};
 
+    const START: &str = "(held by ";
+
     /// The name of the stand-in frame for this holder.
     pub fn frame_name(holder: &str) -> Name {
-        format!("(held by {holder})").into()
+        format!("{START}{holder})").into()
+    }
+
+    /// Whether a frame of this name is a stand-in.
+    pub fn is_frame_name(name: &Name) -> bool {
+        name.as_str().starts_with(START)
     }
 
     /// The holder that a stack names, such as "the static field CACHE".
     pub fn of(stack: &Stack) -> Option<&str> {
-        stack.frames().last()?.function.as_str().strip_prefix("(held by ")?.strip_suffix(')')
+        stack.frames().last()?.function.as_str().strip_prefix(START)?.strip_suffix(')')
     }
 }
 

@@ -105,39 +105,70 @@ impl<'a> AllocationSummaryBuilder<'a> {
         let (mut reader, mut own) =
             (ProfileReader::open(scan, instance, self.kind).await?, None::<AllocationSums>);
         while let Some((_, profile)) = reader.next(scan).await? {
-            self.row_chooser.learn(&mut scan.snapshot, instance, &profile).await?;
             let own = own.get_or_insert_default();
-            // A block's records are sorted by stack, so neighbours mostly go to the same row. Each
-            // run of them needs only one look-up of that row.
-            let is_alike = |a: &StoredAllocation, b: &StoredAllocation| {
-                a.estimator == b.estimator && self.row_chooser.share_a_row(a, b)
-            };
-            for run in profile.records.chunk_by(is_alike) {
-                run.iter().for_each(|record| own.add(record));
-                self.estimators.insert(run[0].estimator);
-                if let Some(key) = self.row_chooser.of(&run[0]) {
-                    let sums = self.groups.by_key(instance, key);
-                    run.iter().for_each(|record| sums.add(record));
-                }
-            }
-            if *self.row_chooser.group_by == GroupBy::Origin {
-                self.check_exact_sites(&mut scan.snapshot, instance, &profile.exact).await?;
-            }
-            for count in &profile.exact {
-                own.add_exact(count);
-                if let Some(key) = exact_key(self.row_chooser.group_by, count) {
-                    self.groups.by_key(instance, (key, None)).add_exact(count);
-                }
-            }
+            self.add_block(&mut scan.snapshot, instance, &profile, own).await?;
+        }
+        let Some(own) = own else { return Ok(0) };
+        self.add_total(instance, &own);
+        Ok(own.samples)
+    }
+
+    /// Adds an instance whose blocks have already been read.
+    pub(super) async fn add_blocks(
+        &mut self,
+        snapshot: &mut Snapshot,
+        instance: &Instance,
+        blocks: &[Profile],
+    ) -> Result<()> {
+        let mut own = None::<AllocationSums>;
+        for profile in blocks {
+            self.add_block(snapshot, instance, profile, own.get_or_insert_default()).await?;
         }
         if let Some(own) = own {
-            self.total.merge(&own);
-            self.row_chooser
-                .group_by
-                .group_of(instance)
-                .inspect(|group| self.groups.by_group(instance, group).merge(&own));
+            self.add_total(instance, &own);
         }
-        Ok(own.map_or(0, |own| own.samples))
+        Ok(())
+    }
+
+    /// Adds a block to its rows, and to `own`, which is the total of its instance.
+    async fn add_block(
+        &mut self,
+        snapshot: &mut Snapshot,
+        instance: &Instance,
+        profile: &Profile,
+        own: &mut AllocationSums,
+    ) -> Result<()> {
+        self.row_chooser.learn(snapshot, instance, profile).await?;
+        // A block's records are sorted by stack, so neighbours mostly go to the same row. Each
+        // run of them needs only one look-up of that row.
+        let is_alike = |a: &StoredAllocation, b: &StoredAllocation| {
+            a.estimator == b.estimator && self.row_chooser.share_a_row(a, b)
+        };
+        for run in profile.records.chunk_by(is_alike) {
+            run.iter().for_each(|record| own.add(record));
+            self.estimators.insert(run[0].estimator);
+            if let Some(key) = self.row_chooser.of(&run[0]) {
+                let sums = self.groups.by_key(instance, key);
+                run.iter().for_each(|record| sums.add(record));
+            }
+        }
+        if *self.row_chooser.group_by == GroupBy::Origin {
+            self.check_exact_sites(snapshot, instance, &profile.exact).await?;
+        }
+        for count in &profile.exact {
+            own.add_exact(count);
+            if let Some(key) = exact_key(self.row_chooser.group_by, count) {
+                self.groups.by_key(instance, (key, None)).add_exact(count);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_total(&mut self, instance: &Instance, own: &AllocationSums) {
+        self.total.merge(own);
+        if let Some(group) = self.row_chooser.group_by.group_of(instance) {
+            self.groups.by_group(instance, group).merge(own);
+        }
     }
 
     async fn check_exact_sites(

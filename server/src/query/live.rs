@@ -85,8 +85,11 @@ pub(crate) async fn query(
         let group = group_by.group_of(&instance);
         coverage.add(&mut scan, &instance, group, |_| is_recorded = true).await?;
         if is_recorded {
-            builder.add(&mut scan, &instance).await?;
-            views.add(&mut scan, &instance, (kind, group_by)).await?;
+            let granularity = scan.granularity;
+            let history =
+                History::read(&mut scan, &instance, (kind, group_by), granularity).await?;
+            builder.add_blocks(&mut scan.snapshot, &instance, &history.latest).await?;
+            views.add(&mut scan, &instance, (kind, group_by), &history).await?;
         }
         if kind == ProfileKind::Live {
             suspects.add(&mut scan, &instance).await?;
@@ -149,8 +152,8 @@ impl Views {
         scan: &mut Scan<'_>,
         instance: &Instance,
         (kind, group_by): (ProfileKind, &GroupBy),
+        history: &History,
     ) -> Result<()> {
-        let history = History::read(scan, instance, (kind, group_by), scan.granularity).await?;
         let (Some(&first_ns), Some(&last_ns)) = (history.times_ns.first(), history.times_ns.last())
         else {
             self.without_view += 1;

@@ -13,7 +13,7 @@ use crate::query::records::ProfileReader;
 use crate::query::scan::{Instance, Scan};
 use crate::query::time::round_up;
 use crate::query::{GroupBy, Result};
-use crate::store::{Granularity, Id, Level, StoredAllocation};
+use crate::store::{Granularity, Id, Level, Profile, StoredAllocation};
 
 /// The range is cut into about this many steps, and only the latest view in each is read.
 const STEPS: i64 = 16;
@@ -24,6 +24,8 @@ pub(in crate::query) struct History {
     pub times_ns: Vec<i64>,
     pub total: Holding,
     pub rows: HashMap<Key, Holding>,
+    /// The blocks of the latest view, for an answer that needs more of it than its bytes.
+    pub latest: Vec<Profile>,
 }
 
 #[derive(Clone, Default)]
@@ -57,6 +59,7 @@ impl History {
         let empty =
             Holding { bytes: vec![Estimate::default(); times_ns.len()], ..Holding::default() };
         let (mut total, mut rows) = (empty.clone(), HashMap::<Key, Holding>::default());
+        let mut latest = Vec::new();
         while let Some((time, profile)) = reader.next(scan).await? {
             let view = times_ns.partition_point(|time_ns| *time_ns < time.start);
             row_chooser.learn_stacks(&mut scan.snapshot, instance, &profile).await?;
@@ -66,8 +69,11 @@ impl History {
                 let new = || Holding { name: name.cloned(), ..empty.clone() };
                 rows.entry(key).or_insert_with(new).add(view, record, row_chooser.blame(record));
             }
+            if view + 1 == times_ns.len() {
+                latest.push(profile);
+            }
         }
-        Ok(Self { times_ns, total, rows })
+        Ok(Self { times_ns, total, rows, latest })
     }
 }
 

@@ -79,7 +79,7 @@ impl Suspects {
                 let (blame, samples) = (blames.of(record.stack), record.samples);
                 // If the recording has no stack traces, a suspect's only frame is the one that
                 // names its holder. That is no code, so the origin is unknown.
-                let is_known = !blame.key.as_str().starts_with("(held by");
+                let is_known = !held_by::is_frame_name(&blame.key);
                 let [key, line] = [&blame.key, &blame.line]
                     .map(|name| if is_known { name.clone() } else { UNKNOWN.into() });
                 if self.origins.len() >= MOST_ORIGINS && !self.origins.contains_key(&key) {
