@@ -50,7 +50,8 @@ groups:
         annotations:
           summary: "{{ $labels.service }} lost data, so its totals are too low"
 
-  # A finding looks back five minutes, so one short incident holds it open for that long.
+  # A finding looks back five minutes, so one short incident holds it open for that long. Leaks
+  # and growth look back up to a week, while their instance runs.
   - name: heapgauge-findings
     rules:
       - alert: HeapgaugeDeadlock
@@ -84,6 +85,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.service }} leaks, and heapgauge's findings name the line"
+          description: "`heapgauge findings --service {{ $labels.service }} --from now-1h` shows it, or for a slower leak now-6h, now-1d or now-7d."
 
       - alert: HeapgaugePoolExhausted
         expr: |-

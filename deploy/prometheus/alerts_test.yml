@@ -163,6 +163,7 @@ tests:
           - exp_labels: { service: bad, severity: warning }
             exp_annotations:
               summary: "bad leaks, and heapgauge's findings name the line"
+              description: "`heapgauge findings --service bad --from now-1h` shows it, or for a slower leak now-6h, now-1d or now-7d."
       - eval_time: 15m
         alertname: HeapgaugePoolExhausted
         exp_alerts:

@@ -182,7 +182,7 @@ fn add_findings(page: &mut Exposition, round: &Round, live_services: &BTreeSet<&
             [serde_json::json!(finding.code), serde_json::json!(finding.severity)];
         let [code, severity] = [&code, &severity].map(|name| name.as_str().unwrap_or_default());
         let labels = [("service", &*finding.service), ("code", code), ("severity", severity)];
-        let help = "Instances that a finding applies to, over the last five minutes.";
+        let help = "Instances that a finding applies to, over the last five minutes. Leaks and growth look back up to a week.";
         page.gauge("findings", help, &labels, finding.instances as f64);
     }
 }

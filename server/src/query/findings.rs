@@ -16,6 +16,7 @@ mod open;
 mod process_rules;
 mod service;
 mod service_rules;
+mod slow_growth;
 #[cfg(test)]
 mod tests;
 mod trend;
@@ -32,7 +33,7 @@ use self::facts::Facts;
 pub(crate) use self::open::{OpenFindings, Round};
 use self::service::ServiceFindings;
 use super::coverage::Omissions;
-use super::scan::Scan;
+use super::scan::{Instance, Scan};
 use super::summary::{Warning, Window, keep_first};
 use super::{Filter, Result};
 use crate::store::Store;
@@ -74,6 +75,14 @@ const INSTANCE_RULES: [Rule; 19] = [
     memory_rules::native_growth,
     memory_rules::memory_limit,
 ];
+
+/// Those of [`INSTANCE_RULES`] whose problem can take days to show. They may use only what
+/// [`Facts::read_for_growth`] reads.
+const GROWTH_RULES: [Rule; 3] =
+    [leak_rules::heap_leak, memory_rules::heap_growth, memory_rules::native_growth];
+
+/// That a rule applies to an instance, and how badly.
+type Verdict = (Code, Severity);
 
 #[derive(Debug, Deserialize, Serialize, ToSchema)]
 pub struct Findings {
@@ -123,13 +132,19 @@ struct Observation {
     size: f64,
     origin: Option<String>,
     holder: Option<String>,
+    /// The origin that the link narrows its view to, if the evidence is about that origin alone.
+    linked_origin: Option<String>,
 }
 
 impl Observation {
     /// An observation whose title, evidence and advice the rule has yet to fill in.
     fn new(code: Code, severity: Severity, size: f64) -> Self {
-        let (title, evidence, advice, origin, holder) = Default::default();
-        Self { code, severity, title, evidence, advice, size, origin, holder }
+        let (title, evidence, advice, origin, holder, linked_origin) = Default::default();
+        Self { code, severity, title, evidence, advice, size, origin, holder, linked_origin }
+    }
+
+    fn verdict(&self) -> Verdict {
+        (self.code, self.severity)
     }
 }
 
@@ -167,6 +182,11 @@ impl Code {
     /// The code's name as the API spells it.
     fn name(self) -> String {
         serde_json::json!(self).as_str().unwrap_or_default().into()
+    }
+
+    /// Whether this is the code of one of [`GROWTH_RULES`].
+    fn is_of_growth(self) -> bool {
+        matches!(self, Self::HeapLeak | Self::HeapGrowth | Self::NativeGrowth)
     }
 
     /// Whether this finding can be worded from an instance's totals and readings alone, so that the
@@ -217,6 +237,16 @@ impl Severity {
 }
 
 pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Result<Findings> {
+    query_and_visit(store, filter, limit, |_, _| {}).await
+}
+
+/// Like [`query`], and calls `visit` with each instance and the verdicts that its totals gave.
+async fn query_and_visit(
+    store: &Store,
+    filter: &Filter,
+    limit: usize,
+    mut visit: impl FnMut(&Instance, Vec<Verdict>),
+) -> Result<Findings> {
     let mut scan = Scan::of_blocks(store, filter, 1).await?;
     let (mut findings, mut omissions, mut service) =
         (Vec::new(), Omissions::default(), None::<ServiceFindings>);
@@ -232,7 +262,9 @@ pub(crate) async fn query(store: &Store, filter: &Filter, limit: usize) -> Resul
         }
         let Some(instance) = instance else { break };
         let service = service.get_or_insert_with(|| ServiceFindings::new(instance.service.clone()));
-        omissions.merge(&service.add(&mut scan, &instance).await?.omissions);
+        let (coverage, verdicts) = service.add(&mut scan, &instance).await?;
+        omissions.merge(&coverage.omissions);
+        visit(&instance, verdicts);
     }
     findings.sort_by_cached_key(|finding| {
         (Reverse(finding.severity), finding.code, finding.service.clone())
@@ -267,6 +299,7 @@ impl Finding {
             }));
         }
         query.extend_pairs((!filter.app.is_empty()).then(|| ("app", filter.app.to_string())));
+        query.extend_pairs(observation.linked_origin.as_ref().map(|origin| ("origin", origin)));
         query.append_pair("finding", &observation.code.name());
         let link = format!("/?{}", query.finish());
         let Observation { code, severity, title, evidence, advice, origin, holder, .. } =

@@ -4,7 +4,7 @@ use heapgauge_model::*;
 use serde_json::json;
 
 use crate::batches::*;
-use crate::harness::{Harness, pick};
+use crate::harness::{DAY, Harness, MINUTE, pick};
 
 const KIB: u64 = 1024;
 
@@ -57,6 +57,23 @@ fn a_row_is_the_latest_view_with_its_ages_and_its_change() {
 }
 
 #[test]
+fn the_latest_view_counts_once_and_whole_at_every_level() {
+    let rest_of_the_view = batch("a", 100..105, |records| {
+        records.spans[0].list(ProfileKind::Live);
+        records.allocations.push(held(90, "Shop.late", 20, 1));
+    });
+    let server = Harness::with([shop("a", 0, &[30, 50, 70, 90]), rest_of_the_view]);
+    for time in [MINUTE, 2 * DAY, 8 * DAY, MINUTE] {
+        for (group_by, samples) in [("origin", json!([300, 180, 20])), ("instance", json!([500]))] {
+            let answer = server.get(&format!("live?group_by={group_by}"));
+            assert_eq!(pick(&answer["rows"], "samples"), samples, "{group_by} before {time:?}");
+            assert_eq!(answer["total"]["samples"], 500);
+        }
+        server.pass(time);
+    }
+}
+
+#[test]
 fn without_a_view_the_answer_says_when_the_last_was() {
     let server = Harness::with([shop("a", 0, &[30])]);
     let answer = server.get(&format!("live?from={}", at(60) / 1_000_000_000));
@@ -87,6 +104,10 @@ fn a_leak_is_named_with_its_rate_and_the_time_that_is_left() {
         json!([["heap_leak", "critical", "Shop.remember:7", 4.0]])
     );
     assert_eq!(findings[0]["evidence"]["seconds_until_full"].as_f64().unwrap().round(), 260.0);
+    assert_eq!(
+        findings[0]["link"],
+        "/?view=live&service=shop&instance=a&origin=Shop.remember&finding=heap_leak"
+    );
     assert!(findings[0]["title"].as_str().unwrap().contains("long[]"));
     assert_eq!(Harness::with([shop("a", 0, &[30, 90])]).get("findings")["findings"], json!([]));
 }
@@ -98,6 +119,7 @@ fn suspects_have_ages_and_holders_and_no_bytes() {
         for (second, calls, samples, age_seconds) in [
             (20, "Shop.start", 200, 20),
             (90, "Shop.cache", 80, 8),
+            (90, "(held by a thread)", 1, 1),
             (90, "(held by the static field SESSIONS);Shop.remember", 20, 60),
         ] {
             records.allocations.push(Allocation {
@@ -114,7 +136,8 @@ fn suspects_have_ages_and_holders_and_no_bytes() {
         pick(&answer["suspects"], "line class samples held_by"),
         json!([
             ["Shop.remember:7", "long[]", 20, "the static field SESSIONS"],
-            ["Shop.cache:7", "long[]", 80, null]
+            ["Shop.cache:7", "long[]", 80, null],
+            ["unknown", "long[]", 1, "a thread"]
         ])
     );
     assert_eq!((&answer["rows"], &answer["as_of"]), (&json!([]), &json!(null)));

@@ -36,5 +36,6 @@ mod retention;
 mod rollups;
 mod schema;
 mod series;
+mod slow_growth;
 mod summed_waits;
 mod unrecorded;

@@ -122,6 +122,7 @@ describe("a view of profiles", () => {
       const tab = await open(t, { service: "chat" });
       const card = tab.page.getByRole("article", { name: "heap_leak in chat" });
       await tab.follow(/leaks byte/, card);
+      assert.equal(await tab.param("origin"), SUBSCRIBE);
       assert.ok((await tab.isInSight("Growth")) && (await tab.isInSight("What is held")));
       const [first] = await tab.rows("What is held");
       const { bytes: held, change } = live.rows[0];

@@ -51,8 +51,30 @@ impl Facts {
     /// `Cut::Whole` also gives the code to blame.
     pub(super) async fn read(
         scan: &mut Scan<'_>,
-        (instance, coverage): (&Instance, &Coverage),
+        instance: (&Instance, &Coverage),
         cut: Cut,
+        names: &mut Names,
+    ) -> Result<Self> {
+        use TimedKind::{Attach, Idle, Phase};
+        let kinds = Kinds::with(|kind| !matches!(kind, Phase | Attach | Idle));
+        Self::read_with_events(scan, instance, (kinds, cut), names).await
+    }
+
+    /// Reads just enough to tell whether the rules about growth apply. Of the events, they need
+    /// only collections.
+    pub(super) async fn read_for_growth(
+        scan: &mut Scan<'_>,
+        instance: (&Instance, &Coverage),
+        names: &mut Names,
+    ) -> Result<Self> {
+        let events = (Kinds::of([TimedKind::Cycle]), Cut::Totals);
+        Self::read_with_events(scan, instance, events, names).await
+    }
+
+    async fn read_with_events(
+        scan: &mut Scan<'_>,
+        (instance, coverage): (&Instance, &Coverage),
+        events: (Kinds, Cut),
         names: &mut Names,
     ) -> Result<Self> {
         let row = &instance.row;
@@ -66,7 +88,7 @@ impl Facts {
             release: numbers.next().and_then(|number| number.parse().ok()),
             end_reason: row.end_reason.clone().filter(|_| row.last_seen_ns < scan.range.end),
             seconds: coverage.observed.seconds(),
-            groups: groups::read(scan, instance, cut, names).await?,
+            groups: groups::read(scan, instance, events, names).await?,
             judged: after_warm_up(row.started_ns, seen),
             ..Self::default()
         };

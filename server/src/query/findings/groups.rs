@@ -60,11 +60,10 @@ impl Group {
 pub(super) async fn read(
     scan: &mut Scan<'_>,
     instance: &Instance,
-    cut: Cut,
+    (kinds, cut): (Kinds, Cut),
     names: &mut Names,
 ) -> Result<Vec<Group>> {
-    use TimedKind::*;
-    let kinds = Kinds::with(|kind| !matches!(kind, Phase | Attach | Idle));
+    use TimedKind::{Cycle, Deadlock};
     scan.granularity = Granularity { level: Level::Hour, cut };
     let mut reader = EventReader::open(scan, instance, kinds).await?;
     let mut blames = Blames::new(lock_site, &GroupBy::Origin);

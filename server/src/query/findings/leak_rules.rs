@@ -52,7 +52,7 @@ impl HeldByOrigin {
         let range = round_down(from_ns.max(instance.range.start), SLICE_NS)..instance.range.end;
         let instance = Instance { range, ..instance.clone() };
         let granularity = Granularity { level: Level::Hour, cut: Cut::Whole };
-        let History { times_ns, total, rows } =
+        let History { times_ns, total, rows, .. } =
             History::read(scan, &instance, (ProfileKind::Live, &GroupBy::Origin), granularity)
                 .await?;
 
@@ -143,6 +143,8 @@ pub(super) fn heap_leak(facts: &Facts) -> Option<Observation> {
             facts.held.views
         ),
         origin: Some(worst.blame.line.to_string()),
+        // The figures are those of the whole method. Its heaviest line would show smaller ones.
+        linked_origin: Some(worst.blame.key.to_string()),
         ..Observation::new(Code::HeapLeak, severity, per_second)
     })
 }

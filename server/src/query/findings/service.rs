@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use heapgauge_model::{ProfileKind, Span};
 
 use super::facts::Facts;
-use super::{Code, Finding, INSTANCE_RULES, Observation, Rule, details, service_rules};
+use super::{Code, Finding, INSTANCE_RULES, Observation, Rule, Verdict, details, service_rules};
 use crate::query::allocations::AllocationSummaryBuilder;
 use crate::query::coverage::Coverage;
 use crate::query::scan::{Instance, Scan};
@@ -59,12 +59,12 @@ impl ServiceFindings {
         }
     }
 
-    /// Judges an instance, and returns its own coverage.
+    /// Judges an instance, and returns its own coverage and verdicts.
     pub(super) async fn add(
         &mut self,
         scan: &mut Scan<'_>,
         instance: &Instance,
-    ) -> Result<Coverage> {
+    ) -> Result<(Coverage, Vec<Verdict>)> {
         self.instances += 1;
         let mut own = Coverage::new(Vec::new());
         Coverage::add_to_both([&mut own, &mut self.coverage], scan, instance).await?;
@@ -78,9 +78,11 @@ impl ServiceFindings {
         }
 
         let facts = Facts::read(scan, (instance, &own), Cut::Totals, &mut self.names).await?;
+        let mut verdicts = Vec::new();
         for (observation, rule) in
             INSTANCE_RULES.into_iter().filter_map(|rule| Some((rule(&facts)?, rule)))
         {
+            verdicts.push(observation.verdict());
             let (count, worst) = self.candidates.entry(observation.code).or_default();
             *count += 1;
             worst.push(Candidate { observation, rule, instance: instance.clone(), cut });
@@ -89,7 +91,7 @@ impl ServiceFindings {
             });
             worst.truncate(CANDIDATES);
         }
-        Ok(own)
+        Ok((own, verdicts))
     }
 
     pub(super) async fn finish(self, scan: &mut Scan<'_>, filter: &Filter) -> Result<Vec<Finding>> {
