@@ -25,6 +25,7 @@ pub(crate) struct Access {
 
 #[derive(Clone, Copy)]
 enum Right {
+    /// Needed for every change to what is stored.
     Ingest,
     Read,
 }
@@ -90,7 +91,9 @@ impl Right {
             {
                 None
             }
-            "/ingest" | "/api/v1/recordings" | grafana::PUSH => Some(Self::Ingest),
+            "/ingest" | "/api/v1/recordings" | grafana::PUSH | grafana::SAVE_SETTINGS => {
+                Some(Self::Ingest)
+            }
             _ => Some(Self::Read),
         }
     }

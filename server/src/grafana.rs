@@ -52,6 +52,9 @@ const QUERIER: &str = "/querier.v1.QuerierService/";
 const SETTINGS: &str = "/settings.v1.SettingsService/";
 const RENDER: &str = "/pyroscope/render";
 
+/// Where Drilldown saves its settings.
+pub(crate) const SAVE_SETTINGS: &str = "/settings.v1.SettingsService/Set";
+
 /// Where Alloy and Pyroscope's other collectors send pprof.
 pub(crate) const PUSH: &str = "/push.v1.PusherService/Push";
 
@@ -61,6 +64,7 @@ pub(crate) fn routes() -> Router<Arc<Store>> {
     Router::new()
         .route(&format!("{QUERIER}{{method}}"), post(querier))
         .route(&format!("{SETTINGS}{{method}}"), post(settings))
+        .route(SAVE_SETTINGS, post(save_settings))
         .route(RENDER, get(render::single))
         .route(&format!("{RENDER}-diff"), get(render::double))
         .route(PUSH, post(push))
@@ -111,9 +115,15 @@ async fn settings(
     let call = Call::read(request).await?;
     match method.as_str() {
         "Get" => call.answer(settings::get(&store, call.message()?)).await,
-        "Set" => call.answer(settings::set(&store, call.message()?)).await,
         _ => Err(not_served(&method)),
     }
+}
+
+/// This has a route of its own because access is decided by the path as it was sent. A `{method}`
+/// is decoded first, so `%53et` would be taken for a read there, and then write.
+async fn save_settings(State(store): State<Arc<Store>>, request: Request) -> Result<Response> {
+    let call = Call::read(request).await?;
+    call.answer(settings::set(&store, call.message()?)).await
 }
 
 /// Refuses pushed pprof profiles. Estimates need each sample's size and time, and a collector's

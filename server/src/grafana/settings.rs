@@ -1,9 +1,10 @@
 //! Drilldown's settings page.
 //!
-//! Grafana holds only a read token, so saving these settings is the one change that a reader may
-//! make. They are one short text, which the server stores and never acts on.
+//! The settings are one short text, which the server stores and never acts on. All of Grafana's
+//! users share them, so saving takes an ingest token, as every other change does. Drilldown saves
+//! only when someone asks it to, and otherwise works with a read token.
 
-use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
 
 use super::connect::Code;
 use super::{Result, wire};
@@ -29,12 +30,13 @@ pub(super) async fn set(
     let Some(setting) = request.setting.filter(|setting| setting.name == NAME) else {
         return Err(Code::InvalidArgument.because(format!("name: only {NAME} is kept")));
     };
-    // Drilldown parses this value on every page, so storing invalid JSON would break all of them.
+    // Drilldown parses this value on every page and fills in the fields that it lacks, so anything
+    // but a JSON object would break all of them.
     if setting.value.len() > MOST_BYTES
-        || serde_json::from_str::<IgnoredAny>(&setting.value).is_err()
+        || serde_json::from_str::<Map<String, Value>>(&setting.value).is_err()
     {
         return Err(Code::InvalidArgument
-            .because(format!("value: expected JSON of at most {MOST_BYTES} bytes")));
+            .because(format!("value: expected a JSON object of at most {MOST_BYTES} bytes")));
     }
     store.save_setting(NAME, &setting.value).await.map_err(QueryError::from)?;
     Ok(wire::SetSettingsResponse { setting: Some(setting) })

@@ -2,7 +2,7 @@
 
 use heapgauge_proto::v1::ingest_service_client::IngestServiceClient;
 use heapgauge_proto::v1::{Outcome, SendRequest};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tonic::Code;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
@@ -12,7 +12,8 @@ use crate::harness::Harness;
 
 const OPEN: [&str; 5] = ["/", "/app.js", "/app.css", "/healthz", "/readyz"];
 const PUSH: &str = "/push.v1.PusherService/Push";
-const UPLOADS: [&str; 3] = ["/ingest", "/api/v1/recordings", PUSH];
+const WRITES: [&str; 4] = ["/ingest", "/api/v1/recordings", PUSH, SAVE_SETTINGS];
+const GET_SETTINGS: &str = "/settings.v1.SettingsService/Get";
 const SAVE_SETTINGS: &str = "/settings.v1.SettingsService/Set";
 const PROFILE_TYPES: &str = "/querier.v1.QuerierService/ProfileTypes";
 
@@ -44,7 +45,8 @@ fn routes(server: &Harness) -> Vec<(String, String)> {
     ];
     routes.extend(OPEN.iter().chain(&odd).map(|&path| ("GET".into(), path.into())));
     routes.extend(
-        ["/ingest", PUSH, PROFILE_TYPES, SAVE_SETTINGS].map(|path| ("POST".into(), path.into())),
+        ["/ingest", PUSH, PROFILE_TYPES, GET_SETTINGS, SAVE_SETTINGS]
+            .map(|path| ("POST".into(), path.into())),
     );
     routes
 }
@@ -58,16 +60,42 @@ fn every_route_is_open_or_takes_one_kind_of_token() {
             .map(|status| if matches!(status, 401 | 403) { status } else { 0 });
         let expected = match path.as_str() {
             path if OPEN.contains(&path) => [0; 6],
-            path if UPLOADS.contains(&path) => [401, 401, 401, 0, 403, 403],
+            path if WRITES.contains(&path) => [401, 401, 401, 0, 403, 403],
             path => {
                 assert!(
-                    method == "GET" || [PROFILE_TYPES, SAVE_SETTINGS].contains(&path),
+                    method == "GET" || [PROFILE_TYPES, GET_SETTINGS].contains(&path),
                     "a reader may {method} {path}"
                 );
                 [401, 401, 401, 403, 0, 0]
             }
         };
         assert_eq!(refusals, expected, "{method} {path}");
+    }
+}
+
+#[test]
+fn a_reader_gets_drilldowns_settings_and_cannot_change_them() {
+    let server = Harness::configured(|config| {
+        config.ingest_tokens = vec!["write".into(), "both".into()];
+        config.read_tokens = vec!["read".into(), "both".into()];
+    });
+    let call = |path: &str, token: &str, request: Value| {
+        let token = format!("Bearer {token}");
+        let headers = [("authorization", &*token), ("content-type", "application/json")];
+        server.call_with("POST", path, &headers, request.to_string())
+    };
+    let value = |token| json!({"savedBy": token}).to_string();
+    for (path, token, status, saved_by) in [
+        (SAVE_SETTINGS, "write", 200, "write"),
+        (SAVE_SETTINGS, "read", 403, "write"),
+        ("/settings.v1.SettingsService/%53et", "read", 501, "write"),
+        (SAVE_SETTINGS, "both", 200, "both"),
+    ] {
+        let setting = json!({"setting": {"name": "pluginSettings", "value": value(token)}});
+        assert_eq!(call(path, token, setting).status, status, "{path} {token}");
+        let saved: Value =
+            serde_json::from_str(&call(GET_SETTINGS, "read", json!({})).body).unwrap();
+        assert_eq!(saved["settings"][0]["value"], value(saved_by));
     }
 }
 

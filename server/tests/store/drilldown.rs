@@ -233,11 +233,13 @@ fn settings_are_kept_for_every_server_and_nothing_else_can_be_put_there() {
     assert_eq!(settings(&server, "Get", json!({})), (200, json!({})));
     assert_eq!(settings(&server, "Set", setting("pluginSettings", "{}")).0, 200);
     assert_eq!(settings(&server, "Set", saved.clone()), (200, saved.clone()));
-    let long = format!("{:?}", "a".repeat(1 << 14));
+    let long = json!({"a": "a".repeat(1 << 14)}).to_string();
     for refused in [
         json!({}),
         setting("more", "{}"),
         setting("pluginSettings", "{"),
+        setting("pluginSettings", "null"),
+        setting("pluginSettings", "[]"),
         setting("pluginSettings", &long),
     ] {
         assert_eq!(settings(&server, "Set", refused).0, 400);

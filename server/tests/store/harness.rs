@@ -163,11 +163,21 @@ impl Harness {
 
     /// A request with no body.
     pub fn call(&self, method: &str, path: &str, headers: &[(&str, &str)]) -> Reply {
+        self.call_with(method, path, headers, ())
+    }
+
+    pub fn call_with(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: impl ureq::AsSendBody,
+    ) -> Reply {
         let request =
             Request::builder().method(method).uri(format!("http://{}{path}", self.address));
         let request =
             headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
-        let (head, mut body) = client().run(request.body(()).unwrap()).unwrap().into_parts();
+        let (head, mut body) = client().run(request.body(body).unwrap()).unwrap().into_parts();
         Reply {
             status: head.status.as_u16(),
             headers: head.headers,
