@@ -159,6 +159,15 @@ fn compare(server: &Server, classes: &Path, (release, collector): (u32, &str)) {
             "{case} {kind}: {unmatched} of {recorded:?}, and {logged:?}"
         );
     }
+    let both = format!("{case}-both");
+    import(server, &both, folder.path());
+    let [in_jfr, in_both, in_log] =
+        [&jfr, &both, &log].map(|service| events(server, service, "pause").len());
+    assert!(
+        (in_jfr..=in_log.max(in_jfr) + 2).contains(&in_both),
+        "{case}: {in_both} pauses from {in_jfr} recorded and {in_log} logged"
+    );
+
     let bytes =
         number(&server.get(&format!("allocations?service={log}"))["total"]["bytes"]["estimate"]);
     let error = if matches!((release, collector), (11 | 25, "Z")) { 0.3 } else { 0.1 };

@@ -105,6 +105,29 @@ fn a_rotated_file_counts_once_alone_and_in_its_set() {
 }
 
 #[test]
+fn copies_that_start_at_different_lines_count_what_they_share_once() {
+    let (server, name) = server();
+    let without_uptime =
+        |line: &str| line.replacen(line.split_inclusive(']').nth(1).unwrap(), "", 1);
+    let dates_alone =
+        |text: &String| text.lines().map(|line| without_uptime(line) + "\n").collect();
+    let logs = [log(false, 2000), log(true, 2000).iter().map(dates_alone).collect()];
+    for (index, lines) in logs.iter().enumerate() {
+        let service = format!("{name}-{index}");
+        // The last copy shares two pauses with one before it, and all the rest with none.
+        for (copy, part) in [400..900, 1..600, 700..1200, 1198..lines.len()].into_iter().enumerate()
+        {
+            let parameters = format!("service={service}&modified={}", 1_790_000_000 + 9_770 * copy);
+            upload(&server, &parameters, &lines[part].concat());
+        }
+        let totals = totals(&server, &service);
+        assert_eq!([&totals["pauses"][0], &totals["safepoints"]], [PAUSES; 2], "{index}");
+        let [mebibytes, seconds] = [0, 1].map(|index| number(&totals["mebibytes"][index]));
+        assert!((mebibytes / seconds - 8.0).abs() < 0.02 && seconds > 1490.0, "{index}: {totals}");
+    }
+}
+
+#[test]
 fn jvms_that_started_in_the_same_millisecond_are_both_kept() {
     let (server, service) = server();
     for first_pause_us in [2000, 3000, 2000, 3000] {

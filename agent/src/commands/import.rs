@@ -100,6 +100,11 @@ impl Importer<'_> {
         Instance::validate_service(&service)
             .context("the file's name will not do; pass --service")?;
         let (path, log_files) = (printable(&importable.path), importable.log_files());
+        // The server leaves out what it already has of a log's JVM, so the files before it must
+        // have arrived.
+        if log_files.is_some() {
+            self.agent.flush(self.flags.delivery.flush_timeout)?;
+        }
         let mut import = importable.import(service.clone(), self.labels.clone());
         let (chunks, result) = self.send_all(&mut import);
         let extent = match log_files {

@@ -91,8 +91,12 @@ async fn attempt_log(
     origin: LogOrigin,
     batch: &Batch,
 ) -> Result<Option<Ingested>> {
+    let mut snapshot = store.snapshot().await?;
+    let twins = logs::twins::find(&mut snapshot, service.id, batch, origin.is_dated).await?;
+    drop(snapshot);
+
     let mut tx = store.database.begin_write().await?;
-    let Some(batch) = &logs::unseen_part(&mut tx, service, origin, batch).await? else {
+    let Some(batch) = &logs::unseen_part(&mut tx, service, origin, batch, &twins).await? else {
         return Ok(service.is_current(&mut tx).await?.then_some(Ingested::Duplicate));
     };
     let (records, spans) = (&batch.records, spans::cut_at_hours(&batch.records.spans)?);

@@ -1,8 +1,11 @@
 //! Finds what is new in a batch from a GC log. A log can be imported again after it has grown, or
 //! in part, so its batches overlap what is stored. The instance's stored spans say which time has
-//! been seen. They expire with the data, so a log that has expired can be imported again.
+//! been seen. They expire with the data, so a log that has expired can be imported again. Time that
+//! another instance holds of the same JVM is left out too: see [`twins`].
 
+mod alignment;
 mod allocation;
+pub(super) mod twins;
 
 use std::ops::Range;
 
@@ -10,6 +13,7 @@ use heapgauge_model::{Batch, LogOrigin, Records, Span, limits};
 use rangemap::RangeSet;
 use serde::{Deserialize, Serialize};
 
+use self::twins::Twin;
 use super::instances::instance_id;
 use super::services::Service;
 use super::transaction::{Transaction, values};
@@ -35,6 +39,7 @@ pub(super) async fn unseen_part(
     service: Service,
     origin: LogOrigin,
     batch: &Batch,
+    twins: &[Twin],
 ) -> Result<Option<Batch>> {
     keep_receipt(tx, service, "logs", "[]").await?;
     let known = identify(tx, service, origin, batch).await?;
@@ -44,19 +49,20 @@ pub(super) async fn unseen_part(
     }
     batch.instance.id = known.instance;
     let key = [service.id, instance_id(&batch.instance.id)];
-    let seen = match batch.records.time_range() {
+    let mut seen = match batch.records.time_range() {
         Some((first_ns, last_ns)) => seen(tx, key, first_ns - 1..last_ns).await?,
         None => RangeSet::new(),
     };
 
-    // A record counts as seen if it ends after the start of a stored span, and no later than its
-    // end. Ranges include their start and not their end, hence the shift by a nanosecond.
-    let is_new = |end_ns: i64| !seen.contains(&(end_ns - 1));
+    let seen_by_twins = twins::time_of(twins, key[1], batch.instance.started_ns);
+
     let Records { spans, timed, readings, .. } = batch.records;
     let mut records = Records { readings, timed, ..Records::default() };
-    let rises = allocation::take_rises(&mut records.readings, is_new);
-    records.timed.retain(|event| is_new(event.start_ns + event.duration_ns as i64));
-    records.readings.retain(|reading| is_new(reading.time_ns));
+    let rises = allocation::take_rises(&mut records.readings, |end_ns| is_new(&seen, end_ns));
+    let rises: Vec<_> = rises.iter().flat_map(|rise| rise.outside(&seen_by_twins)).collect();
+    seen.extend(seen_by_twins);
+    records.timed.retain(|event| is_new(&seen, event.start_ns + event.duration_ns as i64));
+    records.readings.retain(|reading| is_new(&seen, reading.time_ns));
     for span in spans.into_iter().filter(|span| span.start_ns < span.end_ns) {
         let whole = span.start_ns..span.end_ns;
         let part = |gap: Range<i64>| Span { start_ns: gap.start, end_ns: gap.end, ..span };
@@ -70,6 +76,12 @@ pub(super) async fn unseen_part(
     }
     records.allocations = allocation::spread(&rises);
     Ok(Some(Batch { records, ..batch }))
+}
+
+/// A record counts as seen if it ends after the start of a stored span, and no later than its end.
+/// Ranges include their start and not their end, hence the shift by a nanosecond.
+fn is_new(seen: &RangeSet<i64>, end_ns: i64) -> bool {
+    !seen.contains(&(end_ns - 1))
 }
 
 /// Finds the instance that this log was first stored as. A log that is new gets a receipt with its

@@ -6,6 +6,7 @@ use heapgauge_model::{
     ALLOCATED_BYTES, Allocation, Batcher, Estimate, Estimator, MIXED_WITH_COPIES, Name, Reading,
     SLICE_NS, Sample, SizeBucket, Stack, Trust, limits, slice_start,
 };
+use rangemap::RangeSet;
 
 use crate::store::transaction::{Transaction, values};
 use crate::store::{Id, Result};
@@ -19,6 +20,18 @@ pub(super) struct Rise {
     time_ns: Range<i64>,
     bytes: f64,
     estimator: Estimator,
+}
+
+impl Rise {
+    /// The parts of the rise that lie outside some times, each with its share of the bytes.
+    pub(super) fn outside(&self, times_ns: &RangeSet<i64>) -> Vec<Self> {
+        let length = |range: &Range<i64>| (range.end - range.start) as f64;
+        let part = |time_ns: Range<i64>| {
+            let bytes = self.bytes * (length(&time_ns) / length(&self.time_ns));
+            Self { time_ns, bytes, estimator: self.estimator }
+        };
+        times_ns.gaps(&self.time_ns).map(part).collect()
+    }
 }
 
 /// Removes the counter [`ALLOCATED_BYTES`] from the readings, and returns those of its rises whose
