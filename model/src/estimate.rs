@@ -95,6 +95,13 @@ fn gamma_quantile(tail: Tail, mean: f64, variance: f64) -> f64 {
     mean * (1.0 - spread + z * spread.sqrt()).powi(3)
 }
 
+/// How many objects one sample of this size stands for, if the sampler picks bytes at random, one in
+/// every `interval_bytes` on average.
+pub fn poisson_weight(bytes: u64, interval_bytes: f64) -> f64 {
+    let probability = -(-(bytes.max(1) as f64) / interval_bytes).exp_m1();
+    probability.recip()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

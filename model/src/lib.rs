@@ -38,7 +38,7 @@ pub use batch::{Batch, BatchName, Origin, Records};
 pub use batcher::Batcher;
 pub use collection::{Extent, HeapLimits, is_collectors_operation};
 pub use coverage::{Loss, LossReason, Obstacle, Span, Unrecorded};
-pub use estimate::{Estimate, Interval};
+pub use estimate::{Estimate, Interval, poisson_weight};
 pub use held::{AgeBucket, ViewGate, held_by};
 pub use instance::{End, EndReason, Instance, InstanceError};
 pub use kind::{

@@ -1,7 +1,7 @@
 //! async-profiler writes the JDK's event names for samplers of its own, and its options say which.
 
 use heapgauge_model::tlab::Overflow;
-use heapgauge_model::{Estimate, Trust, limits};
+use heapgauge_model::{Estimate, Trust, limits, poisson_weight};
 
 use crate::events::Role;
 
@@ -54,7 +54,7 @@ impl ProfilerOptions {
     /// The objects that one sample of JVMTI's stands for.
     pub fn objects_per_sample(&self, bytes: u64) -> f64 {
         let interval = if self.alloc_bytes > 0 { self.alloc_bytes } else { DEFAULT_ALLOC_BYTES };
-        random_weight(bytes, interval as f64)
+        poisson_weight(bytes, interval as f64)
     }
 
     /// One wait is recorded each time that the waiting of all threads adds up to this much.
@@ -65,10 +65,6 @@ impl ProfilerOptions {
     pub fn lock_threshold_ns(&self) -> Option<u64> {
         if self.lock_interval_ns().is_some() { Some(0) } else { self.lock_ns }
     }
-}
-
-fn random_weight(bytes: u64, interval: f64) -> f64 {
-    -(-(bytes.max(1) as f64) / interval).exp_m1().recip()
 }
 
 /// The number that a version starts with, such as 17 for `17.0.15`. JDK 8's `1.8.0` gives 1, which
@@ -152,7 +148,7 @@ impl Mode {
     fn weight(self, overflow: &Overflow) -> Option<f64> {
         let size = overflow.size.max(1) as f64;
         match self {
-            Self::Random { interval } => Some(random_weight(overflow.size, interval)),
+            Self::Random { interval } => Some(poisson_weight(overflow.size, interval)),
             Self::EveryOverflow => None,
             // Without the neighbouring overflows, the best guess is that a TLAB was filled with
             // objects like the one that opened it.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use heapgauge_model::tlab::{Overflow, Weighed, Weigher, Window};
 use heapgauge_model::{
     Batcher, Estimate, Estimator, Name, ProfileKind, Reading, Sample, SizeBucket, Stack, Trust,
-    ViewGate,
+    ViewGate, poisson_weight,
 };
 
 use super::events::Outlet;
@@ -181,7 +181,7 @@ impl Weights {
 
 /// The objects that samples of one size stand for: `w` each, with variance `w (w - 1)`.
 fn poisson(samples: u64, bytes: u64, interval_bytes: u64) -> Estimate {
-    let probability = -(-(bytes as f64) / interval_bytes as f64).exp_m1();
-    let (one, samples) = (Estimate::sampled(1.0 / probability), samples as f64);
+    let one = Estimate::sampled(poisson_weight(bytes, interval_bytes as f64));
+    let samples = samples as f64;
     Estimate { sum: one.sum * samples, variance: one.variance * samples, ..one }
 }
