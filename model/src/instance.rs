@@ -62,14 +62,6 @@ impl EndReason {
 pub struct InstanceError(String);
 
 impl Instance {
-    /// What the id of an instance starts with if its data comes from a GC log.
-    pub const LOG_ID_PREFIX: &str = "jvm-log-";
-
-    /// Whether the instance with this id has its data from a GC log.
-    pub fn is_from_log(id: &str) -> bool {
-        id.starts_with(Self::LOG_ID_PREFIX)
-    }
-
     /// Checks the service name, the id and the labels.
     pub fn validate(&self) -> Result<(), InstanceError> {
         Self::validate_service(&self.service)?;

@@ -29,3 +29,40 @@ pub struct LogOrigin {
     /// start time with which the log was first stored.
     pub is_dated: bool,
 }
+
+const ID_PREFIX: &str = "jvm-log-";
+
+impl LogOrigin {
+    /// The id of the instance that the log is first stored as.
+    pub fn instance_id(self) -> String {
+        match self.started_ms {
+            0 => format!("{ID_PREFIX}{:016x}", self.fingerprint),
+            started_ms => format!("{ID_PREFIX}{started_ms}-{:04x}", self.fingerprint as u16),
+        }
+    }
+
+    /// Whether the instance with this id has its data from a GC log.
+    pub fn is_log(instance_id: &str) -> bool {
+        instance_id.starts_with(ID_PREFIX)
+    }
+
+    /// The `started_ms` that an instance's id holds, if it is that of a log which gives one.
+    pub fn started_ms_of(instance_id: &str) -> Option<u64> {
+        instance_id.strip_prefix(ID_PREFIX)?.split_once('-')?.0.parse().ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_tells_whether_it_is_a_logs_and_when_its_jvm_started() {
+        let id =
+            |started_ms| LogOrigin { started_ms, fingerprint: 7, is_dated: true }.instance_id();
+        let read = |id: &str| (LogOrigin::is_log(id), LogOrigin::started_ms_of(id));
+        assert_eq!(read(&id(1_790_000_000_123)), (true, Some(1_790_000_000_123)));
+        assert_eq!(read(&id(0)), (true, None));
+        assert_eq!(read("jvm-4242-00ff"), (false, None));
+    }
+}

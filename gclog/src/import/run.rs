@@ -91,11 +91,7 @@ impl Run {
             is_dated: first.date_ns.is_some() && !first.is_zone_assumed
                 || first.clock_ns() == first.received_ns,
         };
-        let prefix = Instance::LOG_ID_PREFIX;
-        let id = self.id.get_or_insert_with(|| match origin.started_ms {
-            0 => format!("{prefix}{:016x}", origin.fingerprint),
-            started_ms => format!("{prefix}{started_ms}-{:04x}", origin.fingerprint as u16),
-        });
+        let id = self.id.get_or_insert_with(|| origin.instance_id());
         let found = [
             ("jvm_version", self.timeline.version.as_deref()),
             ("collector", self.timeline.sizes.collector),

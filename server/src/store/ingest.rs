@@ -92,7 +92,7 @@ async fn attempt_log(
     batch: &Batch,
 ) -> Result<Option<Ingested>> {
     let mut snapshot = store.snapshot().await?;
-    let twins = logs::twins::find(&mut snapshot, service.id, batch, origin.is_dated).await?;
+    let twins = logs::twins::find(&mut snapshot, service.id, batch, origin).await?;
     drop(snapshot);
 
     let mut tx = store.database.begin_write().await?;

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use heapgauge_model::human::Nanoseconds;
-use heapgauge_model::{Kind, Obstacle, ProfileKind, Span, TimedKind};
+use heapgauge_model::{Kind, LogOrigin, Obstacle, ProfileKind, Span, TimedKind};
 
 use crate::query::observed::ByKind;
 use crate::query::scan::Instance;
@@ -160,7 +160,7 @@ impl Cause {
     fn of(instance: &Instance, span: &Span) -> Self {
         match span.obstacle {
             Some(obstacle) => Self::Obstacle(obstacle),
-            None if !heapgauge_model::Instance::is_from_log(&instance.row.name) => Self::Settings,
+            None if !LogOrigin::is_log(&instance.row.name) => Self::Settings,
             None if instance.label("collector").starts_with("OpenJ9") => Self::OpenJ9Log,
             None => Self::HotSpotLog,
         }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use heapgauge_model::{Batch, Family, Instance, Kind, Span, TimedKind, limits};
+use heapgauge_model::{Batch, Family, Kind, LogOrigin, Span, TimedKind, limits};
 use rangemap::RangeSet;
 
 use super::alignment::{Durations, Pause, Search};
@@ -22,6 +22,10 @@ const UNDATED_SLACK_NS: i64 = 3 * SECOND_NS;
 /// A copied file can lose its time, and its log is then placed too late. A twin is looked for this
 /// far back.
 const MISPLACED_BY_NS: i64 = 7 * 86_400 * SECOND_NS;
+
+/// Two copies of a log can disagree on the JVM's start by up to this much, if one is dated by a
+/// container runtime's prefix.
+const SAME_START_MS: u64 = 1_000;
 
 /// How many of another instance's pauses are compared with the log's.
 const COMPARED_PAUSES: usize = 256;
@@ -46,7 +50,7 @@ pub(in crate::store) async fn find(
     snapshot: &mut Snapshot,
     service_id: Id,
     batch: &Batch,
-    is_dated: bool,
+    origin: LogOrigin,
 ) -> Result<Vec<Twin>> {
     let events = batch.records.timed.iter().map(StoredEvent::from);
     let mut pauses: Vec<_> = events.filter_map(|event| Pause::of(&event)).collect();
@@ -56,11 +60,11 @@ pub(in crate::store) async fn find(
         return Ok(Vec::new());
     };
     let log = LogPart { pauses, time_ns: first_ns..last_ns, started_ns: batch.instance.started_ns };
-    let slack_ns = if is_dated { DATED_SLACK_NS } else { UNDATED_SLACK_NS };
+    let slack_ns = if origin.is_dated { DATED_SLACK_NS } else { UNDATED_SLACK_NS };
 
     // Each list is one page of instances, which bounds the work in a large service.
     let beside = snapshot.instances(service_id, None, &log.time_ns, None).await?;
-    let earlier = match is_dated {
+    let earlier = match origin.is_dated {
         true => Vec::new(),
         false => {
             let range = first_ns - MISPLACED_BY_NS..last_ns;
@@ -72,12 +76,24 @@ pub(in crate::store) async fn find(
 
     let mut twins = Vec::new();
     for (other, offset_ns) in at_the_same_time.chain(at_the_same_uptime) {
-        let is_log = Instance::is_from_log(&other.name);
+        if started_apart(origin, other) {
+            continue;
+        }
+        let is_log = LogOrigin::is_log(&other.name);
         let durations = if is_log { Durations::Equal } else { Durations::Close };
         let search = Search { offset_ns, slack_ns, durations };
         twins.extend(log.as_twin(snapshot, other, search).await?);
     }
     Ok(twins)
+}
+
+/// Whether both are logs that say when their JVMs started, and those are clearly different times.
+/// This spares the comparison of pauses for most of a service's replicas.
+fn started_apart(origin: LogOrigin, other: &InstanceRow) -> bool {
+    let is_apart = |other_ms: u64| other_ms.abs_diff(origin.started_ms) > SAME_START_MS;
+    origin.is_dated
+        && origin.started_ms > 0
+        && LogOrigin::started_ms_of(&other.name).is_some_and(is_apart)
 }
 
 struct LogPart {
