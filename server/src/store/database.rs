@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
@@ -157,7 +157,7 @@ impl Database {
         let pool = |size| SqlitePoolOptions::new().max_connections(size).acquire_timeout(WAIT);
         // SQLite allows one writer at a time. With a single connection, writers wait in the pool's
         // fair queue. With several they would poll in SQLite's busy handler, where one can starve.
-        let writer = pool(1).connect_with(options.clone()).await?;
+        let writer = connect_when_free(pool(1), &options).await?;
         // sqlx takes no migration lock on SQLite. Taking the write lock here keeps two processes
         // that start together from applying the same migration.
         let mut tx = writer.begin_with("BEGIN IMMEDIATE").await?;
@@ -248,6 +248,26 @@ impl Database {
     }
 }
 
+/// The first connection to a new file switches it to a write-ahead log. If another process is doing
+/// the same, SQLite fails at once and ignores the busy time-out, so the waiting is done here.
+async fn connect_when_free(
+    pool: SqlitePoolOptions,
+    options: &SqliteConnectOptions,
+) -> sqlx::Result<SqlitePool> {
+    const SQLITE_BUSY: &str = "5";
+    let deadline = Instant::now() + WAIT;
+    loop {
+        match pool.clone().connect_with(options.clone()).await {
+            Err(sqlx::Error::Database(error))
+                if error.code().as_deref() == Some(SQLITE_BUSY) && Instant::now() < deadline =>
+            {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            connected => return connected,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -256,6 +276,21 @@ mod tests {
     fn a_url_displays_without_its_password() {
         let url: DatabaseUrl = "postgresql://me:secret@localhost:5/gauge".parse().unwrap();
         assert_eq!(url.to_string(), "postgres://me@localhost:5/gauge");
+    }
+
+    #[tokio::test]
+    async fn a_new_file_is_waited_for_while_another_process_sets_it_up() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("new.db");
+        let options = SqliteConnectOptions::new().filename(&path).create_if_missing(true);
+        let mut other = options.connect().await.unwrap();
+        let lock = other.begin_with("BEGIN IMMEDIATE").await.unwrap();
+        let release = async {
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            lock.commit().await.unwrap();
+        };
+        let url = DatabaseUrl::sqlite(&path);
+        tokio::join!(Database::open(&url), release).0.unwrap().close().await;
     }
 
     #[test]
